@@ -1,0 +1,81 @@
+#include "lib/budget.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#define MAPPED_SIZE (128 * KIB)
+#define HUGE_PAGE (2 * MIB)
+#define LARGEST_BLOCK ((size_t)1 << 46) /* Keeps the rounding below from overflowing. */
+
+bool budget_charge(struct budget *budget, uint64_t size)
+{
+    if (budget == NULL)
+        return true;
+    const uint64_t limit = budget->limit;
+    uint64_t used = budget->used;
+    do {
+        if (used > limit || size > limit - used)
+            return false;
+    } while (!atomic_compare_exchange_weak(&budget->used, &used, used + size));
+    return true;
+}
+
+void budget_refund(struct budget *budget, uint64_t size)
+{
+    if (budget != NULL)
+        budget->used -= size;
+}
+
+/* Huge pages back only aligned ranges, so map more than is needed and trim both ends. */
+static void *map_block(size_t size)
+{
+    const size_t slack = size >= HUGE_PAGE ? HUGE_PAGE : 0;
+    const size_t page = (size_t)sysconf(_SC_PAGESIZE);
+    const size_t length = divide_up(size, page) * page;
+    char *const mapping =
+        mmap(NULL, length + slack, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (mapping == MAP_FAILED)
+        return NULL;
+    if (slack == 0)
+        return mapping;
+
+    const size_t lead = -(uintptr_t)mapping % HUGE_PAGE;
+    if (lead > 0)
+        munmap(mapping, lead);
+    munmap(mapping + lead + length, slack - lead);
+    madvise(mapping + lead, length, MADV_HUGEPAGE); /* A hint: the block works without. */
+    return mapping + lead;
+}
+
+static void *allocate(size_t size)
+{
+    if (size >= MAPPED_SIZE)
+        return map_block(size);
+    if (size < BUDGET_ALIGNED_SIZE)
+        return calloc(1, max_u64(size, 1));
+    void *block = NULL;
+    return posix_memalign(&block, CACHE_LINE, size) == 0 ? memset(block, 0, size) : NULL;
+}
+
+void *budget_alloc(struct budget *budget, size_t size)
+{
+    if (size > LARGEST_BLOCK || !budget_charge(budget, size))
+        return NULL;
+    void *const block = allocate(size);
+    if (block == NULL)
+        budget_refund(budget, size);
+    return block;
+}
+
+void budget_free(struct budget *budget, void *block, size_t size)
+{
+    if (block == NULL)
+        return;
+    if (size >= MAPPED_SIZE)
+        munmap(block, size);
+    else
+        free(block);
+    budget_refund(budget, size);
+}

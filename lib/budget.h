@@ -1,0 +1,32 @@
+/* Memory that is counted, and refused before it is allocated. Any thread may call any of this.
+ * A NULL budget is an unlimited one that counts nothing. */
+#ifndef LIB_BUDGET_H
+#define LIB_BUDGET_H
+
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "lib/base.h"
+
+#define BUDGET_UNLIMITED UINT64_MAX
+
+struct budget {
+    _Atomic uint64_t used;
+    _Atomic uint64_t limit;
+};
+
+/* Counts memory that is allocated by other means. */
+MUST_CHECK bool budget_charge(struct budget *budget, uint64_t size);
+void budget_refund(struct budget *budget, uint64_t size);
+
+/* Returns zeroed memory, or NULL. A block of BUDGET_ALIGNED_SIZE or more starts on a cache line.
+ * A large one is a mapping of its own: it costs no time until it is touched, asks for huge
+ * pages, and goes straight back to the system when freed. */
+#define BUDGET_ALIGNED_SIZE ((size_t)512)
+MUST_CHECK void *budget_alloc(struct budget *budget, size_t size);
+
+/* `size` is the one the block was allocated with. Accepts NULL. */
+void budget_free(struct budget *budget, void *block, size_t size);
+
+#endif

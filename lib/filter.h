@@ -1,0 +1,259 @@
+/* Every kind of filter, behind one table of operations on batches of hashes.
+ *
+ * Any number of threads may check, write, describe and encode one filter at once, and a filter
+ * grows by itself meanwhile. Only filter_maintain, filter_turn and filter_mark ask for more. A
+ * change of structure that would pull memory from under a reader (a window's turn, a new Xor table)
+ * makes a new filter instead, which shares what it can with the old one. */
+#ifndef LIB_FILTER_H
+#define LIB_FILTER_H
+
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "lib/base.h"
+#include "lib/budget.h"
+#include "lib/bytes.h"
+#include "lib/hash.h"
+#include "lib/status.h"
+
+/* The most items in one call. A batch's cache lines fit the first-level cache together. */
+enum { FILTER_BATCH = 256 };
+
+/* The enums down to `enum filter_op` are stored in files: never renumber them. */
+
+/* What users see as a filter's type, and so which commands it takes. */
+enum filter_family { FAMILY_BLOOM = 1, FAMILY_CUCKOO = 2, FAMILY_XOR = 3 };
+
+enum filter_kind {
+    KIND_BLOOM = 1,
+    KIND_CUCKOO = 2,
+    KIND_XOR = 3,
+    KIND_WINDOW = 4,
+    KIND_COUNTING = 5,
+    KIND_REDIS_BLOOM = 6,
+    KIND_REDIS_CUCKOO = 7,
+};
+
+enum xor_layout { LAYOUT_AUTO = 0, LAYOUT_XOR = 1, LAYOUT_FUSE = 2 };
+
+enum filter_op {
+    /* On items, by filter_write. */
+    OP_ADD = 1,     /* Yes if the item was absent; always yes in a Cuckoo filter. */
+    OP_ADD_NEW = 2, /* Cuckoo: adds only an item that is absent, and says whether it did. */
+    OP_DELETE = 3,  /* Yes if the item seemed present. */
+    /* On the filter, by filter_maintain. */
+    OP_COMPACT = 4, /* Cuckoo: {cursor}, from 0. The result is the next cursor, or 0 at the end. */
+    OP_MERGE = 5,   /* Bloom: {word offset, bits...}, to be ORed in. */
+    OP_RECOUNT = 6, /* Bloom: {items}, raising the count to that after a merge. */
+};
+
+/* What became of one item. The first two double as a check's answers. */
+enum outcome { OUTCOME_NO = 0, OUTCOME_YES = 1, OUTCOME_FULL, OUTCOME_NOMEM };
+
+#define FILTER_MAX_CAPACITY ((uint64_t)1 << 42)
+#define FILTER_MAX_WINDOW_MS ((uint64_t)100 * 365 * 24 * 3600 * 1000)
+enum {
+    FILTER_MAX_LAYERS = 48,
+    FILTER_MAX_EXPANSION = 32768,
+    FILTER_MAX_BUCKET_SIZE = 255,
+    FILTER_MAX_ITERATIONS = 65535,
+    FILTER_MAX_FINGERPRINT_BITS = 32, /* Of an Xor filter. */
+};
+
+/* All that is needed to make an empty filter. Fields that a kind does not use are zero. */
+struct filter_spec {
+    enum filter_kind kind;
+    uint64_t seed;
+    double error_rate;  /* An upper bound, however far the filter grows. Xor: sets the width. */
+    uint64_t capacity;  /* Of the first layer. */
+    uint32_t expansion; /* Each layer's capacity over the last one's; 0 makes the filter fixed. */
+
+    uint32_t bucket_size;    /* Cuckoo. */
+    uint32_t max_iterations; /* Cuckoo: relocations before an insert overflows. */
+    uint64_t window_ms;      /* Window. */
+    uint64_t start_ms;       /* Window: when the newest generation began, on the caller's clock. */
+    enum xor_layout layout;  /* Xor: as asked for. */
+    bool keep_hashes;        /* Xor: whether the owner keeps the set's hashes, for rebuilds. */
+};
+
+/* A filter's present state. Fields that do not apply are zero. */
+struct filter_info {
+    struct filter_spec spec; /* Makes an empty native filter with the same parameters. */
+    uint64_t items;
+    uint64_t deletes;
+    uint64_t capacity; /* Of all layers. */
+    uint64_t bytes;
+    uint32_t layers;
+    uint32_t shards;
+    double estimated_error_rate;
+    double fill_ratio; /* Bloom: of bits. Cuckoo and Xor: of slots. */
+
+    uint64_t bits;   /* Bloom. */
+    uint32_t hashes; /* Bloom: bits set per item in the newest layer. */
+    uint64_t estimated_items;
+
+    uint32_t fingerprint_bits; /* Cuckoo: in the newest layer. Xor. */
+    uint64_t buckets;          /* Cuckoo: in the first layer. */
+    uint64_t relocations;
+    uint64_t relocation_limit_hits;
+    uint64_t failed_inserts;
+    uint64_t overflow_items;
+
+    enum xor_layout layout; /* Xor: as built. */
+    uint64_t generation;
+    uint64_t pending_adds;
+    uint64_t pending_deletes;
+};
+
+/* What a write did to one shard. Replaying a filter's effects, in the order they were logged, on an
+ * earlier encoding of it gives the same bytes as the original: also when that encoding was taken
+ * during some of them, for each kind either shrugs off a repeat or recognises it by `sequence`. */
+struct effect {
+    enum filter_op op;
+    uint64_t sequence;     /* The shard's writes before this one; 0 in kinds that do not count. */
+    const uint64_t *words; /* Hashes of the items that changed something, or the op's operands. */
+    size_t n_words;        /* Over all effects of one call, at most the words it was given. */
+};
+
+/* Told of each effect under the lock that orders it. It must not fail or call the filter. An item
+ * that changed nothing is not logged: its answer rests on effects that were logged before. */
+struct effect_log {
+    void (*append)(struct effect_log *log, const struct effect *effect);
+};
+
+struct decoder;
+struct encoder;
+struct filter;
+
+/* One per kind. The functions below give the contracts; optional entries may be NULL. */
+struct filter_ops {
+    enum filter_kind kind;
+    enum filter_family family;
+    const char *name;
+    const struct hash_function *hash;
+    unsigned supported; /* A bit for each enum filter_op. */
+
+    /* Optional: imported kinds only arrive whole. The spec's common fields have been checked. */
+    enum status (*create)(const struct filter_spec *, struct budget *, struct filter **);
+    uint64_t (*size_for)(const struct filter_spec *); /* Optional, with `create`. */
+    void (*destroy)(struct filter *);
+
+    void (*prefetch)(const struct filter *, const uint64_t *hashes, size_t n_items);
+    void (*check)(const struct filter *, const uint64_t *hashes, size_t n_items, uint8_t *answers);
+    uint64_t (*count)(const struct filter *, const uint64_t *hash); /* Cuckoo family only. */
+    void (*write)(struct filter *, enum filter_op, const uint64_t *hashes, size_t n_items,
+                  uint8_t *outcomes, struct effect_log *);
+    enum status (*maintain)(struct filter *, enum filter_op, const uint64_t *words, size_t n_words,
+                            uint64_t *result, struct effect_log *); /* Optional. */
+    enum status (*replay)(struct filter *, const struct effect *);
+
+    uint64_t (*next_turn_ms)(const struct filter *);                               /* Optional. */
+    enum status (*turn)(const struct filter *, uint64_t now_ms, struct filter **); /* Optional. */
+
+    void (*describe)(const struct filter *, struct filter_info *); /* Given a zeroed info. */
+    uint64_t (*mark)(const struct filter *);                       /* Optional. */
+    /* The body of a filter file. `decode` returns NULL exactly when it fails the decoder. */
+    void (*encode)(struct filter *, uint64_t mark, struct encoder *);
+    struct filter *(*decode)(struct decoder *, uint64_t seed, struct budget *);
+};
+
+/* The first member of every kind's own struct. */
+struct filter {
+    const struct filter_ops *ops;
+    struct budget *budget; /* Pays for all of the filter's memory, and outlives it. */
+    uint64_t seed;
+    _Atomic uint32_t references;
+};
+
+/* For a kind's own constructors. Leaves one reference. */
+void filter_init(struct filter *filter, const struct filter_ops *ops, uint64_t seed,
+                 struct budget *budget);
+
+/* NULL for a number that is no kind. */
+const struct filter_ops *filter_ops_of(unsigned kind);
+const char *filter_family_name(enum filter_family family);
+
+/* NULL if `spec` can be built, otherwise a static phrase that says what is wrong with it. */
+const char *filter_spec_problem(const struct filter_spec *spec);
+
+/* The bytes that a filter takes once it holds spec->capacity items. `spec` has no problem. */
+uint64_t filter_size_for(const struct filter_spec *spec);
+
+/* Makes an empty filter, with one reference. Fails with STATUS_RANGE or STATUS_NOMEM. */
+MUST_CHECK enum status filter_create(const struct filter_spec *spec, struct budget *budget,
+                                     struct filter **out);
+struct filter *filter_retain(struct filter *filter);
+void filter_release(struct filter *filter); /* The last one destroys it. Accepts NULL. */
+
+static inline bool filter_supports(const struct filter *filter, enum filter_op op)
+{
+    return (filter->ops->supported >> op & 1) != 0;
+}
+
+/* Fills `hashes` with ops->hash->n_words words an item. */
+static inline void filter_hash(const struct filter *filter, const struct bytes *items,
+                               size_t n_items, uint64_t *hashes)
+{
+    filter->ops->hash->hash(filter->seed, items, n_items, hashes);
+}
+
+/* Starts fetching the memory that these items will touch. Checks and writes are right without it,
+ * and do not do it themselves, so that a caller can overlap the fetches of many filters. */
+static inline void filter_prefetch(const struct filter *filter, const uint64_t *hashes,
+                                   size_t n_items)
+{
+    filter->ops->prefetch(filter, hashes, n_items);
+}
+
+/* Sets each answer to 1 for "maybe" or 0 for "no". Takes no lock. */
+static inline void filter_check(const struct filter *filter, const uint64_t *hashes, size_t n_items,
+                                uint8_t *answers)
+{
+    filter->ops->check(filter, hashes, n_items, answers);
+}
+
+/* How many times the item may have been added; never too few. For the Cuckoo family. */
+static inline uint64_t filter_count(const struct filter *filter, const uint64_t *hash)
+{
+    return filter->ops->count(filter, hash);
+}
+
+/* Applies a supported item op and sets an enum outcome for each item. Each item is atomic, and a
+ * refused one changes nothing. A lone caller gets the outcomes and bytes it would get by writing
+ * the items one at a time. `log` may be NULL. */
+static inline void filter_write(struct filter *filter, enum filter_op op, const uint64_t *hashes,
+                                size_t n_items, uint8_t *outcomes, struct effect_log *log)
+{
+    filter->ops->write(filter, op, hashes, n_items, outcomes, log);
+}
+
+enum { FILTER_MAX_OPERANDS = 8192 };
+
+/* Does one step of upkeep, a fraction of a millisecond long. No other thread may be checking,
+ * writing or describing the filter; encoding may go on. Bad operands are STATUS_RANGE. */
+MUST_CHECK enum status filter_maintain(struct filter *filter, enum filter_op op,
+                                       const uint64_t *words, size_t n_words, uint64_t *result,
+                                       struct effect_log *log);
+
+/* Repeats a logged effect, with the filter to itself. Fails with STATUS_NOMEM, or STATUS_CORRUPT
+ * for an effect that cannot follow from the filter's state. */
+MUST_CHECK enum status filter_replay(struct filter *filter, const struct effect *effect);
+
+/* When the filter is next due to forget something; 0 if it never does. */
+uint64_t filter_next_turn_ms(const struct filter *filter);
+
+/* Makes the filter that succeeds this one at `now_ms`, at or after its next turn. The old one stays
+ * good for checks and encoding but must take no more writes. Fails only with STATUS_NOMEM. */
+MUST_CHECK enum status filter_turn(const struct filter *filter, uint64_t now_ms,
+                                   struct filter **out);
+
+/* Reads counters, never the table, so it is quick at any size. */
+struct filter_info filter_describe(const struct filter *filter);
+
+/* Notes the present moment for filter_file_write. To replay effects on top of that file, take the
+ * mark while nobody writes, and replay from there on. */
+uint64_t filter_mark(const struct filter *filter);
+
+#endif

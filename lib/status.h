@@ -1,0 +1,29 @@
+/* How every fallible call in Tamis ends. */
+#ifndef LIB_STATUS_H
+#define LIB_STATUS_H
+
+enum status {
+    STATUS_OK,
+    STATUS_NOMEM,       /* The memory budget, or the system, refused an allocation. */
+    STATUS_RANGE,       /* A size, rate or other parameter is out of range. */
+    STATUS_UNSUPPORTED, /* This kind of filter has no such operation. */
+    STATUS_UNSOLVABLE,  /* An Xor build used up its attempts. */
+    STATUS_CANCELLED,
+    STATUS_IO,      /* errno, on the failing thread, has the cause. */
+    STATUS_FOREIGN, /* The bytes are not in the expected format at all. */
+    STATUS_NEWER,   /* The bytes are in a later version of the format. */
+    STATUS_TRUNCATED,
+    STATUS_CORRUPT,
+    STATUS_MISSING,    /* No such key. */
+    STATUS_EXISTS,     /* The key is taken. */
+    STATUS_WRONG_TYPE, /* The key holds another family of filter. */
+    STATUS_DECLINED,   /* A condition attached to the request does not hold. */
+    STATUS_REHASH,     /* The hashes were made for a filter that has since been replaced. */
+    STATUS_LOADING,    /* The data has not all arrived. */
+    STATUS_STALE,      /* The node is out of touch with its fleet. */
+};
+
+/* A static phrase in lower case, to follow a colon. */
+const char *status_text(enum status status);
+
+#endif
