@@ -1,10 +1,13 @@
 /* The one list of filter kinds. */
+#include "lib/bloom/bloom.h"
 #include "lib/filter.h"
 
 const struct filter_ops *filter_ops_of(unsigned kind)
 {
     static const struct filter_ops *const kinds[] = {
-        NULL,
+        [KIND_BLOOM] = &bloom_ops,
+        [KIND_WINDOW] = &window_ops,
+        [KIND_COUNTING] = &counting_ops,
     };
     return kind < COUNT_OF(kinds) ? kinds[kind] : NULL;
 }
