@@ -1,11 +1,13 @@
 /* The one list of filter kinds. */
 #include "lib/bloom/bloom.h"
+#include "lib/cuckoo/cuckoo.h"
 #include "lib/filter.h"
 
 const struct filter_ops *filter_ops_of(unsigned kind)
 {
     static const struct filter_ops *const kinds[] = {
         [KIND_BLOOM] = &bloom_ops,
+        [KIND_CUCKOO] = &cuckoo_ops,
         [KIND_WINDOW] = &window_ops,
         [KIND_COUNTING] = &counting_ops,
     };

@@ -1,0 +1,292 @@
+#include "lib/cuckoo/cuckoo.h"
+
+#include <math.h>
+
+#include "lib/cuckoo/compact.h"
+#include "lib/cuckoo/file.h"
+#include "lib/cuckoo/shard.h"
+
+/* How often a check that a writer disturbed tries again before it waits for the lock. */
+enum { MAX_RETRIES = 4 };
+
+static struct cuckoo *cuckoo_of(struct filter *filter)
+{
+    return CONTAINER_OF(filter, struct cuckoo, filter);
+}
+
+static const struct cuckoo *const_cuckoo_of(const struct filter *filter)
+{
+    return (const struct cuckoo *)filter;
+}
+
+/* The size of the block that holds the shards and their first layers. */
+static size_t plan_block(const struct filter_spec *spec, const struct geometry *geometry,
+                         struct layer_plan *first)
+{
+    cuckoo_plan_layer(spec, geometry, 0, first);
+    return (sizeof(struct shard) + first->n_words * sizeof(uint64_t)) << geometry->shard_bits;
+}
+
+static uint64_t size_for(const struct filter_spec *spec)
+{
+    const struct geometry geometry = cuckoo_geometry(spec);
+    struct layer_plan first = {0};
+    return sizeof(struct cuckoo) + plan_block(spec, &geometry, &first);
+}
+
+static enum status create(const struct filter_spec *spec, struct budget *budget,
+                          struct filter **out)
+{
+    const struct geometry geometry = cuckoo_geometry(spec);
+    struct layer_plan first = {0};
+    const size_t block_size = plan_block(spec, &geometry, &first);
+    struct cuckoo *const cuckoo = budget_alloc(budget, sizeof *cuckoo);
+    struct shard *const shards = cuckoo != NULL ? budget_alloc(budget, block_size) : NULL;
+    if (shards == NULL) {
+        budget_free(budget, cuckoo, sizeof *cuckoo);
+        return STATUS_NOMEM;
+    }
+
+    filter_init(&cuckoo->filter, &cuckoo_ops, spec->seed, budget);
+    cuckoo->geometry = geometry;
+    cuckoo->shards = shards;
+    cuckoo->block_size = block_size;
+    cuckoo->spec = *spec;
+    _Atomic uint64_t *const words = (void *)&shards[cuckoo_n_shards(cuckoo)];
+    for (size_t i = 0; i < cuckoo_n_shards(cuckoo); i++) {
+        cuckoo_layer_init(&shards[i].first, &first, spec->bucket_size, &words[i * first.n_words],
+                          NULL);
+        shards[i].newest = &shards[i].first;
+    }
+    *out = &cuckoo->filter;
+    return STATUS_OK;
+}
+
+static void destroy(struct filter *filter)
+{
+    struct cuckoo *const cuckoo = cuckoo_of(filter);
+    for (size_t i = 0; i < cuckoo_n_shards(cuckoo); i++) {
+        struct shard *const shard = &cuckoo->shards[i];
+        while (shard->newest != &shard->first)
+            shard_shrink(cuckoo, shard);
+        exact_map_fini(&shard->overflow, filter->budget);
+    }
+    budget_free(filter->budget, cuckoo->shards, cuckoo->block_size);
+    budget_free(filter->budget, cuckoo, sizeof *cuckoo);
+}
+
+static void prefetch(const struct filter *filter, const uint64_t *hashes, size_t n_items)
+{
+    const struct cuckoo *const cuckoo = const_cuckoo_of(filter);
+    const struct geometry geometry = cuckoo->geometry;
+    for (size_t i = 0; i < n_items; i++) {
+        const struct probe probe = probe_of(&geometry, hashes[i]);
+        const struct layer *layer = cuckoo_shard_of(cuckoo, hashes[i])->newest;
+        for (; layer != NULL; layer = layer->older) {
+            prefetch_bucket(layer, probe.addresses[0]);
+            prefetch_bucket(layer, probe.addresses[1]);
+        }
+    }
+}
+
+static bool check_anywhere(const struct cuckoo *cuckoo, struct shard *shard, uint64_t hash)
+{
+    const struct probe probe = probe_of(&cuckoo->geometry, hash);
+    for (unsigned i = 0; i < MAX_RETRIES; i++) {
+        const uint64_t before = version_read(&shard->version);
+        if (shard_holds(shard, &probe, hash))
+            return true;
+        if (version_held(&shard->version, before))
+            return false;
+    }
+    lock_acquire(&shard->lock);
+    const bool found = shard_holds(shard, &probe, hash);
+    lock_release(&shard->lock);
+    return found;
+}
+
+/* In a shard that has only its first layer, no branch depends on the answer. */
+static void check(const struct filter *filter, const uint64_t *hashes, size_t n_items,
+                  uint8_t *answers)
+{
+    const struct cuckoo *const cuckoo = const_cuckoo_of(filter);
+    const struct geometry geometry = cuckoo->geometry;
+    for (size_t i = 0; i < n_items; i++) {
+        struct shard *const shard = cuckoo_shard_of(cuckoo, hashes[i]);
+        const uint64_t before = version_read(&shard->version);
+        if (shard->newest == &shard->first && exact_map_is_unused(&shard->overflow)) {
+            const struct probe probe = probe_of(&geometry, hashes[i]);
+            answers[i] = layer_holds(&shard->first, &probe);
+            if (version_held(&shard->version, before))
+                continue;
+        }
+        answers[i] = check_anywhere(cuckoo, shard, hashes[i]);
+    }
+}
+
+static uint64_t count(const struct filter *filter, const uint64_t *hash)
+{
+    const struct cuckoo *const cuckoo = const_cuckoo_of(filter);
+    const struct probe probe = probe_of(&cuckoo->geometry, *hash);
+    struct shard *const shard = cuckoo_shard_of(cuckoo, *hash);
+    lock_acquire(&shard->lock);
+    const uint64_t n_copies = shard_count(shard, &probe, *hash);
+    lock_release(&shard->lock);
+    return n_copies;
+}
+
+/* The hashes all belong to one shard. */
+static void write_group(struct cuckoo *cuckoo, enum filter_op op, const uint64_t *hashes,
+                        size_t n_items, uint8_t *outcomes, struct effect_log *log)
+{
+    struct shard *const shard = cuckoo_shard_of(cuckoo, hashes[0]);
+    lock_acquire(&shard->lock);
+    struct effect effect = {.op = op, .sequence = shard->sequence};
+    shard_write(cuckoo, shard, op, hashes, n_items, outcomes, false);
+    if (log != NULL && shard->sequence != effect.sequence) {
+        uint64_t changed[FILTER_BATCH];
+        for (size_t i = 0; i < n_items; i++) {
+            changed[effect.n_words] = hashes[i];
+            effect.n_words += outcomes[i] == OUTCOME_YES;
+        }
+        effect.words = changed;
+        log->append(log, &effect);
+    }
+    lock_release(&shard->lock);
+}
+
+static void write_items(struct filter *filter, enum filter_op op, const uint64_t *hashes,
+                        size_t n_items, uint8_t *outcomes, struct effect_log *log)
+{
+    struct cuckoo *const cuckoo = cuckoo_of(filter);
+    /* The last places in a fixed filter go to the first items of the batch, not the first shards.
+     */
+    const bool may_fill = op != OP_DELETE && cuckoo->spec.expansion == 0 &&
+                          cuckoo->fixed_items + n_items > cuckoo->spec.capacity;
+    if (n_items == 1 || may_fill) {
+        for (size_t i = 0; i < n_items; i++)
+            write_group(cuckoo, op, &hashes[i], 1, &outcomes[i], log);
+        return;
+    }
+
+    struct shard_order order;
+    shard_order_init(&order, hashes, n_items, cuckoo->geometry.shard_bits);
+    uint8_t sorted[FILTER_BATCH];
+    for (struct shard_group group = {0}; shard_order_next(&order, &group);) {
+        write_group(cuckoo, op, &order.hashes[group.begin], group.end - group.begin,
+                    &sorted[group.begin], log);
+        for (size_t i = group.begin; i < group.end; i++)
+            outcomes[order.origins[i]] = sorted[i];
+    }
+}
+
+static enum status maintain(struct filter *filter, enum filter_op op, const uint64_t *words,
+                            size_t n_words, uint64_t *result, struct effect_log *log)
+{
+    struct cuckoo *const cuckoo = cuckoo_of(filter);
+    struct shard *const shard = compact_shard_at(cuckoo, words[0]);
+    if (n_words != 1 || shard == NULL)
+        return STATUS_RANGE;
+    const uint64_t cursor = words[0]; /* `result` may be the same word. */
+    lock_acquire(&shard->lock);
+    const struct effect effect = {op, shard->sequence, &cursor, 1};
+    *result = compact_step(cuckoo, cursor);
+    if (log != NULL && shard->sequence != effect.sequence)
+        log->append(log, &effect);
+    lock_release(&shard->lock);
+    return STATUS_OK;
+}
+
+static enum status replay_step(struct cuckoo *cuckoo, const struct effect *effect)
+{
+    struct shard *const shard = compact_shard_at(cuckoo, effect->words[0]);
+    if (effect->n_words != 1 || shard == NULL)
+        return STATUS_CORRUPT;
+    lock_acquire(&shard->lock);
+    if (effect->sequence == shard->sequence)
+        compact_step(cuckoo, effect->words[0]);
+    const bool held = effect->sequence < shard->sequence;
+    lock_release(&shard->lock);
+    return held ? STATUS_OK : STATUS_CORRUPT;
+}
+
+static enum status replay_items(struct cuckoo *cuckoo, const struct effect *effect)
+{
+    struct shard *const shard = cuckoo_shard_of(cuckoo, effect->words[0]);
+    for (size_t i = 1; i < effect->n_words; i++) {
+        if (cuckoo_shard_of(cuckoo, effect->words[i]) != shard)
+            return STATUS_CORRUPT;
+    }
+    prefetch(&cuckoo->filter, effect->words, effect->n_words);
+    lock_acquire(&shard->lock);
+    uint8_t outcome = effect->sequence <= shard->sequence ? OUTCOME_YES : OUTCOME_NO;
+    for (uint64_t i = shard->sequence - effect->sequence;
+         i < effect->n_words && outcome == OUTCOME_YES; i++)
+        shard_write(cuckoo, shard, effect->op, &effect->words[i], 1, &outcome, true);
+    lock_release(&shard->lock);
+    if (outcome == OUTCOME_NOMEM)
+        return STATUS_NOMEM;
+    return outcome == OUTCOME_YES ? STATUS_OK : STATUS_CORRUPT;
+}
+
+static enum status replay(struct filter *filter, const struct effect *effect)
+{
+    struct cuckoo *const cuckoo = cuckoo_of(filter);
+    return effect->op == OP_COMPACT ? replay_step(cuckoo, effect) : replay_items(cuckoo, effect);
+}
+
+static void describe(const struct filter *filter, struct filter_info *info)
+{
+    const struct cuckoo *const cuckoo = const_cuckoo_of(filter);
+    const struct geometry *const geometry = &cuckoo->geometry;
+    info->spec = cuckoo->spec;
+    info->capacity = cuckoo->spec.capacity;
+    info->bytes = sizeof *cuckoo + cuckoo->block_size;
+    info->shards = (uint32_t)cuckoo_n_shards(cuckoo);
+    info->buckets = (geometry->n_addresses >> ADDRESS_SPARE_BITS) * info->shards;
+    info->failed_inserts = cuckoo->refusals;
+
+    uint64_t n_slots = 0, n_entries = 0;
+    double error_sum = 0;
+    for (const struct shard *shard = cuckoo->shards; shard < cuckoo->shards + info->shards;
+         shard++) {
+        info->bytes += shard_bytes(cuckoo, shard);
+        info->deletes += shard->deletes;
+        info->relocations += shard->relocations;
+        info->relocation_limit_hits += shard->failed_searches;
+        info->overflow_items += shard->overflow_items;
+        for (const struct layer *layer = shard->newest; layer != NULL; layer = layer->older) {
+            const uint64_t n_buckets = geometry->n_addresses >> layer->address_shift;
+            info->layers = (uint32_t)max_u64(info->layers, layer->index + 1U);
+            info->fingerprint_bits = (uint32_t)max_u64(info->fingerprint_bits, layer->width);
+            info->capacity += layer->index > 0 ? layer->limit : 0;
+            n_slots += n_buckets * cuckoo->spec.bucket_size;
+            n_entries += layer->count;
+            error_sum +=
+                (double)layer->count * cuckoo_entry_error(geometry, n_buckets, layer->width);
+        }
+    }
+    info->items = n_entries + info->overflow_items;
+    info->fill_ratio = (double)n_entries / (double)n_slots;
+    info->estimated_error_rate = -expm1(-error_sum / info->shards) + hash_collision_rate(n_entries);
+}
+
+const struct filter_ops cuckoo_ops = {
+    .kind = KIND_CUCKOO,
+    .family = FAMILY_CUCKOO,
+    .name = "cuckoo",
+    .hash = &hash_xxh3,
+    .supported = 1U << OP_ADD | 1U << OP_ADD_NEW | 1U << OP_DELETE | 1U << OP_COMPACT,
+    .create = create,
+    .size_for = size_for,
+    .destroy = destroy,
+    .prefetch = prefetch,
+    .check = check,
+    .count = count,
+    .write = write_items,
+    .maintain = maintain,
+    .replay = replay,
+    .describe = describe,
+    .encode = cuckoo_encode,
+    .decode = cuckoo_decode,
+};

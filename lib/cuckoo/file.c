@@ -1,0 +1,216 @@
+#include "lib/cuckoo/file.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "lib/buffer.h"
+#include "lib/cuckoo/shard.h"
+
+/* Leaves every sum of counts far from wrapping. */
+#define MAX_OVERFLOW_ITEMS ((uint64_t)1 << 62)
+
+/* What starts a shard in the file. Its layers follow, oldest first, and then its overflow. */
+struct shard_header {
+    uint64_t sequence;
+    uint64_t deletes;
+    uint64_t relocations;
+    uint64_t failed_searches;
+    uint64_t n_layers;
+    uint64_t n_overflow_entries;
+};
+
+/* What starts a layer. */
+static uint64_t layer_tag(const struct layer *layer)
+{
+    return layer->width | (uint64_t)(ADDRESS_SPARE_BITS - layer->address_shift) << 32;
+}
+
+static size_t image_size(const struct cuckoo *cuckoo, const struct shard *shard)
+{
+    size_t size = exact_map_count(&shard->overflow) * sizeof(struct exact_entry);
+    for (const struct layer *layer = shard->newest; layer != NULL; layer = layer->older)
+        size += (1 + cuckoo_layer_n_words(layer, &cuckoo->geometry)) * sizeof(uint64_t);
+    return sizeof(struct shard_header) + size;
+}
+
+/* Lays the shard out as the file has it, but for the overflow's order. Needs the lock. */
+static struct exact_entry *copy_shard(const struct cuckoo *cuckoo, const struct shard *shard,
+                                      char *image, size_t size)
+{
+    const struct layer *layer = shard->newest;
+    const struct shard_header header = {
+        .sequence = shard->sequence,
+        .deletes = shard->deletes,
+        .relocations = shard->relocations,
+        .failed_searches = shard->failed_searches,
+        .n_layers = layer->index + 1U,
+        .n_overflow_entries = exact_map_count(&shard->overflow),
+    };
+    memcpy(image, &header, sizeof header);
+
+    struct exact_entry *const entries =
+        (struct exact_entry *)(void *)(image + size) - header.n_overflow_entries;
+    uint64_t cursor = 0;
+    for (uint64_t i = 0; i < header.n_overflow_entries; i++)
+        exact_map_next(&shard->overflow, &cursor, &entries[i]);
+
+    for (uint64_t *next = &entries->hash; layer != NULL; layer = layer->older) {
+        const uint64_t n_words = cuckoo_layer_n_words(layer, &cuckoo->geometry);
+        next -= 1 + n_words;
+        next[0] = layer_tag(layer);
+        memcpy(&next[1], layer->words, n_words * sizeof *next);
+    }
+    return entries;
+}
+
+static int compare_entries(const void *a, const void *b)
+{
+    const uint64_t x = ((const struct exact_entry *)a)->hash;
+    const uint64_t y = ((const struct exact_entry *)b)->hash;
+    return (x > y) - (x < y);
+}
+
+/* `scratch` is as large as its `size`, and all of that has been touched, so that the copy under the
+ * lock waits for neither the allocator nor a page fault. */
+static void encode_shard(const struct cuckoo *cuckoo, struct shard *shard, struct buffer *scratch,
+                         struct encoder *encoder)
+{
+    lock_acquire(&shard->lock);
+    size_t size;
+    while ((size = image_size(cuckoo, shard)) > scratch->size) {
+        lock_release(&shard->lock);
+        buffer_fini(scratch);
+        size += size / 64; /* The overflow may grow meanwhile. */
+        if (!buffer_reserve(scratch, size)) {
+            encoder_fail(encoder, STATUS_NOMEM);
+            return;
+        }
+        memset(scratch->data, 0, size);
+        scratch->size = size;
+        lock_acquire(&shard->lock);
+    }
+    const size_t n_entries = exact_map_count(&shard->overflow);
+    struct exact_entry *const entries = copy_shard(cuckoo, shard, scratch->data, size);
+    lock_release(&shard->lock);
+
+    qsort(entries, n_entries, sizeof *entries, compare_entries);
+    encode_bytes(encoder, scratch->data, size);
+}
+
+void cuckoo_encode(struct filter *filter, uint64_t mark, struct encoder *encoder)
+{
+    (void)mark; /* Each shard's sequence says which writes it holds. */
+    const struct cuckoo *const cuckoo = CONTAINER_OF(filter, struct cuckoo, filter);
+    encode_f64(encoder, cuckoo->spec.error_rate);
+    encode_u64(encoder, cuckoo->spec.capacity);
+    encode_u32(encoder, cuckoo->spec.expansion);
+    encode_u32(encoder, cuckoo->spec.bucket_size);
+    encode_u32(encoder, cuckoo->spec.max_iterations);
+    encode_u32(encoder, cuckoo->geometry.shard_bits);
+    encode_u64(encoder, cuckoo->geometry.n_addresses >> ADDRESS_SPARE_BITS);
+
+    /* Outside the budget: a server that is out of memory must still be able to save. */
+    struct buffer scratch = {0};
+    for (size_t i = 0; i < cuckoo_n_shards(cuckoo) && encoder->status == STATUS_OK; i++)
+        encode_shard(cuckoo, &cuckoo->shards[i], &scratch, encoder);
+    buffer_fini(&scratch);
+}
+
+static void decode_layer(struct cuckoo *cuckoo, struct shard *shard, unsigned index,
+                         struct decoder *decoder)
+{
+    struct layer_plan plan = {0};
+    const bool possible = cuckoo_plan_layer(&cuckoo->spec, &cuckoo->geometry, index, &plan);
+    if (!decoder_require(decoder, possible) ||
+        !decoder_expect(decoder, plan.n_words, sizeof(uint64_t)))
+        return;
+    struct layer *const layer = index == 0 ? &shard->first : shard_grow(cuckoo, shard);
+    if (layer == NULL) {
+        decoder_fail(decoder, STATUS_NOMEM);
+        return;
+    }
+    decoder_require(decoder, decode_u64(decoder) == layer_tag(layer));
+    decode_bytes(decoder, layer->words, plan.n_words * sizeof(uint64_t));
+    decoder_require(decoder, cuckoo_layer_recount(layer, &cuckoo->geometry));
+}
+
+static void decode_overflow(struct cuckoo *cuckoo, struct shard *shard, uint64_t n_entries,
+                            struct decoder *decoder)
+{
+    if (!decoder_expect(decoder, n_entries, sizeof(struct exact_entry)))
+        return;
+    if (!exact_map_reserve(&shard->overflow, cuckoo->filter.budget, n_entries)) {
+        decoder_fail(decoder, STATUS_NOMEM);
+        return;
+    }
+    struct exact_entry entry = {0};
+    for (uint64_t i = 0; i < n_entries; i++) {
+        const uint64_t previous = entry.hash;
+        decode_bytes(decoder, &entry, sizeof entry);
+        const uint64_t room =
+            (MAX_OVERFLOW_ITEMS >> cuckoo->geometry.shard_bits) - shard->overflow_items;
+        if (!decoder_require(decoder, (i == 0 || entry.hash > previous) &&
+                                          cuckoo_shard_of(cuckoo, entry.hash) == shard &&
+                                          entry.value > 0 && entry.value <= room))
+            return;
+        exact_map_put(&shard->overflow, entry.hash, entry.value);
+        counter_add(&shard->overflow_items, (int64_t)entry.value);
+    }
+}
+
+static void decode_shard(struct cuckoo *cuckoo, struct shard *shard, struct decoder *decoder)
+{
+    struct shard_header header = {0};
+    decode_bytes(decoder, &header, sizeof header);
+    decoder_require(decoder, header.n_layers > 0 && header.sequence <= INT64_MAX);
+    shard->sequence = header.sequence;
+    shard->deletes = header.deletes;
+    shard->relocations = header.relocations;
+    shard->failed_searches = header.failed_searches;
+    for (unsigned i = 0; i < header.n_layers && decoder->status == STATUS_OK; i++)
+        decode_layer(cuckoo, shard, i, decoder);
+    decode_overflow(cuckoo, shard, header.n_overflow_entries, decoder);
+    if (cuckoo->spec.expansion == 0)
+        cuckoo->fixed_items += shard_items(shard);
+}
+
+/* Returns whether the spec is sound, and the source long enough for such a filter. */
+static bool decode_spec(struct decoder *decoder, struct filter_spec *spec)
+{
+    spec->error_rate = decode_f64(decoder);
+    spec->capacity = decode_u64(decoder);
+    spec->expansion = decode_u32(decoder);
+    spec->bucket_size = decode_u32(decoder);
+    spec->max_iterations = decode_u32(decoder);
+    const uint32_t shard_bits = decode_u32(decoder);
+    const uint64_t n_buckets = decode_u64(decoder);
+    if (!decoder_require(decoder, filter_spec_problem(spec) == NULL))
+        return false;
+
+    const struct geometry geometry = cuckoo_geometry(spec);
+    struct layer_plan first = {0};
+    cuckoo_plan_layer(spec, &geometry, 0, &first);
+    decoder_require(decoder, shard_bits == geometry.shard_bits && n_buckets == first.n_buckets);
+    return decoder_expect(decoder, first.n_words << geometry.shard_bits, sizeof(uint64_t));
+}
+
+struct filter *cuckoo_decode(struct decoder *decoder, uint64_t seed, struct budget *budget)
+{
+    struct filter_spec spec = {.kind = KIND_CUCKOO, .seed = seed};
+    if (!decode_spec(decoder, &spec))
+        return NULL;
+    struct filter *filter = NULL;
+    const enum status status = filter_create(&spec, budget, &filter);
+    if (status != STATUS_OK) {
+        decoder_fail(decoder, status);
+        return NULL;
+    }
+
+    struct cuckoo *const cuckoo = CONTAINER_OF(filter, struct cuckoo, filter);
+    for (size_t i = 0; i < cuckoo_n_shards(cuckoo) && decoder->status == STATUS_OK; i++)
+        decode_shard(cuckoo, &cuckoo->shards[i], decoder);
+    if (decoder->status == STATUS_OK)
+        return filter;
+    filter_release(filter);
+    return NULL;
+}

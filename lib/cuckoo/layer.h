@@ -1,0 +1,159 @@
+/* One table of a Cuckoo filter (Fan, Andersen, Kaminsky and Mitzenmacher, "Cuckoo Filter:
+ * Practically Better Than Bloom"): buckets of fingerprints, packed with no gaps, 0 being a free
+ * slot. It has one writer at a time. Readers may run beside it and validate with a version. */
+#ifndef LIB_CUCKOO_LAYER_H
+#define LIB_CUCKOO_LAYER_H
+
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "lib/base.h"
+#include "lib/cuckoo/geometry.h"
+#include "lib/version.h"
+
+struct layer {
+    _Atomic uint64_t *words;
+    struct layer *older;
+    /* A window is as many of a bucket's slots as fit a word. These mark each one's end bits. */
+    uint64_t low_bits, high_bits;
+    uint16_t bucket_bits;
+    uint8_t window_bits;
+    uint8_t width;
+    uint8_t address_shift;
+    uint8_t index; /* 0 in the oldest. */
+
+    _Atomic uint64_t count;
+    uint64_t limit;
+};
+
+/* What a search for a free slot may do, and what it did. */
+struct search {
+    const struct geometry *geometry;
+    struct version *version; /* Open while entries move. */
+    uint32_t max_iterations;
+    uint64_t n_relocations;
+    uint64_t n_buckets_seen;
+};
+
+/* `words` are zeroed, and borrowed. */
+void cuckoo_layer_init(struct layer *layer, const struct layer_plan *plan, uint32_t bucket_size,
+                       _Atomic uint64_t *words, struct layer *older);
+
+/* Sets the count from words that came from outside. False if no writer could have left them. */
+MUST_CHECK bool cuckoo_layer_recount(struct layer *layer, const struct geometry *geometry);
+
+uint32_t cuckoo_layer_copies(const struct layer *layer, const struct probe *probe);
+
+/* Stores one more entry, relocating others if need be. A failure changes nothing. */
+MUST_CHECK bool cuckoo_layer_place(struct layer *layer, const struct probe *probe,
+                                   struct search *search);
+
+/* Removes one matching entry, if there is one. */
+bool cuckoo_layer_remove(struct layer *layer, const struct probe *probe, struct version *version);
+
+/* Rebuilds the probe of the entry in that slot, good for this layer and older ones. False if the
+ * slot is free. */
+bool cuckoo_layer_entry(const struct layer *layer, const struct geometry *geometry, uint64_t slot,
+                        struct probe *probe);
+
+uint64_t cuckoo_layer_n_slots(const struct layer *layer, const struct geometry *geometry);
+uint64_t cuckoo_layer_n_words(const struct layer *layer, const struct geometry *geometry);
+
+/* For a counter that only a lock's holder changes. Relaxed: others read it only to report it. */
+static inline void counter_add(_Atomic uint64_t *counter, int64_t amount)
+{
+    const uint64_t value = atomic_load_explicit(counter, memory_order_relaxed);
+    atomic_store_explicit(counter, value + (uint64_t)amount, memory_order_relaxed);
+}
+
+/* The position of a bucket's first bit. */
+static inline uint64_t bucket_at(const struct layer *layer, uint64_t address)
+{
+    return (address >> layer->address_shift) * layer->bucket_bits;
+}
+
+static inline uint64_t entry_of(const struct layer *layer, const struct probe *probe)
+{
+    return probe->fingerprint >> (64 - layer->width);
+}
+
+/* Whatever lies above the `n_bits` is rubbish. Touches no word that holds none of them. */
+static inline uint64_t load_bits(const struct layer *layer, uint64_t position, unsigned n_bits)
+{
+    const uint64_t first = layer->words[position / 64];
+    const uint64_t last = layer->words[(position + n_bits - 1) / 64];
+    return first >> (position % 64) | last << (-position % 64);
+}
+
+/* XORs a slot. Release: pairs with the loads above, as lib/version.h requires. */
+static inline void flip_slot(struct layer *layer, uint64_t position, uint64_t bits)
+{
+    _Atomic uint64_t *const first = &layer->words[position / 64];
+    _Atomic uint64_t *const last = &layer->words[(position + layer->width - 1) / 64];
+    atomic_store_explicit(first, *first ^ bits << (position % 64), memory_order_release);
+    atomic_store_explicit(last, *last ^ bits >> 1 >> (63 - position % 64), memory_order_release);
+}
+
+/* Compares all slots of a window at once, and returns the high bit of each that equals `entry`.
+ * The sum carries into a slot's high bit exactly if one of its other bits differs. */
+static inline uint64_t match_slots(const struct layer *layer, uint64_t window, uint64_t entry)
+{
+    const uint64_t other_bits = layer->high_bits - layer->low_bits;
+    const uint64_t difference = window ^ entry * layer->low_bits;
+    return ~(((difference & other_bits) + other_bits) | difference) & layer->high_bits;
+}
+
+/* Whether a bucket is one window: with four slots, up to 16-bit fingerprints. */
+static inline bool layer_is_narrow(const struct layer *layer)
+{
+    return layer->bucket_bits <= 64;
+}
+
+static ALWAYS_INLINE bool layer_holds(const struct layer *layer, const struct probe *probe)
+{
+    if (!layer_is_narrow(layer))
+        return cuckoo_layer_copies(layer, probe) > 0;
+    const struct layer shape = {/* A copy that the atomic loads do not force out of registers. */
+                                .words = layer->words,
+                                .low_bits = layer->low_bits,
+                                .high_bits = layer->high_bits};
+    const unsigned n_bits = layer->bucket_bits;
+    const uint64_t entry = entry_of(layer, probe);
+    const uint64_t a = bucket_at(layer, probe->addresses[0]);
+    const uint64_t b = bucket_at(layer, probe->addresses[1]);
+    return (match_slots(&shape, load_bits(&shape, a, n_bits), entry) |
+            match_slots(&shape, load_bits(&shape, b, n_bits), entry)) != 0;
+}
+
+/* The usual insert, with no unpredictable branch but the first: does as cuckoo_layer_place would if
+ * the item has no copy here yet and a slot is free. Otherwise changes nothing and returns false. */
+static ALWAYS_INLINE bool layer_place_quickly(struct layer *layer, const struct probe *probe)
+{
+    if (!layer_is_narrow(layer))
+        return false;
+    const uint64_t entry = entry_of(layer, probe);
+    const uint64_t a = bucket_at(layer, probe->addresses[0]);
+    const uint64_t b = bucket_at(layer, probe->addresses[1]);
+    const uint64_t window_a = load_bits(layer, a, layer->bucket_bits);
+    const uint64_t window_b = load_bits(layer, b, layer->bucket_bits);
+    const uint64_t free_a = match_slots(layer, window_a, 0);
+    const uint64_t free = free_a | match_slots(layer, window_b, 0);
+    if (free == 0 || (match_slots(layer, window_a, entry) | match_slots(layer, window_b, entry)))
+        return false;
+
+    const unsigned high_bit = (unsigned)__builtin_ctzll(free);
+    const uint64_t bucket = b ^ ((a ^ b) & -(free_a >> high_bit & 1));
+    flip_slot(layer, bucket + high_bit + 1 - layer->width, entry);
+    counter_add(&layer->count, 1);
+    return true;
+}
+
+static ALWAYS_INLINE void prefetch_bucket(const struct layer *layer, uint64_t address)
+{
+    const uint64_t position = bucket_at(layer, address);
+    __builtin_prefetch(&layer->words[position / 64]);
+    __builtin_prefetch(&layer->words[(position + layer->bucket_bits - 1) / 64]);
+}
+
+#endif

@@ -1,0 +1,86 @@
+/* A Cuckoo filter is a fixed set of shards, each a filter of its own that grows by its own load: a
+ * list of layers, and an exact overflow for repeats and for items that found no slot. */
+#ifndef LIB_CUCKOO_SHARD_H
+#define LIB_CUCKOO_SHARD_H
+
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "lib/cuckoo/geometry.h"
+#include "lib/cuckoo/layer.h"
+#include "lib/exact_map.h"
+#include "lib/filter.h"
+#include "lib/lock.h"
+#include "lib/shards.h"
+#include "lib/version.h"
+
+/* A check reads only the first cache line, and an insert that moves nothing writes only the second.
+ * Everything is changed under `lock`. */
+struct shard {
+    struct version version; /* Open while an entry moves or goes, in a layer or the overflow. */
+    struct layer *_Atomic newest;
+    struct exact_map overflow; /* From hashes to counts. It ranks as the newest layer of all. */
+    struct layer first;
+
+    struct lock lock;
+    uint64_t sequence; /* Items and compaction steps that have changed the shard. */
+    _Atomic uint64_t overflow_items;
+    _Atomic uint64_t deletes;
+    _Atomic uint64_t relocations;
+    _Atomic uint64_t failed_searches;
+};
+
+_Static_assert(offsetof(struct shard, first.count) == CACHE_LINE, "readers keep their own line");
+_Static_assert(sizeof(struct shard) % CACHE_LINE == 0, "shards share no line");
+
+struct cuckoo {
+    struct filter filter;
+    struct geometry geometry;
+    struct shard *shards; /* One block with all first layers, so that it can have huge pages. */
+    size_t block_size;
+    struct filter_spec spec;
+    _Atomic uint64_t fixed_items; /* Counted only in a fixed filter. */
+    _Atomic uint64_t refusals;
+};
+
+static inline size_t cuckoo_n_shards(const struct cuckoo *cuckoo)
+{
+    return (size_t)1 << cuckoo->geometry.shard_bits;
+}
+
+static inline struct shard *cuckoo_shard_of(const struct cuckoo *cuckoo, uint64_t hash)
+{
+    return &cuckoo->shards[shard_of(hash, cuckoo->geometry.shard_bits)];
+}
+
+/* These need no lock, but a "no" is good only if the shard's version held. */
+bool shard_holds(const struct shard *shard, const struct probe *probe, uint64_t hash);
+uint64_t shard_items(const struct shard *shard);
+uint64_t shard_bytes(const struct cuckoo *cuckoo, const struct shard *shard); /* Past the block. */
+
+/* The rest need the lock, or the filter to themselves. */
+
+uint64_t shard_count(const struct shard *shard, const struct probe *probe, uint64_t hash);
+
+/* Applies an item op to hashes of this shard, and advances its sequence by those that say yes.
+ * A fixed filter takes more than its capacity only if `replaying`. */
+void shard_write(struct cuckoo *cuckoo, struct shard *shard, enum filter_op op,
+                 const uint64_t *hashes, size_t n_items, uint8_t *outcomes, bool replaying);
+
+/* How many more entries the layer takes. The overflow weighs on every layer, so that one which jams
+ * short of its limit is still left behind. */
+uint64_t shard_room_in(const struct shard *shard, const struct layer *layer);
+
+struct search shard_search(const struct cuckoo *cuckoo, struct shard *shard);
+
+/* Removes one of the overflow's copies of the hash, if it has any. */
+bool shard_take_overflow(struct shard *shard, uint64_t hash);
+
+/* Adds an empty layer; NULL if there is no memory for it. */
+struct layer *shard_grow(struct cuckoo *cuckoo, struct shard *shard);
+
+/* Frees the newest layer, which is not the first. No reader may be about. */
+void shard_shrink(struct cuckoo *cuckoo, struct shard *shard);
+
+#endif
