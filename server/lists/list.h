@@ -1,0 +1,56 @@
+/* Reads a list of items as people and programs save one: a line each or a column of an export,
+ * plain or gzip, with any line ends, in any encoding. What is ambiguous is an error, never a guess,
+ * because an item that is misread is one that the filter will deny. */
+#ifndef SERVER_LISTS_LIST_H
+#define SERVER_LISTS_LIST_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "lib/bytes.h"
+#include "lib/filter.h"
+#include "lib/status.h"
+
+#define LIST_MAX_LINE MIB /* Bytes in a line, or in a row that quotes carry over several. */
+
+/* The command line's flags as they were typed. Zeroed, it reads a UTF-8 item from each line. */
+struct list_options {
+    const char *name;      /* Begins messages. Ending in .csv or .tsv, it calls for a column. */
+    const char *column;    /* A number from 1, or a name in the header. */
+    const char *delimiter; /* One character, "\t" or "tab". By default a comma; a tab in a .tsv. */
+    const char *comment;   /* Lines that begin with this are skipped. */
+    const char *encoding;  /* As iconv names it. */
+    bool header;           /* The first row holds names. A column given by name implies it. */
+    bool raw;              /* No decoding or trimming. Only LF ends a line; an empty one counts. */
+    bool flagless;         /* The user can give no flags, so messages refer to `tamis load`. */
+};
+
+struct list_counts {
+    uint64_t bytes; /* Read from the descriptor, before any inflating. */
+    uint64_t lines;
+    uint64_t items;
+    uint64_t skipped; /* Blank lines, comments, titles, the header, and rows with an empty cell. */
+};
+
+struct list_reader;
+
+/* NULL if the options make sense, otherwise a static phrase that says what is wrong with them. */
+const char *list_options_problem(const struct list_options *options);
+
+/* Reads nothing yet. The blocking descriptor and the options' strings stay the caller's, and must
+ * outlast the reader. Returns NULL only when out of memory; bad options fail list_next. */
+MUST_CHECK struct list_reader *list_create(int fd, const struct list_options *options);
+void list_destroy(struct list_reader *reader); /* Accepts NULL. */
+
+/* Gives the next items, which last until the next call, and none at the end of the list. It waits
+ * for input only when it has nothing to give. A failure is final, and may come after any number of
+ * good batches: publish nothing before the end. */
+MUST_CHECK enum status list_next(struct list_reader *reader, struct bytes items[FILTER_BATCH],
+                                 size_t *n_items);
+
+/* After a failure: one printable line with the name, the place, the cause and the remedy. */
+const char *list_error(const struct list_reader *reader);
+
+struct list_counts list_counts(const struct list_reader *reader);
+
+#endif
