@@ -1,0 +1,308 @@
+#include "server/client/stream.h"
+
+#include <arpa/inet.h>
+#include <errno.h>
+#include <limits.h>
+#include <netdb.h>
+#include <netinet/tcp.h>
+#include <openssl/err.h>
+#include <openssl/x509v3.h>
+#include <poll.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <sys/eventfd.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#define CLOSED "the server closed the connection"
+
+PRINTF_LIKE(2) static enum status fail(struct stream *stream, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(stream->cause, sizeof stream->cause, format, arguments);
+    va_end(arguments);
+    return STATUS_IO;
+}
+
+static enum status wait_for(struct stream *stream, short events, unsigned timeout_ms)
+{
+    struct pollfd fds[] = {{stream->interrupt_fd, POLLIN, 0}, {stream->fd, events, 0}};
+    const int limit_ms = timeout_ms == 0 ? -1 : (int)min_u64(timeout_ms, INT_MAX);
+    const long n_ready = TEMP_FAILURE_RETRY(poll(fds, COUNT_OF(fds), limit_ms));
+    if (n_ready < 0)
+        return fail(stream, "%s", strerror(errno));
+    if (n_ready == 0)
+        return fail(stream, "timed out after %u ms", timeout_ms);
+
+    eventfd_t n_interrupts;
+    if (fds[0].revents == 0 || eventfd_read(stream->interrupt_fd, &n_interrupts) != 0)
+        return STATUS_OK;
+    fail(stream, "interrupted");
+    return STATUS_CANCELLED;
+}
+
+/* Sockets */
+
+static enum status connect_to(struct stream *stream, const struct sockaddr *address, socklen_t size,
+                              unsigned timeout_ms)
+{
+    stream_close(stream);
+    stream->fd = socket(address->sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    int error = stream->fd < 0 || connect(stream->fd, address, size) != 0 ? errno : 0;
+    if (error == EINPROGRESS) {
+        const enum status status = wait_for(stream, POLLOUT, timeout_ms);
+        if (status != STATUS_OK)
+            return status;
+        getsockopt(stream->fd, SOL_SOCKET, SO_ERROR, &error, &(socklen_t){sizeof error});
+    }
+    return error == 0 ? STATUS_OK : fail(stream, "%s", strerror(error));
+}
+
+static enum status connect_unix(struct stream *stream, const struct url *url, unsigned timeout_ms)
+{
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    _Static_assert(sizeof address.sun_path == sizeof url->path, "a URL holds any socket's path");
+    memcpy(address.sun_path, url->path, sizeof url->path);
+    return connect_to(stream, (struct sockaddr *)&address, sizeof address, timeout_ms);
+}
+
+static enum status connect_tcp(struct stream *stream, const struct url *url, unsigned timeout_ms)
+{
+    char port[sizeof "65535"];
+    snprintf(port, sizeof port, "%u", url->port);
+    const struct addrinfo hints = {.ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICSERV};
+    struct addrinfo *addresses;
+    const int error = getaddrinfo(url->host, port, &hints, &addresses);
+    if (error != 0)
+        return fail(stream, "%s", error == EAI_SYSTEM ? strerror(errno) : gai_strerror(error));
+
+    enum status status = STATUS_IO;
+    for (const struct addrinfo *a = addresses; a != NULL && status == STATUS_IO; a = a->ai_next)
+        status = connect_to(stream, a->ai_addr, a->ai_addrlen, timeout_ms);
+    freeaddrinfo(addresses);
+    if (status == STATUS_OK) {
+        setsockopt(stream->fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+        setsockopt(stream->fd, SOL_SOCKET, SO_KEEPALIVE, &(int){1}, sizeof(int));
+    }
+    return status;
+}
+
+/* The result of a send or recv. */
+static enum status socket_moved(struct stream *stream, ssize_t result, size_t *size)
+{
+    *size = result > 0 ? (size_t)result : 0;
+    if (result > 0 || (result < 0 && errno == EAGAIN))
+        return STATUS_OK;
+    return fail(stream, "%s", result == 0 || errno == EPIPE ? CLOSED : strerror(errno));
+}
+
+static enum status socket_send(struct stream *stream, struct bytes data, size_t *n_sent)
+{
+    return socket_moved(stream, send(stream->fd, data.data, data.size, MSG_NOSIGNAL), n_sent);
+}
+
+static enum status socket_receive(struct stream *stream, char *out, size_t room, size_t *size)
+{
+    return socket_moved(stream, recv(stream->fd, out, room, 0), size);
+}
+
+/* TLS. OpenSSL's own transport would write() to the socket, and so raise SIGPIPE. */
+
+static int transport_result(BIO *bio, enum status status, size_t size, int direction)
+{
+    BIO_clear_retry_flags(bio);
+    if (status == STATUS_OK && size == 0)
+        BIO_set_flags(bio, direction | BIO_FLAGS_SHOULD_RETRY);
+    return size > 0;
+}
+
+static int transport_write(BIO *bio, const char *data, size_t size, size_t *n_sent)
+{
+    const enum status status = socket_send(BIO_get_data(bio), (struct bytes){data, size}, n_sent);
+    return transport_result(bio, status, *n_sent, BIO_FLAGS_WRITE);
+}
+
+static int transport_read(BIO *bio, char *out, size_t room, size_t *size)
+{
+    const enum status status = socket_receive(BIO_get_data(bio), out, room, size);
+    return transport_result(bio, status, *size, BIO_FLAGS_READ);
+}
+
+static long transport_control(BIO *bio, int command, long number, void *pointer)
+{
+    (void)bio, (void)number, (void)pointer;
+    return command == BIO_CTRL_FLUSH;
+}
+
+static const char *tls_reason(void)
+{
+    const unsigned long error = ERR_peek_error();
+    ERR_clear_error();
+    const char *const reason = ERR_GET_LIB(error) == ERR_LIB_SYS ? strerror(ERR_GET_REASON(error))
+                                                                 : ERR_reason_error_string(error);
+    return reason != NULL ? reason : "unknown error";
+}
+
+/* The result of a call on the TLS connection. Having to wait is not a failure. */
+static enum status tls_moved(struct stream *stream, int result)
+{
+    switch (SSL_get_error(stream->tls, result)) {
+    case SSL_ERROR_NONE:
+    case SSL_ERROR_WANT_READ:
+    case SSL_ERROR_WANT_WRITE:
+        return STATUS_OK;
+    case SSL_ERROR_ZERO_RETURN:
+        return fail(stream, CLOSED);
+    case SSL_ERROR_SYSCALL:
+        return STATUS_IO; /* The transport has given the cause. */
+    default:
+        break;
+    }
+    const char *const reason = tls_reason();
+    const long verdict = SSL_get_verify_result(stream->tls);
+    if (verdict != X509_V_OK)
+        return fail(stream, "the server's certificate is not trusted: %s",
+                    X509_verify_cert_error_string(verdict));
+    return fail(stream, "TLS: %s", reason);
+}
+
+static enum status load_files(struct stream *stream, SSL_CTX *context, const struct url *url)
+{
+    const char *const key = url->key[0] != '\0' ? url->key : url->cert;
+    if (url->cacert[0] != '\0' ? !SSL_CTX_load_verify_locations(context, url->cacert, NULL)
+                               : !SSL_CTX_set_default_verify_paths(context))
+        return fail(stream, "cannot use cacert %.256s: %s", url->cacert, tls_reason());
+    if (key[0] == '\0')
+        return STATUS_OK;
+    if (url->cert[0] == '\0')
+        return fail(stream, "a key needs its cert");
+    if (!SSL_CTX_use_certificate_chain_file(context, url->cert))
+        return fail(stream, "cannot use cert %.256s: %s", url->cert, tls_reason());
+    if (!SSL_CTX_use_PrivateKey_file(context, key, SSL_FILETYPE_PEM))
+        return fail(stream, "cannot use key %.256s: %s", key, tls_reason());
+    return STATUS_OK;
+}
+
+static bool expect_host(SSL *tls, const struct url *url)
+{
+    struct in6_addr address;
+    if (inet_pton(AF_INET, url->host, &address) == 1 ||
+        inet_pton(AF_INET6, url->host, &address) == 1)
+        return X509_VERIFY_PARAM_set1_ip_asc(SSL_get0_param(tls), url->host);
+
+    char name[sizeof url->host]; /* OpenSSL's macro casts away const. */
+    memcpy(name, url->host, sizeof name);
+    SSL_set_hostflags(tls, X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS);
+    return SSL_set1_host(tls, name) && SSL_set_tlsext_host_name(tls, name);
+}
+
+static enum status create_tls(struct stream *stream, const struct url *url)
+{
+    ERR_clear_error();
+    SSL_CTX *const context = SSL_CTX_new(TLS_client_method());
+    if (context == NULL)
+        return fail(stream, "TLS: %s", tls_reason());
+    const enum status status = load_files(stream, context, url);
+    SSL *const tls = stream->tls = status == STATUS_OK ? SSL_new(context) : NULL;
+    SSL_CTX_free(context);
+    if (status != STATUS_OK)
+        return status;
+
+    BIO *const bio = tls != NULL && expect_host(tls, url) ? BIO_new(stream->transport) : NULL;
+    if (bio == NULL)
+        return fail(stream, "TLS: %s", tls_reason());
+    BIO_set_data(bio, stream);
+    BIO_set_init(bio, true);
+    SSL_set_bio(tls, bio, bio);
+    SSL_set_verify(tls, SSL_VERIFY_PEER, NULL);
+    SSL_set_min_proto_version(tls, TLS1_2_VERSION);
+    SSL_set_options(tls, SSL_OP_NO_RENEGOTIATION);
+    SSL_set_mode(tls, SSL_MODE_ENABLE_PARTIAL_WRITE | SSL_MODE_ACCEPT_MOVING_WRITE_BUFFER);
+    return STATUS_OK;
+}
+
+static enum status start_tls(struct stream *stream, const struct url *url, unsigned timeout_ms)
+{
+    enum status status = create_tls(stream, url);
+    while (status == STATUS_OK) {
+        const int result = SSL_connect(stream->tls);
+        if (result == 1)
+            break;
+        status = tls_moved(stream, result);
+        if (status == STATUS_OK && (status = stream_wait(stream, false, timeout_ms)) == STATUS_IO)
+            fail(stream, "no TLS handshake within %u ms; is this a port for redis://?", timeout_ms);
+    }
+    return status;
+}
+
+/* Either kind */
+
+bool stream_init(struct stream *stream)
+{
+    *stream = (struct stream){.fd = -1,
+                              .interrupt_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
+                              .transport = BIO_meth_new(BIO_TYPE_SOURCE_SINK, "stream")};
+    return stream->interrupt_fd >= 0 && stream->transport != NULL &&
+           BIO_meth_set_write_ex(stream->transport, transport_write) &&
+           BIO_meth_set_read_ex(stream->transport, transport_read) &&
+           BIO_meth_set_ctrl(stream->transport, transport_control);
+}
+
+void stream_fini(struct stream *stream)
+{
+    stream_close(stream);
+    BIO_meth_free(stream->transport);
+    if (stream->interrupt_fd >= 0)
+        close(stream->interrupt_fd);
+}
+
+enum status stream_open(struct stream *stream, const struct url *url, unsigned timeout_ms)
+{
+    enum status status = url->scheme == URL_UNIX ? connect_unix(stream, url, timeout_ms)
+                                                 : connect_tcp(stream, url, timeout_ms);
+    if (status == STATUS_OK && url->scheme == URL_TLS)
+        status = start_tls(stream, url, timeout_ms);
+    if (status != STATUS_OK)
+        stream_close(stream);
+    return status;
+}
+
+void stream_close(struct stream *stream)
+{
+    SSL_free(stream->tls);
+    stream->tls = NULL;
+    if (stream->fd >= 0)
+        close(stream->fd);
+    stream->fd = -1;
+}
+
+enum status stream_send(struct stream *stream, struct bytes data, size_t *n_sent)
+{
+    if (stream->tls == NULL)
+        return socket_send(stream, data, n_sent);
+    *n_sent = 0;
+    ERR_clear_error();
+    return tls_moved(stream, SSL_write_ex(stream->tls, data.data, data.size, n_sent));
+}
+
+enum status stream_receive(struct stream *stream, char *out, size_t room, size_t *size)
+{
+    if (stream->tls == NULL)
+        return socket_receive(stream, out, room, size);
+    *size = 0;
+    ERR_clear_error();
+    return tls_moved(stream, SSL_read_ex(stream->tls, out, room, size));
+}
+
+enum status stream_wait(struct stream *stream, bool sending, unsigned timeout_ms)
+{
+    const bool writes = sending || (stream->tls != NULL && SSL_want_write(stream->tls));
+    return wait_for(stream, writes ? POLLIN | POLLOUT : POLLIN, timeout_ms);
+}
+
+void stream_interrupt(struct stream *stream)
+{
+    eventfd_write(stream->interrupt_fd, 1);
+}

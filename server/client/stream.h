@@ -1,0 +1,42 @@
+/* The connection under a client: a socket, with or without TLS. It never raises SIGPIPE. */
+#ifndef SERVER_CLIENT_STREAM_H
+#define SERVER_CLIENT_STREAM_H
+
+#include <openssl/ssl.h>
+#include <stdbool.h>
+
+#include "lib/base.h"
+#include "lib/bytes.h"
+#include "lib/status.h"
+#include "server/client/url.h"
+
+/* Calls fail with STATUS_IO, STATUS_NOMEM or STATUS_CANCELLED, and leave the cause here. */
+struct stream {
+    int fd;           /* -1 while closed. */
+    int interrupt_fd; /* An eventfd. */
+    BIO_METHOD *transport;
+    SSL *tls;
+    char cause[384];
+};
+
+/* Needs stream_fini even after a failure. */
+MUST_CHECK bool stream_init(struct stream *stream);
+void stream_fini(struct stream *stream);
+
+/* Each step that waits may take `timeout_ms`; 0 is for ever. A failure leaves the stream closed. */
+MUST_CHECK enum status stream_open(struct stream *stream, const struct url *url,
+                                   unsigned timeout_ms);
+void stream_close(struct stream *stream);
+
+/* Neither waits: the size is 0 when nothing can move now. A send that moved nothing must be tried
+ * again with at least the same bytes. */
+MUST_CHECK enum status stream_send(struct stream *stream, struct bytes data, size_t *n_sent);
+MUST_CHECK enum status stream_receive(struct stream *stream, char *out, size_t room, size_t *size);
+
+/* Once nothing can move: waits until receiving may, or else sending, if that is wanted too. */
+MUST_CHECK enum status stream_wait(struct stream *stream, bool sending, unsigned timeout_ms);
+
+/* From any thread or signal handler: cancels the present wait, or else the next one. */
+void stream_interrupt(struct stream *stream);
+
+#endif
