@@ -1,0 +1,95 @@
+#include "lib/xor/distinct.h"
+
+#include <string.h>
+
+#include "lib/hash.h"
+#include "lib/xor/cancel.h"
+
+void distinct_fini(struct distinct *distinct)
+{
+    budget_free(distinct->budget, distinct->seen, sizeof(uint64_t) << distinct->seen_bits);
+    distinct->seen = NULL;
+}
+
+/* Makes an empty set of 2^bits places. */
+static bool reset(struct distinct *distinct, unsigned bits)
+{
+    if (distinct->seen != NULL && bits <= distinct->seen_bits) {
+        memset(distinct->seen, 0, sizeof(uint64_t) << bits);
+        return true;
+    }
+    distinct_fini(distinct);
+    distinct->seen = budget_alloc(distinct->budget, sizeof(uint64_t) << bits);
+    distinct->seen_bits = bits;
+    return distinct->seen != NULL;
+}
+
+/* Returns whether the hash, which is not zero, is new. */
+static bool insert(uint64_t *seen, unsigned bits, uint64_t hash)
+{
+    const uint64_t mask = ((uint64_t)1 << bits) - 1;
+    uint64_t place = hash_mix(hash) & mask;
+    while (seen[place] != 0) {
+        if (seen[place] == hash)
+            return false;
+        place = (place + 1) & mask;
+    }
+    seen[place] = hash;
+    return true;
+}
+
+/* Passes a bin through the empty set. Returns false if that would fill more than half of it. */
+static bool sift(const struct distinct *distinct, uint32_t bin, unsigned bits, uint64_t *count,
+                 uint64_t *out)
+{
+    const uint64_t limit = (uint64_t)1 << (bits - 1);
+    uint64_t n_found = 0;
+    bool seen_zero = false;
+    struct pile_run run = {0};
+    while (pile_next_run(distinct->pile, bin, &run) && !is_cancelled(distinct->cancel)) {
+        for (size_t i = 0; i < run.n_hashes; i++) {
+            const uint64_t hash = run.hashes[i];
+            if (hash == 0 ? seen_zero : !insert(distinct->seen, bits, hash))
+                continue;
+            if (n_found == limit)
+                return false;
+            seen_zero |= hash == 0;
+            if (out != NULL)
+                out[n_found] = hash;
+            n_found++;
+        }
+    }
+    *count = n_found;
+    return true;
+}
+
+static enum status sift_with_room(struct distinct *distinct, uint32_t bin, uint64_t expected,
+                                  uint64_t *count, uint64_t *out)
+{
+    unsigned bits = 2;
+    while (((uint64_t)1 << bits) < 4 * expected)
+        bits++;
+    for (;; bits++) {
+        if (!reset(distinct, bits))
+            return STATUS_NOMEM;
+        if (sift(distinct, bin, bits, count, out))
+            return is_cancelled(distinct->cancel) ? STATUS_CANCELLED : STATUS_OK;
+    }
+}
+
+enum status distinct_count(struct distinct *distinct, uint32_t bin, uint64_t *count)
+{
+    /* A bin far above the mean is nearly always swollen by repeats. */
+    const uint64_t mean = pile_count(distinct->pile) >> pile_bin_bits(distinct->pile);
+    const uint64_t expected = min_u64(pile_bin_count(distinct->pile, bin), mean);
+    return sift_with_room(distinct, bin, expected, count, NULL);
+}
+
+enum status distinct_copy(struct distinct *distinct, uint32_t bin, uint64_t count, uint64_t *out)
+{
+    if (count < pile_bin_count(distinct->pile, bin))
+        return sift_with_room(distinct, bin, count, &count, out);
+    for (struct pile_run run = {0}; pile_next_run(distinct->pile, bin, &run); out += run.n_hashes)
+        memcpy(out, run.hashes, run.n_hashes * sizeof *out);
+    return is_cancelled(distinct->cancel) ? STATUS_CANCELLED : STATUS_OK;
+}

@@ -1,0 +1,155 @@
+/* An Xor filter's changes of structure: beginning a build, and publishing it. */
+#include <string.h>
+
+#include "lib/xor/xor_filter.h"
+
+/* Each segment slows every check, and each abandoned build leaves one behind. But merging holds
+ * writers up, so large segments are left for the next build to fold in, unless there are many. */
+enum { QUICK_MERGE_ENTRIES = 4096, MAX_SPARE_SEGMENTS = 8 };
+
+static size_t count_segments_before(const struct xor_filter *filter, uint64_t epoch)
+{
+    size_t n = 0;
+    while (n < filter->n_segments && filter->segments[n]->epoch < epoch)
+        n++;
+    return n;
+}
+
+/* Finds the neighbours in segments[begin, end) with the fewest entries between them. */
+static size_t smallest_pair(const struct xor_filter *filter, size_t begin, size_t end,
+                            uint64_t *n_entries)
+{
+    size_t smallest = begin;
+    *n_entries = UINT64_MAX;
+    for (size_t i = begin; i + 1 < end; i++) {
+        const uint64_t n =
+            segment_count(filter->segments[i]) + segment_count(filter->segments[i + 1]);
+        if (n < *n_entries) {
+            *n_entries = n;
+            smallest = i;
+        }
+    }
+    return smallest;
+}
+
+/* Merges among the segments before `end`, which no build needs to tell apart. */
+static bool merge_spare_segments(struct xor_filter *filter, size_t end)
+{
+    for (; end > filter->n_dormant + 1; end--) {
+        uint64_t n_entries = 0;
+        const size_t first = smallest_pair(filter, filter->n_dormant, end, &n_entries);
+        if (n_entries > QUICK_MERGE_ENTRIES && end - filter->n_dormant <= MAX_SPARE_SEGMENTS)
+            break;
+        struct segment **const pair = &filter->segments[first];
+        struct segment *const merged = segment_merge(pair[0], pair[1]);
+        if (merged == NULL)
+            return false;
+        segment_release(pair[0]);
+        segment_release(pair[1]);
+        pair[0] = merged;
+        filter->n_segments--;
+        memmove(&pair[1], &pair[2], (filter->n_segments - first - 1) * sizeof(struct segment *));
+    }
+    return true;
+}
+
+enum status xor_seal(const struct filter *filter, uint64_t oldest_needed, struct filter **out)
+{
+    const struct xor_filter *const old = xor_filter_of(filter);
+    struct xor_filter *const next = xor_filter_allocate(&old->spec, old->generation, old->table,
+                                                        old->n_segments + 1, filter->budget);
+    if (next == NULL)
+        return STATUS_NOMEM;
+    for (size_t i = 0; i < old->n_segments; i++) {
+        struct segment *const segment = old->segments[i];
+        const bool dormant = i < old->n_dormant;
+        if (segment_count(segment) == 0 || (dormant && segment->epoch < oldest_needed))
+            continue;
+        next->segments[next->n_segments++] = segment_retain(segment);
+        next->n_dormant += dormant;
+    }
+    if (!merge_spare_segments(next, count_segments_before(next, oldest_needed))) {
+        filter_release(&next->base);
+        return STATUS_NOMEM;
+    }
+    return xor_filter_finish(next, xor_epoch(filter) + 1, out);
+}
+
+enum status xor_publish(const struct filter *current, const struct filter *built, uint64_t since,
+                        uint64_t keep_from, struct filter **out)
+{
+    if (current->seed != built->seed)
+        return STATUS_REHASH;
+    if (since > xor_epoch(current))
+        return STATUS_RANGE;
+    const struct xor_filter *const old = xor_filter_of(current);
+    const struct xor_filter *const fresh = xor_filter_of(built);
+    const size_t first_kept = count_segments_before(old, min_u64(keep_from, since));
+    struct xor_filter *const next =
+        xor_filter_allocate(&fresh->spec, old->generation + 1, fresh->table,
+                            old->n_segments - first_kept, current->budget);
+    if (next == NULL)
+        return STATUS_NOMEM;
+    for (size_t i = first_kept; i < old->n_segments; i++)
+        next->segments[next->n_segments++] = segment_retain(old->segments[i]);
+    next->n_dormant = count_segments_before(next, since);
+    *out = &next->base;
+    return STATUS_OK;
+}
+
+/* Compacts `hashes` to those that segments[begin, end) do not end by deleting. */
+static size_t drop_deleted(const struct xor_filter *filter, size_t begin, size_t end,
+                           uint64_t *hashes, size_t n_hashes)
+{
+    size_t n_kept = 0;
+    for (size_t done = 0; done < n_hashes; done += FILTER_BATCH) {
+        const size_t n = min_u64(n_hashes - done, FILTER_BATCH);
+        uint8_t present[FILTER_BATCH];
+        memset(present, 1, n);
+        for (size_t i = begin; i < end; i++)
+            segment_overrule(filter->segments[i], hashes + done, n, present);
+        for (size_t i = 0; i < n; i++) {
+            hashes[n_kept] = hashes[done + i];
+            n_kept += present[i];
+        }
+    }
+    return n_kept;
+}
+
+size_t xor_drop_deleted(const struct filter *filter, uint64_t since, uint64_t *hashes,
+                        size_t n_hashes)
+{
+    assert(since <= xor_epoch(filter));
+    const struct xor_filter *const self = xor_filter_of(filter);
+    return drop_deleted(self, self->n_dormant, count_segments_before(self, since), hashes,
+                        n_hashes);
+}
+
+/* Takes the segment's next adds, and returns how many; 0 at its end. */
+static size_t next_adds(const struct segment *segment, struct segment_cursor *cursor,
+                        uint64_t hashes[static FILTER_BATCH])
+{
+    size_t n = 0;
+    struct exact_entry entry;
+    while (n < FILTER_BATCH && segment_next(segment, cursor, &entry)) {
+        if ((entry.value & ENTRY_PRESENT) != 0)
+            hashes[n++] = entry.hash;
+    }
+    return n;
+}
+
+enum status xor_pile_added(const struct filter *filter, uint64_t since, struct pile *pile)
+{
+    assert(since <= xor_epoch(filter));
+    const struct xor_filter *const self = xor_filter_of(filter);
+    const size_t end = count_segments_before(self, since);
+    for (size_t i = self->n_dormant; i < end; i++) {
+        struct segment_cursor cursor = {0};
+        uint64_t hashes[FILTER_BATCH];
+        for (size_t n; (n = next_adds(self->segments[i], &cursor, hashes)) > 0;) {
+            if (pile_add(pile, hashes, drop_deleted(self, i + 1, end, hashes, n)) != STATUS_OK)
+                return STATUS_NOMEM;
+        }
+    }
+    return STATUS_OK;
+}

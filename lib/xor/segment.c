@@ -1,0 +1,309 @@
+#include "lib/xor/segment.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "lib/buffer.h"
+#include "lib/lock.h"
+#include "lib/shards.h"
+
+enum { SEGMENT_SHARD_BITS = 4, SEGMENT_SHARDS = 1 << SEGMENT_SHARD_BITS };
+
+struct segment_shard {
+    _Alignas(CACHE_LINE) struct lock lock; /* Held to write the rest. */
+    struct exact_map entries;
+    _Atomic uint64_t n_entries[ENTRY_STATES]; /* By value. */
+};
+
+#define SHARDS_SIZE (SEGMENT_SHARDS * sizeof(struct segment_shard))
+
+_Static_assert(SHARDS_SIZE >= BUDGET_ALIGNED_SIZE, "each shard has a cache line to itself");
+
+/* An encoded entry is its hash, then its state in a byte. */
+enum { RECORD_SIZE = sizeof(uint64_t) + 1 };
+
+struct segment *segment_create(uint64_t epoch, struct budget *budget)
+{
+    struct segment *const segment = budget_alloc(budget, sizeof *segment);
+    if (segment == NULL)
+        return NULL;
+    atomic_init(&segment->references, 1);
+    segment->budget = budget;
+    segment->epoch = epoch;
+    return segment;
+}
+
+struct segment *segment_retain(struct segment *segment)
+{
+    segment->references++;
+    return segment;
+}
+
+void segment_release(struct segment *segment)
+{
+    if (segment == NULL || --segment->references > 0)
+        return;
+    struct segment_shard *const shards = segment->shards;
+    for (uint32_t i = 0; shards != NULL && i < SEGMENT_SHARDS; i++)
+        exact_map_fini(&shards[i].entries, segment->budget);
+    budget_free(segment->budget, shards, SHARDS_SIZE);
+    budget_free(segment->budget, segment, sizeof *segment);
+}
+
+void segment_overrule(const struct segment *segment, const uint64_t *hashes, size_t n_items,
+                      uint8_t *answers)
+{
+    const struct segment_shard *const shards = segment->shards;
+    for (size_t i = 0; shards != NULL && i < n_items; i++) {
+        const struct segment_shard *const shard = &shards[shard_of(hashes[i], SEGMENT_SHARD_BITS)];
+        uint64_t state = 0;
+        if (exact_map_get(&shard->entries, hashes[i], &state))
+            answers[i] = (state & ENTRY_PRESENT) != 0;
+    }
+}
+
+/* Returns the shards, which the first write allocates; NULL if the budget refuses. */
+static struct segment_shard *open_shards(struct segment *segment)
+{
+    struct segment_shard *shards = segment->shards;
+    if (shards != NULL)
+        return shards;
+    struct segment_shard *const fresh = budget_alloc(segment->budget, SHARDS_SIZE);
+    if (atomic_compare_exchange_strong(&segment->shards, &shards, fresh))
+        return fresh;
+    budget_free(segment->budget, fresh, SHARDS_SIZE); /* Another writer came first. */
+    return shards;
+}
+
+/* Relaxed: only the lock's holder writes a counter, and readers infer nothing from one. */
+static void count_entry(_Atomic uint64_t *counter, int change)
+{
+    atomic_store_explicit(counter, *counter + (uint64_t)change, memory_order_relaxed);
+}
+
+enum change { UNCHANGED, CHANGED, REFUSED };
+
+/* Records an add or a delete. *was_present comes in as the answer of all that is older than the
+ * segment, and goes out as the answer just before this write. */
+static enum change put(struct segment_shard *shard, struct budget *budget, uint64_t hash,
+                       bool present, bool *was_present)
+{
+    uint64_t state = *was_present ? ENTRY_WAS_PRESENT : 0;
+    if (exact_map_get(&shard->entries, hash, &state)) {
+        *was_present = (state & ENTRY_PRESENT) != 0;
+        if (*was_present == present)
+            return UNCHANGED;
+        count_entry(&shard->n_entries[state], -1);
+    } else if (!exact_map_reserve(&shard->entries, budget, 1)) {
+        return REFUSED;
+    }
+    state = (state & ENTRY_WAS_PRESENT) | (present ? ENTRY_PRESENT : 0);
+    exact_map_put(&shard->entries, hash, state);
+    count_entry(&shard->n_entries[state], 1);
+    return CHANGED;
+}
+
+/* A write that changes no answer is recorded all the same: the answer may have been a false
+ * positive, or come from a table that is about to be replaced. */
+void segment_write(struct segment *segment, enum filter_op op, const uint64_t *hashes,
+                   size_t n_items, uint8_t *outcomes, struct effect_log *log)
+{
+    struct segment_shard *const shards = open_shards(segment);
+    if (shards == NULL) {
+        memset(outcomes, OUTCOME_NOMEM, n_items);
+        return;
+    }
+    const bool present = op == OP_ADD;
+    struct shard_order order;
+    shard_order_init(&order, hashes, n_items, SEGMENT_SHARD_BITS);
+    for (struct shard_group group = {0}; shard_order_next(&order, &group);) {
+        struct segment_shard *const shard = &shards[group.shard];
+        uint64_t changed[FILTER_BATCH];
+        size_t n_changed = 0;
+        lock_acquire(&shard->lock);
+        for (size_t i = group.begin; i < group.end; i++) {
+            uint8_t *const outcome = &outcomes[order.origins[i]];
+            bool was_present = *outcome != 0;
+            const enum change change =
+                put(shard, segment->budget, order.hashes[i], present, &was_present);
+            *outcome = change == REFUSED ? OUTCOME_NOMEM : was_present != present;
+            if (change == CHANGED)
+                changed[n_changed++] = order.hashes[i];
+        }
+        if (log != NULL && n_changed > 0)
+            log->append(log, &(struct effect){.op = op, .words = changed, .n_words = n_changed});
+        lock_release(&shard->lock);
+    }
+}
+
+/* For a segment that no other thread has seen yet. */
+static bool put_entry(struct segment *segment, struct exact_entry entry)
+{
+    struct segment_shard *const shards = open_shards(segment);
+    bool was_present = (entry.value & ENTRY_WAS_PRESENT) != 0;
+    return shards != NULL &&
+           put(&shards[shard_of(entry.hash, SEGMENT_SHARD_BITS)], segment->budget, entry.hash,
+               (entry.value & ENTRY_PRESENT) != 0, &was_present) != REFUSED;
+}
+
+void segment_add_totals(const struct segment *segment, struct segment_totals *totals)
+{
+    const struct segment_shard *const shards = segment->shards;
+    for (uint32_t i = 0; shards != NULL && i < SEGMENT_SHARDS; i++) {
+        const _Atomic uint64_t *const n_entries = shards[i].n_entries;
+        const uint64_t gained = n_entries[ENTRY_PRESENT];
+        const uint64_t lost = n_entries[ENTRY_WAS_PRESENT];
+        totals->gained += gained;
+        totals->lost += lost;
+        totals->adds += gained + n_entries[ENTRY_PRESENT | ENTRY_WAS_PRESENT];
+        totals->deletes += lost + n_entries[0];
+    }
+}
+
+uint64_t segment_count(const struct segment *segment)
+{
+    struct segment_totals totals = {0};
+    segment_add_totals(segment, &totals);
+    return totals.adds + totals.deletes;
+}
+
+uint64_t segment_bytes(const struct segment *segment)
+{
+    const struct segment_shard *const shards = segment->shards;
+    if (shards == NULL)
+        return 0;
+    uint64_t bytes = SHARDS_SIZE;
+    for (uint32_t i = 0; i < SEGMENT_SHARDS; i++)
+        bytes += exact_map_bytes(&shards[i].entries);
+    return bytes;
+}
+
+bool segment_next(const struct segment *segment, struct segment_cursor *cursor,
+                  struct exact_entry *entry)
+{
+    const struct segment_shard *const shards = segment->shards;
+    while (shards != NULL && cursor->shard < SEGMENT_SHARDS) {
+        if (exact_map_next(&shards[cursor->shard].entries, &cursor->place, entry))
+            return true;
+        *cursor = (struct segment_cursor){.shard = cursor->shard + 1};
+    }
+    return false;
+}
+
+/* Frees the tables that a segment outgrew before any other thread saw it. */
+static void trim(struct segment *segment)
+{
+    struct segment_shard *const shards = segment->shards;
+    for (uint32_t i = 0; shards != NULL && i < SEGMENT_SHARDS; i++)
+        exact_map_trim(&shards[i].entries, segment->budget);
+}
+
+static bool put_all(struct segment *segment, const struct segment *from)
+{
+    struct exact_entry entry;
+    for (struct segment_cursor cursor = {0}; segment_next(from, &cursor, &entry);) {
+        if (!put_entry(segment, entry))
+            return false;
+    }
+    return true;
+}
+
+struct segment *segment_merge(const struct segment *older, const struct segment *newer)
+{
+    struct segment *const merged = segment_create(older->epoch, older->budget);
+    if (merged == NULL || !put_all(merged, older) || !put_all(merged, newer)) {
+        segment_release(merged);
+        return NULL;
+    }
+    trim(merged);
+    return merged;
+}
+
+static struct exact_entry read_record(const void *record)
+{
+    struct exact_entry entry = {.value = ((const uint8_t *)record)[sizeof entry.hash]};
+    memcpy(&entry.hash, record, sizeof entry.hash);
+    return entry;
+}
+
+static int compare_records(const void *a, const void *b)
+{
+    const uint64_t hash_a = read_record(a).hash;
+    const uint64_t hash_b = read_record(b).hash;
+    return (hash_a > hash_b) - (hash_a < hash_b);
+}
+
+static void copy_records(struct segment_shard *shard, struct buffer *records)
+{
+    records->size = 0;
+    lock_acquire(&shard->lock);
+    if (buffer_reserve(records, exact_map_count(&shard->entries) * RECORD_SIZE)) {
+        struct exact_entry entry;
+        for (uint64_t cursor = 0; exact_map_next(&shard->entries, &cursor, &entry);) {
+            const uint8_t state = (uint8_t)entry.value;
+            buffer_append(records, &entry.hash, sizeof entry.hash);
+            buffer_append(records, &state, sizeof state);
+        }
+    }
+    lock_release(&shard->lock);
+}
+
+/* Each shard is a run of sorted records. Shards go by the top bits, so the whole is sorted too. The
+ * copy is not charged to the budget: a server at its limit must still be able to save. */
+void segment_encode(struct segment *segment, struct encoder *encoder)
+{
+    encode_u64(encoder, segment->epoch);
+    struct segment_shard *const shards = segment->shards;
+    struct buffer records = {0};
+    for (uint32_t i = 0; shards != NULL && i < SEGMENT_SHARDS && encoder->status == STATUS_OK;
+         i++) {
+        copy_records(&shards[i], &records);
+        if (records.failed) {
+            encoder_fail(encoder, STATUS_NOMEM);
+        } else if (records.size > 0) {
+            qsort(records.data, records.size / RECORD_SIZE, RECORD_SIZE, compare_records);
+            encode_u64(encoder, records.size / RECORD_SIZE);
+            encode_bytes(encoder, records.data, records.size);
+        }
+    }
+    buffer_fini(&records);
+    encode_u64(encoder, 0);
+}
+
+static void decode_entries(struct decoder *decoder, struct segment *segment)
+{
+    bool first = true;
+    uint64_t previous = 0;
+    for (uint64_t n_left = decode_u64(decoder); n_left > 0;) {
+        uint8_t records[256][RECORD_SIZE];
+        const size_t n = min_u64(n_left, COUNT_OF(records));
+        decode_bytes(decoder, records, n * RECORD_SIZE);
+        for (size_t i = 0; i < n && decoder->status == STATUS_OK; i++) {
+            const struct exact_entry entry = read_record(records[i]);
+            const bool valid = entry.value < ENTRY_STATES && (first || entry.hash > previous);
+            if (decoder_require(decoder, valid) && !put_entry(segment, entry))
+                decoder_fail(decoder, STATUS_NOMEM);
+            first = false;
+            previous = entry.hash;
+        }
+        if (decoder->status != STATUS_OK)
+            return;
+        n_left = n < n_left ? n_left - n : decode_u64(decoder);
+    }
+}
+
+struct segment *segment_decode(struct decoder *decoder, struct budget *budget)
+{
+    struct segment *const segment = segment_create(decode_u64(decoder), budget);
+    if (segment == NULL) {
+        decoder_fail(decoder, STATUS_NOMEM);
+        return NULL;
+    }
+    decode_entries(decoder, segment);
+    if (decoder->status != STATUS_OK) {
+        segment_release(segment);
+        return NULL;
+    }
+    trim(segment);
+    return segment;
+}
