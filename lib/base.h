@@ -23,6 +23,13 @@ _Static_assert(sizeof(size_t) == 8, "sizes are 64-bit throughout");
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__,
                "tables are stored as they lie in memory, and files are little-endian");
 
+/* Starts fetching a line into the second-level cache. Zen 4 drops most of a long run of prefetches
+ * into the first level, which made batched checks of a large filter four times as slow. */
+static ALWAYS_INLINE void prefetch_line(const void *address)
+{
+    __builtin_prefetch(address, 0, 2);
+}
+
 static inline uint64_t min_u64(uint64_t a, uint64_t b)
 {
     return a < b ? a : b;

@@ -217,10 +217,10 @@ void shape_prefetch(const struct shape *shape, const _Atomic uint64_t *words, un
 {
     for (size_t i = 0; i < n_items; i++) {
         uint64_t key = hashes[i];
-        __builtin_prefetch(&words[probe_line(shape, key, key)]);
+        prefetch_line(&words[probe_line(shape, key, key)]);
         for (unsigned probe = 1; probe < n_probes; probe++) {
             key = probe_next(key);
-            __builtin_prefetch(&words[probe_line(shape, hashes[i], key)]);
+            prefetch_line(&words[probe_line(shape, hashes[i], key)]);
         }
     }
 }
