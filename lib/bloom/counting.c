@@ -249,8 +249,7 @@ static enum status replay(struct filter *filter, const struct effect *effect)
     return tally->sequence - effect->sequence == effect->n_words ? STATUS_OK : STATUS_CORRUPT;
 }
 
-/* The estimates rest on the occupied counters, so repeats and stuck counters do not mislead them.
- */
+/* The estimates rest on occupied counters, so repeats and stuck counters cannot mislead them. */
 static void describe(const struct filter *filter, struct filter_info *info)
 {
     const struct counting *const counting = const_counting_of(filter);
@@ -287,15 +286,15 @@ static void encode(struct filter *filter, uint64_t mark, struct encoder *encoder
     const size_t size = n_words * sizeof(uint64_t);
     /* Outside the budget, so that a server at its limit can still save. */
     uint64_t *const copy = budget_alloc(NULL, size);
-    if (copy == NULL)
+    if (copy == NULL) {
         encoder_fail(encoder, STATUS_NOMEM);
+        return;
+    }
 
     encode_f64(encoder, counting->error_rate);
     encode_u64(encoder, counting->capacity);
     shape_encode(shape, encoder);
-    for (uint32_t i = 0; copy != NULL && i < shape_shards(shape); i++) {
-        if (encoder->status != STATUS_OK)
-            break;
+    for (uint32_t i = 0; i < shape_shards(shape) && encoder->status == STATUS_OK; i++) {
         struct shard *const shard = &counting->shards[i];
         lock_acquire(&shard->lock);
         const struct tally tally = shard->tally;

@@ -33,7 +33,7 @@ void bloom_encode_layers(const struct filter *filter, uint64_t mark, struct enco
     while (n_layers > 0) {
         const struct layer *const layer = layers[--n_layers];
         encode_u64(encoder, layer->capacity);
-        encode_u64(encoder, min_u64(layer->used, mark - layer->items_before));
+        encode_u64(encoder, min_u64(layer->claimed, mark - layer->items_before));
         shape_encode(&layer->shape, encoder);
         encode_live_words(encoder, layer->words, layer->shape.n_lines * LINE_WORDS);
     }

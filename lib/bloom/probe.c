@@ -16,7 +16,7 @@
 /* Whether all the bits that the first `n_picks` picks name are set in the line. */
 typedef bool line_test(const _Atomic uint64_t *line, uint64_t picks, unsigned n_picks);
 
-/* Each function in this block is a pattern, inlined below around one line_test. None branches on a
+/* The ALWAYS_INLINE functions are patterns, inlined below around one line_test. None branches on a
  * table's bits to answer a check. Shapes are copied so that stores do not force them to reload. */
 
 static ALWAYS_INLINE bool table_holds(line_test *test, const struct shape *shape,

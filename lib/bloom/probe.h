@@ -8,8 +8,7 @@ struct prober {
     /* Answers for `layer` and all older ones. */
     void (*check)(const struct layer *layer, const uint64_t *hashes, size_t n_items,
                   uint8_t *answers);
-    /* Sets each item's bits in turn, and answers whether any was clear. The caller holds the lock.
-     */
+    /* Sets each item's bits in turn, and answers whether any was clear. Needs their shard. */
     void (*add)(struct layer *layer, const uint64_t *hashes, size_t n_items, uint8_t *answers);
 };
 

@@ -47,9 +47,9 @@ static struct shape first_shape(const struct filter_spec *spec)
 /* The capacity of the layer to follow the newest, or 0 if there can be none. */
 static uint64_t next_capacity(const struct filter_spec *spec, const struct layer *newest)
 {
-    unsigned n_layers = 0;
-    uint64_t total = 0;
-    for (const struct layer *layer = newest; layer != NULL; layer = layer->older) {
+    unsigned n_layers = 1;
+    uint64_t total = newest->capacity;
+    for (const struct layer *layer = newest->older; layer != NULL; layer = layer->older) {
         n_layers++;
         total += layer->capacity;
     }
@@ -280,10 +280,12 @@ static void describe(const struct filter *filter, struct filter_info *info)
     info->estimated_error_rate = rate + (1 - rate) * hash_collision_rate(info->items);
 }
 
+/* The item count. A layer's first item counts from its claim: a repeat of it can be answered before
+ * it is settled, and a file must not then leave the layer out. */
 static uint64_t mark(const struct filter *filter)
 {
     const struct layer *const newest = const_bloom_of(filter)->newest;
-    return newest->items_before + newest->used;
+    return newest->items_before + max_u64(newest->used, newest->claimed > 0);
 }
 
 const struct filter_ops bloom_ops = {
