@@ -1,0 +1,154 @@
+#include <criterion/criterion.h>
+#include <inttypes.h>
+
+#include "tests/support/filters.h"
+#include "tests/support/random.h"
+
+enum { WINDOW_MS = 1000, START_MS = 1000000, STRANGERS = 100000000 };
+
+TestSuite(window, .timeout = 120);
+
+static struct filter_spec spec_of(double error_rate, uint64_t capacity)
+{
+    return (struct filter_spec){.kind = KIND_WINDOW,
+                                .error_rate = error_rate,
+                                .capacity = capacity,
+                                .expansion = 2,
+                                .window_ms = WINDOW_MS,
+                                .start_ms = START_MS};
+}
+
+/* What a window's owner does before each use. */
+static void advance(struct filter **filter, uint64_t now_ms)
+{
+    struct filter *const old = *filter;
+    if (now_ms < filter_next_turn_ms(old))
+        return;
+    cr_assert_eq(filter_turn(old, now_ms, filter), STATUS_OK);
+    cr_assert_gt(filter_next_turn_ms(*filter), now_ms);
+    filter_release(old);
+}
+
+/* The clock mostly creeps, and sometimes leaps or steps back. */
+static uint64_t next_time(uint64_t now_ms, uint64_t window_ms, uint64_t *seed)
+{
+    const uint64_t dice = random_below(seed, 100);
+    if (dice == 0)
+        return now_ms - random_below(seed, window_ms);
+    return now_ms + random_below(seed, dice < 3 ? 2 * window_ms : window_ms / 10 + 2);
+}
+
+Test(window, never_forgets_early_and_has_forgotten_by_one_and_a_half_windows)
+{
+    enum { UNIVERSE = 200 };
+    const uint64_t lengths_ms[] = {2, 7, WINDOW_MS};
+    for (uint64_t w = 0; w < COUNT_OF(lengths_ms); w++) {
+        struct filter_spec spec = spec_of(1e-9, 10);
+        spec.window_ms = lengths_ms[w];
+        struct filter *filter = must_create(spec);
+        uint64_t added_ms[UNIVERSE] = {0}; /* By the latest time that the clock has shown. */
+        uint64_t seed = w, now_ms = START_MS, latest_ms = START_MS, n_wrong = 0;
+        for (int round = 0; round < 2000; round++) {
+            now_ms = next_time(now_ms, spec.window_ms, &seed);
+            latest_ms = max_u64(latest_ms, now_ms);
+            advance(&filter, now_ms);
+            for (uint64_t item = 0; item < UNIVERSE; item++) {
+                const uint64_t age_ms = latest_ms - added_ms[item];
+                const bool present = holds(filter, test_hash(item));
+                n_wrong += present ? 2 * age_ms >= 3 * spec.window_ms : age_ms < spec.window_ms;
+                if (random_below(&seed, 30) == 0) {
+                    n_wrong += write_one(filter, OP_ADD, test_hash(item)) != !present;
+                    added_ms[item] = latest_ms;
+                }
+            }
+        }
+        cr_assert_eq(n_wrong, 0, "a window of %" PRIu64 " ms", spec.window_ms);
+        filter_release(filter);
+    }
+}
+
+Test(window, memory_stays_flat_over_a_thousand_windows)
+{
+    struct budget budget = {.limit = BUDGET_UNLIMITED};
+    const struct filter_spec spec = spec_of(0.01, 400);
+    struct filter *filter = NULL;
+    cr_assert_eq(filter_create(&spec, &budget, &filter), STATUS_OK);
+    uint64_t most = 0;
+    for (uint64_t quarter = 0; quarter < 4000; quarter++) {
+        advance(&filter, START_MS + quarter * WINDOW_MS / 4);
+        write_range(filter, OP_ADD, quarter * 100, (quarter + 1) * 100, NULL);
+        most = max_u64(most, budget.used);
+    }
+    cr_assert_eq(most, filter_size_for(&spec));
+    cr_assert_eq(filter_describe(filter).bytes, budget.used);
+    filter_release(filter);
+    cr_assert_eq(budget.used, 0);
+}
+
+Test(window, error_rate_holds_under_bursts_in_every_generation)
+{
+    for (uint64_t burst = 10000; burst <= 100000; burst *= 10) {
+        struct filter *filter = must_create(spec_of(0.01, 10000));
+        for (uint64_t half = 0; half < 3; half++) {
+            advance(&filter, START_MS + half * WINDOW_MS / 2);
+            write_range(filter, OP_ADD, half * burst, (half + 1) * burst, NULL);
+        }
+        cr_assert_eq(check_range(filter, 0, 3 * burst), 3 * burst);
+        const double rate = (double)check_range(filter, STRANGERS, STRANGERS + 300000) / 300000;
+        cr_assert_leq(rate, 0.01);
+        cr_assert_float_eq(filter_describe(filter).estimated_error_rate, rate, rate / 5);
+        filter_release(filter);
+    }
+}
+
+Test(window, the_old_filter_stays_good_after_a_turn)
+{
+    struct filter *const old = must_create(spec_of(1e-9, 100));
+    write_range(old, OP_ADD, 0, 100, NULL);
+    struct buffer before = must_encode(old);
+    struct filter *filter = filter_retain(old);
+    advance(&filter, START_MS + WINDOW_MS);
+    write_range(filter, OP_ADD, 50, 200, NULL);
+    advance(&filter, START_MS + WINDOW_MS * 3 / 2);
+    cr_assert_eq(check_range(filter, 0, 200), 150);
+    filter_release(filter);
+
+    struct buffer after = must_encode(old);
+    cr_assert(bytes_equal(buffer_bytes(&before), buffer_bytes(&after)));
+    buffer_fini(&before);
+    buffer_fini(&after);
+    filter_release(old);
+}
+
+Test(window, a_refused_turn_changes_nothing)
+{
+    struct budget budget = {.limit = BUDGET_UNLIMITED};
+    const struct filter_spec spec = spec_of(0.01, 100);
+    struct filter *old = NULL;
+    cr_assert_eq(filter_create(&spec, &budget, &old), STATUS_OK);
+    write_range(old, OP_ADD, 0, 100, NULL);
+
+    const uint64_t used = budget.used;
+    struct filter *filter = NULL;
+    for (budget.limit = used; filter_turn(old, START_MS + WINDOW_MS, &filter) != STATUS_OK;) {
+        cr_assert(budget.used == used && filter == NULL);
+        budget.limit += 16;
+    }
+    cr_assert_gt(budget.limit, used);
+    filter_release(old);
+    cr_assert_eq(check_range(filter, 0, 100), 100);
+    filter_release(filter);
+    cr_assert_eq(budget.used, 0);
+}
+
+Test(window, a_fixed_window_refuses_a_renewal_that_it_cannot_keep)
+{
+    struct filter_spec spec = spec_of(1e-9, 10);
+    spec.expansion = 0;
+    struct filter *filter = must_create(spec);
+    cr_assert_eq(write_range(filter, OP_ADD, 0, 20, NULL), 10);
+    advance(&filter, START_MS + WINDOW_MS / 2);
+    cr_assert_eq(write_range(filter, OP_ADD, 20, 40, NULL), 10);
+    cr_assert_eq(write_one(filter, OP_ADD, test_hash(0)), OUTCOME_FULL);
+    filter_release(filter);
+}
