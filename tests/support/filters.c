@@ -5,8 +5,7 @@
 #include "lib/filter_file.h"
 #include "tests/support/random.h"
 
-/* Unlike cr_assert, costs nothing while it passes. */
-static void require_ok(enum status status, const char *action)
+void require_ok(enum status status, const char *action)
 {
     if (status != STATUS_OK)
         cr_assert_fail("%s: %s", action, status_text(status));

@@ -5,6 +5,9 @@
 #include "lib/buffer.h"
 #include "lib/filter.h"
 
+/* Unlike cr_assert, costs nothing while it passes. */
+void require_ok(enum status status, const char *action);
+
 struct filter *must_create(struct filter_spec spec);
 
 /* These four are for kinds with one-word hashes. A range is test_hash(first) to test_hash(end - 1),
