@@ -113,7 +113,7 @@ static enum status attempt_shard(struct build *build, uint32_t shard, uint32_t a
             return STATUS_NOMEM;
     }
     struct table_shard *const target = &table->shards[shard];
-    target->geometry.salt = hash_mix(hash_mix(build->spec->seed) + attempt + 1) | 1;
+    target->geometry.salt = geometry_salt(build->spec->seed, attempt);
     return peeler_solve(&build->peeler, build->hashes, shard_items(build, shard), target->geometry,
                         table->width, table->data + target->offset);
 }

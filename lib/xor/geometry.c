@@ -36,6 +36,11 @@ struct geometry geometry_for(uint64_t n_items, enum xor_layout layout, unsigned 
                                  : classic_geometry(n_items, extra_room);
 }
 
+uint64_t geometry_salt(uint64_t seed, uint32_t attempt)
+{
+    return hash_mix(hash_mix(seed) + attempt + 1) | 1;
+}
+
 enum xor_layout geometry_choose_layout(uint64_t n_items, enum xor_layout asked)
 {
     if (asked != LAYOUT_AUTO)

@@ -35,6 +35,9 @@ struct triple {
  * `extra_room` adds about 3%. */
 struct geometry geometry_for(uint64_t n_items, enum xor_layout layout, unsigned extra_room);
 
+/* The salt to try at each attempt, counted from 0. */
+uint64_t geometry_salt(uint64_t seed, uint32_t attempt);
+
 /* Resolves LAYOUT_AUTO to the layout with fewer slots. */
 enum xor_layout geometry_choose_layout(uint64_t n_items, enum xor_layout asked);
 

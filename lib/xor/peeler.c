@@ -83,8 +83,15 @@ struct sweep {
     size_t n_peeled, head, tail;
 };
 
-static void sweep_on(const struct peeler *peeler, struct sweep *sweep, size_t end)
+static void sweep_on(const struct peeler *peeler, struct geometry geometry, struct sweep *sweep,
+                     size_t end)
 {
+    /* The keys of these slots reach up to three bands on. */
+    const uint64_t reach = (uint64_t)XOR_ARITY * geometry.band_length;
+    const uint64_t reach_end = min_u64(end + reach, geometry_n_slots(geometry));
+    for (size_t slot = sweep->n_swept + reach; slot < reach_end; slot += CACHE_LINE / sizeof slot)
+        __builtin_prefetch(&peeler->sums[slot], 0, 1);
+
     size_t tail = sweep->tail;
     for (size_t slot = sweep->n_swept; slot < end; slot++) {
         peeler->order[tail] = (uint32_t)slot;
@@ -94,8 +101,7 @@ static void sweep_on(const struct peeler *peeler, struct sweep *sweep, size_t en
     sweep->n_swept = end;
 }
 
-/* Works through part of the queue. Whether a slot joins is a coin toss, so nothing branches on it.
- */
+/* Works through part of the queue. Whether a slot joins is a coin toss, so it is not a branch. */
 static void peel_queued(const struct peeler *peeler, struct geometry geometry, struct sweep *sweep)
 {
     uint64_t *const sums = peeler->sums;
@@ -129,7 +135,7 @@ static size_t peel(const struct peeler *peeler, struct geometry geometry)
         if (sweep.head < sweep.tail)
             peel_queued(peeler, geometry, &sweep);
         else if (sweep.n_swept < n_slots)
-            sweep_on(peeler, &sweep, min_u64(sweep.n_swept + STEP, n_slots));
+            sweep_on(peeler, geometry, &sweep, min_u64(sweep.n_swept + STEP, n_slots));
         else
             break;
     }

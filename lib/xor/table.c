@@ -108,6 +108,13 @@ uint64_t table_bytes(const struct table *table)
     return table != NULL ? header_size(table->shard_bits) + table->data_size + PADDING : 0;
 }
 
+/* Into the second-level cache. Three lines an item overflow the first, and on AMD Zen a burst of
+ * fetches into it ran at a third of the speed. */
+static ALWAYS_INLINE void prefetch_slot(const uint8_t *data, uint64_t slot, unsigned width)
+{
+    __builtin_prefetch(data + (width == 8 ? slot : slot * width / 8), 0, 1);
+}
+
 static ALWAYS_INLINE void prefetch_width(const struct table *table, unsigned width,
                                          const uint64_t *hashes, size_t n_items)
 {
@@ -117,9 +124,9 @@ static ALWAYS_INLINE void prefetch_width(const struct table *table, unsigned wid
         const uint8_t *const data = table->data + shard->offset;
         const struct triple triple =
             geometry_triple(shard->geometry, geometry_key(shard->geometry, hashes[i]));
-        __builtin_prefetch(data + (width == 8 ? triple.slots[0] : triple.slots[0] * width / 8));
-        __builtin_prefetch(data + (width == 8 ? triple.slots[1] : triple.slots[1] * width / 8));
-        __builtin_prefetch(data + (width == 8 ? triple.slots[2] : triple.slots[2] * width / 8));
+        prefetch_slot(data, triple.slots[0], width);
+        prefetch_slot(data, triple.slots[1], width);
+        prefetch_slot(data, triple.slots[2], width);
     }
 }
 

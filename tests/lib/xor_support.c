@@ -1,0 +1,62 @@
+#include "tests/lib/xor_support.h"
+
+#include <math.h>
+
+#include "tests/support/filters.h"
+#include "tests/support/random.h"
+
+struct filter_spec xor_spec(int width, enum xor_layout layout)
+{
+    return (struct filter_spec){
+        .kind = KIND_XOR, .seed = 1, .error_rate = ldexp(1, -width), .layout = layout};
+}
+
+void pile_range(struct pile *pile, uint64_t first, uint64_t end)
+{
+    uint64_t hashes[FILTER_BATCH];
+    for (; first < end; first += FILTER_BATCH) {
+        const size_t n = min_u64(end - first, FILTER_BATCH);
+        for (size_t i = 0; i < n; i++)
+            hashes[i] = test_hash(first + i);
+        require_ok(pile_add(pile, hashes, n), "piling");
+    }
+}
+
+struct pile *pile_of_range(uint64_t first, uint64_t end)
+{
+    struct pile *const pile = pile_create(NULL);
+    require_ok(pile != NULL ? STATUS_OK : STATUS_NOMEM, "creating a pile");
+    pile_range(pile, first, end);
+    return pile;
+}
+
+struct filter *must_build(struct filter_spec spec, const struct pile *pile)
+{
+    struct filter *filter = NULL;
+    require_ok(xor_build(&spec, pile, NULL, NULL, &filter), "building");
+    return filter;
+}
+
+struct filter *build_range(struct filter_spec spec, uint64_t first, uint64_t end)
+{
+    struct pile *const pile = pile_of_range(first, end);
+    struct filter *const filter = must_build(spec, pile);
+    pile_destroy(pile);
+    return filter;
+}
+
+uint64_t must_seal(struct filter **filter, uint64_t oldest_needed)
+{
+    struct filter *const old = *filter;
+    require_ok(xor_seal(old, oldest_needed, filter), "sealing");
+    filter_release(old);
+    return xor_epoch(*filter);
+}
+
+void must_publish(struct filter **filter, struct filter *built, uint64_t since, uint64_t keep_from)
+{
+    struct filter *const old = *filter;
+    require_ok(xor_publish(old, built, since, keep_from, filter), "publishing");
+    filter_release(old);
+    filter_release(built);
+}
