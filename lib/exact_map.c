@@ -102,6 +102,13 @@ void exact_map_trim(struct exact_map *map, struct budget *budget)
     table->outgrown = NULL;
 }
 
+void exact_map_prefetch(const struct exact_map *map, uint64_t hash)
+{
+    const struct exact_table *const table = map->table;
+    if (table != NULL)
+        __builtin_prefetch(&table->slots[home_of(table, hash)], 0, 1);
+}
+
 bool exact_map_get(const struct exact_map *map, uint64_t hash, uint64_t *value)
 {
     const struct exact_table *const table = map->table;

@@ -37,6 +37,9 @@ static inline bool exact_map_is_unused(const struct exact_map *map)
     return map->table == NULL;
 }
 
+/* Starts fetching what a get or put of the hash will touch first. As safe as a get. */
+void exact_map_prefetch(const struct exact_map *map, uint64_t hash);
+
 /* Leaves *value untouched if the hash is absent. */
 bool exact_map_get(const struct exact_map *map, uint64_t hash, uint64_t *value);
 uint64_t exact_map_count(const struct exact_map *map);

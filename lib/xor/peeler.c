@@ -37,17 +37,22 @@ bool peeler_reserve(struct peeler *peeler, uint64_t n_slots)
     return true;
 }
 
+static bool goes_on(const struct peeler *peeler, size_t n_done)
+{
+    return n_done % STEP != 0 || !is_cancelled(peeler->cancel);
+}
+
 /* Orders the keys by their top bits, and so by their first slots. Adding the edges then moves
  * through the bands once, where it would otherwise miss the cache six times a key. */
 static void sort_keys(const struct peeler *peeler, struct geometry geometry, const uint64_t *hashes,
                       size_t n_hashes)
 {
     uint32_t starts[(1 << SORT_BITS) + 1] = {0};
-    for (size_t i = 0; i < n_hashes; i++)
+    for (size_t i = 0; i < n_hashes && goes_on(peeler, i); i++)
         starts[(geometry_key(geometry, hashes[i]) >> (64 - SORT_BITS)) + 1]++;
     for (size_t bin = 1; bin < COUNT_OF(starts); bin++)
         starts[bin] += starts[bin - 1];
-    for (size_t i = 0; i < n_hashes && (i % STEP != 0 || !is_cancelled(peeler->cancel)); i++) {
+    for (size_t i = 0; i < n_hashes && goes_on(peeler, i); i++) {
         const uint64_t key = geometry_key(geometry, hashes[i]);
         uint64_t *const place = &peeler->keys[starts[key >> (64 - SORT_BITS)]++];
         *place = key;
@@ -157,8 +162,11 @@ enum status peeler_solve(struct peeler *peeler, const uint64_t *hashes, size_t n
 {
     const uint64_t n_slots = geometry_n_slots(geometry);
     assert(n_hashes < n_slots && n_slots <= peeler->capacity && n_slots <= TABLE_MAX_SHARD_SLOTS);
-    memset(peeler->sums, 0, n_slots * sizeof *peeler->sums);
-    memset(peeler->degrees, 0, n_slots);
+    for (size_t slot = 0; slot < n_slots && !is_cancelled(peeler->cancel); slot += STEP) {
+        const size_t n = min_u64(n_slots - slot, STEP);
+        memset(&peeler->sums[slot], 0, n * sizeof *peeler->sums);
+        memset(&peeler->degrees[slot], 0, n);
+    }
 
     sort_keys(peeler, geometry, hashes, n_hashes);
     bool solved = true;

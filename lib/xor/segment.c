@@ -50,6 +50,13 @@ void segment_release(struct segment *segment)
     budget_free(segment->budget, segment, sizeof *segment);
 }
 
+void segment_prefetch(const struct segment *segment, const uint64_t *hashes, size_t n_items)
+{
+    const struct segment_shard *const shards = segment->shards;
+    for (size_t i = 0; shards != NULL && i < n_items; i++)
+        exact_map_prefetch(&shards[shard_of(hashes[i], SEGMENT_SHARD_BITS)].entries, hashes[i]);
+}
+
 void segment_overrule(const struct segment *segment, const uint64_t *hashes, size_t n_items,
                       uint8_t *answers)
 {

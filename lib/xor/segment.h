@@ -36,6 +36,8 @@ MUST_CHECK struct segment *segment_create(uint64_t epoch, struct budget *budget)
 struct segment *segment_retain(struct segment *segment);
 void segment_release(struct segment *segment); /* Accepts NULL. */
 
+void segment_prefetch(const struct segment *segment, const uint64_t *hashes, size_t n_items);
+
 /* Replaces the answer of each item that has an entry. With none, the whole call is one load. */
 void segment_overrule(const struct segment *segment, const uint64_t *hashes, size_t n_items,
                       uint8_t *answers);

@@ -93,7 +93,10 @@ uint64_t xor_overlay_bytes(const struct filter *filter)
 
 static void xor_prefetch(const struct filter *base, const uint64_t *hashes, size_t n_items)
 {
-    table_prefetch(xor_filter_of(base)->table, hashes, n_items);
+    const struct xor_filter *const filter = xor_filter_of(base);
+    table_prefetch(filter->table, hashes, n_items);
+    for (size_t i = filter->n_dormant; i < filter->n_segments; i++)
+        segment_prefetch(filter->segments[i], hashes, n_items);
 }
 
 /* Answers as the table and the segments before `end` do. Each overrules all that is older. */

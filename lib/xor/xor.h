@@ -25,7 +25,7 @@ extern const struct filter_ops xor_ops;
 
 /* Every field may be zero. */
 struct xor_build_options {
-    const _Atomic bool *cancel; /* Setting it stops the build within milliseconds. */
+    const _Atomic bool *cancel; /* Stops the build within milliseconds, once set for good. */
     struct sink *kept;          /* Is given each distinct hash once, as a word, in no set order. */
     uint32_t max_attempts; /* For each shard; 0 is the default, which in practice never fails. */
     uint32_t *attempts;    /* Receives the most that any shard took, also on failure. */
