@@ -252,8 +252,9 @@ static bool take_header(struct list_columns *columns)
         columns->column = row->named;
     columns->found = true;
     columns->header_line = row->line;
-    columns->header_cells = row->n_cells;
     columns->header_alone = row->width == 1;
+    /* With no name to go by, a lone cell padded with empty ones is as likely to be a title. */
+    columns->header_cells = columns->header_alone && columns->name == NULL ? 1 : row->n_cells;
     return true;
 }
 

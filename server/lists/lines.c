@@ -29,20 +29,23 @@ static const char *encoding_or_default(const char *encoding)
     return encoding != NULL ? encoding : "UTF-8";
 }
 
-iconv_t list_decoder_open(const char *encoding)
+bool list_is_encoding(const char *name)
 {
-    iconv_t decoder = iconv_open("UTF-8", encoding_or_default(encoding));
-    return (intptr_t)decoder == -1 ? NULL : decoder;
+    /* iconv takes "" for the locale's encoding, and //IGNORE as leave to drop characters. Closing
+     * fails exactly if opening did. */
+    return name[0] != '\0' && strchr(name, '/') == NULL &&
+           iconv_close(iconv_open("UTF-8", name)) == 0;
 }
 
 bool list_lines_init(struct list_lines *lines, int fd, struct list_problem *problem)
 {
-    const struct list_options *const options = problem->options;
+    const char *const encoding = encoding_or_default(problem->options->encoding);
     lines->problem = lines->input.problem = problem;
     lines->input.fd = fd;
-    lines->keeps_ascii = strcasecmp(encoding_or_default(options->encoding), "UTF-8") == 0;
-    lines->decoder = options->raw ? NULL : list_decoder_open(options->encoding);
-    if ((!options->raw && lines->decoder == NULL) || !buffer_reserve(&lines->text, 1))
+    lines->keeps_ascii = strcasecmp(encoding, "UTF-8") == 0;
+    if (!problem->options->raw)
+        lines->decoder = iconv_open("UTF-8", encoding);
+    if ((intptr_t)lines->decoder == -1 || !buffer_reserve(&lines->text, 1))
         return list_fail_nomem(problem);
     lines->text.data[0] = '\0';
     return true;

@@ -31,8 +31,7 @@ struct list_lines {
     struct list_input input;
 };
 
-/* NULL if iconv does not know the encoding, which by default is UTF-8. */
-iconv_t list_decoder_open(const char *encoding);
+bool list_is_encoding(const char *name);
 
 /* `lines` starts zeroed, and needs list_lines_fini even after a failure. */
 MUST_CHECK bool list_lines_init(struct list_lines *lines, int fd, struct list_problem *problem);

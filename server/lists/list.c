@@ -16,18 +16,11 @@ struct list_reader {
     struct list_lines lines;
 };
 
-static bool is_encoding(const char *name)
-{
-    /* iconv takes "" for the locale's encoding, and //IGNORE as leave to drop characters. */
-    iconv_t decoder = name[0] != '\0' && strchr(name, '/') == NULL ? list_decoder_open(name) : NULL;
-    return decoder != NULL && iconv_close(decoder) == 0;
-}
-
 const char *list_options_problem(const struct list_options *options)
 {
     if (options->encoding != NULL && options->raw)
         return "--raw decodes nothing, so it does not go with --encoding";
-    if (options->encoding != NULL && !is_encoding(options->encoding))
+    if (options->encoding != NULL && !list_is_encoding(options->encoding))
         return "--encoding takes a name that `iconv -l` lists, such as UTF-16 or WINDOWS-1252";
     if (options->comment != NULL && options->comment[0] == '\0')
         return "--comment takes what comment lines begin with, such as '#'";

@@ -292,6 +292,7 @@ Test(list, ambiguous_rows_are_errors)
     fails(TEXT("name,mail\nDoe, J,a\n"), mail, "line 2 has 3 columns", "quote");
     fails(TEXT("mail\n\"a\nb\n"), mail, "line 2", "never closed");
     fails(TEXT("mail\n\"a\nb\n\"c\"\n"), mail, "line 2", "middle of a cell");
+    fails(TEXT("Users,\nid,mail\n1,a\n"), WITH(.column = "1", .header = true), "title", "NAME");
     fails(TEXT("1;a\n"), WITH(.column = "1"), "line 1", "--delimiter ';'");
     gives(TEXT("1;a\n"), WITH(.column = "1", .delimiter = ","), "1;a|");
 }
