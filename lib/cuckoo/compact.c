@@ -91,20 +91,20 @@ static uint64_t drain_overflow(struct compaction *compaction, uint64_t position)
     struct shard *const shard = compaction->shard;
     struct exact_entry entry;
     while (position < IN_OVERFLOW &&
-           exact_map_seek(&shard->overflow, position << RANK_SHIFT, &entry)) {
+           exact_map_seek(&shard->overflow.counts, position << RANK_SHIFT, &entry)) {
         if (is_spent(compaction))
             return IN_OVERFLOW | position;
         /* A repeat that is too many for a layer would keep its place here anyway. */
         const struct probe probe = probe_of(&compaction->cuckoo->geometry, entry.hash);
         while (entry.value > 0 && entry.value <= MAX_COPIES &&
                settle(compaction, shard->newest, &probe, MAX_COPIES)) {
-            shard_take_overflow(shard, entry.hash);
+            overflow_take(&shard->overflow, &shard->version, entry.hash);
             entry.value--;
         }
         compaction->effort += MOVE_EFFORT;
         position = (hash_mix(entry.hash) >> RANK_SHIFT) + 1;
     }
-    exact_map_trim(&shard->overflow, compaction->cuckoo->filter.budget);
+    exact_map_trim(&shard->overflow.counts, compaction->cuckoo->filter.budget);
     return NEXT_SHARD;
 }
 

@@ -69,7 +69,7 @@ static void destroy(struct filter *filter)
         struct shard *const shard = &cuckoo->shards[i];
         while (shard->newest != &shard->first)
             shard_shrink(cuckoo, shard);
-        exact_map_fini(&shard->overflow, filter->budget);
+        exact_map_fini(&shard->overflow.counts, filter->budget);
     }
     budget_free(filter->budget, cuckoo->shards, cuckoo->block_size);
     budget_free(filter->budget, cuckoo, sizeof *cuckoo);
@@ -114,7 +114,7 @@ static void check(const struct filter *filter, const uint64_t *hashes, size_t n_
     for (size_t i = 0; i < n_items; i++) {
         struct shard *const shard = cuckoo_shard_of(cuckoo, hashes[i]);
         const uint64_t before = version_read(&shard->version);
-        if (shard->newest == &shard->first && exact_map_is_unused(&shard->overflow)) {
+        if (shard->newest == &shard->first && exact_map_is_unused(&shard->overflow.counts)) {
             const struct probe probe = probe_of(&geometry, hashes[i]);
             answers[i] = layer_holds(&shard->first, &probe);
             if (version_held(&shard->version, before))
@@ -187,10 +187,9 @@ static enum status maintain(struct filter *filter, enum filter_op op, const uint
     struct shard *const shard = compact_shard_at(cuckoo, words[0]);
     if (n_words != 1 || shard == NULL)
         return STATUS_RANGE;
-    const uint64_t cursor = words[0]; /* `result` may be the same word. */
     lock_acquire(&shard->lock);
-    const struct effect effect = {op, shard->sequence, &cursor, 1};
-    *result = compact_step(cuckoo, cursor);
+    const struct effect effect = {op, shard->sequence, words, 1};
+    *result = compact_step(cuckoo, words[0]);
     if (log != NULL && shard->sequence != effect.sequence)
         log->append(log, &effect);
     lock_release(&shard->lock);
@@ -254,7 +253,7 @@ static void describe(const struct filter *filter, struct filter_info *info)
         info->deletes += shard->deletes;
         info->relocations += shard->relocations;
         info->relocation_limit_hits += shard->failed_searches;
-        info->overflow_items += shard->overflow_items;
+        info->overflow_items += shard->overflow.n_items;
         for (const struct layer *layer = shard->newest; layer != NULL; layer = layer->older) {
             const uint64_t n_buckets = geometry->n_addresses >> layer->address_shift;
             info->layers = (uint32_t)max_u64(info->layers, layer->index + 1U);

@@ -1,13 +1,9 @@
 #include "lib/cuckoo/file.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 #include "lib/buffer.h"
 #include "lib/cuckoo/shard.h"
-
-/* Leaves every sum of counts far from wrapping. */
-#define MAX_OVERFLOW_ITEMS ((uint64_t)1 << 62)
 
 /* What starts a shard in the file. Its layers follow, oldest first, and then its overflow. */
 struct shard_header {
@@ -27,7 +23,7 @@ static uint64_t layer_tag(const struct layer *layer)
 
 static size_t image_size(const struct cuckoo *cuckoo, const struct shard *shard)
 {
-    size_t size = exact_map_count(&shard->overflow) * sizeof(struct exact_entry);
+    size_t size = exact_map_count(&shard->overflow.counts) * sizeof(struct exact_entry);
     for (const struct layer *layer = shard->newest; layer != NULL; layer = layer->older)
         size += (1 + cuckoo_layer_n_words(layer, &cuckoo->geometry)) * sizeof(uint64_t);
     return sizeof(struct shard_header) + size;
@@ -44,7 +40,7 @@ static struct exact_entry *copy_shard(const struct cuckoo *cuckoo, const struct 
         .relocations = shard->relocations,
         .failed_searches = shard->failed_searches,
         .n_layers = layer->index + 1U,
-        .n_overflow_entries = exact_map_count(&shard->overflow),
+        .n_overflow_entries = exact_map_count(&shard->overflow.counts),
     };
     memcpy(image, &header, sizeof header);
 
@@ -52,7 +48,7 @@ static struct exact_entry *copy_shard(const struct cuckoo *cuckoo, const struct 
         (struct exact_entry *)(void *)(image + size) - header.n_overflow_entries;
     uint64_t cursor = 0;
     for (uint64_t i = 0; i < header.n_overflow_entries; i++)
-        exact_map_next(&shard->overflow, &cursor, &entries[i]);
+        exact_map_next(&shard->overflow.counts, &cursor, &entries[i]);
 
     for (uint64_t *next = &entries->hash; layer != NULL; layer = layer->older) {
         const uint64_t n_words = cuckoo_layer_n_words(layer, &cuckoo->geometry);
@@ -61,13 +57,6 @@ static struct exact_entry *copy_shard(const struct cuckoo *cuckoo, const struct 
         memcpy(&next[1], layer->words, n_words * sizeof *next);
     }
     return entries;
-}
-
-static int compare_entries(const void *a, const void *b)
-{
-    const uint64_t x = ((const struct exact_entry *)a)->hash;
-    const uint64_t y = ((const struct exact_entry *)b)->hash;
-    return (x > y) - (x < y);
 }
 
 /* `scratch` is as large as its `size`, and all of that has been touched, so that the copy under the
@@ -89,11 +78,11 @@ static void encode_shard(const struct cuckoo *cuckoo, struct shard *shard, struc
         scratch->size = size;
         lock_acquire(&shard->lock);
     }
-    const size_t n_entries = exact_map_count(&shard->overflow);
+    const size_t n_entries = exact_map_count(&shard->overflow.counts);
     struct exact_entry *const entries = copy_shard(cuckoo, shard, scratch->data, size);
     lock_release(&shard->lock);
 
-    qsort(entries, n_entries, sizeof *entries, compare_entries);
+    overflow_sort(entries, n_entries);
     encode_bytes(encoder, scratch->data, size);
 }
 
@@ -134,30 +123,6 @@ static void decode_layer(struct cuckoo *cuckoo, struct shard *shard, unsigned in
     decoder_require(decoder, cuckoo_layer_recount(layer, &cuckoo->geometry));
 }
 
-static void decode_overflow(struct cuckoo *cuckoo, struct shard *shard, uint64_t n_entries,
-                            struct decoder *decoder)
-{
-    if (!decoder_expect(decoder, n_entries, sizeof(struct exact_entry)))
-        return;
-    if (!exact_map_reserve(&shard->overflow, cuckoo->filter.budget, n_entries)) {
-        decoder_fail(decoder, STATUS_NOMEM);
-        return;
-    }
-    struct exact_entry entry = {0};
-    for (uint64_t i = 0; i < n_entries; i++) {
-        const uint64_t previous = entry.hash;
-        decode_bytes(decoder, &entry, sizeof entry);
-        const uint64_t room =
-            (MAX_OVERFLOW_ITEMS >> cuckoo->geometry.shard_bits) - shard->overflow_items;
-        if (!decoder_require(decoder, (i == 0 || entry.hash > previous) &&
-                                          cuckoo_shard_of(cuckoo, entry.hash) == shard &&
-                                          entry.value > 0 && entry.value <= room))
-            return;
-        exact_map_put(&shard->overflow, entry.hash, entry.value);
-        counter_add(&shard->overflow_items, (int64_t)entry.value);
-    }
-}
-
 static void decode_shard(struct cuckoo *cuckoo, struct shard *shard, struct decoder *decoder)
 {
     struct shard_header header = {0};
@@ -169,7 +134,8 @@ static void decode_shard(struct cuckoo *cuckoo, struct shard *shard, struct deco
     shard->failed_searches = header.failed_searches;
     for (unsigned i = 0; i < header.n_layers && decoder->status == STATUS_OK; i++)
         decode_layer(cuckoo, shard, i, decoder);
-    decode_overflow(cuckoo, shard, header.n_overflow_entries, decoder);
+    overflow_decode(&shard->overflow, cuckoo->filter.budget, header.n_overflow_entries,
+                    (uint32_t)(shard - cuckoo->shards), cuckoo->geometry.shard_bits, decoder);
     if (cuckoo->spec.expansion == 0)
         cuckoo->fixed_items += shard_items(shard);
 }

@@ -3,6 +3,8 @@
 
 #include <math.h>
 
+#include "lib/cuckoo/overflow.h"
+
 enum {
     SHARDED_CAPACITY = 1024,
     MIN_SHARD_BITS = 3,

@@ -21,7 +21,6 @@ enum { ADDRESS_SPARE_BITS = 40 };
 enum {
     MAX_SHARD_BITS = 21,
     MAX_SLOT_BITS = 41, /* A layer has fewer than 2^41 slots. */
-    MAX_COPIES = 3,     /* Of one entry in a layer; further repeats overflow. */
 };
 
 /* What all layers of all shards share. */

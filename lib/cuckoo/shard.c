@@ -14,13 +14,12 @@ bool shard_holds(const struct shard *shard, const struct probe *probe, uint64_t 
         if (layer_holds(layer, probe))
             return true;
     }
-    uint64_t count = 0;
-    return exact_map_get(&shard->overflow, hash, &count);
+    return overflow_count(&shard->overflow, hash) > 0;
 }
 
 uint64_t shard_items(const struct shard *shard)
 {
-    uint64_t n_items = shard->overflow_items;
+    uint64_t n_items = shard->overflow.n_items;
     for (const struct layer *layer = shard->newest; layer != NULL; layer = layer->older)
         n_items += layer->count;
     return n_items;
@@ -28,7 +27,7 @@ uint64_t shard_items(const struct shard *shard)
 
 uint64_t shard_bytes(const struct cuckoo *cuckoo, const struct shard *shard)
 {
-    uint64_t bytes = exact_map_bytes(&shard->overflow);
+    uint64_t bytes = exact_map_bytes(&shard->overflow.counts);
     for (const struct layer *layer = shard->newest; layer->older != NULL; layer = layer->older)
         bytes += layer_block_size(cuckoo_layer_n_words(layer, &cuckoo->geometry));
     return bytes;
@@ -36,8 +35,7 @@ uint64_t shard_bytes(const struct cuckoo *cuckoo, const struct shard *shard)
 
 uint64_t shard_count(const struct shard *shard, const struct probe *probe, uint64_t hash)
 {
-    uint64_t count = 0;
-    exact_map_get(&shard->overflow, hash, &count);
+    uint64_t count = overflow_count(&shard->overflow, hash);
     for (const struct layer *layer = shard->newest; layer != NULL; layer = layer->older)
         count += cuckoo_layer_copies(layer, probe);
     return count;
@@ -75,46 +73,21 @@ struct search shard_search(const struct cuckoo *cuckoo, struct shard *shard)
 
 uint64_t shard_room_in(const struct shard *shard, const struct layer *layer)
 {
-    return layer->limit - min_u64(layer->limit, layer->count + exact_map_count(&shard->overflow));
-}
-
-static enum outcome add_to_overflow(struct cuckoo *cuckoo, struct shard *shard, uint64_t hash)
-{
-    uint64_t count = 0;
-    if (!exact_map_get(&shard->overflow, hash, &count) &&
-        !exact_map_reserve(&shard->overflow, cuckoo->filter.budget, 1))
-        return OUTCOME_NOMEM;
-    exact_map_put(&shard->overflow, hash, count + 1);
-    counter_add(&shard->overflow_items, 1);
-    return OUTCOME_YES;
-}
-
-bool shard_take_overflow(struct shard *shard, uint64_t hash)
-{
-    uint64_t count = 0;
-    if (!exact_map_get(&shard->overflow, hash, &count))
-        return false;
-    version_step(&shard->version);
-    if (count > 1)
-        exact_map_put(&shard->overflow, hash, count - 1);
-    else
-        exact_map_remove(&shard->overflow, hash);
-    version_step(&shard->version);
-    counter_add(&shard->overflow_items, -1);
-    return true;
+    return layer->limit -
+           min_u64(layer->limit, layer->count + exact_map_count(&shard->overflow.counts));
 }
 
 static enum outcome add_to_layer(struct cuckoo *cuckoo, struct shard *shard, struct layer *layer,
                                  const struct probe *probe, uint64_t hash)
 {
     if (cuckoo_layer_copies(layer, probe) >= MAX_COPIES)
-        return add_to_overflow(cuckoo, shard, hash);
+        return overflow_add(&shard->overflow, cuckoo->filter.budget, hash);
     struct search search = shard_search(cuckoo, shard);
     if (cuckoo_layer_place(layer, probe, &search)) {
         counter_add(&shard->relocations, (int64_t)search.n_relocations);
         return OUTCOME_YES;
     }
-    const enum outcome outcome = add_to_overflow(cuckoo, shard, hash);
+    const enum outcome outcome = overflow_add(&shard->overflow, cuckoo->filter.budget, hash);
     counter_add(&shard->failed_searches, outcome == OUTCOME_YES);
     return outcome;
 }
@@ -123,15 +96,14 @@ static enum outcome add_to_layer(struct cuckoo *cuckoo, struct shard *shard, str
 static enum outcome add_slowly(struct cuckoo *cuckoo, struct shard *shard,
                                const struct probe *probe, uint64_t hash)
 {
-    uint64_t count = 0;
-    if (exact_map_get(&shard->overflow, hash, &count))
-        return add_to_overflow(cuckoo, shard, hash);
+    if (overflow_count(&shard->overflow, hash) > 0)
+        return overflow_add(&shard->overflow, cuckoo->filter.budget, hash);
     for (struct layer *layer = shard->newest; layer != NULL; layer = layer->older) {
         if (shard_room_in(shard, layer) > 0)
             return add_to_layer(cuckoo, shard, layer, probe, hash);
     }
     if (cuckoo->spec.expansion == 0 || shard_count(shard, probe, hash) >= MAX_COPIES)
-        return add_to_overflow(cuckoo, shard, hash);
+        return overflow_add(&shard->overflow, cuckoo->filter.budget, hash);
     struct layer *const layer = shard_grow(cuckoo, shard);
     return layer != NULL ? add_to_layer(cuckoo, shard, layer, probe, hash) : OUTCOME_NOMEM;
 }
@@ -140,11 +112,10 @@ static ALWAYS_INLINE enum outcome add(struct cuckoo *cuckoo, struct shard *shard
                                       const struct probe *probe, uint64_t hash)
 {
     struct layer *const layer = shard->newest;
-    uint64_t count = 0;
     const bool usual =
-        exact_map_is_unused(&shard->overflow)
+        exact_map_is_unused(&shard->overflow.counts)
             ? layer->count < layer->limit
-            : shard_room_in(shard, layer) > 0 && !exact_map_get(&shard->overflow, hash, &count);
+            : shard_room_in(shard, layer) > 0 && overflow_count(&shard->overflow, hash) == 0;
     if (usual && layer_place_quickly(layer, probe))
         return OUTCOME_YES;
     return add_slowly(cuckoo, shard, probe, hash);
@@ -169,7 +140,7 @@ static enum outcome add_to_fixed(struct cuckoo *cuckoo, struct shard *shard,
 static enum outcome erase(struct cuckoo *cuckoo, struct shard *shard, const struct probe *probe,
                           uint64_t hash)
 {
-    bool found = shard_take_overflow(shard, hash);
+    bool found = overflow_take(&shard->overflow, &shard->version, hash);
     for (struct layer *layer = shard->newest; layer != NULL && !found; layer = layer->older)
         found = cuckoo_layer_remove(layer, probe, &shard->version);
     if (!found)

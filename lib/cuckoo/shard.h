@@ -9,29 +9,28 @@
 
 #include "lib/cuckoo/geometry.h"
 #include "lib/cuckoo/layer.h"
-#include "lib/exact_map.h"
+#include "lib/cuckoo/overflow.h"
 #include "lib/filter.h"
 #include "lib/lock.h"
 #include "lib/shards.h"
 #include "lib/version.h"
 
-/* A check reads only the first cache line, and an insert that moves nothing writes only the second.
+/* An insert that moves nothing writes only the second cache line.
  * Everything is changed under `lock`. */
 struct shard {
     struct version version; /* Open while an entry moves or goes, in a layer or the overflow. */
     struct layer *_Atomic newest;
-    struct exact_map overflow; /* From hashes to counts. It ranks as the newest layer of all. */
+    struct overflow overflow;
     struct layer first;
 
     struct lock lock;
     uint64_t sequence; /* Items and compaction steps that have changed the shard. */
-    _Atomic uint64_t overflow_items;
     _Atomic uint64_t deletes;
     _Atomic uint64_t relocations;
     _Atomic uint64_t failed_searches;
 };
 
-_Static_assert(offsetof(struct shard, first.count) == CACHE_LINE, "readers keep their own line");
+_Static_assert(offsetof(struct shard, first.count) >= CACHE_LINE, "inserts spare the first line");
 _Static_assert(sizeof(struct shard) % CACHE_LINE == 0, "shards share no line");
 
 struct cuckoo {
@@ -73,9 +72,6 @@ void shard_write(struct cuckoo *cuckoo, struct shard *shard, enum filter_op op,
 uint64_t shard_room_in(const struct shard *shard, const struct layer *layer);
 
 struct search shard_search(const struct cuckoo *cuckoo, struct shard *shard);
-
-/* Removes one of the overflow's copies of the hash, if it has any. */
-bool shard_take_overflow(struct shard *shard, uint64_t hash);
 
 /* Adds an empty layer; NULL if there is no memory for it. */
 struct layer *shard_grow(struct cuckoo *cuckoo, struct shard *shard);
