@@ -16,7 +16,7 @@ FUZZ_PACKAGES := $(BUILD_PACKAGES) clang libclang-rt-dev
 packages = $(if $(filter no,$(INSTALL_PACKAGES)),@:,@.ci/packages $(1))
 
 WARNINGS := -Wall -Wextra -Wpedantic -Wconversion -Wshadow -Wformat=2 -Wundef -Wvla -Wcast-qual \
-	-Wstrict-prototypes -Wmissing-prototypes -Wwrite-strings -Wimplicit-fallthrough
+	-Wstrict-prototypes -Wmissing-prototypes -Wwrite-strings -Wimplicit-fallthrough -Wno-missing-field-initializers
 FLAGS_release := -O2 -g -fstack-protector-strong
 FLAGS_asan := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
 FLAGS_tsan := -O1 -g -fsanitize=thread

@@ -1,0 +1,192 @@
+/* The changes that treat a filter as a whole. Each does all that can fail before it alters
+ * anything. */
+#include "server/keyspace/apply.h"
+
+#include "server/keyspace/disposal.h"
+#include "server/util/spool.h"
+
+void apply_swap_filter(struct keyspace *keyspace, struct entry *entry, struct filter *filter)
+{
+    catalog_remove(keyspace->catalog, entry);
+    dispose_filter(keyspace, entry->filter);
+    entry->filter = filter;
+    catalog_insert(keyspace->catalog, entry);
+}
+
+void apply_remove(struct keyspace *keyspace, struct entry *entry)
+{
+    if (entry != NULL) {
+        catalog_remove(keyspace->catalog, entry);
+        dispose_entry(keyspace, entry);
+    }
+}
+
+/* Puts a new entry that holds `filter` in the place of `old`, which may be NULL. */
+static enum status install(struct keyspace *keyspace, const struct change *change,
+                           struct entry *old, struct filter *filter)
+{
+    if (!catalog_reserve(keyspace->catalog))
+        return STATUS_NOMEM;
+    struct entry *const entry = entry_create(&keyspace->budget, change->key);
+    if (entry == NULL)
+        return STATUS_NOMEM;
+    if (change->kept != NULL) {
+        if (!entry_need_loads(&keyspace->budget, entry)) {
+            entry_destroy(&keyspace->budget, entry);
+            return STATUS_NOMEM;
+        }
+        entry->loads->kept = spool_retain(change->kept);
+    }
+    entry->filter = filter_retain(filter);
+    entry->expire_at_ms = change->expire_at_ms;
+    apply_remove(keyspace, old);
+    catalog_insert(keyspace->catalog, entry);
+    return STATUS_OK;
+}
+
+enum status apply_create(struct keyspace *keyspace, const struct change *change,
+                         struct entry *entry, struct change_result *result)
+{
+    (void)result;
+    if (filter_spec_problem(change->spec) != NULL)
+        return STATUS_RANGE;
+    if (entry != NULL && entry->filter == NULL)
+        return STATUS_LOADING;
+    if (entry != NULL)
+        return entry->filter->ops->family == filter_ops_of(change->spec->kind)->family
+                   ? STATUS_EXISTS
+                   : STATUS_WRONG_TYPE;
+
+    struct filter *filter = NULL;
+    enum status status = filter_create(change->spec, &keyspace->budget, &filter);
+    if (status == STATUS_OK)
+        status = install(keyspace, change, NULL, filter);
+    filter_release(filter);
+    return status;
+}
+
+enum status apply_put(struct keyspace *keyspace, const struct change *change, struct entry *entry,
+                      struct change_result *result)
+{
+    (void)result;
+    if (entry != NULL && (change->flags & CHANGE_REPLACE) == 0)
+        return STATUS_EXISTS;
+    return install(keyspace, change, entry, change->filter);
+}
+
+enum status apply_delete(struct keyspace *keyspace, const struct change *change,
+                         struct entry *entry, struct change_result *result)
+{
+    (void)change, (void)result;
+    const enum status status = entry != NULL ? STATUS_OK : STATUS_MISSING;
+    apply_remove(keyspace, entry);
+    return status;
+}
+
+enum status apply_rename(struct keyspace *keyspace, const struct change *change,
+                         struct entry *entry, struct change_result *result)
+{
+    (void)result;
+    if (entry == NULL || entry->is_placeholder)
+        return STATUS_MISSING;
+    struct entry *const displaced = catalog_find(keyspace->catalog, change->target);
+    if (displaced != NULL && (change->flags & CHANGE_REPLACE) == 0)
+        return STATUS_EXISTS;
+    if (displaced == entry)
+        return STATUS_OK;
+    struct entry *const renamed = entry_create(&keyspace->budget, change->target);
+    if (renamed == NULL)
+        return STATUS_NOMEM;
+
+    apply_remove(keyspace, displaced);
+    catalog_remove(keyspace->catalog, entry);
+    renamed->filter = entry->filter;
+    renamed->expire_at_ms = entry->expire_at_ms;
+    renamed->loads = entry->loads;
+    renamed->checks = entry->checks;
+    renamed->hits = entry->hits;
+    renamed->reported_false_positives = entry->reported_false_positives;
+    if (renamed->loads != NULL)
+        renamed->loads->n_open = 0; /* They were loads of the old name. */
+    catalog_insert(keyspace->catalog, renamed);
+    entry->filter = NULL;
+    entry->loads = NULL;
+    entry_destroy(&keyspace->budget, entry);
+    return STATUS_OK;
+}
+
+static bool expiry_condition_holds(const struct change *change, const struct entry *entry)
+{
+    const bool lasting = entry->expire_at_ms == 0;
+    const uint64_t present_ms = lasting ? UINT64_MAX : entry->expire_at_ms;
+    const unsigned holding = (lasting ? CHANGE_IF_LASTING : CHANGE_IF_EXPIRING) |
+                             (change->expire_at_ms > present_ms ? CHANGE_IF_LATER : 0) |
+                             (change->expire_at_ms < present_ms ? CHANGE_IF_EARLIER : 0);
+    return (change->flags & ~holding) == 0;
+}
+
+enum status apply_expire(struct keyspace *keyspace, const struct change *change,
+                         struct entry *entry, struct change_result *result)
+{
+    (void)result;
+    if (entry == NULL || entry->is_placeholder)
+        return STATUS_MISSING;
+    if (!expiry_condition_holds(change, entry))
+        return STATUS_DECLINED;
+    if (entry->due_ms == 0 && !catalog_reserve(keyspace->catalog))
+        return STATUS_NOMEM;
+    catalog_remove(keyspace->catalog, entry);
+    entry->expire_at_ms = change->expire_at_ms;
+    catalog_insert(keyspace->catalog, entry);
+    return STATUS_OK;
+}
+
+enum status apply_clear(struct keyspace *keyspace, const struct change *change, struct entry *entry,
+                        struct change_result *result)
+{
+    if (entry == NULL || entry->is_placeholder)
+        return STATUS_MISSING;
+    if (entry->filter->ops->family == FAMILY_XOR)
+        return apply_clear_xor(keyspace, change, entry, result);
+
+    const struct filter_spec spec = filter_describe(entry->filter).spec;
+    struct filter *empty = NULL;
+    const enum status status = filter_create(&spec, &keyspace->budget, &empty);
+    if (status == STATUS_OK)
+        apply_swap_filter(keyspace, entry, empty);
+    return status;
+}
+
+enum status apply_flush(struct keyspace *keyspace, const struct change *change, struct entry *entry,
+                        struct change_result *result)
+{
+    (void)change, (void)entry, (void)result;
+    struct catalog *const empty = catalog_create(&keyspace->budget);
+    if (empty == NULL)
+        return STATUS_NOMEM;
+    dispose_catalog(keyspace, keyspace->catalog);
+    keyspace->catalog = empty;
+    return STATUS_OK;
+}
+
+enum status apply_tick(struct keyspace *keyspace, const struct change *change, struct entry *entry,
+                       struct change_result *result)
+{
+    (void)result;
+    if (entry == NULL || !entry_is_due(entry, change->now_ms))
+        return STATUS_OK;
+    if (entry_has_expired(entry, change->now_ms)) {
+        apply_remove(keyspace, entry);
+        keyspace->n_expired++;
+        return STATUS_OK;
+    }
+
+    /* A turn frees as much as it takes. Refusing it at maxmemory would only keep memory full. */
+    const uint64_t limit = atomic_exchange(&keyspace->budget.limit, BUDGET_UNLIMITED);
+    struct filter *turned = NULL;
+    const enum status status = filter_turn(entry->filter, change->now_ms, &turned);
+    keyspace->budget.limit = limit;
+    if (status == STATUS_OK)
+        apply_swap_filter(keyspace, entry, turned);
+    return status;
+}

@@ -1,0 +1,207 @@
+/* A key's place is the top bits of its hash: eight choose a part, the next ones a bucket. Parts
+ * resize separately, so no resize is long. Buckets lie in hash order at every size, so a scan's
+ * cursor is simply a hash. */
+#include "server/keyspace/catalog.h"
+
+#include <assert.h>
+#include <stdlib.h>
+
+#include "server/keyspace/deadlines.h"
+#include "server/util/numbers.h"
+
+enum { PART_BITS = 8, N_PARTS = 1 << PART_BITS };
+
+struct part {
+    struct entry **buckets;
+    struct entry *only_bucket; /* Serves while bucket_bits is 0, so an insert never allocates. */
+    uint32_t n_entries;
+    uint32_t bucket_bits;
+};
+
+struct catalog {
+    struct budget *budget;
+    uint64_t seed; /* Random, so that no one can choose keys that collide. */
+    struct catalog_counts counts;
+    struct deadlines deadlines;
+    struct part parts[N_PARTS];
+};
+
+/* Cursors have 53 bits, because JavaScript clients pass them through a double. */
+enum { CURSOR_SHIFT = 64 - 53 };
+
+static uint64_t hash_of(const struct catalog *catalog, struct bytes key)
+{
+    return hash_bytes(catalog->seed, key.data, key.size);
+}
+
+static size_t part_index(uint64_t hash)
+{
+    return hash >> (64 - PART_BITS);
+}
+
+static struct entry **bucket_of(const struct part *part, uint64_t hash)
+{
+    return &part->buckets[(hash << PART_BITS) >> 32 >> (32 - part->bucket_bits)];
+}
+
+static void free_buckets(struct catalog *catalog, const struct part *part)
+{
+    if (part->bucket_bits > 0)
+        budget_free(catalog->budget, part->buckets, sizeof(struct entry *) << part->bucket_bits);
+}
+
+struct catalog *catalog_create(struct budget *budget)
+{
+    struct catalog *const catalog = calloc(1, sizeof *catalog);
+    if (catalog == NULL)
+        return NULL;
+    catalog->budget = budget;
+    catalog->seed = random_u64();
+    catalog->deadlines.heap.budget = budget;
+    for (size_t i = 0; i < N_PARTS; i++)
+        catalog->parts[i].buckets = &catalog->parts[i].only_bucket;
+    return catalog;
+}
+
+void catalog_destroy(struct catalog *catalog)
+{
+    if (catalog == NULL)
+        return;
+    for (struct part *part = catalog->parts; part < catalog->parts + N_PARTS; part++) {
+        for (size_t i = 0; i < (size_t)1 << part->bucket_bits; i++) {
+            for (struct entry *entry = part->buckets[i], *next; entry != NULL; entry = next) {
+                next = entry->next;
+                entry_destroy(catalog->budget, entry);
+            }
+        }
+        free_buckets(catalog, part);
+    }
+    buffer_fini(&catalog->deadlines.heap);
+    free(catalog);
+}
+
+struct catalog_counts catalog_counts(const struct catalog *catalog)
+{
+    return catalog->counts;
+}
+
+struct entry *catalog_find(const struct catalog *catalog, struct bytes key)
+{
+    const uint64_t hash = hash_of(catalog, key);
+    struct entry *entry = *bucket_of(&catalog->parts[part_index(hash)], hash);
+    while (entry != NULL && !bytes_equal(entry_key(entry), key))
+        entry = entry->next;
+    return entry;
+}
+
+/* Each pass follows one more pointer for every key, so that the misses of a pass overlap. */
+void catalog_prefetch(const struct catalog *catalog, const struct bytes *keys, size_t n_keys)
+{
+    assert(n_keys <= CATALOG_MAX_PREFETCH);
+    struct entry *const *buckets[CATALOG_MAX_PREFETCH];
+    for (size_t i = 0; i < n_keys; i++) {
+        const uint64_t hash = hash_of(catalog, keys[i]);
+        buckets[i] = bucket_of(&catalog->parts[part_index(hash)], hash);
+        prefetch_line(buckets[i]);
+    }
+    for (size_t i = 0; i < n_keys; i++) {
+        if (*buckets[i] != NULL) {
+            prefetch_line(*buckets[i]);
+            prefetch_line((*buckets[i])->key);
+        }
+    }
+    for (size_t i = 0; i < n_keys; i++) {
+        const struct entry *const entry = *buckets[i];
+        if (entry != NULL && entry->filter != NULL) {
+            prefetch_line(entry->next);
+            prefetch_line(entry->filter);
+            prefetch_line((const char *)entry->filter + CACHE_LINE);
+        }
+    }
+}
+
+/* If memory is refused the part stays as it is, and is only slower. */
+static void resize(struct catalog *catalog, struct part *part, uint32_t bucket_bits)
+{
+    struct part resized = {.n_entries = part->n_entries, .bucket_bits = bucket_bits};
+    resized.buckets = budget_alloc(catalog->budget, sizeof(struct entry *) << bucket_bits);
+    if (resized.buckets == NULL)
+        return;
+    for (size_t i = 0; i < (size_t)1 << part->bucket_bits; i++) {
+        for (struct entry *entry = part->buckets[i], *next; entry != NULL; entry = next) {
+            next = entry->next;
+            struct entry **const bucket = bucket_of(&resized, hash_of(catalog, entry_key(entry)));
+            entry->next = *bucket;
+            *bucket = entry;
+        }
+    }
+    free_buckets(catalog, part);
+    *part = resized;
+}
+
+bool catalog_reserve(struct catalog *catalog)
+{
+    return deadlines_reserve(&catalog->deadlines);
+}
+
+void catalog_insert(struct catalog *catalog, struct entry *entry)
+{
+    const uint64_t hash = hash_of(catalog, entry_key(entry));
+    struct part *const part = &catalog->parts[part_index(hash)];
+    const uint64_t n_buckets = (uint64_t)1 << part->bucket_bits;
+    if (++part->n_entries > n_buckets)
+        resize(catalog, part, part->bucket_bits + 1);
+    struct entry **const bucket = bucket_of(part, hash);
+    entry->next = *bucket;
+    *bucket = entry;
+    catalog->counts.keys += !entry->is_placeholder;
+    catalog->counts.expiring += entry->expire_at_ms != 0;
+
+    const uint64_t turn_ms = entry->filter != NULL ? filter_next_turn_ms(entry->filter) : 0;
+    const bool turns_first =
+        turn_ms != 0 && (entry->expire_at_ms == 0 || turn_ms < entry->expire_at_ms);
+    entry->due_ms = turns_first ? turn_ms : entry->expire_at_ms;
+    if (entry->due_ms != 0)
+        deadlines_add(&catalog->deadlines, entry);
+}
+
+void catalog_remove(struct catalog *catalog, struct entry *entry)
+{
+    const uint64_t hash = hash_of(catalog, entry_key(entry));
+    struct part *const part = &catalog->parts[part_index(hash)];
+    struct entry **link = bucket_of(part, hash);
+    while (*link != entry)
+        link = &(*link)->next;
+    *link = entry->next;
+    part->n_entries--;
+    catalog->counts.keys -= !entry->is_placeholder;
+    catalog->counts.expiring -= entry->expire_at_ms != 0;
+    if (entry->due_ms != 0)
+        deadlines_remove(&catalog->deadlines, entry);
+    if (part->bucket_bits > 3 && part->n_entries < (uint64_t)1 << (part->bucket_bits - 3))
+        resize(catalog, part, part->bucket_bits - 2);
+}
+
+struct entry *catalog_next_due(const struct catalog *catalog)
+{
+    return deadlines_first(&catalog->deadlines);
+}
+
+uint64_t catalog_scan(const struct catalog *catalog, uint64_t cursor, uint64_t count,
+                      void (*visit)(void *context, struct entry *entry), void *context)
+{
+    uint64_t from = cursor << CURSOR_SHIFT;
+    uint64_t n_visited = 0;
+    do {
+        const struct part *const part = &catalog->parts[part_index(from)];
+        for (struct entry *entry = *bucket_of(part, from); entry != NULL; entry = entry->next) {
+            /* If the part has shrunk, the cursor may point into the middle of a bucket. */
+            if (hash_of(catalog, entry_key(entry)) >= from) {
+                visit(context, entry);
+                n_visited++;
+            }
+        }
+        from = (from | UINT64_MAX >> (PART_BITS + part->bucket_bits)) + 1;
+    } while (from != 0 && n_visited < count);
+    return from >> CURSOR_SHIFT;
+}

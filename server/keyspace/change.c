@@ -1,0 +1,167 @@
+#include "server/keyspace/change.h"
+
+#include <assert.h>
+
+#include "server/keyspace/apply.h"
+
+/* More than the fixed fields of any record take. */
+enum { RECORD_OVERHEAD = 128, EFFECT_OVERHEAD = 16 };
+
+static enum status admit(const struct keyspace *keyspace, const struct change *change)
+{
+    if (keyspace->recorder == NULL)
+        return STATUS_OK;
+    /* At worst every item is an effect of its own. */
+    const size_t size = RECORD_OVERHEAD + change->key.size + change->target.size +
+                        change->parcel.size +
+                        change->effect.n_words * (sizeof(uint64_t) + EFFECT_OVERHEAD);
+    return keyspace->recorder->admit(keyspace->recorder, change, size);
+}
+
+static enum status apply_structural(struct actor *actor, const struct change *change,
+                                    struct change_result *result)
+{
+    static applier *const appliers[] = {
+        [CHANGE_CREATE] = apply_create,  [CHANGE_PUT] = apply_put,
+        [CHANGE_DELETE] = apply_delete,  [CHANGE_RENAME] = apply_rename,
+        [CHANGE_EXPIRE] = apply_expire,  [CHANGE_CLEAR] = apply_clear,
+        [CHANGE_FLUSH] = apply_flush,    [CHANGE_TICK] = apply_tick,
+        [CHANGE_OPEN] = apply_open,      [CHANGE_CLOSE] = apply_close,
+        [CHANGE_PUBLISH] = apply_publish};
+    assert(actor->hold == HOLD_PAUSED);
+
+    struct keyspace *const keyspace = actor->keyspace;
+    enum status status = admit(keyspace, change);
+    if (status == STATUS_OK)
+        status = appliers[change->type](keyspace, change,
+                                        catalog_find(keyspace->catalog, change->key), result);
+    if (status == STATUS_OK && keyspace->recorder != NULL)
+        keyspace->recorder->record(keyspace->recorder, change);
+    return status;
+}
+
+/* Looks a key up as it is at `now_ms`, pausing if something is due. */
+static enum status find_at(struct actor *actor, struct bytes key, uint64_t now_ms,
+                           struct entry **entry)
+{
+    *entry = catalog_find(actor->keyspace->catalog, key);
+    if (*entry == NULL || !entry_is_due(*entry, now_ms))
+        return STATUS_OK;
+    actor_pause(actor);
+    const struct change tick = {.type = CHANGE_TICK, .key = key, .now_ms = now_ms};
+    const enum status status = apply_structural(actor, &tick, NULL);
+    *entry = catalog_find(actor->keyspace->catalog, key);
+    return status;
+}
+
+struct effect_relay {
+    struct effect_log log;
+    struct recorder *recorder;
+    struct change change;
+};
+
+static void relay_effect(struct effect_log *log, const struct effect *effect)
+{
+    struct effect_relay *const relay = CONTAINER_OF(log, struct effect_relay, log);
+    relay->change.effect = *effect;
+    relay->recorder->record(relay->recorder, &relay->change);
+}
+
+static enum status write_filter(const struct keyspace *keyspace, struct filter *filter,
+                                const struct change *change, struct change_result *result)
+{
+    struct effect_relay relay = {
+        {relay_effect}, keyspace->recorder, {.type = CHANGE_EFFECT, .key = change->key}};
+    struct effect_log *const log = keyspace->recorder != NULL ? &relay.log : NULL;
+    const struct effect *const request = &change->effect;
+    if (request->op >= OP_COMPACT)
+        return filter_maintain(filter, request->op, request->words, request->n_words,
+                               &result->number, log);
+
+    const size_t width = filter->ops->hash->n_words;
+    const size_t n_items = width == 1 ? request->n_words : request->n_words / width;
+    for (size_t done = 0; done < n_items; done += FILTER_BATCH) {
+        const uint64_t *const hashes = request->words + done * width;
+        const size_t n = min_u64(n_items - done, FILTER_BATCH);
+        if (n > 1)
+            filter_prefetch(filter, hashes, n);
+        filter_write(filter, request->op, hashes, n, result->outcomes + done, log);
+    }
+    return STATUS_OK;
+}
+
+static enum status find_or_create(struct actor *actor, const struct change *change,
+                                  struct entry **entry)
+{
+    enum status status = find_at(actor, change->key, change->now_ms, entry);
+    if (status != STATUS_OK || *entry != NULL)
+        return status;
+    if (change->spec == NULL)
+        return STATUS_MISSING;
+
+    actor_pause(actor);
+    status = find_at(actor, change->key, change->now_ms, entry);
+    if (status != STATUS_OK || *entry != NULL)
+        return status;
+    const struct change create = {.type = CHANGE_CREATE,
+                                  .key = change->key,
+                                  .spec = change->spec,
+                                  .expire_at_ms = change->expire_at_ms};
+    status = apply_structural(actor, &create, NULL);
+    *entry = catalog_find(actor->keyspace->catalog, change->key);
+    return status;
+}
+
+static enum status apply_write(struct actor *actor, const struct change *change,
+                               struct change_result *result)
+{
+    if (change->effect.op >= OP_COMPACT)
+        actor_pause(actor);
+    struct entry *entry = NULL;
+    enum status status = find_or_create(actor, change, &entry);
+    if (status != STATUS_OK)
+        return status;
+
+    struct filter *const filter = entry->filter;
+    if (filter == NULL)
+        return STATUS_LOADING;
+    if (filter->ops->family != change->family)
+        return STATUS_WRONG_TYPE;
+    if (!filter_supports(filter, change->effect.op))
+        return STATUS_UNSUPPORTED;
+    if (filter->ops->hash->id != change->hash_id || filter->seed != change->seed)
+        return STATUS_REHASH;
+    status = admit(actor->keyspace, change);
+    return status == STATUS_OK ? write_filter(actor->keyspace, filter, change, result) : status;
+}
+
+static enum status apply_effect(struct actor *actor, const struct change *change)
+{
+    actor_pause(actor);
+    const struct entry *const entry = catalog_find(actor->keyspace->catalog, change->key);
+    if (entry == NULL || entry->filter == NULL)
+        return STATUS_MISSING;
+    return filter_replay(entry->filter, &change->effect);
+}
+
+enum status change_apply(struct actor *actor, const struct change *change,
+                         struct change_result *result)
+{
+    assert(actor->hold != HOLD_NONE);
+    struct change_result unwanted = {0};
+    if (result == NULL)
+        result = &unwanted;
+    if (change->type == CHANGE_WRITE)
+        return apply_write(actor, change, result);
+    if (change->type == CHANGE_EFFECT)
+        return apply_effect(actor, change);
+
+    actor_pause(actor);
+    struct entry *entry = NULL;
+    enum status status = STATUS_OK;
+    if (change->type != CHANGE_TICK && change->type != CHANGE_FLUSH)
+        status = find_at(actor, change->key, change->now_ms, &entry);
+    if (status == STATUS_OK && change->type == CHANGE_RENAME)
+        status = find_at(actor, change->target, change->now_ms, &entry);
+    return status == STATUS_OK ? apply_structural(actor, change, result) : status;
+}

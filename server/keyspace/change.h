@@ -1,0 +1,93 @@
+/* Every mutation of the keyspace is one of these values, and change_apply is the one function that
+ * carries it out, for a command, for recovery and for the fleet.
+ *
+ * A change holds its own conditions and its own time, so applying it depends on nothing but the
+ * keyspace. It holds hashes, never items. */
+#ifndef SERVER_KEYSPACE_CHANGE_H
+#define SERVER_KEYSPACE_CHANGE_H
+
+#include <stdint.h>
+
+#include "lib/filter.h"
+
+struct actor;
+struct spool;
+
+/* The numbers of types and flags are stored: never change them. Each comment lists the fields that
+ * the type uses besides `key`, `flags` and `now_ms`, and how it can fail besides STATUS_NOMEM,
+ * STATUS_IO, and STATUS_MISSING where it needs the key. */
+enum change_type {
+    /* family, hash_id, seed, effect (as a request), and spec and expire_at_ms to create a missing
+     * key with. WRONG_TYPE, UNSUPPORTED, REHASH, LOADING. Recorded as its CHANGE_EFFECTs. */
+    CHANGE_WRITE = 1,
+    /* effect: what a CHANGE_WRITE did to one shard. CORRUPT. */
+    CHANGE_EFFECT = 2,
+    /* spec, expire_at_ms. EXISTS, WRONG_TYPE, LOADING, RANGE. */
+    CHANGE_CREATE = 3,
+    /* filter, expire_at_ms. EXISTS. */
+    CHANGE_PUT = 4,
+    CHANGE_DELETE = 5,
+    /* target. EXISTS. */
+    CHANGE_RENAME = 6,
+    /* expire_at_ms, 0 to persist. DECLINED. */
+    CHANGE_EXPIRE = 7,
+    /* Empties the filter. */
+    CHANGE_CLEAR = 8,
+    /* Deletes every key. */
+    CHANGE_FLUSH = 9,
+    /* Expires the key, or turns its window, if that is due at now_ms. Never MISSING. */
+    CHANGE_TICK = 10,
+    /* token, spec. Opens a load. With a spec it is an Xor load, and a missing key becomes a
+     * placeholder that takes adds; without, it is a dump and the key must be missing. WRONG_TYPE,
+     * EXISTS, LOADING, and RANGE when too many are open. */
+    CHANGE_OPEN = 11,
+    /* token. Gives a load up; a placeholder goes with its last one. CANCELLED. */
+    CHANGE_CLOSE = 12,
+    /* token, filter, kept. Ends a load with its result. CANCELLED if the load is no longer open:
+     * the key was deleted or replaced, or a later load was published. */
+    CHANGE_PUBLISH = 13,
+};
+
+enum change_flag {
+    CHANGE_REPLACE = 1,     /* PUT, RENAME: even if the key is taken. */
+    CHANGE_REBUILD = 2,     /* OPEN: a rebuild, which any load displaces. Needs no spec. */
+    CHANGE_IF_LASTING = 4,  /* EXPIRE: only if the key has no expiry. */
+    CHANGE_IF_EXPIRING = 8, /* EXPIRE: only if it has one. */
+    CHANGE_IF_LATER = 16,   /* EXPIRE */
+    CHANGE_IF_EARLIER = 32, /* EXPIRE */
+};
+
+/* Borrows all that it points to. */
+struct change {
+    enum change_type type;
+    unsigned flags;
+    struct bytes key;
+    uint64_t now_ms; /* Whatever is due for the key by then happens first. 0 lets no time pass. */
+
+    struct effect effect; /* As a request it may hold any number of items. */
+    enum filter_family family;
+    enum hash_id hash_id; /* With the seed: what the items were hashed for. */
+    uint64_t seed;
+
+    const struct filter_spec *spec;
+    uint64_t expire_at_ms;
+    struct bytes target;
+    uint64_t token;
+
+    struct filter *filter; /* Applying takes references of its own to these two. */
+    struct spool *kept;
+    struct bytes parcel; /* What stands for those two in a record; see struct recorder. */
+};
+
+struct change_result {
+    uint8_t *outcomes; /* Set by the caller of a CHANGE_WRITE on items: room for one each. */
+    uint64_t number;   /* Upkeep: the step's result. OPEN: the load's epoch. PUBLISH: the items. */
+};
+
+/* Applies the change and tells the keyspace's recorder what was done. A change that fails does
+ * nothing. The actor is inside the gate, and is left paused if the change needed a pause: entries
+ * found before the call must be looked up again. `result` may be NULL unless items are written. */
+MUST_CHECK enum status change_apply(struct actor *actor, const struct change *change,
+                                    struct change_result *result);
+
+#endif

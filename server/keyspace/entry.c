@@ -1,0 +1,55 @@
+#include "server/keyspace/entry.h"
+
+#include <assert.h>
+
+#include "server/util/spool.h"
+
+struct entry *entry_create(struct budget *budget, struct bytes key)
+{
+    assert(key.size <= MAX_KEY_SIZE);
+    struct entry *const entry = budget_alloc(budget, sizeof *entry + key.size);
+    if (entry != NULL && key.size > 0) {
+        entry->key_size = (uint16_t)key.size;
+        memcpy(entry->key, key.data, key.size);
+    }
+    return entry;
+}
+
+void entry_destroy(struct budget *budget, struct entry *entry)
+{
+    if (entry == NULL)
+        return;
+    filter_release(entry->filter);
+    if (entry->loads != NULL)
+        spool_release(entry->loads->kept);
+    budget_free(budget, entry->loads, sizeof *entry->loads);
+    budget_free(budget, entry, sizeof *entry + entry->key_size);
+}
+
+bool entry_need_loads(struct budget *budget, struct entry *entry)
+{
+    if (entry->loads == NULL)
+        entry->loads = budget_alloc(budget, sizeof *entry->loads);
+    return entry->loads != NULL;
+}
+
+const struct open_load *entry_find_load(const struct entry *entry, uint64_t token)
+{
+    for (size_t i = 0; entry->loads != NULL && i < entry->loads->n_open; i++) {
+        if (entry->loads->open[i].token == token)
+            return &entry->loads->open[i];
+    }
+    return NULL;
+}
+
+uint64_t entry_bytes(const struct entry *entry)
+{
+    uint64_t bytes = sizeof *entry + entry->key_size;
+    if (entry->filter != NULL)
+        bytes += filter_describe(entry->filter).bytes;
+    if (entry->loads != NULL)
+        bytes += sizeof *entry->loads;
+    if (entry->loads != NULL && entry->loads->kept != NULL)
+        bytes += entry->loads->kept->memory.capacity;
+    return bytes;
+}

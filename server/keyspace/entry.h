@@ -1,0 +1,87 @@
+/* What a key holds. Read it inside the gate; only the counters change outside a pause. */
+#ifndef SERVER_KEYSPACE_ENTRY_H
+#define SERVER_KEYSPACE_ENTRY_H
+
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "lib/filter.h"
+
+struct spool;
+
+enum { MAX_KEY_SIZE = 4096, MAX_OPEN_LOADS = 16 };
+
+/* A replacement for a key's filter that is on its way: an Xor load or rebuild, or a dump. */
+struct open_load {
+    uint64_t token; /* Chosen at random by whoever opened it. */
+    uint64_t epoch; /* Xor: the overlay epoch that began with it. */
+    bool is_rebuild;
+};
+
+/* The part of an entry that only Xor filters and arriving dumps need. */
+struct loads {
+    struct open_load open[MAX_OPEN_LOADS]; /* Oldest first. */
+    size_t n_open;
+    struct spool *kept; /* The hashes in this generation's table, or NULL. */
+
+    /* Of this process's last build. They are not changes: the builder sets them in a pause. */
+    uint64_t last_build_ms;
+    uint64_t last_build_attempts;
+    char last_error[200];
+};
+
+struct entry {
+    struct entry *next;
+    struct filter *filter; /* NULL while a dump is arriving. */
+    uint64_t due_ms;       /* The sooner of its expiry and its filter's turn; 0 for neither. */
+    uint64_t expire_at_ms; /* 0 for never. */
+    struct loads *loads;   /* Or NULL. */
+
+    _Atomic uint64_t checks;
+    _Atomic uint64_t hits;
+    _Atomic uint64_t reported_false_positives;
+
+    uint32_t deadline_index;
+    uint16_t key_size;
+    bool is_placeholder; /* It waits for its first load; to most commands there is no such key. */
+    _Atomic uint8_t warned; /* For the log's warnings, so that each is given once. */
+    char key[];
+};
+
+static inline struct bytes entry_key(const struct entry *entry)
+{
+    return (struct bytes){entry->key, entry->key_size};
+}
+
+static inline bool entry_is_due(const struct entry *entry, uint64_t now_ms)
+{
+    return entry->due_ms != 0 && entry->due_ms <= now_ms;
+}
+
+static inline bool entry_has_expired(const struct entry *entry, uint64_t now_ms)
+{
+    return entry->expire_at_ms != 0 && entry->expire_at_ms <= now_ms;
+}
+
+/* Whether clients see the key. */
+static inline bool entry_is_visible(const struct entry *entry, uint64_t now_ms)
+{
+    return !entry->is_placeholder && !entry_has_expired(entry, now_ms);
+}
+
+/* Makes an entry that holds nothing. NULL if the budget refuses. */
+struct entry *entry_create(struct budget *budget, struct bytes key);
+void entry_destroy(struct budget *budget,
+                   struct entry *entry); /* And all it holds. Accepts NULL. */
+
+/* Gives the entry its `loads` if it has none. */
+MUST_CHECK bool entry_need_loads(struct budget *budget, struct entry *entry);
+
+/* NULL if no such load is open. */
+const struct open_load *entry_find_load(const struct entry *entry, uint64_t token);
+
+/* The memory behind the key, its filter's included. */
+uint64_t entry_bytes(const struct entry *entry);
+
+#endif

@@ -1,0 +1,132 @@
+#include "server/keyspace/keyspace.h"
+
+#include <assert.h>
+#include <errno.h>
+#include <stdlib.h>
+
+#include "server/util/clock.h"
+
+enum { TICKS_PER_SLICE = 128 };
+
+struct keyspace *keyspace_create(struct pool *pool)
+{
+    struct keyspace *const keyspace = malloc(sizeof *keyspace);
+    if (keyspace == NULL)
+        return NULL;
+    *keyspace = (struct keyspace){.gate = GATE_INITIALIZER,
+                                  .budget = {.limit = BUDGET_UNLIMITED},
+                                  .readiness = READINESS_LOADING,
+                                  .pool = pool};
+    keyspace->catalog = catalog_create(&keyspace->budget);
+    if (keyspace->catalog != NULL)
+        return keyspace;
+    free(keyspace);
+    return NULL;
+}
+
+void keyspace_destroy(struct keyspace *keyspace)
+{
+    if (keyspace != NULL)
+        catalog_destroy(keyspace->catalog);
+    free(keyspace);
+}
+
+void actor_enter(struct actor *actor)
+{
+    if (actor->hold != HOLD_NONE)
+        return;
+    gate_enter(&actor->keyspace->gate);
+    actor->hold = HOLD_SHARED;
+    actor->now_ms = clock_wall_ms();
+}
+
+void actor_pause(struct actor *actor)
+{
+    if (actor->hold == HOLD_PAUSED)
+        return;
+    actor_leave(actor);
+    gate_pause(&actor->keyspace->gate);
+    actor->hold = HOLD_PAUSED;
+    actor->now_ms = clock_wall_ms();
+}
+
+void actor_leave(struct actor *actor)
+{
+    if (actor->pinned)
+        return;
+    if (actor->hold == HOLD_SHARED)
+        gate_leave(&actor->keyspace->gate);
+    else if (actor->hold == HOLD_PAUSED)
+        gate_resume(&actor->keyspace->gate);
+    actor->hold = HOLD_NONE;
+}
+
+void actor_yield(struct actor *actor)
+{
+    actor_leave(actor);
+    actor_enter(actor);
+}
+
+struct entry *keyspace_find(const struct actor *actor, struct bytes key)
+{
+    assert(actor->hold != HOLD_NONE);
+    struct entry *const entry = catalog_find(actor->keyspace->catalog, key);
+    return entry != NULL && entry_is_visible(entry, actor->now_ms) ? entry : NULL;
+}
+
+/* The slow part, writing the filter out, is done before the pause and outside the gate. */
+static enum status commit_with_parcel(struct actor *actor, struct recorder *recorder,
+                                      struct change *change, struct change_result *result)
+{
+    assert(actor->may_block);
+    struct buffer parcel = {0};
+    actor_leave(actor);
+    enum status status = recorder->pack(recorder, change, &parcel);
+    if (status == STATUS_OK) {
+        actor_pause(actor);
+        change->now_ms = actor->now_ms;
+        change->parcel = buffer_bytes(&parcel);
+        status = change_apply(actor, change, result);
+        const int cause = errno;
+        actor_leave(actor);
+        recorder->unpack(recorder, change->parcel, status == STATUS_OK);
+        errno = cause;
+    }
+    buffer_fini(&parcel);
+    actor_enter(actor);
+    return status;
+}
+
+enum status keyspace_commit(struct actor *actor, const struct change *change,
+                            struct change_result *result)
+{
+    assert(actor->hold != HOLD_NONE);
+    const struct keyspace *const keyspace = actor->keyspace;
+    struct change timed = *change;
+    timed.now_ms = actor->now_ms;
+    actor->committed = true;
+    if (keyspace->sequencer != NULL)
+        return keyspace->sequencer->commit(keyspace->sequencer, actor, &timed, result);
+    if (change->filter != NULL && keyspace->recorder != NULL)
+        return commit_with_parcel(actor, keyspace->recorder, &timed, result);
+    return change_apply(actor, &timed, result);
+}
+
+void keyspace_tick(struct actor *actor)
+{
+    const struct keyspace *const keyspace = actor->keyspace;
+    actor_enter(actor);
+    for (unsigned n = 1; keyspace->readiness == READINESS_READY && !keyspace->stopping; n++) {
+        const struct entry *const entry = catalog_next_due(keyspace->catalog);
+        if (entry == NULL || !entry_is_due(entry, actor->now_ms))
+            break;
+        char key[MAX_KEY_SIZE]; /* The entry's own copy may go while the change still needs it. */
+        memcpy(key, entry->key, entry->key_size);
+        const struct change tick = {.type = CHANGE_TICK, .key = {key, entry->key_size}};
+        if (keyspace_commit(actor, &tick, NULL) != STATUS_OK)
+            break; /* The next call tries again. */
+        if (n % TICKS_PER_SLICE == 0)
+            actor_yield(actor);
+    }
+    actor_leave(actor);
+}

@@ -1,0 +1,106 @@
+/* The filters that the server holds, and each thread's standing with them. */
+#ifndef SERVER_KEYSPACE_KEYSPACE_H
+#define SERVER_KEYSPACE_KEYSPACE_H
+
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "lib/buffer.h"
+#include "server/keyspace/catalog.h"
+#include "server/keyspace/change.h"
+#include "server/keyspace/gate.h"
+
+struct pool;
+
+/* Told of what is done, in the order it is done: the journal. */
+struct recorder {
+    /* Before a change: fails if a record of it, about `size` bytes, could not be kept. */
+    enum status (*admit)(struct recorder *recorder, const struct change *change, size_t size);
+    /* After it, under the pause or the shard lock that orders it. It cannot fail. Applying the
+     * records again, with now_ms 0 in all but a CHANGE_TICK, repeats the history. */
+    void (*record)(struct recorder *recorder, const struct change *change);
+    /* Around the records of one MULTI block, within a pause. */
+    void (*bracket)(struct recorder *recorder, bool opening);
+
+    /* Makes change->filter and change->kept recoverable, and writes what will stand for them in
+     * the record. It may block, so the gate is not held unless a MULTI block holds it. `unpack`
+     * follows once the change has been tried. */
+    enum status (*pack)(struct recorder *recorder, const struct change *change,
+                        struct buffer *parcel);
+    void (*unpack)(struct recorder *recorder, struct bytes parcel, bool applied);
+
+    /* Hands every record so far to the kernel, and returns the position after them. A reply to a
+     * write may be sent once `safe_position` has reached that. When it gets there later, on
+     * another thread, the recorder calls the keyspace's `on_safe`. */
+    uint64_t (*flush)(struct recorder *recorder);
+    _Atomic uint64_t safe_position;
+};
+
+/* Puts changes in order with those of other servers, instead of applying them at once: the fleet.
+ */
+struct sequencer {
+    /* As keyspace_commit. Only an actor that may block calls it. */
+    enum status (*commit)(struct sequencer *sequencer, struct actor *actor,
+                          const struct change *change, struct change_result *result);
+};
+
+enum readiness {
+    READINESS_LOADING,
+    READINESS_READY,
+    READINESS_STALE, /* Out of touch with the fleet: a "no" cannot be trusted. */
+};
+
+struct keyspace {
+    struct gate gate;
+    struct catalog *catalog; /* Guarded by the gate, as are the next three. */
+    uint64_t default_seed;
+    struct recorder *recorder;   /* Or NULL. */
+    struct sequencer *sequencer; /* Or NULL. */
+
+    struct budget budget; /* maxmemory. */
+    _Atomic enum readiness readiness;
+    _Atomic bool stopping; /* Long jobs give up when they see it. */
+    _Atomic uint64_t n_expired;
+    struct pool *pool; /* Frees what is large. */
+
+    /* Set before any thread but the first runs. */
+    void (*on_safe)(void *context);
+    void *on_safe_context;
+};
+
+/* It starts out loading, with no limit on memory. NULL if out of memory. */
+struct keyspace *keyspace_create(struct pool *pool);
+void keyspace_destroy(struct keyspace *keyspace); /* After the pool. Accepts NULL. */
+
+enum hold { HOLD_NONE, HOLD_SHARED, HOLD_PAUSED };
+
+/* One thread's dealings with the keyspace. Start with {.keyspace = ..., .may_block = ...}. */
+struct actor {
+    struct keyspace *keyspace;
+    bool may_block; /* False on an event loop. */
+    enum hold hold;
+    bool pinned;     /* In a MULTI block that writes: the pause is kept whatever is asked. */
+    bool committed;  /* It has tried a change, so its replies must wait for the recorder. */
+    uint64_t now_ms; /* When it entered. */
+};
+
+/* Each of these four does nothing where there is nothing to do. Entries are borrowed until the
+ * hold changes; to use a filter for longer, retain it. */
+void actor_enter(struct actor *actor);
+void actor_pause(struct actor *actor); /* Others may run first, even if the actor was inside. */
+void actor_leave(struct actor *actor);
+void actor_yield(struct actor *actor); /* Between the slices of a long job: leaves and enters. */
+
+/* The entry that clients see under `key`, or NULL. The actor is inside. */
+struct entry *keyspace_find(const struct actor *actor, struct bytes key);
+
+/* Makes a change on behalf of a client or a job, at the present time. The actor is inside before
+ * and after, but not all the while. A change with a filter needs an actor that may block. */
+MUST_CHECK enum status keyspace_commit(struct actor *actor, const struct change *change,
+                                       struct change_result *result);
+
+/* Commits a CHANGE_TICK for each entry that is due. The actor may block. */
+void keyspace_tick(struct actor *actor);
+
+#endif

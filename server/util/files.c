@@ -1,0 +1,28 @@
+#include "server/util/files.h"
+
+#include <errno.h>
+#include <unistd.h>
+
+enum status file_write_all(int fd, const void *data, size_t size)
+{
+    for (size_t done = 0; done < size;) {
+        const ssize_t n = write(fd, (const char *)data + done, size - done);
+        if (n < 0 && errno != EINTR)
+            return STATUS_IO;
+        done += n > 0 ? (size_t)n : 0;
+    }
+    return STATUS_OK;
+}
+
+enum status file_read_at(int fd, void *data, size_t size, uint64_t offset)
+{
+    for (size_t done = 0; done < size;) {
+        const ssize_t n = pread(fd, (char *)data + done, size - done, (off_t)(offset + done));
+        if (n == 0)
+            return STATUS_TRUNCATED;
+        if (n < 0 && errno != EINTR)
+            return STATUS_IO;
+        done += n > 0 ? (size_t)n : 0;
+    }
+    return STATUS_OK;
+}

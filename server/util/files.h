@@ -1,0 +1,15 @@
+/* Whole reads and writes on file descriptors. STATUS_IO leaves the cause in errno. */
+#ifndef SERVER_UTIL_FILES_H
+#define SERVER_UTIL_FILES_H
+
+#include <stdint.h>
+
+#include "lib/base.h"
+#include "lib/status.h"
+
+MUST_CHECK enum status file_write_all(int fd, const void *data, size_t size);
+
+/* STATUS_TRUNCATED if the file ends first. */
+MUST_CHECK enum status file_read_at(int fd, void *data, size_t size, uint64_t offset);
+
+#endif
