@@ -1,0 +1,63 @@
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "server/cli/subcommand.h"
+#include "server/config/sources.h"
+#include "server/server.h"
+
+/* Takes --check out of the arguments, and tells whether it was there. */
+static bool take_check(int *argc, char **argv)
+{
+    int n_kept = 0;
+    for (int i = 0; i < *argc; i++) {
+        if (strcmp(argv[i], "--check") != 0)
+            argv[n_kept++] = argv[i];
+    }
+    const bool found = n_kept < *argc;
+    *argc = n_kept;
+    return found;
+}
+
+static bool configure(struct settings *settings, int argc, char **argv, struct problem *problem)
+{
+    const bool has_file = argc > 1 && strncmp(argv[1], "--", 2) != 0;
+    const int first_flag = has_file ? 2 : 1;
+    return settings_init(settings, problem) &&
+           (!has_file || settings_read_file(settings, argv[1], problem)) &&
+           settings_read_environment(settings, problem) &&
+           settings_read_flags(settings, argv + first_flag, (size_t)(argc - first_flag), problem);
+}
+
+static int serve(int argc, char **argv)
+{
+    const bool only_check = take_check(&argc, argv);
+    struct settings settings;
+    struct problem problem;
+    int status = EXIT_SUCCESS;
+    if (!configure(&settings, argc, argv, &problem)) {
+        fprintf(stderr, "tamis serve: %s\n", problem.text);
+        status = EXIT_USAGE;
+    } else if (only_check) {
+        puts("The settings are valid.");
+    } else {
+        status = server_run(&settings);
+    }
+    settings_fini(&settings);
+    return status;
+}
+
+const struct subcommand serve_subcommand = {
+    "serve", "Run the server",
+    "Usage: tamis serve [FILE.conf] [--setting value]... [--check]\n"
+    "\n"
+    "Serves filters over the Redis protocol until SIGTERM or SIGINT. A flag overrides\n"
+    "TAMIS_SETTING in the environment, which overrides the file. tamis.conf explains\n"
+    "every setting.\n"
+    "\n"
+    "  --check   Read the settings, say what is wrong with them, and exit\n"
+    "\n"
+    "Examples:\n"
+    "  tamis serve\n"
+    "  tamis serve /etc/tamis/tamis.conf --port 7000 --maxmemory 2gb\n"
+    "  TAMIS_REQUIREPASS=secret tamis serve --bind 0.0.0.0\n",
+    serve};

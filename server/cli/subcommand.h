@@ -1,0 +1,17 @@
+/* A subcommand of the tamis program. */
+#ifndef SERVER_CLI_SUBCOMMAND_H
+#define SERVER_CLI_SUBCOMMAND_H
+
+struct subcommand {
+    const char *name;
+    const char *summary;
+    const char *help; /* All that --help prints. */
+    /* argv[0] is the subcommand's name. Returns the exit status. */
+    int (*run)(int argc, char **argv);
+};
+
+enum { EXIT_USAGE = 2 };
+
+extern const struct subcommand serve_subcommand;
+
+#endif

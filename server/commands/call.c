@@ -1,0 +1,117 @@
+#include "server/commands/call.h"
+
+#include <errno.h>
+#include <stdio.h>
+
+void call_fail(const struct call *call, enum status status)
+{
+    struct reply *const reply = call->reply;
+    switch (status) {
+    case STATUS_NOMEM:
+        reply_error(reply, "OOM not enough memory for this within 'maxmemory'");
+        break;
+    case STATUS_IO:
+        reply_error(reply, "IOERR the change could not be stored: %s", strerror(errno));
+        break;
+    case STATUS_MISSING:
+        reply_error(reply, "NOFILTER no such filter");
+        break;
+    case STATUS_EXISTS:
+        reply_error(reply, "ERR item exists");
+        break;
+    case STATUS_WRONG_TYPE:
+        reply_error(reply, "WRONGTYPE Operation against a key holding the wrong kind of value");
+        break;
+    case STATUS_LOADING:
+        reply_error(reply, "LOADING this filter has not all arrived yet");
+        break;
+    case STATUS_STALE:
+        reply_error(reply, "STALE this node is out of touch with its fleet");
+        break;
+    default:
+        reply_error(reply, "ERR %s", status_text(status));
+    }
+}
+
+void call_fail_arity(const struct call *call)
+{
+    reply_error(call->reply, "ERR wrong number of arguments for '%s' command", call->listing->name);
+}
+
+void call_fail_usage(const struct call *call, const char *format, ...)
+{
+    char complaint[256];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(complaint, sizeof complaint, format, arguments);
+    va_end(arguments);
+    const struct command *const command = call->listing->command;
+    reply_error(call->reply, "ERR %s; usage: %s %s", complaint, command->name, command->syntax);
+}
+
+void call_conclude(const struct call *call, enum status status)
+{
+    if (status == STATUS_OK)
+        reply_ok(call->reply);
+    else
+        call_fail(call, status);
+}
+
+void call_conclude_with_text(const struct call *call, struct buffer *text)
+{
+    if (text->failed)
+        call_fail(call, STATUS_NOMEM);
+    else
+        reply_verbatim(call->reply, buffer_bytes(text));
+    buffer_fini(text);
+}
+
+enum status call_find(const struct call *call, struct bytes key, enum filter_family family,
+                      struct entry **entry)
+{
+    struct entry *const found = catalog_find(call->actor->keyspace->catalog, key);
+    if (found != NULL && found->filter == NULL)
+        return STATUS_LOADING;
+    if (found == NULL || !entry_is_visible(found, call->actor->now_ms))
+        return STATUS_MISSING;
+    if (family != 0 && found->filter->ops->family != family)
+        return STATUS_WRONG_TYPE;
+    *entry = found;
+    return STATUS_OK;
+}
+
+struct entry *call_require(const struct call *call, enum filter_family family, const char *missing)
+{
+    struct entry *entry = NULL;
+    const enum status status = call_find(call, call->args[1], family, &entry);
+    if (status == STATUS_MISSING && missing != NULL)
+        reply_error(call->reply, "%s", missing);
+    else if (status != STATUS_OK)
+        call_fail(call, status);
+    return entry;
+}
+
+enum status call_maintain(const struct call *call, struct bytes key, const struct filter *like,
+                          struct effect step, uint64_t *result)
+{
+    const struct change change = {.type = CHANGE_WRITE,
+                                  .key = key,
+                                  .family = like->ops->family,
+                                  .hash_id = like->ops->hash->id,
+                                  .seed = like->seed,
+                                  .effect = step};
+    struct change_result outcome = {0};
+    const enum status status = call->actor->keyspace->stopping
+                                   ? STATUS_CANCELLED
+                                   : keyspace_commit(call->actor, &change, &outcome);
+    actor_yield(call->actor);
+    *result = outcome.number;
+    return status;
+}
+
+const char *type_name(const struct filter *filter)
+{
+    static const char *const names[] = {
+        [FAMILY_BLOOM] = "MBbloom--", [FAMILY_CUCKOO] = "MBbloomCF", [FAMILY_XOR] = "xor"};
+    return names[filter->ops->family];
+}

@@ -1,0 +1,52 @@
+/* One invocation of a command, and the replies that many commands share. */
+#ifndef SERVER_COMMANDS_CALL_H
+#define SERVER_COMMANDS_CALL_H
+
+#include "proto/reply.h"
+#include "server/commands/services.h"
+#include "server/commands/table.h"
+#include "server/keyspace/keyspace.h"
+
+struct call {
+    const struct services *services;
+    struct session *session;
+    struct actor *actor;
+    struct tally *tally; /* The thread's own share of the statistics. */
+    struct reply *reply;
+
+    const struct listing *listing;
+    const struct bytes *args; /* The first is the command's name. */
+    size_t n_args;
+};
+
+/* The error that fits a failure, unless the command has better words of its own. */
+void call_fail(const struct call *call, enum status status);
+void call_fail_arity(const struct call *call);
+
+/* "ERR <what is wrong>; usage: <the command's syntax>". */
+PRINTF_LIKE(2) void call_fail_usage(const struct call *call, const char *format, ...);
+
+/* Replies OK, or as call_fail. */
+void call_conclude(const struct call *call, enum status status);
+
+/* Replies with lines of text, or with OOM if they could not all be written. Frees `text`. */
+void call_conclude_with_text(const struct call *call, struct buffer *text);
+
+/* Finds the filter under `key`, of `family` unless that is 0. Fails with
+ * STATUS_MISSING, STATUS_LOADING or STATUS_WRONG_TYPE, and replies nothing. */
+MUST_CHECK enum status call_find(const struct call *call, struct bytes key,
+                                 enum filter_family family, struct entry **entry);
+
+/* As call_find for the first argument, but a failure is answered, and is NULL. `missing` is the
+ * error for a missing key, or NULL for NOFILTER. */
+struct entry *call_require(const struct call *call, enum filter_family family, const char *missing);
+
+/* Commits one step of upkeep on the filter that `key` is expected to hold. */
+MUST_CHECK enum status call_maintain(const struct call *call, struct bytes key,
+                                     const struct filter *like, struct effect step,
+                                     uint64_t *result);
+
+/* What TYPE calls a filter. */
+const char *type_name(const struct filter *filter);
+
+#endif

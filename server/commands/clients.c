@@ -1,0 +1,88 @@
+#include "server/commands/clients.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "server/util/clock.h"
+
+void clients_init(struct clients *clients)
+{
+    *clients = (struct clients){.mutex = PTHREAD_MUTEX_INITIALIZER,
+                                .buffers = {.limit = BUDGET_UNLIMITED}};
+    list_init(&clients->sessions);
+}
+
+void session_init(struct session *session, struct clients *clients, const char *address)
+{
+    const uint64_t now_ms = clock_steady_ms();
+    *session = (struct session){.reply.buffer.budget = &clients->buffers,
+                                .transaction.requests.budget = &clients->buffers,
+                                .id = ++clients->n_received,
+                                .opened_ms = now_ms,
+                                .active_ms = now_ms};
+    snprintf(session->address, sizeof session->address, "%s", address);
+    pthread_mutex_lock(&clients->mutex);
+    list_append(&clients->sessions, &session->link);
+    pthread_mutex_unlock(&clients->mutex);
+    clients->n_open++;
+}
+
+void session_fini(struct session *session, struct clients *clients)
+{
+    pthread_mutex_lock(&clients->mutex);
+    list_remove(&session->link);
+    pthread_mutex_unlock(&clients->mutex);
+    clients->n_open--;
+    for (size_t i = 0; i < N_LABELS; i++)
+        free(session->labels[i]);
+    session_end_transaction(session);
+    buffer_fini(&session->reply.buffer);
+}
+
+bool session_set_label(struct session *session, struct clients *clients, enum label label,
+                       struct bytes text)
+{
+    char *const copy = text.size > 0 ? strndup(text.data, text.size) : NULL;
+    if (text.size > 0 && copy == NULL)
+        return false;
+    pthread_mutex_lock(&clients->mutex);
+    free(session->labels[label]);
+    session->labels[label] = copy;
+    pthread_mutex_unlock(&clients->mutex);
+    return true;
+}
+
+void session_end_transaction(struct session *session)
+{
+    buffer_fini(&session->transaction.requests);
+    session->transaction = (struct transaction){.requests = session->transaction.requests};
+}
+
+static const char *label_of(const struct session *session, enum label label)
+{
+    return session->labels[label] != NULL ? session->labels[label] : "";
+}
+
+static uint64_t seconds_since(uint64_t then_ms, uint64_t now_ms)
+{
+    return (now_ms - min_u64(then_ms, now_ms)) / 1000;
+}
+
+void clients_describe(struct clients *clients, struct buffer *out)
+{
+    const uint64_t now_ms = clock_steady_ms();
+    pthread_mutex_lock(&clients->mutex);
+    for (struct link *link = clients->sessions.next; link != &clients->sessions;
+         link = link->next) {
+        const struct session *const session = CONTAINER_OF(link, struct session, link);
+        buffer_printf(out,
+                      "id=%" PRIu64 " addr=%s name=%s age=%" PRIu64 " idle=%" PRIu64
+                      " db=0 lib-name=%s lib-ver=%s\n",
+                      session->id, session->address, label_of(session, LABEL_NAME),
+                      seconds_since(session->opened_ms, now_ms),
+                      seconds_since(session->active_ms, now_ms), label_of(session, LABEL_LIB_NAME),
+                      label_of(session, LABEL_LIB_VERSION));
+    }
+    pthread_mutex_unlock(&clients->mutex);
+}

@@ -1,0 +1,60 @@
+/* A command's one declaration, from which dispatch, permissions and COMMAND DOCS all follow. */
+#ifndef SERVER_COMMANDS_COMMAND_H
+#define SERVER_COMMANDS_COMMAND_H
+
+#include <stdbool.h>
+#include <stddef.h>
+
+#include "lib/bytes.h"
+
+struct call;
+struct item_command;
+
+enum command_flag {
+    COMMAND_WRITES = 1 << 0,
+    COMMAND_ADMIN = 1 << 1,      /* Like a write, it is denied to the read-only user. */
+    COMMAND_BLOCKS = 1 << 2,     /* It may take long, so it runs on the pool and not on a loop. */
+    COMMAND_NO_AUTH = 1 << 3,    /* Allowed before AUTH. */
+    COMMAND_NO_DATA = 1 << 4,    /* Allowed while loading. */
+    COMMAND_NOT_QUEUED = 1 << 5, /* Runs at once even after MULTI. */
+    COMMAND_NOT_IN_MULTI = 1 << 6,
+    COMMAND_HAS_SECRETS = 1 << 7, /* Its arguments stay out of the slow log. */
+};
+
+enum key_positions { KEYS_NONE, KEYS_FIRST, KEYS_FIRST_TWO, KEYS_ALL };
+
+struct command {
+    const char *name; /* In upper case. A subcommand's is "CONFIG GET". */
+    /* In lower case an argument, in upper case a word to be typed; "x..." repeats, "[x]" is
+     * optional, and "[x | y]" or "(x | y)" is a choice. */
+    const char *syntax;
+    const char *summary;
+    size_t min_args, max_args; /* The name counts. A max_args of 0 sets no limit. */
+    unsigned flags;
+    enum key_positions keys;
+
+    /* Dispatch has checked the number of arguments, the keys' sizes and the permissions, and is
+     * inside the gate. A row with neither of these only groups subcommands. */
+    void (*handler)(const struct call *call);
+    const struct item_command *items; /* Consecutive calls of such a command run as one batch. */
+};
+
+/* The commands of one file. */
+struct command_group {
+    const char *name;
+    const struct command *commands;
+    size_t n_commands;
+};
+
+static inline bool command_takes(const struct command *command, size_t n_args)
+{
+    return n_args >= command->min_args && (command->max_args == 0 || n_args <= command->max_args);
+}
+
+/* One past the last key's position; keys start at 1. */
+static inline size_t command_keys_end(const struct command *command, size_t n_args)
+{
+    return command->keys == KEYS_ALL ? n_args : 1 + (size_t)command->keys;
+}
+
+#endif

@@ -1,0 +1,210 @@
+/* CF.*. The odd wording of some errors is RedisBloom's, which clients match on. */
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "server/commands/groups.h"
+#include "server/commands/items.h"
+
+#define NOT_FOUND "ERR not found"
+#define CAPACITY_RANGE "Capacity must be in the range [2 * BUCKETSIZE, 4398046511104]"
+#define CAPACITY_OPTION                                                                            \
+    {                                                                                              \
+        "CAPACITY", OPTION_NUMBER, 2, FILTER_MAX_CAPACITY, NULL, "Bad capacity", CAPACITY_RANGE    \
+    }
+#define RANGED_OPTION(name, min, max)                                                              \
+    {                                                                                              \
+        name, OPTION_NUMBER, min, max, "ERR wrong number of arguments for 'cf.reserve' command",   \
+            "Couldn't parse " name, name ": value must be in the range [" #min ", " #max "]"       \
+    }
+
+enum {
+    CAPACITY,
+    ERROR,
+    BUCKETSIZE,
+    MAXITERATIONS,
+    EXPANSION,
+    EX,
+    SEED,
+    NOCREATE,
+    ITEMS,
+    N_OPTIONS
+};
+
+static bool plan(const struct call *call, const struct option_value values[static N_OPTIONS],
+                 struct creation *creation)
+{
+    *creation = creation_defaults(call, FAMILY_CUCKOO);
+    struct filter_spec *const spec = &creation->spec;
+    if (values[ERROR].given)
+        spec->error_rate = values[ERROR].rate;
+    spec->capacity = number_or(values[CAPACITY], spec->capacity);
+    spec->bucket_size = (uint32_t)number_or(values[BUCKETSIZE], spec->bucket_size);
+    spec->max_iterations = (uint32_t)number_or(values[MAXITERATIONS], spec->max_iterations);
+    spec->expansion = (uint32_t)number_or(values[EXPANSION], spec->expansion);
+    spec->seed = number_or(values[SEED], spec->seed);
+    if (spec->capacity < 2 * number_or(values[BUCKETSIZE], 2)) {
+        reply_error(call->reply, CAPACITY_RANGE);
+        return false;
+    }
+    return creation_finish(call, creation, values[EX]);
+}
+
+static void reserve(const struct call *call)
+{
+    static const struct option capacity = CAPACITY_OPTION;
+    static const struct option options[N_OPTIONS] = {
+        [BUCKETSIZE] = RANGED_OPTION("BUCKETSIZE", 1, 255),
+        [MAXITERATIONS] = RANGED_OPTION("MAXITERATIONS", 1, 65535),
+        [EXPANSION] = RANGED_OPTION("EXPANSION", 0, 32768),
+        [ERROR] = {"ERROR", OPTION_RATE},
+        [EX] = EX_OPTION,
+        [SEED] = SEED_OPTION,
+    };
+    static const struct option_table table = {options, N_OPTIONS, NULL};
+
+    struct option_value values[N_OPTIONS] = {{0}};
+    struct creation creation;
+    if (option_parse_value(call, &capacity, call->args[2], &values[CAPACITY]) &&
+        options_parse(call, &table, &(size_t){3}, values) && plan(call, values, &creation))
+        creation_reserve(call, &creation);
+}
+
+static void insert_as(const struct call *call, const struct item_command *adds)
+{
+    static const struct option options[N_OPTIONS] = {
+        [CAPACITY] = CAPACITY_OPTION,           [ERROR] = {"ERROR", OPTION_RATE}, [EX] = EX_OPTION,
+        [NOCREATE] = {"NOCREATE", OPTION_FLAG}, [ITEMS] = {"ITEMS", OPTION_LAST},
+    };
+    static const struct option_table table = {options, N_OPTIONS, "Unknown argument received"};
+
+    struct option_value values[N_OPTIONS] = {{0}};
+    size_t first_item = 2;
+    struct creation creation;
+    if (options_parse(call, &table, &first_item, values) && plan(call, values, &creation))
+        items_insert(call, adds, values[NOCREATE].given ? NULL : &creation, first_item);
+}
+
+static void insert(const struct call *call)
+{
+    insert_as(call, ITEM_COMMAND(FAMILY_CUCKOO, OP_ADD, REPLY_ARRAY_OR_FULL, .missing = NOT_FOUND));
+}
+
+static void insert_new(const struct call *call)
+{
+    insert_as(call, ITEM_COMMAND(FAMILY_CUCKOO, OP_ADD_NEW, REPLY_INTEGERS, .missing = NOT_FOUND));
+}
+
+static void count(const struct call *call)
+{
+    struct entry *entry = NULL;
+    const enum status status = items_find(call, call->args[1], FAMILY_CUCKOO, &entry);
+    bool answer = false;
+    if (status == STATUS_OK) {
+        uint64_t hash[HASH_MAX_WORDS];
+        filter_hash(entry->filter, &call->args[2], 1, hash);
+        reply_count(call->reply, filter_count(entry->filter, hash));
+    } else if (items_answer_anyway(call, FAMILY_CUCKOO, status, &answer)) {
+        reply_count(call->reply, answer);
+    } else {
+        call_fail(call, status);
+    }
+}
+
+static void compact(const struct call *call)
+{
+    const struct entry *const entry =
+        call_require(call, FAMILY_CUCKOO, "Cuckoo filter was not found");
+    if (entry == NULL)
+        return;
+    struct filter *const filter = filter_retain(entry->filter);
+    enum status status = STATUS_OK;
+    uint64_t next = 0;
+    do {
+        const uint64_t cursor = next;
+        status = call_maintain(call, call->args[1], filter,
+                               (struct effect){OP_COMPACT, 0, &cursor, 1}, &next);
+    } while (status == STATUS_OK && next != 0);
+    actor_leave(call->actor);
+    filter_release(filter);
+    /* A filter that cannot be compacted is as compact as it gets. */
+    call_conclude(call, status == STATUS_UNSUPPORTED ? STATUS_OK : status);
+}
+
+/* Exactly these eight fields: some clients fail on any other. */
+static void info(const struct call *call)
+{
+    const struct entry *const entry = call_require(call, FAMILY_CUCKOO, NOT_FOUND);
+    if (entry == NULL)
+        return;
+    const struct filter_info about = filter_describe(entry->filter);
+    const struct {
+        const char *label;
+        uint64_t value;
+    } fields[] = {
+        {"Size", about.bytes},
+        {"Number of buckets", about.buckets},
+        {"Number of filters", about.layers},
+        {"Number of items inserted", about.items},
+        {"Number of items deleted", about.deletes},
+        {"Bucket size", about.spec.bucket_size},
+        {"Expansion rate", about.spec.expansion},
+        {"Max iterations", about.spec.max_iterations},
+    };
+    reply_map(call->reply, COUNT_OF(fields));
+    for (size_t i = 0; i < COUNT_OF(fields); i++) {
+        reply_simple(call->reply, fields[i].label);
+        reply_count(call->reply, fields[i].value);
+    }
+}
+
+static void debug(const struct call *call)
+{
+    const struct entry *const entry = call_require(call, FAMILY_CUCKOO, NOT_FOUND);
+    if (entry == NULL)
+        return;
+    const struct filter_info about = filter_describe(entry->filter);
+    char text[256];
+    snprintf(text, sizeof text,
+             "bktsize:%" PRIu32 " buckets:%" PRIu64 " items:%" PRIu64 " deletes:%" PRIu64
+             " filters:%" PRIu32 " max_iterations:%" PRIu32 " expansion:%" PRIu32,
+             about.spec.bucket_size, about.buckets, about.items, about.deletes, about.layers,
+             about.spec.max_iterations, about.spec.expansion);
+    reply_text(call->reply, text);
+}
+
+#define INSERT_SYNTAX "key [CAPACITY capacity] [ERROR rate] [NOCREATE] [EX seconds] ITEMS item..."
+
+static const struct command commands[] = {
+    {"CF.RESERVE",
+     "key capacity [ERROR rate] [BUCKETSIZE size] [MAXITERATIONS count] [EXPANSION expansion] "
+     "[EX seconds] [SEED seed]",
+     "Creates a Cuckoo filter.", 3, 0, COMMAND_WRITES, KEYS_FIRST, .handler = reserve},
+    {"CF.ADD", "key item", "Adds an item, even if it is there already.", 3, 3, COMMAND_WRITES,
+     KEYS_FIRST, .items = ITEM_COMMAND(FAMILY_CUCKOO, OP_ADD, REPLY_ONE, .creates = true)},
+    {"CF.ADDNX", "key item", "Adds an item unless it seems to be there.", 3, 3, COMMAND_WRITES,
+     KEYS_FIRST, .items = ITEM_COMMAND(FAMILY_CUCKOO, OP_ADD_NEW, REPLY_ONE, .creates = true)},
+    {"CF.INSERT", INSERT_SYNTAX,
+     "Adds items, first creating the filter as described if it is missing.", 4, 0, COMMAND_WRITES,
+     KEYS_FIRST, .handler = insert},
+    {"CF.INSERTNX", INSERT_SYNTAX, "As CF.INSERT, for the items that do not seem to be there.", 4,
+     0, COMMAND_WRITES, KEYS_FIRST, .handler = insert_new},
+    {"CF.EXISTS", "key item", "Tells whether an item may be present.", 3, 3, 0, KEYS_FIRST,
+     .items = ITEM_COMMAND(FAMILY_CUCKOO, .replies = REPLY_ONE)},
+    {"CF.MEXISTS", "key item...", "Tells whether each item may be present.", 3, 0, 0, KEYS_FIRST,
+     .items = ITEM_COMMAND(FAMILY_CUCKOO, .replies = REPLY_ARRAY)},
+    {"CF.COUNT", "key item", "Tells how many times an item may be present.", 3, 3, 0, KEYS_FIRST,
+     .handler = count},
+    {"CF.DEL", "key item", "Takes back one add of an item. Delete only what was added.", 3, 3,
+     COMMAND_WRITES, KEYS_FIRST,
+     .items = ITEM_COMMAND(FAMILY_CUCKOO, OP_DELETE, REPLY_ONE, .missing = "Not found")},
+    {"CF.MDEL", "key item...", "Takes back one add of each item. Delete only what was added.", 3, 0,
+     COMMAND_WRITES, KEYS_FIRST,
+     .items = ITEM_COMMAND(FAMILY_CUCKOO, OP_DELETE, .replies = REPLY_ARRAY)},
+    {"CF.COMPACT", "key", "Gives back the memory of layers that deletes have emptied.", 2, 2,
+     COMMAND_WRITES | COMMAND_BLOCKS, KEYS_FIRST, .handler = compact},
+    {"CF.INFO", "key", "Describes a Cuckoo filter.", 2, 2, 0, KEYS_FIRST, .handler = info},
+    {"CF.DEBUG", "key", "Describes a Cuckoo filter's geometry.", 2, 2, 0, KEYS_FIRST,
+     .handler = debug},
+};
+
+const struct command_group cuckoo_commands = {"cf", commands, COUNT_OF(commands)};

@@ -1,0 +1,176 @@
+#include "server/commands/dispatch.h"
+
+#include "server/commands/clients.h"
+#include "server/commands/items.h"
+#include "server/commands/slowlog.h"
+#include "server/commands/stats.h"
+#include "server/config/settings.h"
+#include "server/util/clock.h"
+#include "server/util/log.h"
+
+/* A block that writes pauses everyone else for as long as it runs. */
+#define MAX_TRANSACTION_SIZE (64 * MIB)
+
+/* A web page can make a browser send a request here, with commands hidden in its body. */
+static bool is_http(const struct request *request)
+{
+    const struct bytes last = request->args[request->n_args - 1];
+    return request_is_inline(request) &&
+           (bytes_is(request->args[0], "host:") ||
+            (request->n_args == 3 && last.size == 8 && memcmp(last.data, "HTTP/", 5) == 0));
+}
+
+static bool find_listing(struct call *call, const struct request *request)
+{
+    const struct listing *const listing = command_find(call->services->commands, call->args[0]);
+    call->listing = listing;
+    if (listing == NULL && is_http(request)) {
+        log_message(LOG_WARNING, "dropped %s, which spoke HTTP to the RESP port",
+                    call->session->address);
+        call->session->closing = true;
+    } else if (listing == NULL) {
+        reply_error(call->reply, "ERR unknown command '%.*s'", QUOTED(call->args[0]));
+    } else if (listing->n_subcommands > 0 && call->n_args > 1) {
+        call->listing = command_find_sub(listing, call->args[1]);
+        if (call->listing == NULL)
+            reply_error(call->reply, "ERR unknown subcommand '%.*s' of %s", QUOTED(call->args[1]),
+                        listing->command->name);
+    }
+    return call->listing != NULL;
+}
+
+static bool keys_fit(const struct command *command, const struct request *request)
+{
+    const size_t end = command_keys_end(command, request->n_args);
+    for (size_t i = 1; i < end; i++) {
+        if (request->args[i].size > MAX_KEY_SIZE)
+            return false;
+    }
+    return true;
+}
+
+/* Replies with the reason if the command may not run. */
+static bool admit(const struct call *call, const struct request *request)
+{
+    const struct command *const command = call->listing->command;
+    const struct session *const session = call->session;
+    if (!command_takes(command, call->n_args))
+        call_fail_arity(call);
+    else if (session->user == USER_NONE && (command->flags & COMMAND_NO_AUTH) == 0)
+        reply_error(call->reply, "NOAUTH Authentication required.");
+    else if (session->user == USER_READER && (command->flags & (COMMAND_WRITES | COMMAND_ADMIN)))
+        reply_error(call->reply, "NOPERM User reader has no permissions to run the '%s' command",
+                    call->listing->name);
+    else if (call->actor->keyspace->readiness == READINESS_LOADING &&
+             (command->flags & COMMAND_NO_DATA) == 0)
+        reply_error(call->reply, "LOADING Tamis is loading its filters");
+    else if (!keys_fit(command, request))
+        reply_error(call->reply, "ERR a key may be at most %d bytes long", MAX_KEY_SIZE);
+    else if (session->transaction.state != TRANSACTION_NONE &&
+             (command->flags & COMMAND_NOT_IN_MULTI))
+        reply_error(call->reply, "ERR %s is not allowed inside MULTI", command->name);
+    else
+        return true;
+    tally_rejection(call->tally, call->listing);
+    return false;
+}
+
+/* How many requests, the first included, are calls of the same command that admit would pass. */
+static size_t measure_run(const struct command *command, const struct request *requests,
+                          size_t n_requests)
+{
+    size_t n = 1;
+    while (command->items != NULL && n < n_requests && command_takes(command, requests[n].n_args) &&
+           bytes_equal(requests[n].args[0], requests[0].args[0]) &&
+           requests[n].args[1].size <= MAX_KEY_SIZE && requests[n].raw.size <= LOOP_MAX_BYTES)
+        n++;
+    return n;
+}
+
+static void queue(const struct call *call, const struct request *request)
+{
+    struct transaction *const transaction = &call->session->transaction;
+    if (transaction->state == TRANSACTION_OPEN) {
+        if (transaction->requests.size + request->raw.size > MAX_TRANSACTION_SIZE) {
+            reply_error(call->reply, "ERR a MULTI block may hold at most %zu MB of commands",
+                        MAX_TRANSACTION_SIZE / MIB);
+            transaction->state = TRANSACTION_FAILED;
+            return;
+        }
+        buffer_append(&transaction->requests, request->raw.data, request->raw.size);
+        if (transaction->requests.failed) {
+            call_fail(call, STATUS_NOMEM);
+            transaction->state = TRANSACTION_FAILED;
+            return;
+        }
+        transaction->flags |= call->listing->command->flags;
+        transaction->n_commands++;
+    }
+    buffer_append(&call->reply->buffer, "+QUEUED\r\n", strlen("+QUEUED\r\n"));
+}
+
+static bool would_block(const struct call *call, const struct request *request, bool is_queued)
+{
+    const struct transaction *const transaction = &call->session->transaction;
+    if (request->raw.size > LOOP_MAX_BYTES)
+        return true;
+    if (is_queued)
+        return false;
+    /* With a block waiting, what is not queued is EXEC, or is rare enough to be taken for it. */
+    const unsigned flags = call->listing->command->flags | transaction->flags;
+    return (flags & COMMAND_BLOCKS) || transaction->requests.size > LOOP_MAX_BYTES ||
+           ((flags & COMMAND_WRITES) && call->actor->keyspace->sequencer != NULL);
+}
+
+static void account(const struct call *call, const struct request *requests, size_t n_requests,
+                    uint64_t duration_ns)
+{
+    tally_calls(call->tally, call->listing, n_requests, duration_ns);
+    const struct settings *const settings = call->services->settings;
+    if (duration_ns < settings->slowlog_threshold_us * 1000 * n_requests)
+        return;
+    for (size_t i = 0; i < n_requests; i++) {
+        struct request shown = requests[i];
+        if (call->listing->command->flags & COMMAND_HAS_SECRETS)
+            shown.n_args = call->listing->parent != NULL ? 2 : 1;
+        slowlog_add(call->services->slowlog, call->session, &shown, duration_ns / 1000 / n_requests,
+                    settings->slowlog_max_len);
+    }
+}
+
+size_t dispatch(struct call *call, const struct request *requests, size_t n_requests,
+                uint64_t *clock_ns)
+{
+    if (requests->n_args == 0)
+        return 1;
+    struct transaction *const transaction = &call->session->transaction;
+    call->args = requests->args;
+    call->n_args = requests->n_args;
+    if (!find_listing(call, requests) || !admit(call, requests)) {
+        if (transaction->state == TRANSACTION_OPEN)
+            transaction->state = TRANSACTION_FAILED;
+        return 1;
+    }
+
+    const struct command *const command = call->listing->command;
+    const bool is_queued =
+        (transaction->state == TRANSACTION_OPEN || transaction->state == TRANSACTION_FAILED) &&
+        (command->flags & COMMAND_NOT_QUEUED) == 0;
+    if (!call->actor->may_block && would_block(call, requests, is_queued))
+        return 0;
+    const size_t n_run = measure_run(command, requests, n_requests);
+    if (is_queued) {
+        for (size_t i = 0; i < n_run; i++)
+            queue(call, &requests[i]);
+        return n_run;
+    }
+
+    if (command->items != NULL)
+        items_run(call, command->items, requests, n_run);
+    else
+        command->handler(call);
+    const uint64_t now_ns = clock_steady_ns();
+    account(call, requests, n_run, now_ns - *clock_ns);
+    *clock_ns = now_ns;
+    return n_run;
+}

@@ -1,0 +1,17 @@
+/* From a parsed request to its handler: finding the command, admitting it, and counting it. */
+#ifndef SERVER_COMMANDS_DISPATCH_H
+#define SERVER_COMMANDS_DISPATCH_H
+
+#include "proto/request.h"
+#include "server/commands/call.h"
+
+/* A request or a MULTI block larger than this is too long a job for a loop. */
+#define LOOP_MAX_BYTES (512 * KIB)
+
+/* Runs the first request, and with it any that follow and can share its batch. Returns how many it
+ * ran; 0 means that the first needs an actor that may block. `call` gives the setting, and has its
+ * listing and arguments overwritten. *clock_ns is the steady time, and is moved on. */
+size_t dispatch(struct call *call, const struct request *requests, size_t n_requests,
+                uint64_t *clock_ns);
+
+#endif

@@ -1,0 +1,135 @@
+/* FILTER.*: commands for a filter of any type. */
+#include "server/commands/filters.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "server/commands/groups.h"
+#include "server/commands/options.h"
+
+/* A map whose length is known only at its end. */
+struct fields {
+    struct reply body;
+    size_t count;
+};
+
+static struct reply *field(struct fields *fields, const char *name)
+{
+    fields->count++;
+    reply_text(&fields->body, name);
+    return &fields->body;
+}
+
+static void add_common(struct fields *fields, const struct entry *entry,
+                       const struct filter_info *about)
+{
+    char seed[24]; /* As text, for half of all seeds are beyond a RESP integer. */
+    snprintf(seed, sizeof seed, "%" PRIu64, about->spec.seed);
+    reply_text(field(fields, "type"), filter_family_name(entry->filter->ops->family));
+    reply_count(field(fields, "items"), about->items);
+    reply_count(field(fields, "capacity"), about->capacity);
+    reply_count(field(fields, "bytes"), about->bytes);
+    reply_double(field(fields, "bits_per_item"),
+                 about->items > 0 ? 8 * (double)about->bytes / (double)about->items : 0);
+    reply_double(field(fields, "error_rate"), about->spec.error_rate);
+    reply_double(field(fields, "estimated_error_rate"), about->estimated_error_rate);
+    reply_double(field(fields, "fill_ratio"), about->fill_ratio);
+    reply_count(field(fields, "layers"), about->layers);
+    reply_count(field(fields, "shards"), about->shards);
+    reply_text(field(fields, "seed"), seed);
+    reply_count(field(fields, "checks"), entry->checks);
+    reply_count(field(fields, "hits"), entry->hits);
+    reply_count(field(fields, "reported_false_positives"), entry->reported_false_positives);
+}
+
+static void add_bloom(struct fields *fields, const struct filter_info *about)
+{
+    reply_count(field(fields, "bits"), about->bits);
+    reply_count(field(fields, "hashes"), about->hashes);
+    reply_count(field(fields, "estimated_items"), about->estimated_items);
+    reply_count(field(fields, "window_seconds"), about->spec.window_ms / 1000);
+    reply_bool(field(fields, "counting"), about->spec.kind == KIND_COUNTING);
+}
+
+static void add_cuckoo(struct fields *fields, const struct filter_info *about)
+{
+    reply_count(field(fields, "fingerprint_bits"), about->fingerprint_bits);
+    reply_count(field(fields, "relocations"), about->relocations);
+    reply_count(field(fields, "relocation_limit_hits"), about->relocation_limit_hits);
+    reply_count(field(fields, "failed_inserts"), about->failed_inserts);
+    reply_count(field(fields, "overflow_items"), about->overflow_items);
+}
+
+static void add_xor(struct fields *fields, const struct entry *entry,
+                    const struct filter_info *about)
+{
+    static const struct loads no_loads;
+    const struct loads *const loads = entry->loads != NULL ? entry->loads : &no_loads;
+    reply_count(field(fields, "fingerprint_bits"), about->fingerprint_bits);
+    reply_text(field(fields, "layout"), about->layout == LAYOUT_FUSE ? "fuse" : "xor");
+    reply_count(field(fields, "generation"), about->generation);
+    reply_text(field(fields, "state"), loads->n_open > 0 ? "building" : "ready");
+    reply_count(field(fields, "pending_adds"), about->pending_adds);
+    reply_count(field(fields, "pending_deletes"), about->pending_deletes);
+    reply_count(field(fields, "last_build_ms"), loads->last_build_ms);
+    reply_count(field(fields, "last_build_attempts"), loads->last_build_attempts);
+    reply_text(field(fields, "last_error"), loads->last_error);
+}
+
+void reply_filter_info(struct reply *reply, const struct entry *entry)
+{
+    const struct filter_info about = filter_describe(entry->filter);
+    struct fields fields = {.body.resp3 = reply->resp3};
+    add_common(&fields, entry, &about);
+    switch (entry->filter->ops->family) {
+    case FAMILY_BLOOM:
+        add_bloom(&fields, &about);
+        break;
+    case FAMILY_CUCKOO:
+        add_cuckoo(&fields, &about);
+        break;
+    case FAMILY_XOR:
+        add_xor(&fields, entry, &about);
+        break;
+    }
+    reply_map(reply, fields.count);
+    reply_splice(reply, &fields.body);
+}
+
+static void info(const struct call *call)
+{
+    const struct entry *const entry = call_require(call, 0, NULL);
+    if (entry != NULL)
+        reply_filter_info(call->reply, entry);
+}
+
+static void clear(const struct call *call)
+{
+    const struct change change = {.type = CHANGE_CLEAR, .key = call->args[1]};
+    call_conclude(call, keyspace_commit(call->actor, &change, NULL));
+}
+
+/* A statistic like the count of checks, so it is no change, and the read-only user may send it. */
+static void feedback(const struct call *call)
+{
+    static const struct option count = {"count", OPTION_NUMBER, .max = UINT32_MAX};
+    struct option_value value;
+    if (!option_parse_value(call, &count, call->args[2], &value))
+        return;
+    struct entry *const entry = call_require(call, 0, NULL);
+    if (entry != NULL) {
+        entry->reported_false_positives += value.number;
+        reply_ok(call->reply);
+    }
+}
+
+static const struct command commands[] = {
+    {"FILTER.INFO", "key", "Describes a filter of any type in full.", 2, 2, 0, KEYS_FIRST,
+     .handler = info},
+    {"FILTER.CLEAR", "key", "Empties a filter, and keeps its parameters and expiry.", 2, 2,
+     COMMAND_WRITES, KEYS_FIRST, .handler = clear},
+    {"FILTER.FEEDBACK", "key count", "Reports false positives that the database confirmed.", 3, 3,
+     0, KEYS_FIRST, .handler = feedback},
+};
+
+const struct command_group filter_commands = {"filter", commands, COUNT_OF(commands)};

@@ -1,0 +1,17 @@
+/* Each file of handlers gives the command table one group. */
+#ifndef SERVER_COMMANDS_GROUPS_H
+#define SERVER_COMMANDS_GROUPS_H
+
+#include "server/commands/command.h"
+
+extern const struct command_group bloom_commands;
+extern const struct command_group connection_commands;
+extern const struct command_group cuckoo_commands;
+extern const struct command_group expiry_commands;
+extern const struct command_group filter_commands;
+extern const struct command_group introspection_commands;
+extern const struct command_group key_commands;
+extern const struct command_group server_commands;
+extern const struct command_group transaction_commands;
+
+#endif

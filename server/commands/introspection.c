@@ -1,0 +1,148 @@
+/* COMMAND: the command table, as clients ask for it. */
+#include "server/commands/call.h"
+#include "server/commands/groups.h"
+#include "server/commands/syntax.h"
+
+static void reply_flags(struct reply *reply, const struct command *command)
+{
+    const struct {
+        const char *name;
+        bool applies;
+    } flags[] = {
+        {"write", command->flags & COMMAND_WRITES},
+        {"readonly", command->keys != KEYS_NONE && !(command->flags & COMMAND_WRITES)},
+        {"admin", command->flags & COMMAND_ADMIN},
+        {"loading", command->flags & COMMAND_NO_DATA},
+        {"no_auth", command->flags & COMMAND_NO_AUTH},
+        {"no_multi", command->flags & COMMAND_NOT_IN_MULTI},
+    };
+    size_t n_flags = 0;
+    for (size_t i = 0; i < COUNT_OF(flags); i++)
+        n_flags += flags[i].applies;
+    reply_set(reply, n_flags);
+    for (size_t i = 0; i < COUNT_OF(flags); i++) {
+        if (flags[i].applies)
+            reply_simple(reply, flags[i].name);
+    }
+}
+
+/* Everything of a command's description up to its subcommands, which must follow. */
+static void reply_info_head(struct reply *reply, const struct listing *listing)
+{
+    const struct command *const command = listing->command;
+    const int64_t min_args = (int64_t)command->min_args;
+    reply_array(reply, 10);
+    reply_text(reply, listing->name);
+    reply_integer(reply, command->min_args == command->max_args ? min_args : -min_args);
+    reply_flags(reply, command);
+    reply_integer(reply, command->keys != KEYS_NONE);
+    reply_integer(reply, command->keys == KEYS_ALL ? -1 : (int64_t)command->keys);
+    reply_integer(reply, command->keys != KEYS_NONE);
+    reply_set(reply, 0);   /* ACL categories. */
+    reply_set(reply, 0);   /* Tips. */
+    reply_array(reply, 0); /* Key specifications. */
+    reply_array(reply, listing->n_subcommands);
+}
+
+static void reply_info(struct reply *reply, const struct listing *listing)
+{
+    for (size_t i = 0; i <= listing->n_subcommands; i++)
+        reply_info_head(reply, &listing[i]);
+}
+
+static void reply_docs_head(struct reply *reply, const struct listing *listing)
+{
+    const bool has_arguments = listing->command->syntax[0] != '\0';
+    reply_text(reply, listing->name);
+    reply_map(reply, (size_t)3 + has_arguments + (listing->n_subcommands > 0));
+    reply_text(reply, "summary");
+    reply_text(reply, listing->command->summary);
+    reply_text(reply, "since");
+    reply_text(reply, "1.0.0");
+    reply_text(reply, "group");
+    reply_text(reply, listing->group);
+    if (has_arguments) {
+        reply_text(reply, "arguments");
+        syntax_reply(reply, listing->command->syntax);
+    }
+    if (listing->n_subcommands > 0) {
+        reply_text(reply, "subcommands");
+        reply_map(reply, listing->n_subcommands);
+    }
+}
+
+static void reply_docs(struct reply *reply, const struct listing *listing)
+{
+    for (size_t i = 0; i <= listing->n_subcommands; i++)
+        reply_docs_head(reply, &listing[i]);
+}
+
+static size_t count_commands(const struct command_table *table)
+{
+    size_t n_commands = 0;
+    for (size_t i = 0; i < table->n_listings; i++)
+        n_commands += table->listings[i].parent == NULL;
+    return n_commands;
+}
+
+static void reply_all(const struct call *call, void (*header)(struct reply *, size_t),
+                      void (*describe)(struct reply *, const struct listing *))
+{
+    const struct command_table *const table = call->services->commands;
+    header(call->reply, count_commands(table));
+    for (size_t i = 0; i < table->n_listings; i++) {
+        if (table->listings[i].parent == NULL)
+            describe(call->reply, &table->listings[i]);
+    }
+}
+
+static void count(const struct call *call)
+{
+    reply_count(call->reply, count_commands(call->services->commands));
+}
+
+static void info(const struct call *call)
+{
+    if (call->n_args <= 2) {
+        reply_all(call, reply_array, reply_info);
+        return;
+    }
+    reply_array(call->reply, call->n_args - 2);
+    for (size_t i = 2; i < call->n_args; i++) {
+        const struct listing *const listing = command_find(call->services->commands, call->args[i]);
+        if (listing != NULL)
+            reply_info(call->reply, listing);
+        else
+            reply_null(call->reply);
+    }
+}
+
+static void docs(const struct call *call)
+{
+    if (call->n_args == 2) {
+        reply_all(call, reply_map, reply_docs);
+        return;
+    }
+    struct reply found = {.resp3 = call->reply->resp3};
+    size_t n_found = 0;
+    for (size_t i = 2; i < call->n_args; i++) {
+        const struct listing *const listing = command_find(call->services->commands, call->args[i]);
+        if (listing != NULL) {
+            reply_docs(&found, listing);
+            n_found++;
+        }
+    }
+    reply_map(call->reply, n_found);
+    reply_splice(call->reply, &found);
+}
+
+static const struct command commands[] = {
+    {"COMMAND", "", "Describes every command.", 1, 0, COMMAND_NO_DATA, .handler = info},
+    {"COMMAND COUNT", "", "Counts the commands.", 2, 2, COMMAND_NO_DATA, .handler = count},
+    {"COMMAND INFO", "[name...]", "Gives commands' arities, flags and keys.", 2, 2 + MAX_COMMANDS,
+     COMMAND_NO_DATA, .handler = info},
+    {"COMMAND DOCS", "[name...]", "Gives commands' summaries and arguments.", 2, 2 + MAX_COMMANDS,
+     COMMAND_NO_DATA, .handler = docs},
+};
+
+const struct command_group introspection_commands = {"server", commands, COUNT_OF(commands)};

@@ -1,0 +1,367 @@
+#include "server/commands/items.h"
+
+#include <assert.h>
+
+#include "server/config/settings.h"
+#include "server/keyspace/disposal.h"
+
+/* Tens of microseconds of work, which is as long as the gate is held for a huge command. */
+enum { BATCH_ITEMS = 2048 };
+
+/* The items of one request, or a stretch of a huge one's. */
+struct span {
+    const struct bytes *items;
+    size_t n_items;
+};
+
+/* Consecutive spans with the same key. */
+struct group {
+    struct bytes key;
+    const struct span *spans;
+    size_t n_spans;
+    size_t n_items;
+    uint64_t *hashes;
+    uint8_t *outcomes;
+
+    enum status status;
+    struct entry *entry;   /* Both are good only until the actor's hold changes. */
+    struct filter *filter; /* NULL if there is none yet. */
+    const struct hash_function *hash;
+    uint64_t seed;
+};
+
+struct task {
+    const struct call *call;
+    const struct item_command *command;
+    const struct creation *creation; /* NULL if a missing filter stays missing. */
+    const char *missing;
+};
+
+enum status items_find(const struct call *call, struct bytes key, enum filter_family family,
+                       struct entry **entry)
+{
+    return call->actor->keyspace->readiness == READINESS_STALE
+               ? STATUS_STALE
+               : call_find(call, key, family, entry);
+}
+
+bool items_answer_anyway(const struct call *call, enum filter_family family, enum status status,
+                         bool *answer)
+{
+    const uint64_t policy = call->services->settings->missing_filter;
+    *answer = policy == MISSING_PRESENT;
+    if (status == STATUS_STALE)
+        return policy == MISSING_PRESENT;
+    return status == STATUS_MISSING &&
+           (policy == MISSING_PRESENT || (policy == MISSING_ABSENT && family != FAMILY_XOR));
+}
+
+/* A write may find no filter here and still succeed: the change decides, and this only guesses
+ * how to hash for it. */
+static void resolve_for_write(const struct task *task, struct group *group)
+{
+    const struct keyspace *const keyspace = task->call->actor->keyspace;
+    const struct entry *const entry = catalog_find(keyspace->catalog, group->key);
+    group->filter = entry != NULL ? entry->filter : NULL;
+    group->hash = group->filter != NULL ? group->filter->ops->hash : &hash_xxh3;
+    group->seed = group->filter != NULL ? group->filter->seed : keyspace->default_seed;
+    group->status = STATUS_OK;
+}
+
+static void resolve_for_check(const struct task *task, struct group *group)
+{
+    group->filter = NULL;
+    group->entry = NULL;
+    group->status = items_find(task->call, group->key, task->command->family, &group->entry);
+    if (group->entry != NULL) {
+        group->filter = group->entry->filter;
+        group->hash = group->filter->ops->hash;
+        group->seed = group->filter->seed;
+    }
+}
+
+/* Turns a window that is due, so that it forgets on time. If it cannot be turned now, it errs
+ * towards "maybe" until the keyspace's own tick gets to it. */
+static bool turn_if_due(const struct task *task, const struct group *group)
+{
+    struct actor *const actor = task->call->actor;
+    if (group->entry == NULL || !entry_is_due(group->entry, actor->now_ms) ||
+        actor->keyspace->sequencer != NULL)
+        return false;
+    const struct change tick = {.type = CHANGE_TICK, .key = group->key};
+    const enum status status = keyspace_commit(actor, &tick, NULL);
+    (void)status;
+    return true;
+}
+
+static void resolve(const struct task *task, struct group *groups, size_t n_groups)
+{
+    if (task->command->op != 0) {
+        for (size_t i = 0; i < n_groups; i++)
+            resolve_for_write(task, &groups[i]);
+        return;
+    }
+    bool turned = false;
+    for (size_t i = 0; i < n_groups; i++) {
+        resolve_for_check(task, &groups[i]);
+        turned |= turn_if_due(task, &groups[i]);
+    }
+    for (size_t i = 0; turned && i < n_groups; i++)
+        resolve_for_check(task, &groups[i]);
+}
+
+static void hash_items(const struct group *group)
+{
+    uint64_t *hashes = group->hashes;
+    for (const struct span *span = group->spans; span < group->spans + group->n_spans; span++) {
+        group->hash->hash(group->seed, span->items, span->n_items, hashes);
+        hashes += span->n_items * group->hash->n_words;
+    }
+}
+
+static uint64_t count_hits(const uint8_t *answers, size_t n_answers)
+{
+    uint32_t n_hits = 0;
+    for (size_t i = 0; i < n_answers; i++)
+        n_hits += answers[i];
+    return n_hits;
+}
+
+static void check(const struct task *task, struct group *group)
+{
+    if (group->filter == NULL) {
+        bool answer = false;
+        if (items_answer_anyway(task->call, task->command->family, group->status, &answer))
+            group->status = STATUS_OK;
+        memset(group->outcomes, answer, group->n_items);
+        return;
+    }
+    for (size_t done = 0; done < group->n_items; done += FILTER_BATCH) {
+        const uint64_t *const hashes = group->hashes + done * group->hash->n_words;
+        const size_t n = min_u64(group->n_items - done, FILTER_BATCH);
+        if (n > 1)
+            filter_prefetch(group->filter, hashes, n);
+        filter_check(group->filter, hashes, n, group->outcomes + done);
+    }
+    if (group->entry != NULL) {
+        group->entry->checks += group->n_items;
+        group->entry->hits += count_hits(group->outcomes, group->n_items);
+    }
+}
+
+static void commit(const struct task *task, struct group *group)
+{
+    for (;;) {
+        const struct change change = {
+            .type = CHANGE_WRITE,
+            .key = group->key,
+            .family = task->command->family,
+            .hash_id = group->hash->id,
+            .seed = group->seed,
+            .effect = {.op = task->command->op,
+                       .words = group->hashes,
+                       .n_words = group->n_items * group->hash->n_words},
+            .spec = task->creation != NULL ? &task->creation->spec : NULL,
+            .expire_at_ms = task->creation != NULL ? task->creation->expire_at_ms : 0};
+        group->status = keyspace_commit(task->call->actor, &change,
+                                        &(struct change_result){.outcomes = group->outcomes});
+        if (group->status != STATUS_REHASH)
+            return;
+        resolve_for_write(task, group);
+        hash_items(group);
+    }
+}
+
+static void execute(const struct task *task, struct group *group)
+{
+    if (task->command->op == 0)
+        check(task, group);
+    else
+        commit(task, group);
+}
+
+static void reply_failure(const struct task *task, enum status status)
+{
+    struct reply *const reply = task->call->reply;
+    if (status == STATUS_MISSING && task->missing != NULL)
+        reply_error(reply, "%s", task->missing);
+    else if (status == STATUS_UNSUPPORTED)
+        reply_error(reply, "ERR an ordinary Bloom filter cannot delete; use BF.RESERVE ... "
+                           "COUNTING, or a Cuckoo filter (CF.ADD and CF.DEL)");
+    else
+        call_fail(task->call, status);
+}
+
+static void reply_outcome(const struct task *task, enum outcome outcome)
+{
+    struct reply *const reply = task->call->reply;
+    const enum item_replies replies = task->command->replies;
+    if (outcome == OUTCOME_NOMEM)
+        call_fail(task->call, STATUS_NOMEM);
+    else if (replies == REPLY_INTEGERS || (replies == REPLY_ARRAY_OR_FULL && !reply->resp3))
+        reply_integer(reply, outcome == OUTCOME_FULL ? -1 : (int64_t)outcome);
+    else if (outcome != OUTCOME_FULL || replies == REPLY_ARRAY_OR_FULL)
+        reply_bool(reply, outcome == OUTCOME_YES);
+    else if (task->command->family == FAMILY_BLOOM)
+        reply_error(reply, "ERR non scaling filter is full");
+    else
+        reply_error(reply, "Filter is full");
+}
+
+static void reply_outcomes(const struct task *task, const uint8_t *outcomes, size_t n_outcomes)
+{
+    struct reply *const reply = task->call->reply;
+    uint8_t all = 0;
+    for (size_t i = 0; task->command->op != 0 && i < n_outcomes; i++)
+        all |= outcomes[i];
+    if (all <= OUTCOME_YES && !(reply->resp3 && task->command->replies == REPLY_INTEGERS)) {
+        reply_bools(reply, outcomes, n_outcomes);
+        return;
+    }
+    for (size_t i = 0; i < n_outcomes; i++)
+        reply_outcome(task, outcomes[i]);
+}
+
+static void reply_group(const struct task *task, const struct group *group)
+{
+    if (group->status != STATUS_OK) {
+        for (size_t i = 0; i < group->n_spans; i++)
+            reply_failure(task, group->status);
+    } else if (task->command->replies == REPLY_ONE) {
+        reply_outcomes(task, group->outcomes, group->n_items);
+    } else {
+        const uint8_t *outcomes = group->outcomes;
+        for (const struct span *span = group->spans; span < group->spans + group->n_spans; span++) {
+            reply_array(task->call->reply, span->n_items);
+            reply_outcomes(task, outcomes, span->n_items);
+            outcomes += span->n_items;
+        }
+    }
+}
+
+/* A request too large for one batch gives way between batches. A check keeps to the filter that it
+ * began with, so that it sees one snapshot. */
+static void run_huge(const struct task *task, struct bytes key, struct span whole)
+{
+    const struct call *const call = task->call;
+    uint64_t hashes[BATCH_ITEMS * HASH_MAX_WORDS];
+    uint8_t outcomes[BATCH_ITEMS];
+    struct span span = {0};
+    struct group group = {
+        .key = key, .spans = &span, .n_spans = 1, .hashes = hashes, .outcomes = outcomes};
+    resolve(task, &group, 1);
+    const enum status resolved = group.status;
+    const bool checking = task->command->op == 0;
+    struct filter *const pinned =
+        checking && group.filter != NULL ? filter_retain(group.filter) : NULL;
+
+    for (size_t done = 0; done < whole.n_items; done += span.n_items) {
+        span = (struct span){whole.items + done, min_u64(whole.n_items - done, BATCH_ITEMS)};
+        group.n_items = span.n_items;
+        group.status = resolved;
+        if (resolved == STATUS_OK)
+            hash_items(&group);
+        execute(task, &group);
+        if (done == 0 && group.status != STATUS_OK) {
+            reply_failure(task, group.status);
+            break;
+        }
+        if (done == 0)
+            reply_array(call->reply, whole.n_items);
+        if (group.status == STATUS_OK)
+            reply_outcomes(task, outcomes, span.n_items);
+        for (size_t i = 0; group.status != STATUS_OK && i < span.n_items; i++)
+            reply_failure(task, group.status);
+        actor_yield(call->actor);
+        group.entry = keyspace_find(call->actor, key);
+    }
+    dispose_filter(call->actor->keyspace, pinned);
+}
+
+static void run_groups(const struct task *task, struct group *groups, size_t n_groups)
+{
+    if (n_groups > 1) {
+        struct bytes keys[MAX_RUN];
+        for (size_t i = 0; i < n_groups; i++)
+            keys[i] = groups[i].key;
+        catalog_prefetch(task->call->actor->keyspace->catalog, keys, n_groups);
+    }
+    resolve(task, groups, n_groups);
+    for (struct group *group = groups; group < groups + n_groups; group++) {
+        if (group->status != STATUS_OK)
+            continue;
+        hash_items(group);
+        /* A lone item has only those of other keys to wait with. */
+        if (group->n_items == 1 && n_groups > 1 && group->filter != NULL)
+            filter_prefetch(group->filter, group->hashes, 1);
+    }
+    for (struct group *group = groups; group < groups + n_groups; group++) {
+        execute(task, group);
+        reply_group(task, group);
+    }
+}
+
+/* Runs as many of the requests as make a batch, and returns how many that was. */
+static size_t run_batch(const struct task *task, const struct request *requests, size_t n_requests,
+                        size_t first_item)
+{
+    uint64_t hashes[BATCH_ITEMS * HASH_MAX_WORDS];
+    uint8_t outcomes[BATCH_ITEMS];
+    struct span spans[MAX_RUN];
+    struct group groups[MAX_RUN];
+    size_t n_spans = 0;
+    size_t n_groups = 0;
+    for (size_t n_items = 0; n_spans < n_requests; n_items += spans[n_spans++].n_items) {
+        const struct request *const request = &requests[n_spans];
+        const struct bytes key = request->args[1];
+        const struct span span = {request->args + first_item, request->n_args - first_item};
+        if (span.n_items > BATCH_ITEMS && n_spans == 0) {
+            run_huge(task, key, span);
+            return 1;
+        }
+        if (n_items + span.n_items > BATCH_ITEMS)
+            break;
+        spans[n_spans] = span;
+        if (n_groups == 0 || !bytes_equal(key, groups[n_groups - 1].key))
+            groups[n_groups++] = (struct group){.key = key,
+                                                .spans = &spans[n_spans],
+                                                .hashes = hashes + n_items * HASH_MAX_WORDS,
+                                                .outcomes = outcomes + n_items};
+        groups[n_groups - 1].n_spans++;
+        groups[n_groups - 1].n_items += span.n_items;
+    }
+    run_groups(task, groups, n_groups);
+    return n_spans;
+}
+
+static struct task task_of(const struct call *call, const struct item_command *command,
+                           const struct creation *creation)
+{
+    if (creation != NULL && !call->services->settings->auto_create)
+        return (struct task){call, command, NULL,
+                             "NOFILTER no such filter, and auto-create is off"};
+    return (struct task){call, command, creation, command->missing};
+}
+
+void items_run(const struct call *call, const struct item_command *command,
+               const struct request *requests, size_t n_requests)
+{
+    assert(n_requests <= MAX_RUN);
+    struct creation defaults;
+    if (command->creates)
+        defaults = creation_defaults(call, command->family);
+    const struct task task = task_of(call, command, command->creates ? &defaults : NULL);
+    for (size_t done = 0; done < n_requests;)
+        done += run_batch(&task, requests + done, n_requests - done, 2);
+}
+
+void items_insert(const struct call *call, const struct item_command *command,
+                  const struct creation *creation, size_t first_item)
+{
+    const struct task task = task_of(call, command, creation);
+    if (first_item == call->n_args)
+        call_fail_arity(call);
+    else
+        run_batch(&task, &(struct request){.args = call->args, .n_args = call->n_args}, 1,
+                  first_item);
+}

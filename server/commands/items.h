@@ -1,0 +1,48 @@
+/* Checking, adding and deleting items: the path that nearly every request takes.
+ *
+ * It is given a run of pipelined requests for one command, and treats their items as one batch:
+ * hash them all, start fetching every cache line, and only then probe. */
+#ifndef SERVER_COMMANDS_ITEMS_H
+#define SERVER_COMMANDS_ITEMS_H
+
+#include "proto/request.h"
+#include "server/commands/creation.h"
+
+enum { MAX_RUN = CATALOG_MAX_PREFETCH };
+
+enum item_replies {
+    REPLY_ONE,           /* A yes or no. */
+    REPLY_ARRAY,         /* An array of them. */
+    REPLY_ARRAY_OR_FULL, /* The same, with -1 (in RESP3, no) for an item that did not fit. */
+    REPLY_INTEGERS,      /* An array of 1, 0 and -1 in either protocol. */
+};
+
+struct item_command {
+    enum filter_family family;
+    enum filter_op op; /* 0 for a check. */
+    enum item_replies replies;
+    bool creates;        /* A missing filter, if auto-create allows. */
+    const char *missing; /* The error for a missing filter, if not NOFILTER. */
+};
+
+#define ITEM_COMMAND(...) (&(const struct item_command){__VA_ARGS__})
+
+/* Runs and answers up to MAX_RUN requests of the form "COMMAND key item...". */
+void items_run(const struct call *call, const struct item_command *command,
+               const struct request *requests, size_t n_requests);
+
+/* Runs an INSERT, whose items start at `first_item` and must be there. `creation` is NULL under
+ * NOCREATE. */
+void items_insert(const struct call *call, const struct item_command *command,
+                  const struct creation *creation, size_t first_item);
+
+/* As call_find, for a check: it also fails with STATUS_STALE. */
+MUST_CHECK enum status items_find(const struct call *call, struct bytes key,
+                                  enum filter_family family, struct entry **entry);
+
+/* Whether a check that found no filter it can trust, with `status`, is answered all the same. If
+ * so, *answer is what it says of every item. */
+bool items_answer_anyway(const struct call *call, enum filter_family family, enum status status,
+                         bool *answer);
+
+#endif

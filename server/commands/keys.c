@@ -1,0 +1,205 @@
+/* Commands on keys as such: listing, renaming and deleting them. */
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "server/commands/groups.h"
+#include "server/commands/options.h"
+#include "server/util/glob.h"
+#include "server/util/numbers.h"
+
+/* Matching costs up to the pattern's length times the key's. */
+enum { KEYS_PER_SLICE = 16, MAX_PATTERN_SIZE = 512 };
+
+static void delete_keys(const struct call *call)
+{
+    uint64_t n_deleted = 0;
+    for (size_t i = 1; i < call->n_args; i++) {
+        const struct change change = {.type = CHANGE_DELETE, .key = call->args[i]};
+        const enum status status = keyspace_commit(call->actor, &change, NULL);
+        if (status != STATUS_OK && status != STATUS_MISSING) {
+            call_fail(call, status);
+            return;
+        }
+        n_deleted += status == STATUS_OK;
+        if (i % KEYS_PER_SLICE == 0)
+            actor_yield(call->actor);
+    }
+    reply_count(call->reply, n_deleted);
+}
+
+static void exists(const struct call *call)
+{
+    uint64_t n_found = 0;
+    for (size_t i = 1; i < call->n_args; i++) {
+        n_found += keyspace_find(call->actor, call->args[i]) != NULL;
+        if (i % KEYS_PER_SLICE == 0)
+            actor_yield(call->actor);
+    }
+    reply_count(call->reply, n_found);
+}
+
+static void type(const struct call *call)
+{
+    const struct entry *const entry = keyspace_find(call->actor, call->args[1]);
+    reply_simple(call->reply, entry != NULL ? type_name(entry->filter) : "none");
+}
+
+static enum status commit_rename(const struct call *call, unsigned flags)
+{
+    const struct change change = {
+        .type = CHANGE_RENAME, .flags = flags, .key = call->args[1], .target = call->args[2]};
+    return keyspace_commit(call->actor, &change, NULL);
+}
+
+static void rename_key(const struct call *call)
+{
+    const enum status status = commit_rename(call, CHANGE_REPLACE);
+    if (status == STATUS_MISSING)
+        reply_error(call->reply, "ERR no such key");
+    else
+        call_conclude(call, status);
+}
+
+static void rename_if_free(const struct call *call)
+{
+    const enum status status = commit_rename(call, 0);
+    if (status == STATUS_OK || status == STATUS_EXISTS)
+        reply_count(call->reply, status == STATUS_OK);
+    else if (status == STATUS_MISSING)
+        reply_error(call->reply, "ERR no such key");
+    else
+        call_fail(call, status);
+}
+
+struct search {
+    const struct actor *actor;
+    struct option_value pattern, type;
+    uint64_t n_seen;
+    uint64_t n_found;
+    struct reply found;
+};
+
+static void consider(void *context, struct entry *entry)
+{
+    struct search *const search = context;
+    search->n_seen++;
+    if (entry_is_visible(entry, search->actor->now_ms) &&
+        (!search->type.given || bytes_is(search->type.text, type_name(entry->filter))) &&
+        (!search->pattern.given || glob_matches(search->pattern.text, entry_key(entry)))) {
+        reply_bulk(&search->found, entry_key(entry));
+        search->n_found++;
+    }
+}
+
+/* Looks at about `count` keys. Replies if it fails. */
+static bool run_search(const struct call *call, struct search *search, uint64_t *cursor,
+                       uint64_t count)
+{
+    if (search->pattern.text.size > MAX_PATTERN_SIZE) {
+        reply_error(call->reply, "ERR a pattern may be at most %d bytes long", MAX_PATTERN_SIZE);
+        return false;
+    }
+    search->actor = call->actor;
+    search->found.buffer.budget = call->reply->buffer.budget;
+    do {
+        *cursor = catalog_scan(call->actor->keyspace->catalog, *cursor,
+                               min_u64(count - search->n_seen, KEYS_PER_SLICE), consider, search);
+        actor_yield(call->actor);
+    } while (*cursor != 0 && search->n_seen < count);
+    actor_leave(call->actor);
+    return true;
+}
+
+static void reply_found(const struct call *call, struct search *search)
+{
+    reply_array(call->reply, search->n_found);
+    reply_splice(call->reply, &search->found);
+}
+
+static void keys(const struct call *call)
+{
+    struct search search = {.pattern = {.given = true, .text = call->args[1]}};
+    if (run_search(call, &search, &(uint64_t){0}, UINT64_MAX))
+        reply_found(call, &search);
+}
+
+static void scan(const struct call *call)
+{
+    enum { MATCH, COUNT, TYPE, N_OPTIONS };
+    static const struct option options[N_OPTIONS] = {
+        [MATCH] = {"MATCH", OPTION_TEXT},
+        [COUNT] = {"COUNT", OPTION_NUMBER, 1, INT64_MAX},
+        [TYPE] = {"TYPE", OPTION_TEXT},
+    };
+    uint64_t cursor = 0;
+    if (!parse_u64(call->args[1], &cursor)) {
+        reply_error(call->reply, "ERR invalid cursor");
+        return;
+    }
+    struct option_value values[N_OPTIONS] = {{0}};
+    if (!options_parse(call, &(struct option_table){options, N_OPTIONS, NULL}, &(size_t){2},
+                       values))
+        return;
+    struct search search = {.pattern = values[MATCH], .type = values[TYPE]};
+    if (!run_search(call, &search, &cursor, number_or(values[COUNT], 10)))
+        return;
+
+    char text[24];
+    snprintf(text, sizeof text, "%" PRIu64, cursor);
+    reply_array(call->reply, 2);
+    reply_text(call->reply, text);
+    reply_found(call, &search);
+}
+
+static void count_keys(const struct call *call)
+{
+    reply_count(call->reply, catalog_counts(call->actor->keyspace->catalog).keys);
+}
+
+static void flush(const struct call *call)
+{
+    if (call->n_args == 2 && !bytes_is(call->args[1], "ASYNC") && !bytes_is(call->args[1], "SYNC"))
+        call_fail_usage(call, "unknown option '%.*s'", QUOTED(call->args[1]));
+    else
+        call_conclude(call,
+                      keyspace_commit(call->actor, &(struct change){.type = CHANGE_FLUSH}, NULL));
+}
+
+static void memory_usage(const struct call *call)
+{
+    static const struct option samples = {"SAMPLES", OPTION_NUMBER, .max = INT64_MAX};
+    if (!options_parse(call, &(struct option_table){&samples, 1, NULL}, &(size_t){3},
+                       &(struct option_value){0}))
+        return;
+    const struct entry *const entry = keyspace_find(call->actor, call->args[2]);
+    if (entry != NULL)
+        reply_count(call->reply, entry_bytes(entry));
+    else
+        reply_null(call->reply);
+}
+
+static const struct command commands[] = {
+    {"DEL", "key...", "Deletes filters, and cancels their loads.", 2, 0, COMMAND_WRITES, KEYS_ALL,
+     .handler = delete_keys},
+    {"UNLINK", "key...", "The same as DEL.", 2, 0, COMMAND_WRITES, KEYS_ALL,
+     .handler = delete_keys},
+    {"EXISTS", "key...", "Counts the keys that hold a filter.", 2, 0, 0, KEYS_ALL,
+     .handler = exists},
+    {"TYPE", "key", "Tells a filter's type.", 2, 2, 0, KEYS_FIRST, .handler = type},
+    {"RENAME", "key newkey", "Renames a filter, replacing any under the new name.", 3, 3,
+     COMMAND_WRITES, KEYS_FIRST_TWO, .handler = rename_key},
+    {"RENAMENX", "key newkey", "Renames a filter if the new name is free.", 3, 3, COMMAND_WRITES,
+     KEYS_FIRST_TWO, .handler = rename_if_free},
+    {"KEYS", "pattern", "Lists the keys that match a pattern.", 2, 2, COMMAND_BLOCKS,
+     .handler = keys},
+    {"SCAN", "cursor [MATCH pattern] [COUNT count] [TYPE type]", "Lists keys a few at a time.", 2,
+     0, COMMAND_BLOCKS, .handler = scan},
+    {"DBSIZE", "", "Counts the filters.", 1, 1, .handler = count_keys},
+    {"FLUSHALL", "[ASYNC | SYNC]", "Deletes every filter.", 1, 2, COMMAND_WRITES, .handler = flush},
+    {"FLUSHDB", "[ASYNC | SYNC]", "The same as FLUSHALL.", 1, 2, COMMAND_WRITES, .handler = flush},
+    {"MEMORY", "", "Commands about memory.", .min_args = 2},
+    {"MEMORY USAGE", "key [SAMPLES count]", "Tells the bytes that a key and its filter take.", 3, 5,
+     .handler = memory_usage},
+};
+
+const struct command_group key_commands = {"generic", commands, COUNT_OF(commands)};

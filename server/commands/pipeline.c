@@ -1,0 +1,190 @@
+#include "server/commands/pipeline.h"
+
+#include "server/commands/clients.h"
+#include "server/commands/dispatch.h"
+#include "server/commands/items.h"
+#include "server/config/settings.h"
+#include "server/util/clock.h"
+
+enum {
+    SLICE_NS = 500 * 1000,
+    ROOM_ARGS = 8192, /* A request with more is too long a job for a loop. */
+    ROOM_TEXT = 16384,
+    MAX_ARGS = 1 << 24,
+    MAX_INLINE_SIZE = 65536,
+};
+
+/* Room for HELLO 3 AUTH user password SETNAME name, and for what clients send along with it. */
+static const struct request_limits strangers_limits = {
+    .max_args = 10, .max_bulk_size = 16384, .max_inline_size = 4096};
+
+struct pipeline {
+    struct call call;
+    struct request_parser *parser;
+    struct request_limits limits;
+    struct bytes input;
+    size_t reply_allowance;
+    bool is_block; /* A MULTI block runs to its end, even if its replies have to be dropped. */
+    uint64_t clock_ns;
+    uint64_t deadline_ns;
+};
+
+/* Runs parsed requests until one has to wait. PIPELINE_HUNGRY means that all of them ran. */
+static enum pipeline_state run_requests(struct pipeline *pipeline, const struct request *requests,
+                                        size_t n_requests)
+{
+    struct call *const call = &pipeline->call;
+    for (size_t done = 0; done < n_requests;) {
+        if (pipeline->clock_ns >= pipeline->deadline_ns) {
+            if (!call->actor->may_block)
+                return PIPELINE_YIELDED;
+            actor_leave(call->actor);
+            pipeline->deadline_ns = pipeline->clock_ns + SLICE_NS;
+        }
+        if (call->reply->buffer.size >= pipeline->reply_allowance) {
+            if (!pipeline->is_block)
+                return PIPELINE_YIELDED;
+            call->reply->buffer.failed = true;
+        }
+
+        actor_enter(call->actor);
+        const size_t n = dispatch(call, requests + done, n_requests - done, &pipeline->clock_ns);
+        if (n == 0)
+            return PIPELINE_BLOCKED;
+        done += n;
+        const struct bytes last = requests[done - 1].raw;
+        pipeline->input.size -= (size_t)(last.data + last.size - pipeline->input.data);
+        pipeline->input.data = last.data + last.size;
+        if (!pipeline->is_block && (call->session->closing || call->reply->buffer.failed))
+            return PIPELINE_CLOSED;
+    }
+    return PIPELINE_HUNGRY;
+}
+
+/* Runs the request at the front of the input, which does not fit the room on the stack. */
+static enum pipeline_state run_oversized(struct pipeline *pipeline, const struct request *measured)
+{
+    struct call *const call = &pipeline->call;
+    const size_t args_size = measured->n_args * sizeof(struct bytes);
+    const size_t text_size = request_is_inline(measured) ? measured->raw.size : 0;
+    struct budget *const budget = &call->services->clients->buffers;
+    actor_leave(call->actor);
+    char *const memory = budget_alloc(budget, args_size + text_size);
+    if (memory == NULL) {
+        call_fail(call, STATUS_NOMEM);
+        call->session->closing = true;
+        return PIPELINE_CLOSED;
+    }
+
+    struct request_room room = {(void *)memory, measured->n_args, memory + args_size, text_size};
+    struct request request = {0};
+    request_parse(&(struct request_parser){0}, &pipeline->limits, measured->raw, &room, &request);
+    const enum pipeline_state state = run_requests(pipeline, &request, 1);
+    actor_leave(call->actor);
+    budget_free(budget, memory, args_size + text_size);
+    return state;
+}
+
+static void choose_limits(struct pipeline *pipeline)
+{
+    struct session *const session = pipeline->call.session;
+    const struct settings *const settings = pipeline->call.services->settings;
+    if (session->user == USER_NONE) {
+        actor_enter(pipeline->call.actor);
+        if (settings->requirepass[0] == '\0')
+            session->user = USER_DEFAULT;
+    }
+    pipeline->limits =
+        (struct request_limits){MAX_ARGS, settings->proto_max_bulk_len, MAX_INLINE_SIZE};
+    if (pipeline->is_block)
+        pipeline->limits.max_bulk_size = SIZE_MAX / 2; /* Its requests were judged as they came. */
+    else if (session->user == USER_NONE)
+        pipeline->limits = strangers_limits;
+}
+
+/* Parses as many requests as fit and runs them. Sets *more if that may be done again. */
+static enum pipeline_state run_some(struct pipeline *pipeline, bool *more)
+{
+    struct bytes args[ROOM_ARGS];
+    char text[ROOM_TEXT];
+    struct request_room room = {args, ROOM_ARGS, text, ROOM_TEXT};
+    struct request requests[MAX_RUN];
+    size_t n_requests = 0;
+
+    choose_limits(pipeline);
+    /* A stranger's next request may be under other limits, and a big one is parsed while no one
+     * waits for the gate. */
+    const size_t max_requests = pipeline->call.session->user == USER_NONE ? 1 : MAX_RUN;
+    if (pipeline->input.size > LOOP_MAX_BYTES)
+        actor_leave(pipeline->call.actor);
+
+    struct bytes rest = pipeline->input;
+    enum request_status status = REQUEST_COMPLETE;
+    while (n_requests < max_requests && room.n_args >= ROOM_ARGS / 2) {
+        struct request *const request = &requests[n_requests];
+        status = request_parse(pipeline->parser, &pipeline->limits, rest, &room, request);
+        if (status != REQUEST_COMPLETE)
+            break;
+        rest = (struct bytes){rest.data + request->raw.size, rest.size - request->raw.size};
+        n_requests++;
+    }
+
+    *more = status != REQUEST_PARTIAL;
+    if (n_requests > 0) {
+        const enum pipeline_state state = run_requests(pipeline, requests, n_requests);
+        if (state != PIPELINE_HUNGRY || *more)
+            *pipeline->parser = (struct request_parser){0};
+        return state;
+    }
+    if (status == REQUEST_NEEDS_ROOM)
+        return pipeline->call.actor->may_block || pipeline->is_block ||
+                       requests->n_args <= ROOM_ARGS
+                   ? run_oversized(pipeline, requests)
+                   : PIPELINE_BLOCKED;
+    if (status == REQUEST_INVALID) {
+        reply_error(pipeline->call.reply, "ERR Protocol error: %s%s", pipeline->parser->problem,
+                    pipeline->call.session->user == USER_NONE ? " (limits are tight before AUTH)"
+                                                              : "");
+        return PIPELINE_CLOSED;
+    }
+    return PIPELINE_HUNGRY;
+}
+
+static enum pipeline_state run_all(struct pipeline *pipeline)
+{
+    enum pipeline_state state = PIPELINE_HUNGRY;
+    for (bool more = true; more && state == PIPELINE_HUNGRY && pipeline->input.size > 0;)
+        state = run_some(pipeline, &more);
+    return state;
+}
+
+enum pipeline_state pipeline_run(const struct call *call, struct bytes *input,
+                                 size_t reply_allowance)
+{
+    const uint64_t now_ns = clock_steady_ns();
+    struct pipeline pipeline = {.call = *call,
+                                .parser = &call->session->parser,
+                                .input = *input,
+                                .reply_allowance = reply_allowance,
+                                .clock_ns = now_ns,
+                                .deadline_ns = now_ns + SLICE_NS};
+    const enum pipeline_state state = run_all(&pipeline);
+    actor_leave(call->actor);
+    *input = pipeline.input;
+    return state;
+}
+
+void pipeline_run_block(const struct call *call, struct bytes requests)
+{
+    const uint64_t cap = call->services->settings->maxmemory_clients;
+    const uint64_t now_ns = clock_steady_ns();
+    struct pipeline pipeline = {.call = *call,
+                                .parser = &(struct request_parser){0},
+                                .input = requests,
+                                .reply_allowance = cap > 0 ? cap : SIZE_MAX,
+                                .is_block = true,
+                                .clock_ns = now_ns,
+                                .deadline_ns =
+                                    call->actor->may_block ? now_ns + SLICE_NS : UINT64_MAX};
+    run_all(&pipeline);
+}

@@ -1,0 +1,22 @@
+/* Running the requests that a connection has sent, a slice at a time. */
+#ifndef SERVER_COMMANDS_PIPELINE_H
+#define SERVER_COMMANDS_PIPELINE_H
+
+#include "server/commands/call.h"
+
+enum pipeline_state {
+    PIPELINE_HUNGRY,  /* No whole request is left. */
+    PIPELINE_YIELDED, /* It has had its time, or written its allowance. */
+    PIPELINE_BLOCKED, /* The next request needs an actor that may block. */
+    PIPELINE_CLOSED,  /* Send the replies and hang up. */
+};
+
+/* Runs requests off the front of *input, and appends their replies to the session's. It stops once
+ * those reach `reply_allowance` bytes. `call` gives the setting only. Returns outside the gate. */
+enum pipeline_state pipeline_run(const struct call *call, struct bytes *input,
+                                 size_t reply_allowance);
+
+/* Runs all of a MULTI block's requests, for EXEC. */
+void pipeline_run_block(const struct call *call, struct bytes requests);
+
+#endif

@@ -1,0 +1,22 @@
+/* What commands can reach. Each part is opaque here, and outlives every connection. */
+#ifndef SERVER_COMMANDS_SERVICES_H
+#define SERVER_COMMANDS_SERVICES_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+struct services {
+    struct settings *settings;
+    struct keyspace *keyspace;
+    struct pool *pool;
+    const struct command_table *commands;
+    struct clients *clients;
+    struct stats *stats;
+    struct slowlog *slowlog;
+
+    bool needs_password; /* Protected mode is on, and a listener is reachable from outside. */
+    uint64_t started_ms; /* On the steady clock. */
+    char run_id[41];
+};
+
+#endif

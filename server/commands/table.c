@@ -1,0 +1,74 @@
+#include "server/commands/table.h"
+
+#include <assert.h>
+#include <ctype.h>
+
+#include "lib/base.h"
+#include "server/commands/groups.h"
+
+static const struct command_group *const groups[] = {
+    &bloom_commands,      &cuckoo_commands, &filter_commands,
+    &key_commands,        &expiry_commands, &transaction_commands,
+    &connection_commands, &server_commands, &introspection_commands,
+};
+
+/* Setting the 0x20 bit folds letter case. The names are fixed, so no client can cause collisions.
+ */
+static size_t first_slot(struct bytes name)
+{
+    size_t hash = 0;
+    for (size_t i = 0; i < name.size; i++)
+        hash = hash * 31 + ((unsigned char)name.data[i] | 0x20);
+    return hash % COMMAND_SLOTS;
+}
+
+static void add_listing(struct command_table *table, const struct command *command,
+                        const char *group, struct listing **parent)
+{
+    assert(table->n_listings < MAX_COMMANDS && strlen(command->name) <= MAX_COMMAND_NAME);
+    struct listing *const listing = &table->listings[table->n_listings];
+    *listing = (struct listing){.command = command, .group = group, .index = table->n_listings++};
+    for (size_t i = 0; command->name[i] != '\0'; i++)
+        listing->name[i] = (char)(command->name[i] == ' ' ? '|' : tolower(command->name[i]));
+
+    if (*parent != NULL && strchr(command->name, ' ') != NULL) {
+        listing->parent = *parent;
+        (*parent)->n_subcommands++;
+        return;
+    }
+    *parent = listing;
+    size_t slot = first_slot(bytes_of(listing->name));
+    while (table->slots[slot] != NULL)
+        slot = (slot + 1) % COMMAND_SLOTS;
+    table->slots[slot] = listing;
+}
+
+void command_table_init(struct command_table *table)
+{
+    *table = (struct command_table){0};
+    struct listing *parent = NULL;
+    for (size_t i = 0; i < COUNT_OF(groups); i++) {
+        for (size_t j = 0; j < groups[i]->n_commands; j++)
+            add_listing(table, &groups[i]->commands[j], groups[i]->name, &parent);
+    }
+}
+
+const struct listing *command_find(const struct command_table *table, struct bytes name)
+{
+    if (name.size > MAX_COMMAND_NAME)
+        return NULL;
+    size_t slot = first_slot(name);
+    while (table->slots[slot] != NULL && !bytes_is(name, table->slots[slot]->name))
+        slot = (slot + 1) % COMMAND_SLOTS;
+    return table->slots[slot];
+}
+
+const struct listing *command_find_sub(const struct listing *parent, struct bytes name)
+{
+    const size_t prefix_size = strlen(parent->name) + 1;
+    for (size_t i = 1; i <= parent->n_subcommands; i++) {
+        if (bytes_is(name, parent[i].name + prefix_size))
+            return &parent[i];
+    }
+    return NULL;
+}

@@ -1,0 +1,55 @@
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "lib/base.h"
+#include "server/cli/subcommand.h"
+
+static const struct subcommand *const subcommands[] = {
+    &serve_subcommand,
+};
+
+static void print_overview(FILE *out)
+{
+    fputs("Tamis serves Bloom, Cuckoo and Xor filters over the Redis protocol.\n\n"
+          "Usage: tamis COMMAND [ARGUMENT]...\n\n",
+          out);
+    for (size_t i = 0; i < COUNT_OF(subcommands); i++)
+        fprintf(out, "  %-9s%s\n", subcommands[i]->name, subcommands[i]->summary);
+    fputs("\n`tamis COMMAND --help` explains a command; `tamis --version` gives the version.\n",
+          out);
+}
+
+static int run(const struct subcommand *subcommand, int argc, char **argv)
+{
+    for (int i = 1; i < argc && strcmp(argv[i], "--") != 0; i++) {
+        if (strcmp(argv[i], "--help") == 0) {
+            fputs(subcommand->help, stdout);
+            return EXIT_SUCCESS;
+        }
+    }
+    return subcommand->run(argc, argv);
+}
+
+int main(int argc, char **argv)
+{
+    if (argc < 2) {
+        print_overview(stderr);
+        return EXIT_USAGE;
+    }
+    if (strcmp(argv[1], "--help") == 0 || strcmp(argv[1], "-h") == 0 ||
+        strcmp(argv[1], "help") == 0) {
+        print_overview(stdout);
+        return EXIT_SUCCESS;
+    }
+    if (strcmp(argv[1], "--version") == 0) {
+        puts("tamis " TAMIS_VERSION);
+        return EXIT_SUCCESS;
+    }
+    for (size_t i = 0; i < COUNT_OF(subcommands); i++) {
+        if (strcmp(argv[1], subcommands[i]->name) == 0)
+            return run(subcommands[i], argc - 1, argv + 1);
+    }
+    fprintf(stderr, "tamis: there is no command \"%s\"; see tamis --help\n", argv[1]);
+    return EXIT_USAGE;
+}

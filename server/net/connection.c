@@ -1,0 +1,380 @@
+#include "server/net/connection.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "server/config/settings.h"
+#include "server/net/sockets.h"
+#include "server/util/log.h"
+
+/* With this much unsent, a connection is not read. It is generous, since a client may send all of
+ * a pipeline before it reads: a million replies fit several times over. */
+#define MAX_UNSENT (32 * MIB)
+#define STRANGERS_MAX_UNSENT (16 * KIB)
+
+/* libuv would read a busy socket 32 times over before it looked at another. */
+#define MAX_READ_PER_TURN ((size_t)4 * READ_SIZE)
+#define MAX_SPARE_SIZE (64 * KIB)
+
+enum { KEEPALIVE_S = 300 };
+
+static void on_closed(uv_handle_t *handle)
+{
+    struct connection *const connection = CONTAINER_OF(handle, struct connection, socket.handle);
+    struct loop *const loop = connection->loop;
+    list_remove(&connection->loop_link);
+    buffer_fini(&connection->input);
+    session_fini(&connection->session, loop->services->clients);
+    free(connection);
+    if (loop->stopping)
+        loop_keep_turning(loop); /* It may have been the last. */
+}
+
+void connection_close(struct connection *connection)
+{
+    connection->doomed = true;
+    if (connection->place != PLACE_HOME)
+        return;
+    connection->place = PLACE_CLOSING;
+    list_remove(&connection->queue_link);
+    list_remove(&connection->hold_link);
+    uv_close(&connection->socket.handle, on_closed);
+}
+
+static void drop(struct connection *connection, const char *reason)
+{
+    log_message(LOG_WARNING, "dropped %s: %s", connection->session.address, reason);
+    connection->loop->services->clients->n_dropped++;
+    connection_close(connection);
+}
+
+/* While the clients together hold too much, those with more than an even share must go. */
+static bool drop_if_greedy(struct connection *connection)
+{
+    const struct services *const services = connection->loop->services;
+    const uint64_t cap = services->settings->maxmemory_clients;
+    if (cap == 0 || services->clients->buffers.used <= cap)
+        return false;
+    const struct session *const session = &connection->session;
+    const size_t held = connection->input.capacity + connection->sending.capacity +
+                        session->reply.buffer.capacity + session->transaction.requests.capacity;
+    if (held <= max_u64(cap / services->clients->n_open, MAX_SPARE_SIZE))
+        return false;
+    drop(connection, "client buffers exceed maxmemory-clients");
+    return true;
+}
+
+/* Writing */
+
+static void borrow_buffer(struct loop *loop, struct buffer *buffer)
+{
+    if (buffer->capacity == 0 && !buffer->failed && loop->n_spares > 0)
+        *buffer = loop->spares[--loop->n_spares];
+}
+
+static void return_buffer(struct loop *loop, struct buffer *buffer)
+{
+    if (buffer->capacity == 0 || buffer->capacity > MAX_SPARE_SIZE || buffer->failed ||
+        loop->n_spares == MAX_SPARE_BUFFERS) {
+        buffer_fini(buffer);
+        return;
+    }
+    buffer->size = 0;
+    loop->spares[loop->n_spares++] = *buffer;
+    *buffer = (struct buffer){.budget = buffer->budget};
+}
+
+static void on_written(uv_write_t *request, int status)
+{
+    struct connection *const connection = CONTAINER_OF(request, struct connection, write);
+    return_buffer(connection->loop, &connection->sending);
+    if (status != 0)
+        connection_close(connection);
+    connection_advance(connection);
+}
+
+static bool send_replies(struct connection *connection)
+{
+    struct buffer *const replies = &connection->session.reply.buffer;
+    if (connection->sending.size > 0)
+        return true;
+    uv_buf_t rest = {.base = replies->data, .len = replies->size};
+    const int n_sent = rest.len > 0 ? uv_try_write(&connection->socket.stream, &rest, 1) : 0;
+    if (n_sent < 0 && n_sent != UV_EAGAIN)
+        return false;
+    if (n_sent > 0)
+        rest = (uv_buf_t){.base = rest.base + n_sent, .len = rest.len - (size_t)n_sent};
+    if (rest.len == 0) {
+        return_buffer(connection->loop, replies);
+        return true;
+    }
+
+    if (uv_write(&connection->write, &connection->socket.stream, &rest, 1, on_written) != 0)
+        return false;
+    connection->sending = *replies;
+    *replies = (struct buffer){.budget = replies->budget};
+    connection->last_unsent = rest.len;
+    connection->progress_ms = uv_now(&connection->loop->uv);
+    return true;
+}
+
+/* How large the session's replies may grow before it has to wait for the client. */
+static size_t reply_allowance(const struct connection *connection)
+{
+    const size_t most = connection->session.user == USER_NONE ? STRANGERS_MAX_UNSENT : MAX_UNSENT;
+    return most - min_u64(connection->sending.size, most);
+}
+
+/* Running */
+
+/* Runs requests off the front of *input, on the loop or on a worker. */
+static void run(struct connection *connection, struct bytes *input, bool on_worker,
+                size_t allowance)
+{
+    const struct loop *const loop = connection->loop;
+    struct actor actor = {.keyspace = loop->services->keyspace, .may_block = on_worker};
+    const struct call call = {.services = loop->services,
+                              .session = &connection->session,
+                              .actor = &actor,
+                              .tally = on_worker ? loop->workers_tally : loop->tally,
+                              .reply = &connection->session.reply};
+    connection->state = pipeline_run(&call, input, allowance);
+    connection->unflushed |= actor.committed && actor.keyspace->recorder != NULL;
+}
+
+static void run_buffered(struct connection *connection, bool on_worker, size_t allowance)
+{
+    struct buffer *const input = &connection->input;
+    if (input->size == 0) {
+        connection->state = PIPELINE_HUNGRY;
+        return;
+    }
+    struct bytes rest = {input->data + connection->input_start,
+                         input->size - connection->input_start};
+    run(connection, &rest, on_worker, allowance);
+    connection->input_start = input->size - rest.size;
+    if (connection->input_start == 0 || (rest.size > 0 && connection->state != PIPELINE_HUNGRY))
+        return;
+
+    /* At most the start of a request is left. It moves to a buffer of its own size, so that one
+     * huge request does not leave a huge buffer behind. */
+    struct buffer remainder = {.budget = input->budget};
+    buffer_append(&remainder, rest.data, rest.size);
+    buffer_fini(input);
+    *input = remainder;
+    connection->input_start = 0;
+}
+
+static void run_on_worker(struct job *job)
+{
+    struct connection *const connection = CONTAINER_OF(job, struct connection, job);
+    run_buffered(connection, true, MAX_UNSENT);
+    loop_post(connection->loop, &connection->queue_link);
+}
+
+static void send_away(struct connection *connection)
+{
+    const struct services *const services = connection->loop->services;
+    list_remove(&connection->queue_link);
+    connection->job.run = run_on_worker;
+    if (pool_submit(services->pool, &connection->job)) {
+        connection->place = PLACE_AWAY;
+        services->clients->n_away++;
+    } else {
+        drop(connection, "no thread could be started for its command");
+    }
+}
+
+/* Reading */
+
+static void on_allocate(uv_handle_t *handle, size_t suggested_size, uv_buf_t *buffer)
+{
+    (void)suggested_size;
+    struct loop *const loop = CONTAINER_OF(handle, struct connection, socket.handle)->loop;
+    *buffer = uv_buf_init(loop->read_buffer, READ_SIZE);
+}
+
+static void receive(struct connection *connection, struct bytes data)
+{
+    struct loop *const loop = connection->loop;
+    /* Relaxed: it orders nothing, and only CLIENT LIST reads it from afar. */
+    atomic_store_explicit(&connection->session.active_ms, uv_now(&loop->uv), memory_order_relaxed);
+    borrow_buffer(loop, &connection->session.reply.buffer);
+    if (connection->input.size == 0) {
+        run(connection, &data, false, reply_allowance(connection));
+        buffer_append(&connection->input, data.data, data.size);
+    } else {
+        buffer_append(&connection->input, data.data, data.size);
+        if (!connection->input.failed)
+            run_buffered(connection, false, reply_allowance(connection));
+    }
+}
+
+static void on_read(uv_stream_t *stream, ssize_t n_read, const uv_buf_t *buffer)
+{
+    struct connection *const connection = CONTAINER_OF(stream, struct connection, socket.stream);
+    if (n_read == UV_EOF) {
+        connection->state = PIPELINE_CLOSED; /* It may have shut only its own half. */
+    } else if (n_read < 0) {
+        connection_close(connection);
+    } else if (n_read > 0) {
+        if (connection->read_turn != connection->loop->turn)
+            connection->read_this_turn = 0;
+        connection->read_turn = connection->loop->turn;
+        connection->read_this_turn += (size_t)n_read;
+        receive(connection, (struct bytes){buffer->base, (size_t)n_read});
+        if (connection->read_this_turn >= MAX_READ_PER_TURN && connection->state == PIPELINE_HUNGRY)
+            connection->state = PIPELINE_YIELDED;
+    }
+    connection_advance(connection);
+}
+
+static void set_reading(struct connection *connection, bool wanted)
+{
+    if (wanted && !connection->reading)
+        uv_read_start(&connection->socket.stream, on_allocate, on_read);
+    else if (!wanted && connection->reading)
+        uv_read_stop(&connection->socket.stream);
+    connection->reading = wanted;
+}
+
+/* Deciding */
+
+static bool is_safe(const struct connection *connection)
+{
+    return connection->journal_position == 0 ||
+           connection->journal_position <=
+               connection->loop->services->keyspace->recorder->safe_position;
+}
+
+/* Sends replies, unless the journal must go first. Returns false if that closed the connection. */
+static bool deliver(struct connection *connection)
+{
+    struct loop *const loop = connection->loop;
+    if (connection->input.failed || connection->session.reply.buffer.failed) {
+        drop(connection, "there was no memory for its buffers");
+        return false;
+    }
+    list_remove(&connection->hold_link);
+    if (connection->unflushed) {
+        list_append(&loop->unflushed, &connection->hold_link);
+    } else if (!is_safe(connection)) {
+        list_append(&loop->unsafe, &connection->hold_link);
+    } else if (!send_replies(connection)) {
+        connection_close(connection);
+        return false;
+    }
+    return !drop_if_greedy(connection);
+}
+
+void connection_advance(struct connection *connection)
+{
+    if (connection->place != PLACE_HOME || !deliver(connection))
+        return;
+    struct loop *const loop = connection->loop;
+    if (loop->stopping)
+        connection->state = PIPELINE_CLOSED;
+
+    const bool held = !list_is_empty(&connection->hold_link);
+    const size_t n_unsent = connection->session.reply.buffer.size;
+    /* While it waits for a sync it must not write more, or its replies might wait for ever. */
+    const bool may_run = n_unsent < reply_allowance(connection) && (!held || connection->unflushed);
+    set_reading(connection, may_run && connection->state == PIPELINE_HUNGRY);
+
+    if (connection->state == PIPELINE_YIELDED && may_run &&
+        list_is_empty(&connection->queue_link)) {
+        list_append(&loop->runnable, &connection->queue_link);
+        loop_keep_turning(loop);
+    } else if (connection->state == PIPELINE_BLOCKED && may_run && !held) {
+        send_away(connection);
+    } else if (connection->state == PIPELINE_CLOSED && n_unsent + connection->sending.size == 0) {
+        connection_close(connection);
+    }
+}
+
+void connection_resume(struct connection *connection)
+{
+    if (connection->state == PIPELINE_YIELDED && is_safe(connection)) {
+        borrow_buffer(connection->loop, &connection->session.reply.buffer);
+        run_buffered(connection, false, reply_allowance(connection));
+    }
+    connection_advance(connection);
+}
+
+void connection_flushed(struct connection *connection, uint64_t journal_position)
+{
+    connection->unflushed = false;
+    connection->journal_position = journal_position;
+    connection_advance(connection);
+}
+
+void connection_police(struct connection *connection)
+{
+    if (connection->place != PLACE_HOME || drop_if_greedy(connection))
+        return;
+    const struct settings *const settings = connection->loop->services->settings;
+    const uint64_t now_ms = uv_now(&connection->loop->uv);
+    if (connection->sending.size > 0) {
+        const size_t n_unsent = uv_stream_get_write_queue_size(&connection->socket.stream);
+        if (n_unsent != connection->last_unsent)
+            connection->progress_ms = now_ms;
+        connection->last_unsent = n_unsent;
+        if (now_ms >= connection->progress_ms + settings->stall_timeout_s * 1000)
+            drop(connection, "it read no reply for client-stall-timeout");
+    } else if (settings->timeout_s > 0 && connection->reading &&
+               now_ms >= connection->session.active_ms + settings->timeout_s * 1000) {
+        connection_close(connection);
+    }
+}
+
+/* Arriving */
+
+static bool attach_socket(struct connection *connection)
+{
+    uv_loop_t *const uv = &connection->loop->uv;
+    if (connection->transport == TRANSPORT_UNIX) {
+        uv_pipe_init(uv, &connection->socket.pipe, 0);
+        return uv_pipe_open(&connection->socket.pipe, connection->fd) == 0;
+    }
+    uv_tcp_init(uv, &connection->socket.tcp);
+    uv_tcp_nodelay(&connection->socket.tcp, 1);
+    if (uv_tcp_open(&connection->socket.tcp, connection->fd) != 0)
+        return false;
+    uv_tcp_keepalive(&connection->socket.tcp, 1, KEEPALIVE_S);
+    return true;
+}
+
+void connection_arrive(struct connection *connection)
+{
+    struct loop *const loop = connection->loop;
+    if (connection->place == PLACE_AWAY) {
+        loop->services->clients->n_away--;
+        connection->session.active_ms = uv_now(&loop->uv);
+    } else {
+        list_append(&loop->connections, &connection->loop_link);
+        if (!attach_socket(connection)) {
+            close(connection->fd);
+            connection->doomed = true;
+        }
+    }
+    connection->place = PLACE_HOME;
+    if (connection->doomed)
+        connection_close(connection);
+    connection_advance(connection);
+}
+
+bool connection_open(struct loop *loop, int fd, enum transport transport)
+{
+    struct connection *const connection = malloc(sizeof *connection);
+    if (connection == NULL)
+        return false;
+    struct clients *const clients = loop->services->clients;
+    *connection = (struct connection){
+        .loop = loop, .fd = fd, .transport = transport, .input.budget = &clients->buffers};
+    char address[MAX_ADDRESS_SIZE];
+    socket_describe_peer(fd, address, sizeof address);
+    session_init(&connection->session, clients, address);
+    list_init(&connection->hold_link);
+    loop_post(loop, &connection->queue_link);
+    return true;
+}

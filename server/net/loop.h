@@ -1,0 +1,61 @@
+/* A thread with a libuv loop, and the connections that it serves. */
+#ifndef SERVER_NET_LOOP_H
+#define SERVER_NET_LOOP_H
+
+#include <pthread.h>
+#include <uv.h>
+
+#include "lib/buffer.h"
+#include "server/commands/services.h"
+#include "server/util/list.h"
+
+enum { READ_SIZE = 64 * 1024, MAX_SPARE_BUFFERS = 16 };
+
+/* Only its own thread touches a loop, but for the part under `mutex`. */
+struct loop {
+    uv_loop_t uv;
+    pthread_t thread;
+    const struct services *services;
+    struct tally *tally;
+    struct tally *workers_tally;
+
+    uv_async_t wake;
+    uv_check_t turn_end;
+    uv_idle_t busy; /* Keeps the loop from sleeping while something is runnable. */
+    uv_timer_t sweep;
+
+    /* Lists of connections. */
+    struct link connections;
+    struct link runnable;  /* They have more to do next turn, without waiting for input. */
+    struct link unflushed; /* They wrote this turn: the journal goes out before their replies. */
+    struct link unsafe;    /* Their replies wait for the recorder's safe position. */
+    uint64_t turn;
+    bool stopping;
+
+    pthread_mutex_t mutex;
+    struct link inbox; /* New connections, and those back from a worker. */
+    bool asked_to_stop;
+    bool closed;
+
+    /* An idle connection holds no buffer: it reads into this one and borrows one of these. */
+    struct buffer spares[MAX_SPARE_BUFFERS];
+    size_t n_spares;
+    char read_buffer[READ_SIZE];
+};
+
+/* NULL if the thread could not be started. */
+struct loop *loop_start(const struct services *services, struct tally *tally,
+                        struct tally *workers_tally);
+
+/* Has the loop take another turn without sleeping. For its own thread. */
+void loop_keep_turning(struct loop *loop);
+
+/* Any thread may call these three. */
+void loop_post(struct loop *loop, struct link *connection);
+void loop_wake(struct loop *loop); /* The recorder's safe position has moved. */
+void loop_stop(struct loop *loop); /* It sends the replies that it owes, for a second at most. */
+
+void loop_join(struct loop *loop);
+void loop_destroy(struct loop *loop); /* Once joined, and no one will wake it. */
+
+#endif

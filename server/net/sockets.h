@@ -1,0 +1,36 @@
+/* Opening listening sockets. They are non-blocking, and closed on exec. */
+#ifndef SERVER_NET_SOCKETS_H
+#define SERVER_NET_SOCKETS_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "server/util/problem.h"
+
+enum { MAX_SOCKETS = 16 };
+
+struct sockets {
+    int fds[MAX_SOCKETS];
+    size_t count;
+};
+
+/* Adds a socket for each of `addresses`, which are separated by spaces. "*" is every address, and
+ * one that begins with "-" is skipped if the machine lacks it. With `loopback_only`, any other
+ * address is refused before anything is bound to it. */
+MUST_CHECK bool sockets_listen_tcp(struct sockets *sockets, const char *addresses, uint16_t port,
+                                   bool loopback_only, struct problem *problem);
+
+/* Takes over a socket file that a dead server left behind. The caller unlinks the path. */
+MUST_CHECK bool sockets_listen_unix(struct sockets *sockets, const char *path,
+                                    struct problem *problem);
+
+/* Whether every socket can be reached from this machine alone. */
+bool sockets_are_local(const struct sockets *sockets);
+
+void sockets_close(struct sockets *sockets);
+
+/* "host:port" for the peer of a connected socket, or "unix". */
+void socket_describe_peer(int fd, char *text, size_t size);
+
+#endif

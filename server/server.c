@@ -1,0 +1,180 @@
+#include "server/server.h"
+
+#include <inttypes.h>
+#include <malloc.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "server/commands/clients.h"
+#include "server/commands/config.h"
+#include "server/commands/slowlog.h"
+#include "server/commands/stats.h"
+#include "server/net/network.h"
+#include "server/util/clock.h"
+#include "server/util/log.h"
+#include "server/util/numbers.h"
+#include "server/util/pool.h"
+#include "server/util/thread.h"
+
+enum { MAX_WORKERS = 256, TICK_MS = 100 };
+
+struct server {
+    uv_loop_t uv; /* The first thread's: it accepts connections and signals. */
+    uv_signal_t signals[2];
+    size_t n_signals;
+
+    struct services services;
+    struct command_table commands;
+    struct clients clients;
+    struct slowlog slowlog;
+    struct network *network;
+    struct ticker *expirer;
+
+    pthread_t loader;
+    bool has_loader;
+    _Atomic bool failed;
+};
+
+static void expire_keys(void *keyspace)
+{
+    keyspace_tick(&(struct actor){.keyspace = keyspace, .may_block = true});
+}
+
+/* Brings the filters in. Clients are already being answered, with LOADING. */
+static bool load_filters(struct server *server, struct problem *problem)
+{
+    (void)problem;
+    const struct services *const services = &server->services;
+    struct actor actor = {.keyspace = services->keyspace, .may_block = true};
+    actor_pause(&actor);
+    if (!parse_u64(bytes_of(services->settings->hash_seed), &services->keyspace->default_seed))
+        services->keyspace->default_seed = random_u64();
+    config_take_effect(services);
+    services->keyspace->readiness = READINESS_READY;
+    actor_leave(&actor);
+    return true;
+}
+
+static void *run_loader(void *argument)
+{
+    struct server *const server = argument;
+    struct problem problem;
+    if (load_filters(server, &problem)) {
+        log_message(LOG_NOTICE, "ready");
+    } else if (!server->services.keyspace->stopping) {
+        log_message(LOG_ERROR, "%s", problem.text);
+        server->failed = true;
+        kill(getpid(), SIGTERM);
+    }
+    return NULL;
+}
+
+static void on_signal(uv_signal_t *handle, int number)
+{
+    log_message(LOG_NOTICE, "stopping on %s", number == SIGINT ? "SIGINT" : "SIGTERM");
+    uv_stop(handle->loop);
+}
+
+static bool watch_signals(struct server *server, struct problem *problem)
+{
+    static const int numbers[COUNT_OF(server->signals)] = {SIGTERM, SIGINT};
+    /* A closed socket or a full quota must be an error from write, not the end of the process. */
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
+    for (size_t i = 0; i < COUNT_OF(numbers); i++) {
+        int failure = uv_signal_init(&server->uv, &server->signals[i]);
+        if (failure == 0) {
+            server->n_signals++;
+            failure = uv_signal_start(&server->signals[i], on_signal, numbers[i]);
+        }
+        if (failure != 0)
+            return FAIL(problem, "cannot watch for signals: %s", uv_strerror(failure));
+    }
+    return true;
+}
+
+static bool create_services(struct server *server, struct settings *settings)
+{
+    command_table_init(&server->commands);
+    clients_init(&server->clients);
+    slowlog_init(&server->slowlog);
+    struct services *const services = &server->services;
+    *services = (struct services){.settings = settings,
+                                  .commands = &server->commands,
+                                  .clients = &server->clients,
+                                  .slowlog = &server->slowlog,
+                                  .pool = pool_create(MAX_WORKERS),
+                                  .stats = stats_create(settings->threads + 1),
+                                  .started_ms = clock_steady_ms()};
+    snprintf(services->run_id, sizeof services->run_id, "%016" PRIx64 "%016" PRIx64 "%08" PRIx32,
+             random_u64(), random_u64(), (uint32_t)random_u64());
+    services->keyspace = keyspace_create(services->pool);
+    return services->pool != NULL && services->stats != NULL && services->keyspace != NULL;
+}
+
+static bool start(struct server *server, struct settings *settings, struct problem *problem)
+{
+    if (!create_services(server, settings))
+        return FAIL(problem, "not enough memory");
+    if (!watch_signals(server, problem) ||
+        !network_start(&server->uv, &server->services, &server->network, problem))
+        return false;
+    log_message(LOG_NOTICE, "Tamis %s, %" PRIu64 " threads, on %s port %" PRIu64 "%s%s",
+                TAMIS_VERSION, (uint64_t)settings->threads, settings->bind,
+                (uint64_t)settings->port, settings->unixsocket[0] != '\0' ? " and " : "",
+                settings->unixsocket);
+
+    server->expirer =
+        ticker_start("tamis-expirer", TICK_MS, expire_keys, server->services.keyspace);
+    server->has_loader = thread_start(&server->loader, "tamis-loader", run_loader, server);
+    return (server->expirer != NULL && server->has_loader) ||
+           FAIL(problem, "cannot start a thread");
+}
+
+/* Undoes as much as start did. */
+static void stop(struct server *server)
+{
+    struct services *const services = &server->services;
+    if (services->keyspace != NULL)
+        services->keyspace->stopping = true;
+    if (server->has_loader)
+        pthread_join(server->loader, NULL);
+    network_stop(server->network);
+    ticker_stop(server->expirer);
+    pool_destroy(services->pool);
+
+    for (size_t i = 0; i < server->n_signals; i++)
+        uv_close((uv_handle_t *)&server->signals[i], NULL);
+    uv_run(&server->uv, UV_RUN_DEFAULT);
+    network_destroy(server->network);
+    keyspace_destroy(services->keyspace);
+    slowlog_trim(&server->slowlog, 0);
+    free(services->stats);
+}
+
+int server_run(struct settings *settings)
+{
+    log_configure((enum log_level)settings->loglevel, (enum log_format)settings->logformat);
+    /* Left to itself malloc raises this threshold, and then copies large buffers as they grow and
+     * keeps them once they are freed. */
+    mallopt(M_MMAP_THRESHOLD, 256 * KIB);
+
+    struct server server = {0};
+    const int failure = uv_loop_init(&server.uv);
+    if (failure != 0) {
+        log_message(LOG_ERROR, "cannot make an event loop: %s", uv_strerror(failure));
+        return EXIT_FAILURE;
+    }
+    struct problem problem;
+    if (start(&server, settings, &problem)) {
+        uv_run(&server.uv, UV_RUN_DEFAULT);
+    } else {
+        log_message(LOG_ERROR, "%s", problem.text);
+        server.failed = true;
+    }
+    stop(&server);
+    uv_loop_close(&server.uv);
+    return server.failed ? EXIT_FAILURE : EXIT_SUCCESS;
+}
