@@ -1,0 +1,164 @@
+#include "loadtest/dataset.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+enum { CHUNK_ITEMS = 1000, MAX_UNREAD = 32, MAX_VERIFIED = 1000000 };
+
+/* A pipeline that reads its replies a few at a time. After a failure it sends nothing. */
+struct session {
+    struct client *client;
+    const struct options *options;
+    struct problem *problem;
+    struct tally *tally; /* If set, every answer is about a member. */
+    size_t n_unread;
+    bool failed;
+};
+
+static bool note_answer(struct session *session, const redisReply *answer)
+{
+    if (answer->type == REDIS_REPLY_ERROR)
+        return FAIL(session->problem, "the server refused an item: %s", answer->str);
+    if (answer->type == REDIS_REPLY_INTEGER && answer->integer < 0)
+        return FAIL(session->problem, "the server refused an item: the filter is full");
+    if (session->tally != NULL) {
+        session->tally->n_members++;
+        session->tally->n_denied += answer->integer == 0;
+    }
+    return true;
+}
+
+static bool read_reply(struct session *session)
+{
+    redisReply *reply;
+    if (client_expect(session->client, CLIENT_ANY_REPLY, &reply) != STATUS_OK)
+        return FAIL(session->problem, "%s", client_error(session->client));
+    bool good = true;
+    for (size_t i = 0; good && i < reply->elements; i++)
+        good = note_answer(session, reply->element[i]);
+    freeReplyObject(reply);
+    return good;
+}
+
+static bool drain(struct session *session)
+{
+    for (; session->n_unread > 0 && !session->failed; session->n_unread--)
+        session->failed = !read_reply(session);
+    return !session->failed;
+}
+
+/* The words end at the first NULL. The items are `first`, and each `step` after the one before. */
+static void send_items(struct session *session, const char *const words[], uint64_t first,
+                       uint64_t step, size_t n_items)
+{
+    if (session->failed)
+        return;
+    size_t n_words = 0;
+    while (words[n_words] != NULL)
+        n_words++;
+    client_begin(session->client, n_words + n_items);
+    for (size_t i = 0; i < n_words; i++)
+        client_arguments(session->client, (struct bytes[]){bytes_of(words[i])}, 1);
+    for (size_t i = 0; i < n_items; i++) {
+        char item[ITEM_SIZE];
+        item_write(item, first + i * step);
+        client_arguments(session->client, &(struct bytes){item, ITEM_SIZE}, 1);
+    }
+    if (++session->n_unread == MAX_UNREAD)
+        drain(session);
+}
+
+#define WORDS(...) ((const char *const[]){__VA_ARGS__, NULL})
+#define SEND(session, ...) send_items(session, WORDS(__VA_ARGS__), 0, 0, 0)
+
+static void fill(struct session *session, const char *const words[], uint64_t key, uint64_t n_items)
+{
+    const uint64_t n_keys = session->options->n_keys;
+    for (uint64_t rank = 0; rank < n_items && !session->failed; rank += CHUNK_ITEMS)
+        send_items(session, words, rank * n_keys + key, n_keys,
+                   min_u64(CHUNK_ITEMS, n_items - rank));
+}
+
+static void create_key(struct session *session, uint64_t key, uint64_t n_items)
+{
+    const struct options *const options = session->options;
+    const struct key_name name = key_name(options, key);
+    const char *const error_rate = options->error_rate != NULL ? options->error_rate : "0.01";
+    char capacity[sizeof "18446744073709551615"];
+    snprintf(capacity, sizeof capacity, "%" PRIu64, options->n_items / options->n_keys);
+
+    if (options->target == TARGET_XOR && n_items == 0) {
+        SEND(session, "XF.LOAD", name.text, "ERROR", error_rate, "EMPTY");
+    } else if (options->target == TARGET_XOR) {
+        SEND(session, "XF.BEGIN", name.text, "fill");
+        fill(session, WORDS("XF.APPEND", name.text, "fill"), key, n_items);
+        SEND(session, "XF.LOAD", name.text, "ERROR", error_rate, "UPLOAD", "fill", capacity);
+    } else {
+        if (options->target == TARGET_BLOOM && !options->grow)
+            SEND(session, "BF.RESERVE", name.text, error_rate, capacity);
+        if (options->target == TARGET_CUCKOO && !options->grow) /* RedisBloom's takes no ERROR. */
+            SEND(session, "CF.RESERVE", name.text, capacity,
+                 options->error_rate != NULL ? "ERROR" : NULL, error_rate);
+        const struct target_commands *const target = &TARGETS[options->target];
+        fill(session, WORDS(target->add[true], name.text, target->before_added), key, n_items);
+    }
+}
+
+bool dataset_create(struct client *client, const struct workload *workload, struct problem *problem)
+{
+    struct session session = {.client = client, .options = workload->options, .problem = problem};
+    session.failed = !dataset_delete(client, workload->options, problem);
+    for (uint64_t key = 0; key < workload->options->n_keys && !session.failed; key++)
+        create_key(&session, key, workload->n_filled);
+    return drain(&session);
+}
+
+bool dataset_delete(struct client *client, const struct options *options, struct problem *problem)
+{
+    struct session session = {.client = client, .options = options, .problem = problem};
+    for (uint64_t key = 0; key < options->n_keys && !session.failed; key++) {
+        const struct key_name name = key_name(options, key);
+        SEND(&session, "DEL", name.text);
+    }
+    return drain(&session);
+}
+
+bool dataset_verify(struct client *client, const struct workload *workload, struct tally *tally,
+                    struct problem *problem)
+{
+    const struct options *const options = workload->options;
+    struct session session = {
+        .client = client, .options = options, .problem = problem, .tally = tally};
+    /* With one key, the items of successive adds are consecutive and can share a command. */
+    const uint64_t n_added = workload->n_adds * options->batch;
+    const uint64_t run = options->n_keys == 1 ? CHUNK_ITEMS : options->batch;
+    const uint64_t stride = run * divide_up(n_added, MAX_VERIFIED);
+    for (uint64_t index = 0; index < n_added && !session.failed; index += stride) {
+        const uint64_t first = workload_added_item(workload, index);
+        const struct key_name name = key_name(options, first % options->n_keys);
+        send_items(&session, WORDS(TARGETS[options->target].check[true], name.text), first,
+                   options->n_keys, min_u64(run, n_added - index));
+    }
+    return drain(&session);
+}
+
+static double info_number(const char *info, const char *label)
+{
+    const char *const found = strstr(info, label);
+    return found != NULL ? strtod(found + strlen(label), NULL) : NAN;
+}
+
+bool server_cpu_seconds(struct client *client, double *seconds, struct problem *problem)
+{
+    redisReply *info;
+    const enum status status = client_call(client, REDIS_REPLY_STRING, &info, "INFO");
+    *seconds = NAN;
+    if (status != STATUS_OK)
+        return status == STATUS_DECLINED || FAIL(problem, "%s", client_error(client));
+    *seconds =
+        info_number(info->str, "\nused_cpu_sys:") + info_number(info->str, "\nused_cpu_user:");
+    freeReplyObject(info);
+    return true;
+}
