@@ -1,0 +1,13 @@
+.PHONY: bench micro
+
+bench: ## Compare with Redis sets, or with PEER_URL or PEER_COMMAND (ARGS=--help)
+	$(call packages,$(BUILD_PACKAGES) redis-server redis-tools python3)
+	@$(MAKE) -j$(JOBS) all
+	@python3 loadtest/compare.py --build $(BUILD) $(ARGS)
+
+micro: ## Time the library's checks, adds and builds (ARGS="ITEMS...")
+	$(call packages,$(BUILD_PACKAGES))
+	@$(MAKE) -j$(JOBS) $(MICROS)
+	@set -e; for micro in $(MICROS); do $$micro $(ARGS); done
+
+test-server: $(BUILD)/tamis-bench

@@ -1,0 +1,187 @@
+/* Times checks, adds and builds of each kind of filter at 1%, on one thread and on two that share
+ * the filter. Items are already hashed, go in full batches, and half of those checked are members.
+ * The arguments are the numbers of items; by default one fits the cache and the last does not. */
+#include <inttypes.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <time.h>
+
+#include "lib/filter.h"
+#include "lib/xor/xor.h"
+
+enum { MAX_THREADS = 2, MIN_TIMED_ITEMS = 10000000, DAY_MS = 86400000 };
+
+static const struct subject {
+    const char *name;
+    struct filter_spec spec;
+} SUBJECTS[] = {
+    {"bloom", {.kind = KIND_BLOOM, .expansion = 2}},
+    {"window", {.kind = KIND_WINDOW, .expansion = 2, .window_ms = DAY_MS}},
+    {"counting", {.kind = KIND_COUNTING}},
+    {"cuckoo", {.kind = KIND_CUCKOO, .expansion = 2, .bucket_size = 4, .max_iterations = 500}},
+    {"xor", {.kind = KIND_XOR, .layout = LAYOUT_XOR}},
+    {"fuse", {.kind = KIND_XOR, .layout = LAYOUT_FUSE}},
+};
+
+static void require(bool condition, const char *complaint)
+{
+    if (!condition) {
+        fprintf(stderr, "micro: %s\n", complaint);
+        exit(EXIT_FAILURE);
+    }
+}
+
+static void require_ok(enum status status)
+{
+    require(status == STATUS_OK, status_text(status));
+}
+
+static double now_ns(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec * 1e9 + (double)now.tv_nsec;
+}
+
+/* Members are numbered from 0. Returns how many hashes it wrote. */
+static size_t hash_range(uint64_t first, uint64_t end, uint64_t hashes[FILTER_BATCH])
+{
+    const size_t n = min_u64(end - first, FILTER_BATCH);
+    for (size_t i = 0; i < n; i++)
+        hashes[i] = hash_mix(first + i);
+    return n;
+}
+
+/* One thread's share of the work. */
+struct share {
+    struct filter *filter;
+    uint64_t n_members;
+    uint64_t first, end;
+};
+
+static void *add_share(void *argument)
+{
+    const struct share *const share = argument;
+    uint64_t hashes[FILTER_BATCH];
+    uint8_t outcomes[FILTER_BATCH];
+    for (uint64_t first = share->first; first < share->end; first += FILTER_BATCH) {
+        const size_t n = hash_range(first, share->end, hashes);
+        filter_prefetch(share->filter, hashes, n);
+        filter_write(share->filter, OP_ADD, hashes, n, outcomes, NULL);
+    }
+    return NULL;
+}
+
+static void *check_share(void *argument)
+{
+    const struct share *const share = argument;
+    uint64_t hashes[FILTER_BATCH];
+    uint8_t is_member[FILTER_BATCH], answers[FILTER_BATCH];
+    bool denied = false;
+    for (uint64_t first = share->first; first < share->end; first += FILTER_BATCH) {
+        const size_t n = hash_range(first, share->end, hashes);
+        for (size_t i = 0; i < n; i++) {
+            const uint64_t number = hash_reduce(hashes[i], 2 * share->n_members);
+            is_member[i] = number < share->n_members;
+            hashes[i] = hash_mix(number);
+        }
+        filter_prefetch(share->filter, hashes, n);
+        filter_check(share->filter, hashes, n, answers);
+        for (size_t i = 0; i < n; i++)
+            denied |= is_member[i] > answers[i];
+    }
+    require(!denied, "a member was denied");
+    return NULL;
+}
+
+/* Elapsed nanoseconds an item, when threads divide up the range of `whole`, which starts at 0. */
+static double time_shared(void *(*work)(void *), struct share whole, size_t n_threads)
+{
+    struct share shares[MAX_THREADS];
+    pthread_t threads[MAX_THREADS];
+    const double start_ns = now_ns();
+    for (size_t i = 0; i < n_threads; i++) {
+        shares[i] = whole;
+        shares[i].first = whole.end * i / n_threads;
+        shares[i].end = whole.end * (i + 1) / n_threads;
+        require(pthread_create(&threads[i], NULL, work, &shares[i]) == 0, "cannot start a thread");
+    }
+    for (size_t i = 0; i < n_threads; i++)
+        pthread_join(threads[i], NULL);
+    return (now_ns() - start_ns) / (double)whole.end;
+}
+
+static double time_adds(const struct filter_spec *spec, size_t n_threads, struct filter **out)
+{
+    require_ok(filter_create(spec, NULL, out));
+    return time_shared(add_share, (struct share){.filter = *out, .end = spec->capacity}, n_threads);
+}
+
+/* Includes gathering the hashes and removing duplicates. */
+static double time_build(const struct filter_spec *spec, struct filter **out)
+{
+    const double start_ns = now_ns();
+    struct pile *const pile = pile_create(NULL);
+    require_ok(pile != NULL ? STATUS_OK : STATUS_NOMEM);
+    uint64_t hashes[FILTER_BATCH];
+    for (uint64_t first = 0; first < spec->capacity; first += FILTER_BATCH)
+        require_ok(pile_add(pile, hashes, hash_range(first, spec->capacity, hashes)));
+    require_ok(xor_build(spec, pile, NULL, NULL, out));
+    pile_destroy(pile);
+    return (now_ns() - start_ns) / (double)spec->capacity;
+}
+
+/* A small filter is made many times over. Leaves the last one in *filter, in place of any other. */
+static double time_making(const struct filter_spec *spec, size_t n_threads, struct filter **filter)
+{
+    const uint64_t n_rounds = divide_up(MIN_TIMED_ITEMS, max_u64(spec->capacity, 10000));
+    double total_ns = 0;
+    for (uint64_t round = 0; round < n_rounds; round++) {
+        filter_release(*filter);
+        total_ns +=
+            spec->kind == KIND_XOR ? time_build(spec, filter) : time_adds(spec, n_threads, filter);
+    }
+    return total_ns / (double)n_rounds;
+}
+
+static void measure(const struct subject *subject, uint64_t n_items)
+{
+    struct filter_spec spec = subject->spec;
+    spec.capacity = n_items;
+    spec.error_rate = 0.01;
+    const char *const problem = filter_spec_problem(&spec);
+    require(problem == NULL, problem);
+
+    struct filter *filter = NULL;
+    const double make_ns = time_making(&spec, 1, &filter);
+    const double shared_add_ns = spec.kind == KIND_XOR ? 0 : time_making(&spec, 2, &filter);
+    const struct share checks = {.filter = filter, .n_members = n_items, .end = MIN_TIMED_ITEMS};
+    const double check_ns = time_shared(check_share, checks, 1);
+    const double shared_check_ns = time_shared(check_share, checks, 2);
+
+    printf("%-9s%12" PRIu64 "%11.2f%10.1f%10.2fx", subject->name, n_items,
+           (double)filter_describe(filter).bytes * 8 / (double)n_items, check_ns,
+           check_ns / shared_check_ns);
+    if (spec.kind == KIND_XOR)
+        printf("%31.1f\n", make_ns);
+    else
+        printf("%10.1f%10.2fx\n", make_ns, make_ns / shared_add_ns);
+    fflush(stdout);
+    filter_release(filter);
+}
+
+int main(int argc, char **argv)
+{
+    static const char *const default_sizes[] = {"100000", "10000000", "100000000"};
+    printf("%-9s%12s%11s%10s%11s%10s%11s%10s\n", "kind", "items", "bits/item", "check ns",
+           "2 threads", "add ns", "2 threads", "build ns");
+    for (size_t i = 0; i < (argc > 1 ? (size_t)argc - 1 : COUNT_OF(default_sizes)); i++) {
+        char *end;
+        const uint64_t n_items = strtoull(argc > 1 ? argv[i + 1] : default_sizes[i], &end, 10);
+        require(n_items > 0 && *end == '\0', "each argument is a number of items");
+        for (size_t j = 0; j < COUNT_OF(SUBJECTS); j++)
+            measure(&SUBJECTS[j], n_items);
+    }
+    return EXIT_SUCCESS;
+}
