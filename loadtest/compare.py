@@ -19,8 +19,11 @@ import tempfile
 import time
 from dataclasses import dataclass, field, replace
 
+TAMIS = "tamis serve --port {port} --dir {dir} --threads 1"
 BASELINE = "redis-server --bind 127.0.0.1 --port {port} --dir {dir} --save ''"
+LOG_SETTINGS = {"appendfsync": "everysec", "appendonly": "yes"}
 START_SECONDS = 30
+COLUMNS = "{:<21}{:<9}{:<17}{:>12}{:>13}{:>6}{:>9}{:>9}{:>8}{:>8}"
 MEDIANS = ("items_per_second", "server_ns_per_item", "server_cores", "p50_us", "p99_us")
 
 
@@ -35,7 +38,8 @@ class Data:
         items = int(base_items * self.scale)
         keys = max(items // self.items_per_key, 1) if self.items_per_key else 1
         key = f"tamis-bench:{self.type}:{items}:{keys}"
-        return f"--type {self.type} --items {items} --keys {keys} --key {key}" + " --grow" * self.grow
+        grow = " --grow" * self.grow
+        return f"--type {self.type} --items {items} --keys {keys} --key {key}{grow}"
 
 
 @dataclass(frozen=True)
@@ -74,6 +78,9 @@ class Server:
     def call(self, *words):
         command = ["redis-cli", "--no-auth-warning", "-u", self.url, *words]
         return subprocess.run(command, capture_output=True, text=True).stdout.strip()
+
+    def setting(self, name):
+        return self.call("CONFIG", "GET", name).partition("\n")[2] or "unknown"
 
     def bench(self, options, flags):
         command = [f"{options.build}/tamis-bench", "--json", "--url", self.url, *flags.split()]
@@ -115,7 +122,7 @@ def started(name, template, core):
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
     server = Server(name, f"redis://127.0.0.1:{port}")
-    with tempfile.TemporaryDirectory(prefix="tamis-bench-") as home, tempfile.TemporaryFile() as log:
+    with tempfile.TemporaryDirectory(prefix="tamis-") as home, tempfile.TemporaryFile() as log:
         command = [
             word.replace("{port}", str(port)).replace("{dir}", home)
             for word in shlex.split(template)
@@ -142,10 +149,10 @@ def started(name, template, core):
 
 def log_every_second(peer):
     # A rewrite would fork onto the core that both servers share, and slow whichever ran next.
-    settings = {"auto-aof-rewrite-percentage": "0", "appendfsync": "everysec", "appendonly": "yes"}
-    for name, value in settings.items():
+    peer.call("CONFIG", "SET", "auto-aof-rewrite-percentage", "0")
+    for name, value in LOG_SETTINGS.items():
         reply = peer.call("CONFIG", "SET", name, value)
-        if reply != "OK":
+        if peer.setting(name) != value:
             sys.exit(f"{peer.name} refused {name} {value}: {reply}")
 
 
@@ -187,7 +194,7 @@ def measure(options, name, tamis, peer):
 
 
 def print_line(*cells):
-    print("{:<21}{:<9}{:<17}{:>12}{:>13}{:>6}{:>9}{:>9}{:>8}{:>8}".format(*cells).rstrip(), flush=True)
+    print(COLUMNS.format(*cells).rstrip(), flush=True)
 
 
 def print_row(row):
@@ -207,10 +214,11 @@ def print_heading(options, cores, servers):
     print(f"{options.items:,} items at 1%, medians of {options.rounds} rounds.", end=" ")
     print(f"Servers on core {cores[0]}, load on core {cores[-1]}.")
     for server in servers:
-        log = (server.call("CONFIG", "GET", name).split() for name in ("appendonly", "appendfsync"))
-        print(f"{server.name}:", ", ".join(" ".join(words) for words in log))
-    print("Shape is connections x pipeline x items. A ratio above 1 is in Tamis's favour.\n")
-    print_line("row", "shape", "server", "items/s", "CPU ns/item", "busy", "p50 us", "p99 us", "speed", "CPU")
+        log = ", ".join(f"{name} {server.setting(name)}" for name in LOG_SETTINGS)
+        print(f"{server.name}: {log}")
+    print("Shape is connections x pipeline x items, and busy is the server's share of its core.")
+    print("The last two columns are ratios, above 1 where Tamis is ahead.\n")
+    print_line(*"row,shape,server,items/s,CPU ns/item,busy,p50 us,p99 us,speed,CPU".split(","))
 
 
 def parse_options():
@@ -252,7 +260,7 @@ def main():
     cores = sorted(os.sched_getaffinity(0))
     os.sched_setaffinity(0, {cores[-1]})
     with contextlib.ExitStack() as stack:
-        serve = shlex.quote(f"{options.build}/tamis") + " serve --port {port} --dir {dir} --threads 1"
+        serve = f"{shlex.quote(options.build)}/{TAMIS}"
         tamis = stack.enter_context(started("tamis", serve, cores[0]))
         if options.peer_url:
             peer = Server("peer", options.peer_url)

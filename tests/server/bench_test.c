@@ -4,6 +4,7 @@
 #include "tests/support/process.h"
 #include "tests/support/redis.h"
 #include "tests/support/scratch.h"
+#include "tests/support/server.h"
 
 TestSuite(bench, .timeout = 120);
 
@@ -107,4 +108,19 @@ Test(bench, trouble_is_named)
     failed(BENCH(redis.url, "--type=ribbon"), EXIT_TROUBLE, "ribbon");
     failed(BENCH(redis.url, "--keys=11", "--items=10"), EXIT_TROUBLE, "too few");
     failed(BENCH(redis.url, "--seconds"), EXIT_TROUBLE, "needs a value");
+}
+
+Test(bench, filters_are_filled_checked_and_added_to)
+{
+    static const char *const types[] = {"--type=bloom", "--type=cuckoo"};
+    struct test_server server = server_start(NULL);
+    for (size_t i = 0; i < COUNT_OF(types); i++) {
+        passed(BENCH(server.url, types[i], "--items=5000", "--error=0.001", "--seconds=0.05",
+                     "--writes=10", "--keys=3"));
+        passed(
+            BENCH(server.url, types[i], "--items=5000", "--batch=50", "--writes=100", "--multi"));
+    }
+    passed(BENCH(server.url, "--items=5000", "--grow", "--batch=100", "--seconds=0.05"));
+    EXPECT(server.client, "DBSIZE", "0");
+    server_stop(&server);
 }
