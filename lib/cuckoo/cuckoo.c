@@ -4,10 +4,14 @@
 
 #include "lib/cuckoo/compact.h"
 #include "lib/cuckoo/file.h"
+#include "lib/cuckoo/probes.h"
 #include "lib/cuckoo/shard.h"
 
 /* How often a check that a writer disturbed tries again before it waits for the lock. */
 enum { MAX_RETRIES = 4 };
+
+/* Older layers are a small part of a grown filter, and more likely to be in the cache. */
+enum { PREFETCHED_LAYERS = 3 };
 
 static struct cuckoo *cuckoo_of(struct filter *filter)
 {
@@ -78,20 +82,23 @@ static void destroy(struct filter *filter)
 static void prefetch(const struct filter *filter, const uint64_t *hashes, size_t n_items)
 {
     const struct cuckoo *const cuckoo = const_cuckoo_of(filter);
-    const struct geometry geometry = cuckoo->geometry;
+    struct probes probes;
+    probes_init(&probes, &cuckoo->geometry, hashes, n_items);
     for (size_t i = 0; i < n_items; i++) {
-        const struct probe probe = probe_of(&geometry, hashes[i]);
+        const struct probe probe = probes_get(&probes, i);
         const struct layer *layer = cuckoo_shard_of(cuckoo, hashes[i])->newest;
-        for (; layer != NULL; layer = layer->older) {
+        for (unsigned n = 0; n < PREFETCHED_LAYERS && layer != NULL; n++, layer = layer->older) {
             prefetch_bucket(layer, probe.addresses[0]);
             prefetch_bucket(layer, probe.addresses[1]);
         }
     }
 }
 
-static bool check_anywhere(const struct cuckoo *cuckoo, struct shard *shard, uint64_t hash)
+/* Kept out of line, where it takes no registers from the loop below. */
+__attribute__((noinline)) static bool
+check_anywhere(struct shard *shard, const struct probes *probes, size_t index, uint64_t hash)
 {
-    const struct probe probe = probe_of(&cuckoo->geometry, hash);
+    const struct probe probe = probes_get(probes, index);
     for (unsigned i = 0; i < MAX_RETRIES; i++) {
         const uint64_t before = version_read(&shard->version);
         if (shard_holds(shard, &probe, hash))
@@ -105,22 +112,23 @@ static bool check_anywhere(const struct cuckoo *cuckoo, struct shard *shard, uin
     return found;
 }
 
-/* In a shard that has only its first layer, no branch depends on the answer. */
+/* In a shard that has only a narrow first layer, no branch depends on the answer. */
 static void check(const struct filter *filter, const uint64_t *hashes, size_t n_items,
                   uint8_t *answers)
 {
     const struct cuckoo *const cuckoo = const_cuckoo_of(filter);
-    const struct geometry geometry = cuckoo->geometry;
+    struct probes probes;
+    probes_init(&probes, &cuckoo->geometry, hashes, n_items);
     for (size_t i = 0; i < n_items; i++) {
         struct shard *const shard = cuckoo_shard_of(cuckoo, hashes[i]);
         const uint64_t before = version_read(&shard->version);
-        if (shard->newest == &shard->first && exact_map_is_unused(&shard->overflow.counts)) {
-            const struct probe probe = probe_of(&geometry, hashes[i]);
-            answers[i] = layer_holds(&shard->first, &probe);
+        if (shard->newest == &shard->first && exact_map_is_unused(&shard->overflow.counts) &&
+            layer_is_narrow(&shard->first)) {
+            answers[i] = narrow_layer_holds(&shard->first, probes_get(&probes, i));
             if (version_held(&shard->version, before))
                 continue;
         }
-        answers[i] = check_anywhere(cuckoo, shard, hashes[i]);
+        answers[i] = check_anywhere(shard, &probes, i, hashes[i]);
     }
 }
 

@@ -15,6 +15,8 @@
 #include "lib/filter.h"
 #include "lib/hash.h"
 
+#define FINGERPRINT_MULTIPLIER 0x9e3779b97f4a7c15
+
 /* An address is a bucket of the first layer, followed by this many bits for larger layers. */
 enum { ADDRESS_SPARE_BITS = 40 };
 
@@ -79,7 +81,7 @@ static inline struct probe probe_of(const struct geometry *geometry, uint64_t ha
 {
     const uint64_t least = geometry->least_fingerprint;
     return probe_at(geometry, hash_reduce(hash << geometry->shard_bits, geometry->n_addresses),
-                    least + hash_reduce(hash * 0x9e3779b97f4a7c15, -least));
+                    least + hash_reduce(hash * FINGERPRINT_MULTIPLIER, -least));
 }
 
 #endif

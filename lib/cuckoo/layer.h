@@ -81,8 +81,9 @@ static inline uint64_t entry_of(const struct layer *layer, const struct probe *p
 /* Whatever lies above the `n_bits` is rubbish. Touches no word that holds none of them. */
 static inline uint64_t load_bits(const struct layer *layer, uint64_t position, unsigned n_bits)
 {
-    const uint64_t first = layer->words[position / 64];
-    const uint64_t last = layer->words[(position + n_bits - 1) / 64];
+    const _Atomic uint64_t *const words = layer->words;
+    const uint64_t first = words[position / 64];
+    const uint64_t last = words[(position + n_bits - 1) / 64];
     return first >> (position % 64) | last << (-position % 64);
 }
 
@@ -110,20 +111,24 @@ static inline bool layer_is_narrow(const struct layer *layer)
     return layer->bucket_bits <= 64;
 }
 
+/* Cheaper than match_slots, and as good for asking only whether any slot is zero: a borrow reaches
+ * a high bit that was clear only from a zero slot, or from one below it. */
+static ALWAYS_INLINE bool narrow_layer_holds(const struct layer *layer, struct probe probe)
+{
+    const uint64_t a = bucket_at(layer, probe.addresses[0]);
+    const uint64_t b = bucket_at(layer, probe.addresses[1]);
+    const unsigned n_bits = layer->bucket_bits;
+    const uint64_t low_bits = layer->low_bits;
+    const uint64_t pattern = entry_of(layer, &probe) * low_bits;
+    const uint64_t x = load_bits(layer, a, n_bits) ^ pattern;
+    const uint64_t y = load_bits(layer, b, n_bits) ^ pattern;
+    return ((((x - low_bits) & ~x) | ((y - low_bits) & ~y)) & layer->high_bits) != 0;
+}
+
 static ALWAYS_INLINE bool layer_holds(const struct layer *layer, const struct probe *probe)
 {
-    if (!layer_is_narrow(layer))
-        return cuckoo_layer_copies(layer, probe) > 0;
-    const struct layer shape = {/* A copy that the atomic loads do not force out of registers. */
-                                .words = layer->words,
-                                .low_bits = layer->low_bits,
-                                .high_bits = layer->high_bits};
-    const unsigned n_bits = layer->bucket_bits;
-    const uint64_t entry = entry_of(layer, probe);
-    const uint64_t a = bucket_at(layer, probe->addresses[0]);
-    const uint64_t b = bucket_at(layer, probe->addresses[1]);
-    return (match_slots(&shape, load_bits(&shape, a, n_bits), entry) |
-            match_slots(&shape, load_bits(&shape, b, n_bits), entry)) != 0;
+    return layer_is_narrow(layer) ? narrow_layer_holds(layer, *probe)
+                                  : cuckoo_layer_copies(layer, probe) > 0;
 }
 
 /* The usual insert, with no unpredictable branch but the first: does as cuckoo_layer_place would if

@@ -1,5 +1,7 @@
 #include "lib/cuckoo/shard.h"
 
+#include "lib/cuckoo/probes.h"
+
 /* A later layer's words follow it, on their own cache line. */
 _Static_assert(sizeof(struct layer) <= CACHE_LINE, "a layer's header is one line");
 
@@ -154,9 +156,10 @@ static enum outcome erase(struct cuckoo *cuckoo, struct shard *shard, const stru
 void shard_write(struct cuckoo *cuckoo, struct shard *shard, enum filter_op op,
                  const uint64_t *hashes, size_t n_items, uint8_t *outcomes, bool replaying)
 {
-    const struct geometry geometry = cuckoo->geometry;
+    struct probes probes;
+    probes_init(&probes, &cuckoo->geometry, hashes, n_items);
     for (size_t i = 0; i < n_items; i++) {
-        const struct probe probe = probe_of(&geometry, hashes[i]);
+        const struct probe probe = probes_get(&probes, i);
         enum outcome outcome;
         if (op == OP_DELETE)
             outcome = erase(cuckoo, shard, &probe, hashes[i]);

@@ -1,54 +1,17 @@
 /* Threads add the same items to each kind of Bloom filter, while it grows and is checked, described
  * and encoded. Each item must be news to exactly one thread, no member may ever be missed, and a
  * file taken at any moment must replay to the filter's final bytes. */
-#include <pthread.h>
-#include <stdio.h>
-#include <stdlib.h>
-
-#include "lib/buffer.h"
-#include "lib/filter_file.h"
-#include "tests/support/random.h"
+#include "tests/race/race.h"
 
 enum { N_WRITERS = 3, N_ITEMS = 40000, N_FILES = 3 };
 
 struct race {
     struct filter *filter;
-    struct effect_log log;
-    pthread_mutex_t journal_mutex;
-    struct buffer journal; /* For each effect: its op, sequence, number of words, and words. */
+    struct race_journal journal;
     _Atomic uint64_t n_started;
     _Atomic uint64_t n_members; /* Items below this number are in the filter for good. */
     _Atomic uint8_t n_yes[N_ITEMS];
 };
-
-static void require(bool condition, const char *failure)
-{
-    if (!condition) {
-        fprintf(stderr, "%s\n", failure);
-        abort();
-    }
-}
-
-static void journal_effect(struct effect_log *log, const struct effect *effect)
-{
-    struct race *const race = CONTAINER_OF(log, struct race, log);
-    const uint64_t head[] = {effect->op, effect->sequence, effect->n_words};
-    pthread_mutex_lock(&race->journal_mutex);
-    buffer_append(&race->journal, head, sizeof head);
-    buffer_append(&race->journal, effect->words, effect->n_words * sizeof(uint64_t));
-    pthread_mutex_unlock(&race->journal_mutex);
-}
-
-static void require_members(const struct filter *filter, uint64_t n_members, uint64_t *seed)
-{
-    uint64_t hashes[32];
-    uint8_t answers[COUNT_OF(hashes)];
-    for (size_t i = 0; i < COUNT_OF(hashes); i++)
-        hashes[i] = test_hash(random_below(seed, n_members));
-    filter_prefetch(filter, hashes, COUNT_OF(hashes));
-    filter_check(filter, hashes, COUNT_OF(hashes), answers);
-    require(n_members == 0 || memchr(answers, 0, sizeof answers) == NULL, "a member was missed");
-}
 
 static void *write_items(void *argument)
 {
@@ -61,7 +24,7 @@ static void *write_items(void *argument)
         const size_t n = min_u64(1 + random_below(&seed, FILTER_BATCH), N_ITEMS - next);
         for (size_t i = 0; i < n; i++)
             hashes[i] = test_hash(next + i);
-        filter_write(race->filter, OP_ADD, hashes, n, outcomes, &race->log);
+        filter_write(race->filter, OP_ADD, hashes, n, outcomes, &race->journal.log);
         for (size_t i = 0; i < n; i++) {
             require(outcomes[i] <= OUTCOME_YES, "an add was refused");
             race->n_yes[next + i] += outcomes[i];
@@ -70,47 +33,15 @@ static void *write_items(void *argument)
         if (leads)
             race->n_members = next;
         else if (filter_supports(race->filter, OP_DELETE))
-            filter_write(race->filter, OP_DELETE, hashes, n, outcomes, &race->log);
+            filter_write(race->filter, OP_DELETE, hashes, n, outcomes, &race->journal.log);
         require_members(race->filter, race->n_members, &seed);
     }
     return NULL;
 }
 
-static struct buffer encode(struct filter *filter, uint64_t mark)
-{
-    struct buffer file = {0};
-    struct buffer_sink sink = buffer_sink_of(&file);
-    require(filter_file_write(filter, mark, &sink.sink) == STATUS_OK, "encoding failed");
-    return file;
-}
-
-static struct filter *decode(struct buffer file)
-{
-    struct memory_source memory = memory_source_of(buffer_bytes(&file));
-    struct filter *filter = NULL;
-    require(filter_file_read(&memory.source, NULL, &filter) == STATUS_OK, "decoding failed");
-    buffer_fini(&file);
-    return filter;
-}
-
-static void require_exact_replay(struct race *race, struct filter *copy)
-{
-    const uint64_t *const words = (const void *)race->journal.data;
-    for (size_t i = 0; i < race->journal.size / sizeof *words; i += 3 + words[i + 2]) {
-        const struct effect effect = {(enum filter_op)words[i], words[i + 1], &words[i + 3],
-                                      words[i + 2]};
-        require(filter_replay(copy, &effect) == STATUS_OK, "replay failed");
-    }
-    struct buffer original = encode(race->filter, filter_mark(race->filter));
-    struct buffer replayed = encode(copy, filter_mark(copy));
-    require(bytes_equal(buffer_bytes(&original), buffer_bytes(&replayed)), "the replay differs");
-    buffer_fini(&original);
-    buffer_fini(&replayed);
-}
-
 static void run(struct filter_spec spec)
 {
-    struct race race = {.log = {journal_effect}, .journal_mutex = PTHREAD_MUTEX_INITIALIZER};
+    struct race race = {.journal = RACE_JOURNAL_EMPTY};
     require(filter_create(&spec, NULL, &race.filter) == STATUS_OK, "creation failed");
     const uint64_t mark = filter_mark(race.filter);
     pthread_t writers[N_WRITERS];
@@ -135,11 +66,11 @@ static void run(struct filter_spec spec)
     for (size_t i = 0; i < N_ITEMS && !filter_supports(race.filter, OP_DELETE); i++)
         require(race.n_yes[i] == 1, "an item was not news to exactly one writer");
     for (size_t i = 0; i < N_FILES; i++) {
-        require_exact_replay(&race, copies[i]);
+        require_exact_replay(&race.journal, race.filter, copies[i]);
         filter_release(copies[i]);
     }
     filter_release(race.filter);
-    buffer_fini(&race.journal);
+    buffer_fini(&race.journal.effects);
 }
 
 int main(void)
