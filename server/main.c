@@ -3,10 +3,13 @@
 #include <string.h>
 
 #include "lib/base.h"
+#include "server/cli/messages.h"
 #include "server/cli/subcommand.h"
+#include "server/util/log.h"
 
 static const struct subcommand *const subcommands[] = {
     &serve_subcommand,
+    &ping_subcommand,
 };
 
 static void print_overview(FILE *out)
@@ -20,10 +23,16 @@ static void print_overview(FILE *out)
           out);
 }
 
+static bool is_help(const char *argument)
+{
+    return strcmp(argument, "--help") == 0 || strcmp(argument, "-h") == 0;
+}
+
 static int run(const struct subcommand *subcommand, int argc, char **argv)
 {
+    messages_begin(subcommand->name);
     for (int i = 1; i < argc && strcmp(argv[i], "--") != 0; i++) {
-        if (strcmp(argv[i], "--help") == 0) {
+        if (is_help(argv[i])) {
             fputs(subcommand->help, stdout);
             return EXIT_SUCCESS;
         }
@@ -31,14 +40,13 @@ static int run(const struct subcommand *subcommand, int argc, char **argv)
     return subcommand->run(argc, argv);
 }
 
-int main(int argc, char **argv)
+static int dispatch(int argc, char **argv)
 {
     if (argc < 2) {
         print_overview(stderr);
         return EXIT_USAGE;
     }
-    if (strcmp(argv[1], "--help") == 0 || strcmp(argv[1], "-h") == 0 ||
-        strcmp(argv[1], "help") == 0) {
+    if (is_help(argv[1]) || strcmp(argv[1], "help") == 0) {
         print_overview(stdout);
         return EXIT_SUCCESS;
     }
@@ -50,6 +58,13 @@ int main(int argc, char **argv)
         if (strcmp(argv[1], subcommands[i]->name) == 0)
             return run(subcommands[i], argc - 1, argv + 1);
     }
-    fprintf(stderr, "tamis: there is no command \"%s\"; see tamis --help\n", argv[1]);
+    complain("there is no command %s", printable(bytes_of(argv[1])).text);
+    refer_to_help();
     return EXIT_USAGE;
+}
+
+int main(int argc, char **argv)
+{
+    const int status = dispatch(argc, argv);
+    return flush_results() || status != EXIT_SUCCESS ? status : EXIT_FAILURE;
 }

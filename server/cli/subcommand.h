@@ -13,5 +13,6 @@ struct subcommand {
 enum { EXIT_USAGE = 2 };
 
 extern const struct subcommand serve_subcommand;
+extern const struct subcommand ping_subcommand;
 
 #endif

@@ -1,0 +1,45 @@
+/* What a subcommand tells its user: errors, progress and the closing line, all on stderr. */
+#ifndef SERVER_CLI_MESSAGES_H
+#define SERVER_CLI_MESSAGES_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "lib/base.h"
+#include "lib/status.h"
+
+/* Names the subcommand that later messages come from. */
+void messages_begin(const char *subcommand);
+
+/* Both erase any progress bar and write one line, with control characters escaped. An error begins
+ * "tamis load: ". Pass keys and items through printable(). */
+PRINTF_LIKE(1) void tell(const char *format, ...);
+PRINTF_LIKE(1) void complain(const char *format, ...);
+
+/* Complains, and is false: `return COMPLAIN("...")`. */
+#define COMPLAIN(...) (complain(__VA_ARGS__), false)
+
+/* Complains, refers to --help, and is false. */
+#define MISUSE(...) (complain(__VA_ARGS__), refer_to_help(), false)
+void refer_to_help(void);
+
+/* status_text, or for STATUS_IO the text of errno. */
+const char *cause_of(enum status status);
+
+/* Draws "label [###   ] 45% 1,234 unit" if stderr is a terminal, ten times a second at most. The
+ * bar is left out when `total` is 0. Cheap enough to call for every batch. */
+void progress_show(const char *label, uint64_t done, uint64_t total, uint64_t count,
+                   const char *unit);
+void progress_erase(void);
+
+/* Complains if anything written to stdout so far was lost. */
+MUST_CHECK bool flush_results(void);
+
+struct amount {
+    char text[64];
+};
+
+struct amount amount_of(uint64_t count, const char *noun); /* "1 item", "1,234 items". */
+struct amount amount_of_bytes(uint64_t size);              /* "512 bytes", "11.3 MB". */
+
+#endif

@@ -1,0 +1,61 @@
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "server/cli/connect.h"
+#include "server/cli/flags.h"
+#include "server/cli/messages.h"
+#include "server/cli/subcommand.h"
+#include "server/util/log.h"
+
+enum { DEFAULT_TIMEOUT_S = 2, MAX_TIMEOUT_S = 24 * 3600 };
+
+static bool is_ready(struct client *client, const struct url *url, unsigned timeout_ms)
+{
+    redisReply *reply = NULL;
+    if (!went_well(client, client_connect(client, url, timeout_ms)) ||
+        !went_well(client, client_call(client, REDIS_REPLY_STATUS, &reply, "PING")))
+        return false;
+    const struct bytes answer = {reply->str, reply->len};
+    const bool ready = bytes_equal(answer, bytes_of("PONG")) ||
+                       COMPLAIN("%s: answered %s", url_label(url).text, printable(answer).text);
+    freeReplyObject(reply);
+    return ready;
+}
+
+static int ping(int argc, char **argv)
+{
+    const char *url_flag = NULL;
+    uint64_t timeout_s = DEFAULT_TIMEOUT_S;
+    const struct flag flags[] = {
+        {"url", .text = &url_flag},
+        {"timeout", .number = &timeout_s, .min = 1},
+        {NULL},
+    };
+    struct operands operands;
+    struct url url;
+    if (!flags_parse(argc, argv, flags, (const char *const[]){NULL}, &operands) ||
+        !locate_server(url_flag, &url))
+        return EXIT_USAGE;
+
+    struct client *const client = client_create();
+    const bool ready =
+        client != NULL ? is_ready(client, &url, (unsigned)min_u64(timeout_s, MAX_TIMEOUT_S) * 1000)
+                       : COMPLAIN("not enough memory or descriptors for a connection");
+    client_destroy(client);
+    if (ready)
+        puts("PONG");
+    return ready ? EXIT_SUCCESS : EXIT_FAILURE;
+}
+
+const struct subcommand ping_subcommand = {
+    "ping", "Tell whether the server is ready",
+    "Usage: tamis ping [--url URL] [--timeout SECONDS]\n"
+    "\n"
+    "Prints PONG and exits 0 if the server is ready to answer checks. Exits 1 if it is\n"
+    "unreachable, refuses the password, is still loading, or has lost its fleet.\n"
+    "\n" URL_FLAG_HELP "  --timeout SECONDS How long to wait to connect, and for each reply (2)\n"
+    "\n"
+    "Examples:\n"
+    "  tamis ping\n"
+    "  until tamis ping --url redis://:secret@filters:6390; do sleep 1; done\n",
+    ping};
