@@ -1,0 +1,333 @@
+#include "server/store/image.h"
+
+#include <stdlib.h>
+
+#include "lib/filter_file.h"
+#include "lib/xor/xor.h"
+#include "server/util/spool.h"
+
+enum { IMAGE_VERSION = 1 };
+enum { HAS_FILTER = 1, IS_PLACEHOLDER = 2 };
+
+static const char magic[8] = "\x89TAMKS\r\n";
+
+struct captured {
+    struct filter *filter;
+    struct spool *kept;
+    uint64_t mark;
+    uint64_t expire_at_ms;
+    uint16_t key_size;
+    uint8_t n_open;
+    bool is_placeholder;
+};
+
+/* Flat arrays, so that a capture allocates next to nothing while everyone waits. They are not
+ * counted against maxmemory: a full server must still be able to take a snapshot. */
+struct image {
+    uint64_t default_seed;
+    struct buffer entries; /* Of struct captured. */
+    struct buffer keys;    /* End to end, in the entries' order. */
+    struct buffer loads;   /* Of struct open_load, likewise. */
+};
+
+static struct captured *entries_of(const struct image *image, size_t *n_entries)
+{
+    *n_entries = image->entries.size / sizeof(struct captured);
+    return (struct captured *)(void *)image->entries.data;
+}
+
+static void capture_entry(void *context, struct entry *entry)
+{
+    struct image *const image = context;
+    if (!buffer_reserve(&image->entries, sizeof(struct captured)))
+        return;
+    struct captured captured = {.expire_at_ms = entry->expire_at_ms,
+                                .key_size = entry->key_size,
+                                .is_placeholder = entry->is_placeholder};
+    if (entry->filter != NULL) {
+        captured.filter = filter_retain(entry->filter);
+        captured.mark = filter_mark(entry->filter);
+    }
+    const struct loads *const loads = entry->loads;
+    if (loads != NULL) {
+        captured.kept = loads->kept != NULL ? spool_retain(loads->kept) : NULL;
+        captured.n_open = (uint8_t)loads->n_open;
+        buffer_append(&image->loads, loads->open, loads->n_open * sizeof loads->open[0]);
+    }
+    buffer_append(&image->keys, entry->key, entry->key_size);
+    buffer_append(&image->entries, &captured, sizeof captured);
+}
+
+struct image *image_capture(const struct keyspace *keyspace)
+{
+    struct image *const image = calloc(1, sizeof *image);
+    if (image == NULL)
+        return NULL;
+    image->default_seed = keyspace->default_seed;
+    const uint64_t n_keys = catalog_counts(keyspace->catalog).keys;
+    if (buffer_reserve(&image->entries, n_keys * sizeof(struct captured)))
+        catalog_scan(keyspace->catalog, 0, UINT64_MAX, capture_entry, image);
+    if (!image->entries.failed && !image->keys.failed && !image->loads.failed)
+        return image;
+    image_destroy(image);
+    return NULL;
+}
+
+static void release_captured(struct captured *captured)
+{
+    filter_release(captured->filter);
+    spool_release(captured->kept);
+    captured->filter = NULL;
+    captured->kept = NULL;
+}
+
+void image_destroy(struct image *image)
+{
+    if (image == NULL)
+        return;
+    size_t n_entries = 0;
+    struct captured *const entries = entries_of(image, &n_entries);
+    for (size_t i = 0; i < n_entries; i++)
+        release_captured(&entries[i]);
+    buffer_fini(&image->entries);
+    buffer_fini(&image->keys);
+    buffer_fini(&image->loads);
+    free(image);
+}
+
+static bool is_cancelled(const struct image_options *options)
+{
+    return options->cancel != NULL && *options->cancel;
+}
+
+/* Writing */
+
+struct writing {
+    struct encoder encoder;
+    struct sink sink; /* Leads to `destination`, unless the write has been cancelled. */
+    struct sink *destination;
+    struct image_options options;
+    struct buffer token;
+    const char *next_key;
+    const struct open_load *next_load;
+};
+
+static enum status write_unless_cancelled(struct sink *sink, const void *data, size_t size)
+{
+    const struct writing *const writing = CONTAINER_OF(sink, struct writing, sink);
+    return is_cancelled(&writing->options)
+               ? STATUS_CANCELLED
+               : writing->destination->write(writing->destination, data, size);
+}
+
+static void encode_kept(struct writing *writing, struct spool *kept)
+{
+    struct kept_codec *const codec = writing->options.kept;
+    writing->token.size = 0;
+    if (kept != NULL && codec != NULL)
+        encoder_fail(&writing->encoder, codec->write(codec, kept, &writing->token));
+    if (writing->token.failed)
+        encoder_fail(&writing->encoder, STATUS_NOMEM);
+    encode_u64(&writing->encoder, writing->token.size);
+    encode_bytes(&writing->encoder, writing->token.data, writing->token.size);
+}
+
+static void encode_entry(struct writing *writing, const struct captured *entry)
+{
+    struct encoder *const encoder = &writing->encoder;
+    encode_u16(encoder, entry->key_size);
+    if (entry->key_size > 0) {
+        encode_bytes(encoder, writing->next_key, entry->key_size);
+        writing->next_key += entry->key_size;
+    }
+    encode_u8(encoder, (entry->filter != NULL ? HAS_FILTER : 0) |
+                           (entry->is_placeholder ? IS_PLACEHOLDER : 0));
+    encode_u64(encoder, entry->expire_at_ms);
+    encode_u8(encoder, entry->n_open);
+    for (size_t i = 0; i < entry->n_open; i++, writing->next_load++) {
+        encode_u64(encoder, writing->next_load->token);
+        encode_u64(encoder, writing->next_load->epoch);
+        encode_u8(encoder, writing->next_load->is_rebuild);
+    }
+    encode_kept(writing, entry->kept);
+    encode_checksum(encoder);
+    if (entry->filter != NULL && encoder->status == STATUS_OK)
+        encoder_fail(encoder, filter_file_write(entry->filter, entry->mark, &writing->sink));
+}
+
+enum status image_write(struct image *image, struct sink *sink, struct image_options options)
+{
+    struct writing writing = {
+        .sink = {write_unless_cancelled},
+        .destination = sink,
+        .options = options,
+        .next_key = image->keys.data,
+        .next_load = (const struct open_load *)(const void *)image->loads.data,
+    };
+    size_t n_entries = 0;
+    struct captured *const entries = entries_of(image, &n_entries);
+
+    struct encoder *const encoder = &writing.encoder;
+    encoder_init(encoder, &writing.sink);
+    encode_bytes(encoder, magic, sizeof magic);
+    encode_u64(encoder, IMAGE_VERSION);
+    encode_u64(encoder, image->default_seed);
+    encode_u64(encoder, n_entries);
+    encode_checksum(encoder);
+    for (size_t i = 0; i < n_entries && encoder->status == STATUS_OK; i++) {
+        encode_entry(&writing, &entries[i]);
+        release_captured(&entries[i]);
+    }
+    buffer_fini(&writing.token);
+    return encoder->status;
+}
+
+/* Reading */
+
+struct reading {
+    struct decoder decoder;
+    struct source source; /* Draws on `origin`, unless the read has been cancelled. */
+    struct source *origin;
+    struct image_options options;
+    struct budget *budget;
+    struct buffer token;
+};
+
+static enum status read_unless_cancelled(struct source *source, void *data, size_t size)
+{
+    const struct reading *const reading = CONTAINER_OF(source, struct reading, source);
+    return is_cancelled(&reading->options) ? STATUS_CANCELLED
+                                           : source_read(reading->origin, data, size);
+}
+
+static void need_loads(struct reading *reading, struct entry *entry)
+{
+    if (!entry_need_loads(reading->budget, entry))
+        decoder_fail(&reading->decoder, STATUS_NOMEM);
+}
+
+static void decode_loads(struct reading *reading, struct entry *entry)
+{
+    struct decoder *const decoder = &reading->decoder;
+    const size_t n_open = decode_u8(decoder);
+    if (decoder_require(decoder, n_open <= MAX_OPEN_LOADS) && n_open > 0)
+        need_loads(reading, entry);
+    for (size_t i = 0; i < n_open && decoder->status == STATUS_OK; i++) {
+        struct open_load *const load = &entry->loads->open[entry->loads->n_open++];
+        load->token = decode_u64(decoder);
+        load->epoch = decode_u64(decoder);
+        load->is_rebuild = decode_u8(decoder) != 0;
+    }
+}
+
+static void decode_token(struct reading *reading)
+{
+    const uint64_t size = decode_u64(&reading->decoder);
+    reading->token.size = 0;
+    if (!decoder_expect(&reading->decoder, size, 1))
+        return;
+    if (buffer_reserve(&reading->token, size)) {
+        decode_bytes(&reading->decoder, reading->token.data, size);
+        reading->token.size = size;
+    } else {
+        decoder_fail(&reading->decoder, STATUS_NOMEM);
+    }
+}
+
+/* Whether changes could have brought an entry to this state. */
+static bool is_coherent(const struct entry *entry)
+{
+    const struct loads *const loads = entry->loads;
+    const size_t n_open = loads != NULL ? loads->n_open : 0;
+    if (entry->filter == NULL)
+        return entry->is_placeholder && n_open == 1 && loads->kept == NULL;
+    if (loads == NULL || entry->filter->ops->family != FAMILY_XOR)
+        return loads == NULL && !entry->is_placeholder;
+    for (size_t i = 0; i < n_open; i++) {
+        if (loads->open[i].epoch > xor_epoch(entry->filter))
+            return false;
+    }
+    return !entry->is_placeholder || n_open > 0;
+}
+
+static void decode_contents(struct reading *reading, struct entry *entry)
+{
+    struct decoder *const decoder = &reading->decoder;
+    const unsigned flags = decode_u8(decoder);
+    entry->is_placeholder = (flags & IS_PLACEHOLDER) != 0;
+    entry->expire_at_ms = decode_u64(decoder);
+    decode_loads(reading, entry);
+    decode_token(reading);
+    decode_checksum(decoder);
+    if (!decoder_require(decoder, flags <= (HAS_FILTER | IS_PLACEHOLDER)))
+        return;
+
+    struct kept_codec *const codec = reading->options.kept;
+    if (reading->token.size > 0 && codec != NULL) {
+        need_loads(reading, entry);
+        if (decoder->status == STATUS_OK)
+            decoder_fail(decoder,
+                         codec->read(codec, buffer_bytes(&reading->token), &entry->loads->kept));
+    }
+    if ((flags & HAS_FILTER) != 0 && decoder->status == STATUS_OK)
+        decoder_fail(decoder, filter_file_read(&reading->source, reading->budget, &entry->filter));
+    decoder_require(decoder, is_coherent(entry));
+}
+
+static void decode_entry(struct reading *reading, struct catalog *catalog)
+{
+    struct decoder *const decoder = &reading->decoder;
+    char name[MAX_KEY_SIZE];
+    const struct bytes key = {name, decode_u16(decoder)};
+    if (decoder_require(decoder, key.size <= sizeof name))
+        decode_bytes(decoder, name, key.size);
+    if (decoder->status != STATUS_OK)
+        return;
+
+    struct entry *const entry = entry_create(reading->budget, key);
+    if (entry != NULL && catalog_reserve(catalog))
+        decode_contents(reading, entry);
+    else
+        decoder_fail(decoder, STATUS_NOMEM);
+    if (decoder_require(decoder, catalog_find(catalog, key) == NULL))
+        catalog_insert(catalog, entry);
+    else
+        entry_destroy(reading->budget, entry);
+}
+
+enum status image_read(struct source *source, struct budget *budget, struct image_options options,
+                       struct catalog **catalog, uint64_t *default_seed)
+{
+    struct reading reading = {.source = {read_unless_cancelled, source->remaining},
+                              .origin = source,
+                              .options = options,
+                              .budget = budget};
+    struct decoder *const decoder = &reading.decoder;
+    decoder_init(decoder, &reading.source);
+    char start[sizeof magic] = {0};
+    decode_bytes(decoder, start, sizeof start);
+    if (memcmp(start, magic, sizeof magic) != 0)
+        decoder_fail(decoder, STATUS_FOREIGN);
+    const uint64_t version = decode_u64(decoder);
+    const uint64_t seed = decode_u64(decoder);
+    const uint64_t n_entries = decode_u64(decoder);
+    decode_checksum(decoder);
+    if (version > IMAGE_VERSION)
+        decoder_fail(decoder, STATUS_NEWER);
+    if (!decoder_require(decoder, version > 0))
+        return decoder->status;
+
+    struct catalog *const entries = catalog_create(budget);
+    if (entries == NULL)
+        return STATUS_NOMEM;
+    for (uint64_t i = 0; i < n_entries && decoder->status == STATUS_OK; i++)
+        decode_entry(&reading, entries);
+    buffer_fini(&reading.token);
+    if (decoder->status != STATUS_OK) {
+        catalog_destroy(entries);
+        return decoder->status;
+    }
+    *catalog = entries;
+    *default_seed = seed;
+    return STATUS_OK;
+}

@@ -1,0 +1,47 @@
+/* The whole keyspace as bytes: the body of a snapshot, and of a fleet's checkpoint. See
+ * docs/formats/store.md.
+ *
+ * Names, expiries and open loads are as at the capture. Filters are copied while they take writes,
+ * so each holds all that came before the capture and perhaps more; replaying the effects that were
+ * recorded since the capture makes them exact. */
+#ifndef SERVER_STORE_IMAGE_H
+#define SERVER_STORE_IMAGE_H
+
+#include <stdatomic.h>
+#include <stdint.h>
+
+#include "lib/buffer.h"
+#include "server/keyspace/keyspace.h"
+
+struct image;
+
+/* Decides what stands in an image for an Xor filter's kept hashes. */
+struct kept_codec {
+    /* Appends to `token`, or leaves it empty to omit them. */
+    enum status (*write)(struct kept_codec *codec, struct spool *kept, struct buffer *token);
+    enum status (*read)(struct kept_codec *codec, struct bytes token, struct spool **kept);
+};
+
+struct image_options {
+    struct kept_codec *kept;    /* NULL omits all kept hashes. */
+    const _Atomic bool *cancel; /* Or NULL. Once set, the call soon fails with STATUS_CANCELLED. */
+};
+
+/* Notes what the keyspace holds, and retains it. Call it in a pause. NULL if out of memory. */
+struct image *image_capture(const struct keyspace *keyspace);
+
+/* May free large filters, so call it outside the gate. Accepts NULL. */
+void image_destroy(struct image *image);
+
+/* Call it once, outside the gate: it lets go of each filter that it has written. Many of the writes
+ * are a few bytes long. Fails as the sink or the codec does, or with STATUS_NOMEM. */
+MUST_CHECK enum status image_write(struct image *image, struct sink *sink,
+                                   struct image_options options);
+
+/* Reads and validates an image, and leaves the source just past it. The caller owns *catalog. Fails
+ * as filter_file_read or the codec does. */
+MUST_CHECK enum status image_read(struct source *source, struct budget *budget,
+                                  struct image_options options, struct catalog **catalog,
+                                  uint64_t *default_seed);
+
+#endif

@@ -1,0 +1,68 @@
+/* Changes as bytes, for the journal and for the fleet's stream. See docs/formats/store.md.
+ *
+ * Records come in runs, and one may lean on those before it in its run: it leaves out a key that
+ * repeats. A run carries no length and no checksum; those belong to whatever holds it. */
+#ifndef SERVER_STORE_RECORD_H
+#define SERVER_STORE_RECORD_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "lib/buffer.h"
+#include "server/keyspace/change.h"
+#include "server/keyspace/entry.h"
+
+/* A zeroed writer is at the start of a run. */
+struct record_writer {
+    uint64_t sequence;
+    size_t key_size;
+    char key[MAX_KEY_SIZE];
+};
+
+/* Starts a new run. */
+static inline void record_writer_reset(struct record_writer *writer)
+{
+    writer->sequence = 0;
+    writer->key_size = 0;
+}
+
+/* More than the fields of any record take, apart from those counted below. */
+enum { RECORD_MAX_FIXED_SIZE = 192 };
+
+/* The room that record_write needs. */
+static inline size_t record_max_size(const struct change *change)
+{
+    return RECORD_MAX_FIXED_SIZE + change->key.size + change->target.size + change->parcel.size +
+           change->effect.n_words * sizeof(uint64_t);
+}
+
+/* Writes every field but `filter` and `kept`, for which the parcel stands. Returns the size. */
+size_t record_write(struct record_writer *writer, const struct change *change, char *room);
+
+/* record_write at the end of a buffer, which fails if it cannot grow. */
+void record_append(struct record_writer *writer, const struct change *change, struct buffer *out);
+
+/* Zero it, start it on any number of runs in turn, and end with record_reader_fini. */
+struct record_reader {
+    struct bytes rest; /* Of the run. */
+    struct bytes key;
+    uint64_t sequence;
+    struct filter_spec spec;
+    struct buffer words;
+};
+
+void record_reader_start(struct record_reader *reader, struct bytes run); /* Borrows the run. */
+void record_reader_fini(struct record_reader *reader);
+
+static inline bool record_reader_is_done(const struct record_reader *reader)
+{
+    return reader->rest.size == 0;
+}
+
+/* Decodes the next record into a change that is safe to apply, once a CHANGE_PUT or CHANGE_PUBLISH
+ * has been given the filter that its parcel stands for. The key, target and parcel point into the
+ * run; the words and the spec last until the next call. Fails with STATUS_CORRUPT or STATUS_NOMEM.
+ */
+MUST_CHECK enum status record_read(struct record_reader *reader, struct change *change);
+
+#endif
