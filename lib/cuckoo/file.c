@@ -66,7 +66,7 @@ static void encode_shard(const struct cuckoo *cuckoo, struct shard *shard, struc
 {
     lock_acquire(&shard->lock);
     size_t size;
-    while ((size = image_size(cuckoo, shard)) > scratch->size) {
+    while ((size = image_size(cuckoo, shard)) > scratch->size || scratch->data == NULL) {
         lock_release(&shard->lock);
         buffer_fini(scratch);
         size += size / 64; /* The overflow may grow meanwhile. */

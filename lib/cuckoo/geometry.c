@@ -83,7 +83,7 @@ static unsigned base_width_for(const struct filter_spec *spec)
     return width;
 }
 
-/* Layer i may use 1 / (i + 8) of what its elders left, so the allowance never runs out, and a
+/* A later layer may use an eighth of what its elders left, so the allowance never runs out, and a
  * thousandfold growth at 1% still has buckets that fit a word. */
 static unsigned width_of(const struct filter_spec *spec, unsigned base_width, unsigned index)
 {
@@ -91,7 +91,7 @@ static unsigned width_of(const struct filter_spec *spec, unsigned base_width, un
     unsigned width = base_width;
     for (unsigned i = 1; i <= index; i++) {
         left -= full_layer_error(spec, width, base_width);
-        while (width < MAX_WIDTH && full_layer_error(spec, width, base_width) > left / (i + 8))
+        while (width < MAX_WIDTH && full_layer_error(spec, width, base_width) > left / 8)
             width++;
     }
     return width;

@@ -92,8 +92,12 @@ static inline void flip_slot(struct layer *layer, uint64_t position, uint64_t bi
 {
     _Atomic uint64_t *const first = &layer->words[position / 64];
     _Atomic uint64_t *const last = &layer->words[(position + layer->width - 1) / 64];
-    atomic_store_explicit(first, *first ^ bits << (position % 64), memory_order_release);
-    atomic_store_explicit(last, *last ^ bits >> 1 >> (63 - position % 64), memory_order_release);
+    /* The two are usually one word. Loading it again after a store would teach the processor to
+     * hold back every later insert's loads. */
+    const uint64_t new_first = *first ^ bits << (position % 64);
+    const uint64_t new_last = *last ^ bits >> 1 >> (63 - position % 64);
+    atomic_store_explicit(last, new_last, memory_order_release);
+    atomic_store_explicit(first, new_first, memory_order_release);
 }
 
 /* Compares all slots of a window at once, and returns the high bit of each that equals `entry`.
@@ -157,8 +161,8 @@ static ALWAYS_INLINE bool layer_place_quickly(struct layer *layer, const struct 
 static ALWAYS_INLINE void prefetch_bucket(const struct layer *layer, uint64_t address)
 {
     const uint64_t position = bucket_at(layer, address);
-    __builtin_prefetch(&layer->words[position / 64]);
-    __builtin_prefetch(&layer->words[(position + layer->bucket_bits - 1) / 64]);
+    prefetch_line(&layer->words[position / 64]);
+    prefetch_line(&layer->words[(position + layer->bucket_bits - 1) / 64]);
 }
 
 #endif

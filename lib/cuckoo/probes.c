@@ -4,6 +4,12 @@
 #include <string.h>
 
 #ifdef __x86_64__
+#ifndef __clang__
+/* GCC 12's analyser takes a vector for an integer of three bits, and loses track of its value. */
+#pragma GCC diagnostic ignored "-Wanalyzer-shift-count-overflow"
+#pragma GCC diagnostic ignored "-Wanalyzer-use-of-uninitialized-value"
+#endif
+
 #define AVX512 __attribute__((target("avx512f,avx512dq")))
 
 enum { N_LANES = 8 };

@@ -33,8 +33,8 @@ static void prefetch(const struct filter *filter, const uint64_t *hashes, size_t
 {
     const struct table *const table = const_imported_of(filter)->newest;
     for (size_t i = 0; i < n_items; i++) {
-        __builtin_prefetch(&table->bytes[bit_of(table, &hashes[i * HASH_WORDS], 0) / 8]);
-        __builtin_prefetch(&table->bytes[bit_of(table, &hashes[i * HASH_WORDS], 1) / 8]);
+        prefetch_line(&table->bytes[bit_of(table, &hashes[i * HASH_WORDS], 0) / 8]);
+        prefetch_line(&table->bytes[bit_of(table, &hashes[i * HASH_WORDS], 1) / 8]);
     }
 }
 

@@ -85,8 +85,8 @@ static void prefetch(const struct filter *filter, const uint64_t *hashes, size_t
     const struct table *const table = imported->newest;
     for (size_t i = 0; i < n_items; i++) {
         const uint64_t other = other_index(hashes[i], fingerprint_of(hashes[i]));
-        __builtin_prefetch(&table->bytes[bucket_at(imported, table, hashes[i])]);
-        __builtin_prefetch(&table->bytes[bucket_at(imported, table, other)]);
+        prefetch_line(&table->bytes[bucket_at(imported, table, hashes[i])]);
+        prefetch_line(&table->bytes[bucket_at(imported, table, other)]);
     }
 }
 

@@ -96,6 +96,7 @@ Test(cuckoo, a_default_filter_takes_a_million_items_and_loses_none_to_deletes)
     struct filter *const filter = filled(cuckoo_spec(1024, 0.01), N);
     const struct filter_info full = filter_describe(filter);
     cr_assert_geq(full.layers, 10);
+    cr_assert_leq(full.fingerprint_bits, 16);
     cr_assert_leq(assert_error_within(filter, 0.01), 0.01);
 
     for (uint64_t first = 0; first < N; first += 200)
