@@ -41,7 +41,7 @@ void imported_preserve(struct imported *imported, const struct table *table, uin
     for (struct capture *capture = imported->captures; capture != NULL; capture = capture->next) {
         if (page < capture->next_page || page >= capture->n_pages || capture->saved[page] != NULL)
             continue;
-        char *const copy = malloc(IMPORTED_PAGE);
+        char *const copy = budget_alloc(NULL, IMPORTED_PAGE);
         if (copy != NULL)
             copy_page(table, page, copy);
         capture->saved[page] = copy;
@@ -83,7 +83,7 @@ static void end_capture(struct imported *imported, struct capture *capture)
     lock_release(&imported->lock);
 
     for (uint64_t page = 0; page < capture->n_pages; page++)
-        free(capture->saved[page]);
+        budget_free(NULL, capture->saved[page], IMPORTED_PAGE);
     free(capture->saved);
     free(capture->overflow);
 }
@@ -103,7 +103,7 @@ static void encode_table(struct imported *imported, struct capture *capture,
         lock_release(&imported->lock);
 
         encode_bytes(encoder, capture->saved[page] != NULL ? capture->saved[page] : live, size);
-        free(capture->saved[page]);
+        budget_free(NULL, capture->saved[page], IMPORTED_PAGE);
         capture->saved[page] = NULL;
         done += size;
     }

@@ -163,7 +163,7 @@ Test(cuckoo, tables_jammed_by_pairs_are_outgrown)
         write_range(filter, OP_ADD, first, first + 10, NULL);
         write_range(filter, OP_ADD, first, first + 10, NULL);
     }
-    cr_assert_eq(filter_describe(filter).items, 2 * N);
+    cr_assert_eq(filter_describe(filter).items, (uint64_t)2 * N);
     cr_assert_lt(filter_describe(filter).overflow_items, N / 10);
     filter_release(filter);
 }
@@ -216,7 +216,7 @@ Test(cuckoo, colliding_hashes_do_no_harm)
             n_right += write_one(filter, OP_ADD, hash) == OUTCOME_YES;
         for (uint64_t hash = 0; hash < N; hash++)
             n_right += holds(filter, hash) && write_one(filter, OP_DELETE, hash) == OUTCOME_YES;
-        cr_assert_eq(n_right, 2 * N);
+        cr_assert_eq(n_right, (uint64_t)2 * N);
         cr_assert_eq(filter_describe(filter).items, 0);
         compact_fully(filter, NULL);
         cr_assert_eq(filter_describe(filter).bytes, filter_size_for(&spec));
