@@ -9,11 +9,20 @@
 #define HUGE_PAGE (2 * MIB)
 #define LARGEST_BLOCK ((size_t)1 << 46) /* Keeps the rounding below from overflowing. */
 
+static _Thread_local bool is_exempt;
+
+bool budget_exempt(bool exempt)
+{
+    const bool was_exempt = is_exempt;
+    is_exempt = exempt;
+    return was_exempt;
+}
+
 bool budget_charge(struct budget *budget, uint64_t size)
 {
     if (budget == NULL)
         return true;
-    const uint64_t limit = budget->limit;
+    const uint64_t limit = is_exempt ? BUDGET_UNLIMITED : budget->limit;
     uint64_t used = budget->used;
     do {
         if (used > limit || size > limit - used)

@@ -16,6 +16,10 @@ struct budget {
     _Atomic uint64_t limit;
 };
 
+/* Sets whether the calling thread may exceed every limit, and returns the setting before. What it
+ * takes is counted all the same. */
+bool budget_exempt(bool exempt);
+
 /* Counts memory that is allocated by other means. */
 MUST_CHECK bool budget_charge(struct budget *budget, uint64_t size);
 void budget_refund(struct budget *budget, uint64_t size);

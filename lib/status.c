@@ -21,6 +21,7 @@ const char *status_text(enum status status)
         [STATUS_REHASH] = "the filter was replaced meanwhile",
         [STATUS_LOADING] = "still loading",
         [STATUS_STALE] = "out of touch with the fleet",
+        [STATUS_UNCERTAIN] = "the fleet did not confirm the change, which may or may not be made",
     };
     return texts[status];
 }

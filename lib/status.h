@@ -21,6 +21,7 @@ enum status {
     STATUS_REHASH,     /* The hashes were made for a filter that has since been replaced. */
     STATUS_LOADING,    /* The data has not all arrived. */
     STATUS_STALE,      /* The node is out of touch with its fleet. */
+    STATUS_UNCERTAIN,  /* A change was sent to the fleet, and what became of it is not known. */
 };
 
 /* A static phrase in lower case, to follow a colon. */

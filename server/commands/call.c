@@ -28,6 +28,9 @@ void call_fail(const struct call *call, enum status status)
     case STATUS_STALE:
         reply_error(reply, "STALE this node is out of touch with its fleet");
         break;
+    case STATUS_UNCERTAIN:
+        reply_error(reply, "UNCERTAIN %s", status_text(status));
+        break;
     default:
         reply_error(reply, "ERR %s", status_text(status));
     }

@@ -16,7 +16,8 @@ enum { MAX_ADDRESS_SIZE = 56, MAX_LABEL_SIZE = 256 };
 enum transaction_state {
     TRANSACTION_NONE,
     TRANSACTION_OPEN,
-    TRANSACTION_FAILED, /* A command was refused, so EXEC will be. */
+    TRANSACTION_FAILED,     /* A command was refused, so EXEC will be. */
+    TRANSACTION_REHEARSING, /* In a fleet: only its writes run, to see what changes they make. */
     TRANSACTION_RUNNING,
 };
 

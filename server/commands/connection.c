@@ -10,7 +10,7 @@
 
 static void ping(const struct call *call)
 {
-    if (call->actor->keyspace->readiness == READINESS_STALE)
+    if (actor_is_stale(call->actor))
         call_fail(call, STATUS_STALE);
     else if (call->n_args == 2)
         reply_bulk(call->reply, call->args[1]);

@@ -49,6 +49,12 @@ static bool keys_fit(const struct command *command, const struct request *reques
     return true;
 }
 
+static bool can_be_rehearsed(const struct command *command)
+{
+    return (command->flags & COMMAND_WRITES) == 0 ||
+           (command->flags & (COMMAND_BLOCKS | COMMAND_STATEFUL)) == 0;
+}
+
 /* Replies with the reason if the command may not run. */
 static bool admit(const struct call *call, const struct request *request)
 {
@@ -69,6 +75,9 @@ static bool admit(const struct call *call, const struct request *request)
     else if (session->transaction.state != TRANSACTION_NONE &&
              (command->flags & COMMAND_NOT_IN_MULTI))
         reply_error(call->reply, "ERR %s is not allowed inside MULTI", command->name);
+    else if (session->transaction.state != TRANSACTION_NONE &&
+             call->actor->keyspace->sequencer != NULL && !can_be_rehearsed(command))
+        reply_error(call->reply, "ERR in a fleet, %s is not allowed inside MULTI", command->name);
     else
         return true;
     tally_rejection(call->tally, call->listing);
@@ -165,12 +174,16 @@ size_t dispatch(struct call *call, const struct request *requests, size_t n_requ
         return n_run;
     }
 
+    const bool is_rehearsal = transaction->state == TRANSACTION_REHEARSING;
+    if (is_rehearsal && (command->flags & COMMAND_WRITES) == 0)
+        return n_run;
     if (command->items != NULL)
         items_run(call, command->items, requests, n_run);
     else
         command->handler(call);
     const uint64_t now_ns = clock_steady_ns();
-    account(call, requests, n_run, now_ns - *clock_ns);
+    if (!is_rehearsal)
+        account(call, requests, n_run, now_ns - *clock_ns);
     *clock_ns = now_ns;
     return n_run;
 }

@@ -40,9 +40,7 @@ struct task {
 enum status items_find(const struct call *call, struct bytes key, enum filter_family family,
                        struct entry **entry)
 {
-    return call->actor->keyspace->readiness == READINESS_STALE
-               ? STATUS_STALE
-               : call_find(call, key, family, entry);
+    return actor_is_stale(call->actor) ? STATUS_STALE : call_find(call, key, family, entry);
 }
 
 bool items_answer_anyway(const struct call *call, enum filter_family family, enum status status,
@@ -163,11 +161,12 @@ static void commit(const struct task *task, struct group *group)
                        .n_words = group->n_items * group->hash->n_words},
             .spec = task->creation != NULL ? &task->creation->spec : NULL,
             .expire_at_ms = task->creation != NULL ? task->creation->expire_at_ms : 0};
-        group->status = keyspace_commit(task->call->actor, &change,
-                                        &(struct change_result){.outcomes = group->outcomes});
+        struct change_result result = {.outcomes = group->outcomes};
+        group->status = keyspace_commit(task->call->actor, &change, &result);
         if (group->status != STATUS_REHASH)
             return;
-        resolve_for_write(task, group);
+        group->hash = result.hash;
+        group->seed = result.seed;
         hash_items(group);
     }
 }

@@ -64,6 +64,7 @@ struct settings {
     char *fleet_url;
     char *fleet_name;
     _Atomic uint64_t fleet_max_lag_s;
+    _Atomic uint64_t fleet_checkpoint_after;
 };
 
 enum setting_type {

@@ -69,6 +69,7 @@ const struct setting setting_table[] = {
     {"fleet-url", TEXT(fleet_url, ""), SECRET},
     {"fleet-name", TEXT(fleet_name, "tamis")},
     {"fleet-max-lag", INTEGER(fleet_max_lag_s, "5", 1, INT32_MAX), LIVE},
+    {"fleet-checkpoint-after", SIZE(fleet_checkpoint_after, "16mb", 64 * KIB, INT64_MAX), LIVE},
 };
 
 const size_t n_settings = COUNT_OF(setting_table);

@@ -182,10 +182,10 @@ enum status apply_tick(struct keyspace *keyspace, const struct change *change, s
     }
 
     /* A turn frees as much as it takes. Refusing it at maxmemory would only keep memory full. */
-    const uint64_t limit = atomic_exchange(&keyspace->budget.limit, BUDGET_UNLIMITED);
+    const bool was_exempt = budget_exempt(true);
     struct filter *turned = NULL;
     const enum status status = filter_turn(entry->filter, change->now_ms, &turned);
-    keyspace->budget.limit = limit;
+    budget_exempt(was_exempt);
     if (status == STATUS_OK)
         apply_swap_filter(keyspace, entry, turned);
     return status;

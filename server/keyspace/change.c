@@ -129,6 +129,8 @@ static enum status apply_write(struct actor *actor, const struct change *change,
         return STATUS_WRONG_TYPE;
     if (!filter_supports(filter, change->effect.op))
         return STATUS_UNSUPPORTED;
+    result->hash = filter->ops->hash;
+    result->seed = filter->seed;
     if (filter->ops->hash->id != change->hash_id || filter->seed != change->seed)
         return STATUS_REHASH;
     status = admit(actor->keyspace, change);

@@ -82,6 +82,9 @@ struct change {
 struct change_result {
     uint8_t *outcomes; /* Set by the caller of a CHANGE_WRITE on items: room for one each. */
     uint64_t number;   /* Upkeep: the step's result. OPEN: the load's epoch. PUBLISH: the items. */
+
+    const struct hash_function *hash; /* With the seed: what STATUS_REHASH asks for. */
+    uint64_t seed;
 };
 
 /* Applies the change and tells the keyspace's recorder what was done. A change that fails does

@@ -16,6 +16,7 @@ struct keyspace *keyspace_create(struct pool *pool)
     *keyspace = (struct keyspace){.gate = GATE_INITIALIZER,
                                   .budget = {.limit = BUDGET_UNLIMITED},
                                   .readiness = READINESS_LOADING,
+                                  .stale_at_ms = UINT64_MAX,
                                   .pool = pool};
     keyspace->catalog = catalog_create(&keyspace->budget);
     if (keyspace->catalog != NULL)
@@ -105,8 +106,10 @@ enum status keyspace_commit(struct actor *actor, const struct change *change,
     struct change timed = *change;
     timed.now_ms = actor->now_ms;
     actor->committed = true;
-    if (keyspace->sequencer != NULL)
-        return keyspace->sequencer->commit(keyspace->sequencer, actor, &timed, result);
+    struct sequencer *const sequencer =
+        actor->sequencer != NULL ? actor->sequencer : keyspace->sequencer;
+    if (sequencer != NULL)
+        return sequencer->commit(sequencer, actor, &timed, result);
     if (change->filter != NULL && keyspace->recorder != NULL)
         return commit_with_parcel(actor, keyspace->recorder, &timed, result);
     return change_apply(actor, &timed, result);

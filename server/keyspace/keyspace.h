@@ -60,7 +60,8 @@ struct keyspace {
 
     struct budget budget; /* maxmemory. */
     _Atomic enum readiness readiness;
-    _Atomic bool stopping; /* Long jobs give up when they see it. */
+    _Atomic uint64_t stale_at_ms; /* From then on it is stale, whatever `readiness` says. */
+    _Atomic bool stopping;        /* Long jobs give up when they see it. */
     _Atomic uint64_t n_expired;
     struct pool *pool; /* Frees what is large. */
 
@@ -83,7 +84,16 @@ struct actor {
     bool pinned;     /* In a MULTI block that writes: the pause is kept whatever is asked. */
     bool committed;  /* It has tried a change, so its replies must wait for the recorder. */
     uint64_t now_ms; /* When it entered. */
+
+    struct sequencer *sequencer; /* If not NULL, it stands in for the keyspace's. */
 };
+
+/* The clock is consulted too, for a process that was frozen may answer before it finds out. */
+static inline bool actor_is_stale(const struct actor *actor)
+{
+    return actor->keyspace->readiness == READINESS_STALE ||
+           actor->now_ms >= actor->keyspace->stale_at_ms;
+}
 
 /* Each of these four does nothing where there is nothing to do. Entries are borrowed until the
  * hold changes; to use a filter for longer, retain it. */
