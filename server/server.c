@@ -12,6 +12,8 @@
 #include "server/commands/slowlog.h"
 #include "server/commands/stats.h"
 #include "server/net/network.h"
+#include "server/transfers/inbox.h"
+#include "server/transfers/outbox.h"
 #include "server/util/clock.h"
 #include "server/util/log.h"
 #include "server/util/numbers.h"
@@ -37,9 +39,14 @@ struct server {
     _Atomic bool failed;
 };
 
-static void expire_keys(void *keyspace)
+static void expire(void *argument)
 {
-    keyspace_tick(&(struct actor){.keyspace = keyspace, .may_block = true});
+    const struct services *const services = argument;
+    struct actor actor = {.keyspace = services->keyspace, .may_block = true};
+    keyspace_tick(&actor);
+    const uint64_t timeout_ms = services->settings->xf_upload_timeout_s * 1000;
+    inbox_sweep(services->inbox, &actor, timeout_ms);
+    outbox_sweep(services->outbox, timeout_ms);
 }
 
 /* Brings the filters in. Clients are already being answered, with LOADING. */
@@ -111,7 +118,10 @@ static bool create_services(struct server *server, struct settings *settings)
     snprintf(services->run_id, sizeof services->run_id, "%016" PRIx64 "%016" PRIx64 "%08" PRIx32,
              random_u64(), random_u64(), (uint32_t)random_u64());
     services->keyspace = keyspace_create(services->pool);
-    return services->pool != NULL && services->stats != NULL && services->keyspace != NULL;
+    services->inbox = inbox_create(services->keyspace, settings->dir);
+    services->outbox = outbox_create(services->keyspace, settings->dir);
+    return services->pool != NULL && services->stats != NULL && services->keyspace != NULL &&
+           services->inbox != NULL && services->outbox != NULL;
 }
 
 static bool start(struct server *server, struct settings *settings, struct problem *problem)
@@ -126,8 +136,7 @@ static bool start(struct server *server, struct settings *settings, struct probl
                 (uint64_t)settings->port, settings->unixsocket[0] != '\0' ? " and " : "",
                 settings->unixsocket);
 
-    server->expirer =
-        ticker_start("tamis-expirer", TICK_MS, expire_keys, server->services.keyspace);
+    server->expirer = ticker_start("tamis-expirer", TICK_MS, expire, &server->services);
     server->has_loader = thread_start(&server->loader, "tamis-loader", run_loader, server);
     return (server->expirer != NULL && server->has_loader) ||
            FAIL(problem, "cannot start a thread");
@@ -149,6 +158,8 @@ static void stop(struct server *server)
         uv_close((uv_handle_t *)&server->signals[i], NULL);
     uv_run(&server->uv, UV_RUN_DEFAULT);
     network_destroy(server->network);
+    inbox_destroy(services->inbox);
+    outbox_destroy(services->outbox);
     keyspace_destroy(services->keyspace);
     slowlog_trim(&server->slowlog, 0);
     free(services->stats);

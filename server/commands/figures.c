@@ -11,6 +11,8 @@
 #include "server/commands/version.h"
 #include "server/config/settings.h"
 #include "server/keyspace/keyspace.h"
+#include "server/transfers/inbox.h"
+#include "server/transfers/outbox.h"
 #include "server/util/clock.h"
 
 static void report_number_as_text(struct report *report, const char *name, uint64_t value)
@@ -111,6 +113,9 @@ void figures_report(const struct services *services, struct report *report)
     report_memory(services, report);
     report_persistence(services, report);
     report_stats(services, report);
+    report->section(report, "Dumps");
+    inbox_report(services->inbox, report);
+    outbox_report(services->outbox, report);
     report->section(report, "Replication");
     report->text(report, "role", "master");
     report->text(report, "connected_slaves", "0");

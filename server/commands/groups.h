@@ -5,8 +5,10 @@
 #include "server/commands/command.h"
 
 extern const struct command_group bloom_commands;
+extern const struct command_group chunk_commands;
 extern const struct command_group connection_commands;
 extern const struct command_group cuckoo_commands;
+extern const struct command_group dump_commands;
 extern const struct command_group expiry_commands;
 extern const struct command_group filter_commands;
 extern const struct command_group introspection_commands;

@@ -13,6 +13,8 @@ struct services {
     struct clients *clients;
     struct stats *stats;
     struct slowlog *slowlog;
+    struct inbox *inbox;
+    struct outbox *outbox;
 
     bool needs_password; /* Protected mode is on, and a listener is reachable from outside. */
     uint64_t started_ms; /* On the steady clock. */

@@ -89,6 +89,11 @@ static enum status spill(struct spool *spool)
     return file_write_all(spool->fd, spool->memory.data, size);
 }
 
+enum status spool_expect(struct spool *spool, uint64_t size)
+{
+    return spool->dir[0] != '\0' || buffer_reserve(&spool->memory, size) ? STATUS_OK : STATUS_NOMEM;
+}
+
 enum status spool_write(struct spool *spool, const void *data, size_t size)
 {
     spool->size += size;

@@ -1,0 +1,193 @@
+/* SCANDUMP and LOADCHUNK: a filter of any size, a chunk to a command. */
+#include "server/commands/call.h"
+#include "server/commands/clients.h"
+#include "server/commands/groups.h"
+#include "server/transfers/chunk.h"
+#include "server/transfers/inbox.h"
+#include "server/transfers/outbox.h"
+#include "server/util/numbers.h"
+
+/* RedisBloom words the same errors differently for each family, and clients match on the words. */
+struct dialect {
+    enum filter_family family; /* 0 for any. */
+    const char *missing;
+    const char *bad_scan_iterator;
+    const char *bad_load_iterator;
+    const char *bad_header;
+};
+
+static const struct dialect bloom = {
+    FAMILY_BLOOM, "ERR not found", "Second argument must be numeric",
+    "ERR Second argument must be numeric", "ERR received bad data"};
+static const struct dialect cuckoo = {FAMILY_CUCKOO, "ERR not found", "Invalid position",
+                                      "Invalid position", "Invalid header"};
+static const struct dialect any = {0, "NOFILTER no such filter", "ERR the iterator is not a number",
+                                   "ERR the iterator is not a number", "ERR received bad data"};
+
+static void reply_chunk(const struct call *call, uint64_t iterator, struct bytes data)
+{
+    reply_array(call->reply, 2);
+    reply_count(call->reply, iterator);
+    reply_bulk(call->reply, data);
+}
+
+static void reply_end(const struct call *call, const struct dialect *dialect)
+{
+    reply_array(call->reply, 2);
+    reply_count(call->reply, 0);
+    if (dialect == &cuckoo)
+        reply_null(call->reply);
+    else
+        reply_text(call->reply, "");
+}
+
+static void begin_dump(const struct call *call, const struct dialect *dialect)
+{
+    if (actor_is_stale(call->actor)) {
+        call_fail(call, STATUS_STALE);
+        return;
+    }
+    const struct entry *const entry = call_require(call, dialect->family, dialect->missing);
+    if (entry == NULL)
+        return;
+    if (dialect == &cuckoo && filter_describe(entry->filter).items == 0) {
+        reply_end(call, dialect);
+        return;
+    }
+    const struct capture capture = capture_take(entry->filter);
+    actor_leave(call->actor);
+
+    struct chunk_header header = {.family = capture.filter->ops->family};
+    uint64_t iterator = 0;
+    const enum status status =
+        outbox_open(call->services->outbox, call->args[1], capture, &iterator, &header.file_size);
+    if (status == STATUS_OK) {
+        char bytes[CHUNK_HEADER_SIZE];
+        chunk_header_write(header, bytes);
+        reply_chunk(call, iterator, (struct bytes){bytes, sizeof bytes});
+    } else if (status == STATUS_DECLINED) {
+        reply_error(call->reply, "ERR too many dumps are being fetched; try again in ten seconds");
+    } else {
+        call_fail(call, status);
+    }
+    filter_release(capture.filter);
+}
+
+static void continue_dump(const struct call *call, const struct dialect *dialect, uint64_t iterator)
+{
+    actor_leave(call->actor);
+    struct buffer chunk = {.budget = &call->services->clients->buffers};
+    const enum status status = outbox_read(call->services->outbox, call->args[1], iterator, &chunk);
+    if (status == STATUS_MISSING)
+        reply_error(call->reply, "ERR that iterator is not from an open dump of this key; "
+                                 "start again from 0");
+    else if (status != STATUS_OK)
+        call_fail(call, status);
+    else if (chunk.size == 0)
+        reply_end(call, dialect);
+    else
+        reply_chunk(call, iterator + 1, buffer_bytes(&chunk));
+    buffer_fini(&chunk);
+}
+
+static void scan_dump(const struct call *call, const struct dialect *dialect)
+{
+    uint64_t iterator = 0;
+    if (!parse_u64(call->args[2], &iterator))
+        reply_error(call->reply, "%s", dialect->bad_scan_iterator);
+    else if (iterator == 0)
+        begin_dump(call, dialect);
+    else
+        continue_dump(call, dialect, iterator);
+}
+
+static void fail_load(const struct call *call, const struct dialect *dialect, enum status status,
+                      const char *problem)
+{
+    actor_enter(call->actor);
+    if (status == STATUS_CORRUPT)
+        reply_error(call->reply, "ERR received bad data: %s", problem);
+    else if (status == STATUS_DECLINED)
+        reply_error(call->reply, "ERR %s", problem);
+    else if (status == STATUS_MISSING)
+        reply_error(call->reply, "%s", dialect->missing);
+    else if (status == STATUS_LOADING)
+        reply_error(call->reply, "LOADING a dump is already arriving for this key; DEL cancels it");
+    else if (status == STATUS_EXISTS && call_find(call, call->args[1], dialect->family,
+                                                  &(struct entry *){NULL}) == STATUS_WRONG_TYPE)
+        call_fail(call, STATUS_WRONG_TYPE);
+    else
+        call_fail(call, status);
+}
+
+static void load_chunk(const struct call *call, const struct dialect *dialect)
+{
+    struct chunk chunk = {.key = call->args[1], .family = dialect->family, .data = call->args[3]};
+    if (!parse_u64(call->args[2], &chunk.iterator)) {
+        reply_error(call->reply, "%s", dialect->bad_load_iterator);
+        return;
+    }
+
+    struct inbox *const inbox = call->services->inbox;
+    const bool is_header = chunk_is_header(chunk.iterator);
+    const char *problem = NULL;
+    const enum status status = is_header ? inbox_open(inbox, call->actor, &chunk, &problem)
+                                         : inbox_append(inbox, call->actor, &chunk, &problem);
+    if (status == STATUS_OK)
+        reply_ok(call->reply);
+    else if (status == STATUS_CORRUPT && is_header && chunk.data.size < CHUNK_HEADER_SIZE)
+        reply_error(call->reply, "%s", dialect->bad_header); /* Too short to be anyone's. */
+    else if (status == STATUS_CORRUPT && is_header)
+        reply_error(call->reply, "%s: %s", dialect->bad_header, problem);
+    else
+        fail_load(call, dialect, status, problem);
+}
+
+static void scan_bloom(const struct call *call)
+{
+    scan_dump(call, &bloom);
+}
+
+static void scan_cuckoo(const struct call *call)
+{
+    scan_dump(call, &cuckoo);
+}
+
+static void scan_any(const struct call *call)
+{
+    scan_dump(call, &any);
+}
+
+static void load_bloom(const struct call *call)
+{
+    load_chunk(call, &bloom);
+}
+
+static void load_cuckoo(const struct call *call)
+{
+    load_chunk(call, &cuckoo);
+}
+
+static void load_any(const struct call *call)
+{
+    load_chunk(call, &any);
+}
+
+#define LOADS (COMMAND_WRITES | COMMAND_BLOCKS)
+
+static const struct command commands[] = {
+    {"BF.SCANDUMP", "key iterator", "Returns the next chunk of a Bloom filter's dump.", 3, 3,
+     COMMAND_BLOCKS, KEYS_FIRST, .handler = scan_bloom},
+    {"BF.LOADCHUNK", "key iterator data", "Takes the next chunk of a Bloom filter's dump.", 4, 4,
+     LOADS, KEYS_FIRST, .handler = load_bloom},
+    {"CF.SCANDUMP", "key iterator", "Returns the next chunk of a Cuckoo filter's dump.", 3, 3,
+     COMMAND_BLOCKS, KEYS_FIRST, .handler = scan_cuckoo},
+    {"CF.LOADCHUNK", "key iterator data", "Takes the next chunk of a Cuckoo filter's dump.", 4, 4,
+     LOADS, KEYS_FIRST, .handler = load_cuckoo},
+    {"FILTER.SCANDUMP", "key iterator", "Returns the next chunk of any filter's dump.", 3, 3,
+     COMMAND_BLOCKS, KEYS_FIRST, .handler = scan_any},
+    {"FILTER.LOADCHUNK", "key iterator data", "Takes the next chunk of any filter's dump.", 4, 4,
+     LOADS, KEYS_FIRST, .handler = load_any},
+};
+
+const struct command_group chunk_commands = {"dumps", commands, COUNT_OF(commands)};

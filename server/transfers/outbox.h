@@ -1,0 +1,33 @@
+/* The dumps that clients are fetching. Each is a filter file in a spool, so that it is of one
+ * moment however slowly it is read. Any thread may call, from outside the gate. */
+#ifndef SERVER_TRANSFERS_OUTBOX_H
+#define SERVER_TRANSFERS_OUTBOX_H
+
+#include "server/transfers/capture.h"
+
+enum { OUTBOX_MAX_DUMPS = 1024 };
+
+struct outbox;
+struct report;
+
+/* Both arguments outlive it. NULL if out of memory. */
+struct outbox *outbox_create(struct keyspace *keyspace, const char *dir);
+void outbox_destroy(struct outbox *outbox); /* Accepts NULL. */
+
+/* Opens a dump, and gives its header's iterator and the file's size. Fails as capture_spool does,
+ * or with STATUS_DECLINED if dumps that are in use take all the room. */
+MUST_CHECK enum status outbox_open(struct outbox *outbox, struct bytes key, struct capture capture,
+                                   uint64_t *iterator, uint64_t *file_size);
+
+/* Appends the chunk that follows the one with this iterator. After the last it appends nothing, and
+ * lets the file go. Fails with STATUS_MISSING if no dump of `key` has such a chunk, or with
+ * STATUS_NOMEM or STATUS_IO. */
+MUST_CHECK enum status outbox_read(struct outbox *outbox, struct bytes key, uint64_t iterator,
+                                   struct buffer *chunk);
+
+/* Drops the dumps that nobody has asked for in that long. */
+void outbox_sweep(struct outbox *outbox, uint64_t timeout_ms);
+
+void outbox_report(struct outbox *outbox, struct report *report);
+
+#endif
