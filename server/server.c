@@ -24,7 +24,7 @@ enum { MAX_WORKERS = 256, TICK_MS = 100 };
 
 struct server {
     uv_loop_t uv; /* The first thread's: it accepts connections and signals. */
-    uv_signal_t signals[2];
+    uv_signal_t signals[3];
     size_t n_signals;
 
     struct services services;
@@ -80,13 +80,17 @@ static void *run_loader(void *argument)
 
 static void on_signal(uv_signal_t *handle, int number)
 {
+    if (number == SIGHUP) {
+        network_reload(CONTAINER_OF(handle->loop, struct server, uv)->network);
+        return;
+    }
     log_message(LOG_NOTICE, "stopping on %s", number == SIGINT ? "SIGINT" : "SIGTERM");
     uv_stop(handle->loop);
 }
 
 static bool watch_signals(struct server *server, struct problem *problem)
 {
-    static const int numbers[COUNT_OF(server->signals)] = {SIGTERM, SIGINT};
+    static const int numbers[COUNT_OF(server->signals)] = {SIGTERM, SIGINT, SIGHUP};
     /* A closed socket or a full quota must be an error from write, not the end of the process. */
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
@@ -135,6 +139,8 @@ static bool start(struct server *server, struct settings *settings, struct probl
                 TAMIS_VERSION, (uint64_t)settings->threads, settings->bind,
                 (uint64_t)settings->port, settings->unixsocket[0] != '\0' ? " and " : "",
                 settings->unixsocket);
+    if (settings->tls_port != 0)
+        log_message(LOG_NOTICE, "TLS on port %" PRIu64, (uint64_t)settings->tls_port);
 
     server->expirer = ticker_start("tamis-expirer", TICK_MS, expire, &server->services);
     server->has_loader = thread_start(&server->loader, "tamis-loader", run_loader, server);

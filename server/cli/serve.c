@@ -3,6 +3,7 @@
 
 #include "server/cli/subcommand.h"
 #include "server/config/sources.h"
+#include "server/net/tls_port.h"
 #include "server/server.h"
 
 /* Takes --check out of the arguments, and tells whether it was there. */
@@ -34,7 +35,8 @@ static int serve(int argc, char **argv)
     struct settings settings;
     struct problem problem;
     int status = EXIT_SUCCESS;
-    if (!configure(&settings, argc, argv, &problem)) {
+    if (!configure(&settings, argc, argv, &problem) ||
+        (only_check && !tls_port_check(&settings, &problem))) {
         fprintf(stderr, "tamis serve: %s\n", problem.text);
         status = EXIT_USAGE;
     } else if (only_check) {

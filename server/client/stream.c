@@ -15,6 +15,8 @@
 #include <sys/un.h>
 #include <unistd.h>
 
+#include "server/util/openssl.h"
+
 #define CLOSED "the server closed the connection"
 
 PRINTF_LIKE(2) static enum status fail(struct stream *stream, const char *format, ...)
@@ -136,15 +138,6 @@ static long transport_control(BIO *bio, int command, long number, void *pointer)
     return command == BIO_CTRL_FLUSH;
 }
 
-static const char *tls_reason(void)
-{
-    const unsigned long error = ERR_peek_error();
-    ERR_clear_error();
-    const char *const reason = ERR_GET_LIB(error) == ERR_LIB_SYS ? strerror(ERR_GET_REASON(error))
-                                                                 : ERR_reason_error_string(error);
-    return reason != NULL ? reason : "unknown error";
-}
-
 /* The result of a call on the TLS connection. Having to wait is not a failure. */
 static enum status tls_moved(struct stream *stream, int result)
 {
@@ -160,7 +153,7 @@ static enum status tls_moved(struct stream *stream, int result)
     default:
         break;
     }
-    const char *const reason = tls_reason();
+    const char *const reason = openssl_reason();
     const long verdict = SSL_get_verify_result(stream->tls);
     if (verdict != X509_V_OK)
         return fail(stream, "the server's certificate is not trusted: %s",
@@ -173,15 +166,15 @@ static enum status load_files(struct stream *stream, SSL_CTX *context, const str
     const char *const key = url->key[0] != '\0' ? url->key : url->cert;
     if (url->cacert[0] != '\0' ? !SSL_CTX_load_verify_locations(context, url->cacert, NULL)
                                : !SSL_CTX_set_default_verify_paths(context))
-        return fail(stream, "cannot use cacert %.256s: %s", url->cacert, tls_reason());
+        return fail(stream, "cannot use cacert %.256s: %s", url->cacert, openssl_reason());
     if (key[0] == '\0')
         return STATUS_OK;
     if (url->cert[0] == '\0')
         return fail(stream, "a key needs its cert");
     if (!SSL_CTX_use_certificate_chain_file(context, url->cert))
-        return fail(stream, "cannot use cert %.256s: %s", url->cert, tls_reason());
+        return fail(stream, "cannot use cert %.256s: %s", url->cert, openssl_reason());
     if (!SSL_CTX_use_PrivateKey_file(context, key, SSL_FILETYPE_PEM))
-        return fail(stream, "cannot use key %.256s: %s", key, tls_reason());
+        return fail(stream, "cannot use key %.256s: %s", key, openssl_reason());
     return STATUS_OK;
 }
 
@@ -203,7 +196,7 @@ static enum status create_tls(struct stream *stream, const struct url *url)
     ERR_clear_error();
     SSL_CTX *const context = SSL_CTX_new(TLS_client_method());
     if (context == NULL)
-        return fail(stream, "TLS: %s", tls_reason());
+        return fail(stream, "TLS: %s", openssl_reason());
     const enum status status = load_files(stream, context, url);
     SSL *const tls = stream->tls = status == STATUS_OK ? SSL_new(context) : NULL;
     SSL_CTX_free(context);
@@ -212,7 +205,7 @@ static enum status create_tls(struct stream *stream, const struct url *url)
 
     BIO *const bio = tls != NULL && expect_host(tls, url) ? BIO_new(stream->transport) : NULL;
     if (bio == NULL)
-        return fail(stream, "TLS: %s", tls_reason());
+        return fail(stream, "TLS: %s", openssl_reason());
     BIO_set_data(bio, stream);
     BIO_set_init(bio, true);
     SSL_set_bio(tls, bio, bio);

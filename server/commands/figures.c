@@ -83,11 +83,24 @@ static void report_stats(const struct services *services, struct report *report)
     report_counter(report, "total_connections_received", "Connections accepted.",
                    clients->n_received);
     report_counter(report, "total_commands_processed", "Commands run.", n_calls);
+    report_counter(report, "total_net_input_bytes", "Bytes read from clients.", total.bytes_read);
+    report_counter(report, "total_net_output_bytes", "Bytes written to clients.",
+                   total.bytes_written);
     report_counter(report, "rejected_connections", "Connections refused at maxclients.",
                    clients->n_rejected);
     report_counter(report, "evicted_clients",
                    "Connections dropped for stalling or for their buffers.", clients->n_dropped);
     report_counter(report, "expired_keys", "Filters that expired.", services->keyspace->n_expired);
+}
+
+static void report_tls(const struct services *services, struct report *report)
+{
+    if (services->settings->tls_port == 0)
+        return;
+    report_counter(report, "tls_failed_handshakes", "TLS handshakes that failed or stalled.",
+                   services->stats->n_failed_handshakes);
+    report_gauge(report, "tls_certificate_expiry_timestamp_seconds",
+                 "When the server's certificate expires.", services->stats->certificate_expiry_s);
 }
 
 static double seconds_of(struct timeval time)
@@ -113,6 +126,7 @@ void figures_report(const struct services *services, struct report *report)
     report_memory(services, report);
     report_persistence(services, report);
     report_stats(services, report);
+    report_tls(services, report);
     report->section(report, "Dumps");
     inbox_report(services->inbox, report);
     outbox_report(services->outbox, report);

@@ -3,23 +3,38 @@
 #ifndef SERVER_COMMANDS_STATS_H
 #define SERVER_COMMANDS_STATS_H
 
+#include <stdatomic.h>
 #include <stdint.h>
 
 #include "lib/lock.h"
 #include "server/commands/table.h"
 
+/* From a microsecond to four seconds by factors of four, and one for the rest. They are coarse
+ * because every command has them in every tally, and each becomes a Prometheus series. */
+enum { LATENCY_BUCKETS = 13 };
+
+static inline uint64_t latency_bound_ns(size_t bucket)
+{
+    return (uint64_t)1000 << 2 * bucket;
+}
+
 struct command_count {
     uint64_t calls;
     uint64_t ns;
-    uint64_t rejected; /* Before they ran. */
+    uint64_t rejected;                   /* Before they ran. */
+    uint64_t latencies[LATENCY_BUCKETS]; /* The calls of a run share its time evenly. */
 };
 
 struct tally {
-    struct lock lock; /* Hardly ever contended. */
+    _Atomic uint64_t bytes_read; /* Only the tally's loop writes these two. */
+    _Atomic uint64_t bytes_written;
+    struct lock lock; /* Guards the rest. Hardly ever contended. */
     struct command_count commands[MAX_COMMANDS];
 };
 
 struct stats {
+    _Atomic uint64_t n_failed_handshakes;
+    _Atomic uint64_t certificate_expiry_s; /* Unix time. */
     size_t n_tallies;
     struct tally tallies[];
 };
@@ -29,5 +44,12 @@ void stats_sum(struct stats *stats, struct tally *total);
 
 void tally_calls(struct tally *tally, const struct listing *listing, uint64_t n_calls, uint64_t ns);
 void tally_rejection(struct tally *tally, const struct listing *listing);
+
+/* Relaxed, and no locked instruction: there is one writer, and it publishes nothing else. */
+static inline void tally_bytes(_Atomic uint64_t *counter, uint64_t n_bytes)
+{
+    atomic_store_explicit(counter, atomic_load_explicit(counter, memory_order_relaxed) + n_bytes,
+                          memory_order_relaxed);
+}
 
 #endif

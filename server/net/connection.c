@@ -3,8 +3,11 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "server/commands/stats.h"
 #include "server/config/settings.h"
+#include "server/net/output.h"
 #include "server/net/sockets.h"
+#include "server/net/tls.h"
 #include "server/util/log.h"
 
 /* With this much unsent, a connection is not read. It is generous, since a client may send all of
@@ -14,7 +17,6 @@
 
 /* libuv would read a busy socket 32 times over before it looked at another. */
 #define MAX_READ_PER_TURN ((size_t)4 * READ_SIZE)
-#define MAX_SPARE_SIZE (64 * KIB)
 
 enum { KEEPALIVE_S = 300 };
 
@@ -24,6 +26,8 @@ static void on_closed(uv_handle_t *handle)
     struct loop *const loop = connection->loop;
     list_remove(&connection->loop_link);
     buffer_fini(&connection->input);
+    buffer_fini(&connection->sending);
+    tls_destroy(connection->tls);
     session_fini(&connection->session, loop->services->clients);
     free(connection);
     if (loop->stopping)
@@ -38,6 +42,7 @@ void connection_close(struct connection *connection)
     connection->place = PLACE_CLOSING;
     list_remove(&connection->queue_link);
     list_remove(&connection->hold_link);
+    output_end(connection);
     uv_close(&connection->socket.handle, on_closed);
 }
 
@@ -61,60 +66,6 @@ static bool drop_if_greedy(struct connection *connection)
     if (held <= max_u64(cap / services->clients->n_open, MAX_SPARE_SIZE))
         return false;
     drop(connection, "client buffers exceed maxmemory-clients");
-    return true;
-}
-
-/* Writing */
-
-static void borrow_buffer(struct loop *loop, struct buffer *buffer)
-{
-    if (buffer->capacity == 0 && !buffer->failed && loop->n_spares > 0)
-        *buffer = loop->spares[--loop->n_spares];
-}
-
-static void return_buffer(struct loop *loop, struct buffer *buffer)
-{
-    if (buffer->capacity == 0 || buffer->capacity > MAX_SPARE_SIZE || buffer->failed ||
-        loop->n_spares == MAX_SPARE_BUFFERS) {
-        buffer_fini(buffer);
-        return;
-    }
-    buffer->size = 0;
-    loop->spares[loop->n_spares++] = *buffer;
-    *buffer = (struct buffer){.budget = buffer->budget};
-}
-
-static void on_written(uv_write_t *request, int status)
-{
-    struct connection *const connection = CONTAINER_OF(request, struct connection, write);
-    return_buffer(connection->loop, &connection->sending);
-    if (status != 0)
-        connection_close(connection);
-    connection_advance(connection);
-}
-
-static bool send_replies(struct connection *connection)
-{
-    struct buffer *const replies = &connection->session.reply.buffer;
-    if (connection->sending.size > 0)
-        return true;
-    uv_buf_t rest = {.base = replies->data, .len = replies->size};
-    const int n_sent = rest.len > 0 ? uv_try_write(&connection->socket.stream, &rest, 1) : 0;
-    if (n_sent < 0 && n_sent != UV_EAGAIN)
-        return false;
-    if (n_sent > 0)
-        rest = (uv_buf_t){.base = rest.base + n_sent, .len = rest.len - (size_t)n_sent};
-    if (rest.len == 0) {
-        return_buffer(connection->loop, replies);
-        return true;
-    }
-
-    if (uv_write(&connection->write, &connection->socket.stream, &rest, 1, on_written) != 0)
-        return false;
-    connection->sending = *replies;
-    *replies = (struct buffer){.budget = replies->budget};
-    connection->last_unsent = rest.len;
-    connection->progress_ms = uv_now(&connection->loop->uv);
     return true;
 }
 
@@ -199,7 +150,7 @@ static void receive(struct connection *connection, struct bytes data)
     struct loop *const loop = connection->loop;
     /* Relaxed: it orders nothing, and only CLIENT LIST reads it from afar. */
     atomic_store_explicit(&connection->session.active_ms, uv_now(&loop->uv), memory_order_relaxed);
-    borrow_buffer(loop, &connection->session.reply.buffer);
+    output_borrow_buffer(loop, &connection->session.reply.buffer);
     if (connection->input.size == 0) {
         run(connection, &data, false, reply_allowance(connection));
         buffer_append(&connection->input, data.data, data.size);
@@ -208,6 +159,18 @@ static void receive(struct connection *connection, struct bytes data)
         if (!connection->input.failed)
             run_buffered(connection, false, reply_allowance(connection));
     }
+}
+
+/* Not inlined, so that only a loop with TLS clients touches this much more of its stack. */
+__attribute__((noinline)) static void receive_records(struct connection *connection,
+                                                      struct bytes records)
+{
+    char text[READ_SIZE + TLS_MAX_RECORD_TEXT];
+    size_t size = 0;
+    if (!tls_decrypt(connection->tls, records, text, &size))
+        connection_close(connection);
+    else if (size > 0)
+        receive(connection, (struct bytes){text, size});
 }
 
 static void on_read(uv_stream_t *stream, ssize_t n_read, const uv_buf_t *buffer)
@@ -222,7 +185,12 @@ static void on_read(uv_stream_t *stream, ssize_t n_read, const uv_buf_t *buffer)
             connection->read_this_turn = 0;
         connection->read_turn = connection->loop->turn;
         connection->read_this_turn += (size_t)n_read;
-        receive(connection, (struct bytes){buffer->base, (size_t)n_read});
+        tally_bytes(&connection->loop->tally->bytes_read, (size_t)n_read);
+        const struct bytes data = {buffer->base, (size_t)n_read};
+        if (connection->tls != NULL)
+            receive_records(connection, data);
+        else
+            receive(connection, data);
         if (connection->read_this_turn >= MAX_READ_PER_TURN && connection->state == PIPELINE_HUNGRY)
             connection->state = PIPELINE_YIELDED;
     }
@@ -260,11 +228,25 @@ static bool deliver(struct connection *connection)
         list_append(&loop->unflushed, &connection->hold_link);
     } else if (!is_safe(connection)) {
         list_append(&loop->unsafe, &connection->hold_link);
-    } else if (!send_replies(connection)) {
+    } else if (!output_send(connection)) {
         connection_close(connection);
         return false;
     }
     return !drop_if_greedy(connection);
+}
+
+static bool has_said_all(const struct connection *connection)
+{
+    return connection->tls != NULL && connection->tls->ended &&
+           connection->state == PIPELINE_HUNGRY;
+}
+
+/* A stopping server leaves requests unread. Closing such a socket resets it, and the kernel then
+ * drops the replies that it still holds. */
+static bool owes_replies(const struct connection *connection)
+{
+    return connection->session.reply.buffer.size + connection->sending.size > 0 ||
+           (connection->loop->stopping && output_is_in_transit(connection));
 }
 
 void connection_advance(struct connection *connection)
@@ -272,7 +254,7 @@ void connection_advance(struct connection *connection)
     if (connection->place != PLACE_HOME || !deliver(connection))
         return;
     struct loop *const loop = connection->loop;
-    if (loop->stopping)
+    if (loop->stopping || has_said_all(connection))
         connection->state = PIPELINE_CLOSED;
 
     const bool held = !list_is_empty(&connection->hold_link);
@@ -287,7 +269,7 @@ void connection_advance(struct connection *connection)
         loop_keep_turning(loop);
     } else if (connection->state == PIPELINE_BLOCKED && may_run && !held) {
         send_away(connection);
-    } else if (connection->state == PIPELINE_CLOSED && n_unsent + connection->sending.size == 0) {
+    } else if (connection->state == PIPELINE_CLOSED && !owes_replies(connection)) {
         connection_close(connection);
     }
 }
@@ -295,7 +277,7 @@ void connection_advance(struct connection *connection)
 void connection_resume(struct connection *connection)
 {
     if (connection->state == PIPELINE_YIELDED && is_safe(connection)) {
-        borrow_buffer(connection->loop, &connection->session.reply.buffer);
+        output_borrow_buffer(connection->loop, &connection->session.reply.buffer);
         run_buffered(connection, false, reply_allowance(connection));
     }
     connection_advance(connection);
@@ -363,14 +345,17 @@ void connection_arrive(struct connection *connection)
     connection_advance(connection);
 }
 
-bool connection_open(struct loop *loop, int fd, enum transport transport)
+bool connection_open(struct loop *loop, int fd, enum transport transport, struct tls *tls)
 {
     struct connection *const connection = malloc(sizeof *connection);
     if (connection == NULL)
         return false;
     struct clients *const clients = loop->services->clients;
-    *connection = (struct connection){
-        .loop = loop, .fd = fd, .transport = transport, .input.budget = &clients->buffers};
+    *connection = (struct connection){.loop = loop,
+                                      .tls = tls,
+                                      .fd = fd,
+                                      .transport = transport,
+                                      .input.budget = &clients->buffers};
     char address[MAX_ADDRESS_SIZE];
     socket_describe_peer(fd, address, sizeof address);
     session_init(&connection->session, clients, address);

@@ -7,6 +7,8 @@
 #include "server/net/loop.h"
 #include "server/util/pool.h"
 
+struct tls;
+
 enum transport { TRANSPORT_TCP, TRANSPORT_UNIX };
 
 enum connection_place {
@@ -24,6 +26,7 @@ struct connection {
         uv_pipe_t pipe;
     } socket;
     struct loop *loop;
+    struct tls *tls; /* NULL on a plain connection. */
     int fd;
     enum transport transport;
     enum connection_place place;
@@ -41,7 +44,7 @@ struct connection {
     uint64_t journal_position; /* They may be sent once the recorder is safe up to here. */
 
     uv_write_t write;
-    struct buffer sending; /* libuv's until the write ends; later replies gather in the session. */
+    struct buffer sending; /* Replies on their way out; later ones gather in the session. */
     size_t last_unsent;
     uint64_t progress_ms;
 
@@ -51,8 +54,9 @@ struct connection {
     struct job job;
 };
 
-/* Hands an accepted socket to a loop. If it fails, the caller still owns `fd`. */
-MUST_CHECK bool connection_open(struct loop *loop, int fd, enum transport transport);
+/* Hands an accepted socket to a loop. If it fails, the caller still owns `fd` and `tls`. */
+MUST_CHECK bool connection_open(struct loop *loop, int fd, enum transport transport,
+                                struct tls *tls);
 
 /* The rest are for the connection's own loop. */
 

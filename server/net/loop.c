@@ -6,7 +6,7 @@
 #include "server/net/connection.h"
 #include "server/util/thread.h"
 
-enum { SWEEP_MS = 1000, GRACE_MS = 1000 };
+enum { SWEEP_MS = 1000, STOPPING_SWEEP_MS = 10, GRACE_MS = 1000 };
 
 static struct connection *pop_held(struct link *list)
 {
@@ -76,7 +76,12 @@ void loop_keep_turning(struct loop *loop)
 static void on_sweep(uv_timer_t *timer)
 {
     struct loop *const loop = CONTAINER_OF(timer, struct loop, sweep);
-    for_each_connection(loop, loop->stopping ? connection_close : connection_police);
+    if (!loop->stopping)
+        for_each_connection(loop, connection_police);
+    else if (uv_now(&loop->uv) < loop->grace_end_ms)
+        for_each_connection(loop, connection_advance); /* No event tells of an acknowledgement. */
+    else
+        for_each_connection(loop, connection_close);
 }
 
 static void on_wake(uv_async_t *async)
@@ -97,7 +102,8 @@ static void on_wake(uv_async_t *async)
 
     if (asked_to_stop && !loop->stopping) {
         loop->stopping = true;
-        uv_timer_start(&loop->sweep, on_sweep, GRACE_MS, GRACE_MS / 10);
+        loop->grace_end_ms = uv_now(&loop->uv) + GRACE_MS;
+        uv_timer_start(&loop->sweep, on_sweep, STOPPING_SWEEP_MS, STOPPING_SWEEP_MS);
         for_each_connection(loop, connection_advance);
     }
 }

@@ -9,7 +9,7 @@
 #include "server/commands/services.h"
 #include "server/util/list.h"
 
-enum { READ_SIZE = 64 * 1024, MAX_SPARE_BUFFERS = 16 };
+enum { READ_SIZE = 64 * 1024, MAX_SPARE_BUFFERS = 16, MAX_SPARE_SIZE = 64 * 1024 };
 
 /* Only its own thread touches a loop, but for the part under `mutex`. */
 struct loop {
@@ -31,6 +31,7 @@ struct loop {
     struct link unsafe;    /* Their replies wait for the recorder's safe position. */
     uint64_t turn;
     bool stopping;
+    uint64_t grace_end_ms; /* Once stopping. */
 
     pthread_mutex_t mutex;
     struct link inbox; /* New connections, and those back from a worker. */

@@ -1,6 +1,5 @@
 #include "server/net/network.h"
 
-#include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <sys/resource.h>
@@ -9,109 +8,94 @@
 #include "server/commands/stats.h"
 #include "server/config/settings.h"
 #include "server/net/connection.h"
-#include "server/net/sockets.h"
+#include "server/net/listeners.h"
+#include "server/net/tls_port.h"
 #include "server/util/log.h"
 
-enum { RESERVED_FDS = 64, FDS_PER_LOOP = 4, ACCEPTS_PER_TURN = 256, BACK_OFF_MS = 100 };
-
-struct listener {
-    uv_poll_t poll;
-    uv_timer_t back_off;
-    struct network *network;
-    int fd;
-    enum transport transport;
-};
+enum { RESERVED_FDS = 160, FDS_PER_LOOP = 4 };
 
 struct network {
     const struct services *services;
-    struct sockets sockets;
+    struct listeners tcp;
+    struct listeners local;
     bool owns_unix_socket;
-    struct listener listeners[MAX_SOCKETS];
-    size_t n_listeners;
+    struct sockets tls_sockets; /* Until the port takes them over. */
+    struct tls_port *tls_port;
     uint64_t max_connections; /* That the limit on open files leaves room for. */
 
-    size_t next_loop;
+    _Atomic size_t next_loop;
     size_t n_loops;
     struct loop *loops[];
 };
 
-static void admit(struct network *network, int fd, enum transport transport)
+/* On the acceptor's thread or the TLS port's. */
+static void admit(struct network *network, int fd, enum transport transport, struct tls *tls)
 {
-    static const char refusal[] = "-ERR max number of clients reached\r\n";
     struct clients *const clients = network->services->clients;
     if (clients->n_open <
             min_u64(network->services->settings->maxclients, network->max_connections) &&
-        connection_open(network->loops[network->next_loop++ % network->n_loops], fd, transport))
+        connection_open(network->loops[network->next_loop++ % network->n_loops], fd, transport,
+                        tls))
         return;
     clients->n_rejected++;
-    send(fd, refusal, sizeof refusal - 1, MSG_NOSIGNAL);
+    struct bytes refusal = bytes_of("-ERR max number of clients reached\r\n");
+    if (tls != NULL)
+        refusal = tls_encrypt(tls, refusal) ? buffer_bytes(&tls->records) : bytes_of("");
+    send(fd, refusal.data, refusal.size, MSG_NOSIGNAL);
+    tls_destroy(tls);
     close(fd);
 }
 
-static void on_connection(uv_poll_t *poll, int status, int events);
-
-static void on_back_off_end(uv_timer_t *timer)
+static void admit_tcp(void *network, int fd)
 {
-    uv_poll_start(&CONTAINER_OF(timer, struct listener, back_off)->poll, UV_READABLE,
-                  on_connection);
+    admit(network, fd, TRANSPORT_TCP, NULL);
 }
 
-static void on_connection(uv_poll_t *poll, int status, int events)
+static void admit_local(void *network, int fd)
 {
-    (void)status, (void)events;
-    struct listener *const listener = CONTAINER_OF(poll, struct listener, poll);
-    for (unsigned i = 0; i < ACCEPTS_PER_TURN; i++) {
-        const int fd = accept4(listener->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
-        if (fd >= 0) {
-            admit(listener->network, fd, listener->transport);
-        } else if (errno == EAGAIN) {
-            return;
-        } else if (errno != ECONNABORTED && errno != EINTR) {
-            /* The connection is still waiting, so trying again at once would only spin. */
-            log_message(LOG_WARNING, "cannot accept a connection: %s", strerror(errno));
-            uv_poll_stop(poll);
-            uv_timer_start(&listener->back_off, on_back_off_end, BACK_OFF_MS, 0);
-            return;
-        }
-    }
+    admit(network, fd, TRANSPORT_UNIX, NULL);
 }
 
-/* Accepts on the sockets that have been opened since the last call. */
-static bool watch_sockets(struct network *network, uv_loop_t *acceptor, enum transport transport,
-                          struct problem *problem)
+static void admit_tls(void *network, int fd, struct tls *tls)
 {
-    for (; network->n_listeners < network->sockets.count; network->n_listeners++) {
-        struct listener *const listener = &network->listeners[network->n_listeners];
-        *listener = (struct listener){.network = network,
-                                      .fd = network->sockets.fds[network->n_listeners],
-                                      .transport = transport};
-        const int failure = uv_poll_init(acceptor, &listener->poll, listener->fd);
-        if (failure != 0)
-            return FAIL(problem, "cannot watch a listener: %s", uv_strerror(failure));
-        uv_timer_init(acceptor, &listener->back_off);
-        uv_poll_start(&listener->poll, UV_READABLE, on_connection);
-    }
-    return true;
+    admit(network, fd, TRANSPORT_TCP, tls);
 }
 
-static bool listen_everywhere(struct network *network, uv_loop_t *acceptor, struct problem *problem)
+static bool open_sockets(struct network *network, struct services *services,
+                         struct problem *problem)
 {
-    const struct settings *const settings = network->services->settings;
+    const struct settings *const settings = services->settings;
     const bool loopback_only = settings->protected_mode && settings->requirepass[0] == '\0';
+    const bool is_certified = settings->tls_ca_cert_file[0] != '\0'; /* As good as a password. */
+    if (settings->port == 0 && settings->tls_port == 0 && settings->unixsocket[0] == '\0')
+        return FAIL(problem, "there is nothing to listen on: set port, tls-port or unixsocket");
     if (settings->port != 0 &&
-        !(sockets_listen_tcp(&network->sockets, settings->bind, (uint16_t)settings->port,
-                             loopback_only, problem) &&
-          watch_sockets(network, acceptor, TRANSPORT_TCP, problem)))
+        !sockets_listen_tcp(&network->tcp.sockets, settings->bind, (uint16_t)settings->port,
+                            loopback_only, problem))
         return false;
-    if (settings->unixsocket[0] != '\0') {
-        network->owns_unix_socket =
-            sockets_listen_unix(&network->sockets, settings->unixsocket, problem);
-        if (!network->owns_unix_socket ||
-            !watch_sockets(network, acceptor, TRANSPORT_UNIX, problem))
-            return false;
-    }
-    return network->n_listeners > 0 ||
-           FAIL(problem, "there is nothing to listen on: set port or unixsocket");
+    if (settings->tls_port != 0 &&
+        !sockets_listen_tcp(&network->tls_sockets, settings->bind, (uint16_t)settings->tls_port,
+                            loopback_only && !is_certified, problem))
+        return false;
+    services->needs_password =
+        settings->protected_mode && !(sockets_are_local(&network->tcp.sockets) &&
+                                      (is_certified || sockets_are_local(&network->tls_sockets)));
+    if (settings->unixsocket[0] == '\0')
+        return true;
+    network->owns_unix_socket =
+        sockets_listen_unix(&network->local.sockets, settings->unixsocket, problem);
+    return network->owns_unix_socket;
+}
+
+static bool start_accepting(struct network *network, uv_loop_t *acceptor, struct problem *problem)
+{
+    if (!listeners_start(&network->tcp, acceptor, admit_tcp, network, problem) ||
+        !listeners_start(&network->local, acceptor, admit_local, network, problem))
+        return false;
+    const struct sockets tls_sockets = network->tls_sockets;
+    network->tls_sockets.count = 0;
+    return tls_sockets.count == 0 || tls_port_start(network->services, tls_sockets, admit_tls,
+                                                    network, &network->tls_port, problem);
 }
 
 static uint64_t raise_file_limit(const struct settings *settings)
@@ -120,7 +104,8 @@ static uint64_t raise_file_limit(const struct settings *settings)
     getrlimit(RLIMIT_NOFILE, &limit);
     if (setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max}) == 0)
         limit.rlim_cur = limit.rlim_max;
-    const uint64_t reserved = RESERVED_FDS + FDS_PER_LOOP * settings->threads;
+    const uint64_t reserved = RESERVED_FDS + FDS_PER_LOOP * settings->threads +
+                              (settings->tls_port != 0 ? TLS_MAX_HANDSHAKES : 0);
     const uint64_t room = limit.rlim_cur - min_u64(reserved, limit.rlim_cur / 2);
     if (room < settings->maxclients)
         log_message(LOG_WARNING,
@@ -147,10 +132,8 @@ bool network_start(uv_loop_t *acceptor, struct services *services, struct networ
         return FAIL(problem, "not enough memory");
     network->services = services;
     network->max_connections = raise_file_limit(services->settings);
-    if (!listen_everywhere(network, acceptor, problem))
+    if (!open_sockets(network, services, problem))
         return false;
-    services->needs_password =
-        services->settings->protected_mode && !sockets_are_local(&network->sockets);
 
     struct tally *const tallies = services->stats->tallies;
     for (; network->n_loops < n_loops; network->n_loops++) {
@@ -162,18 +145,25 @@ bool network_start(uv_loop_t *acceptor, struct services *services, struct networ
     }
     services->keyspace->on_safe = wake_loops;
     services->keyspace->on_safe_context = network;
-    return true;
+    return start_accepting(network, acceptor, problem);
+}
+
+void network_reload(struct network *network)
+{
+    if (network->tls_port != NULL)
+        tls_port_reload(network->tls_port);
+    else
+        log_message(LOG_NOTICE, "nothing to reload: there is no tls-port");
 }
 
 void network_stop(struct network *network)
 {
     if (network == NULL)
         return;
-    for (size_t i = 0; i < network->n_listeners; i++) {
-        uv_close((uv_handle_t *)&network->listeners[i].poll, NULL);
-        uv_close((uv_handle_t *)&network->listeners[i].back_off, NULL);
-    }
-    sockets_close(&network->sockets);
+    listeners_close(&network->tcp);
+    listeners_close(&network->local);
+    sockets_close(&network->tls_sockets);
+    tls_port_stop(network->tls_port);
     if (network->owns_unix_socket)
         unlink(network->services->settings->unixsocket);
     for (size_t i = 0; i < network->n_loops; i++)
@@ -184,7 +174,10 @@ void network_stop(struct network *network)
 
 void network_destroy(struct network *network)
 {
-    for (size_t i = 0; network != NULL && i < network->n_loops; i++)
+    if (network == NULL)
+        return;
+    for (size_t i = 0; i < network->n_loops; i++)
         loop_destroy(network->loops[i]);
+    tls_port_destroy(network->tls_port);
     free(network);
 }

@@ -15,6 +15,9 @@ struct network;
 MUST_CHECK bool network_start(uv_loop_t *acceptor, struct services *services, struct network **out,
                               struct problem *problem);
 
+/* Reads the TLS certificates again, if there are any. */
+void network_reload(struct network *network);
+
 /* Closes the listeners, and waits until the loops have finished their replies. Accepts NULL. */
 void network_stop(struct network *network);
 

@@ -1,0 +1,118 @@
+#include "server/net/output.h"
+
+#include <linux/sockios.h>
+#include <sys/ioctl.h>
+
+#include "server/commands/stats.h"
+#include "server/net/tls.h"
+
+/* What is encrypted in one turn of the loop: tens of microseconds of work, and records that fit a
+ * spare buffer. */
+#define MAX_ENCRYPTED_AT_ONCE ((size_t)3 * TLS_MAX_RECORD_TEXT)
+
+static void return_buffer(struct loop *loop, struct buffer *buffer)
+{
+    if (buffer->capacity == 0 || buffer->capacity > MAX_SPARE_SIZE || buffer->failed ||
+        loop->n_spares == MAX_SPARE_BUFFERS) {
+        buffer_fini(buffer);
+        return;
+    }
+    buffer->size = 0;
+    loop->spares[loop->n_spares++] = *buffer;
+    *buffer = (struct buffer){.budget = buffer->budget};
+}
+
+static void finish_sending(struct connection *connection)
+{
+    return_buffer(connection->loop, &connection->sending);
+    if (connection->tls != NULL) {
+        return_buffer(connection->loop, &connection->tls->records);
+        connection->tls->n_encrypted = 0;
+    }
+}
+
+static bool has_more(const struct connection *connection)
+{
+    return connection->tls != NULL && connection->tls->n_encrypted < connection->sending.size;
+}
+
+static bool encrypt_more(struct connection *connection)
+{
+    struct tls *const tls = connection->tls;
+    const struct bytes text = {
+        connection->sending.data + tls->n_encrypted,
+        min_u64(connection->sending.size - tls->n_encrypted, MAX_ENCRYPTED_AT_ONCE)};
+    tls->n_encrypted += text.size;
+    tls->records.size = 0;
+    output_borrow_buffer(connection->loop, &tls->records);
+    return tls_encrypt(tls, text);
+}
+
+static void on_written(uv_write_t *request, int status);
+
+static bool write_more(struct connection *connection)
+{
+    if (connection->tls != NULL && !encrypt_more(connection))
+        return false;
+    const struct buffer *const wire =
+        connection->tls != NULL ? &connection->tls->records : &connection->sending;
+    uv_buf_t rest = {.base = wire->data, .len = wire->size};
+    tally_bytes(&connection->loop->tally->bytes_written, rest.len);
+
+    /* With more to come it always goes through uv_write, whose callback waits for the next turn. */
+    const int n_sent =
+        has_more(connection) ? 0 : uv_try_write(&connection->socket.stream, &rest, 1);
+    if (n_sent < 0 && n_sent != UV_EAGAIN)
+        return false;
+    if (n_sent > 0)
+        rest = (uv_buf_t){.base = rest.base + n_sent, .len = rest.len - (size_t)n_sent};
+    if (rest.len == 0) {
+        finish_sending(connection);
+        return true;
+    }
+    connection->last_unsent = rest.len;
+    connection->progress_ms = uv_now(&connection->loop->uv);
+    return uv_write(&connection->write, &connection->socket.stream, &rest, 1, on_written) == 0;
+}
+
+static void on_written(uv_write_t *request, int status)
+{
+    struct connection *const connection = CONTAINER_OF(request, struct connection, write);
+    if (connection->place == PLACE_CLOSING)
+        return;
+    if (status == 0 && !has_more(connection))
+        finish_sending(connection);
+    else if (status != 0 || !write_more(connection))
+        connection_close(connection);
+    connection_advance(connection);
+}
+
+bool output_send(struct connection *connection)
+{
+    struct buffer *const replies = &connection->session.reply.buffer;
+    if (connection->sending.size > 0)
+        return true;
+    if (replies->size == 0) {
+        return_buffer(connection->loop, replies);
+        return true;
+    }
+    connection->sending = *replies;
+    *replies = (struct buffer){.budget = replies->budget};
+    return write_more(connection);
+}
+
+bool output_is_in_transit(const struct connection *connection)
+{
+    int n_bytes = 0;
+    return connection->transport == TRANSPORT_TCP &&
+           ioctl(connection->fd, SIOCOUTQ, &n_bytes) == 0 && n_bytes > 0;
+}
+
+void output_end(struct connection *connection)
+{
+    struct tls *const tls = connection->tls;
+    if (tls != NULL && connection->sending.size + connection->session.reply.buffer.size == 0 &&
+        tls_say_goodbye(tls))
+        uv_try_write(&connection->socket.stream,
+                     &(uv_buf_t){.base = tls->records.data, .len = tls->records.size}, 1);
+}

@@ -1,0 +1,25 @@
+/* Writing a connection's replies to its socket, plain or encrypted. For its own loop. */
+#ifndef SERVER_NET_OUTPUT_H
+#define SERVER_NET_OUTPUT_H
+
+#include "server/net/connection.h"
+
+/* Gives a buffer that has no memory one of the loop's spares, if there is one. */
+static inline void output_borrow_buffer(struct loop *loop, struct buffer *buffer)
+{
+    if (buffer->capacity == 0 && !buffer->failed && loop->n_spares > 0)
+        *buffer = loop->spares[--loop->n_spares];
+}
+
+/* Starts on the session's replies, unless earlier ones are still `sending`. What the socket does
+ * not take at once becomes `sending`, and connection_advance is called when that has gone. Fails
+ * if the socket is of no more use. */
+MUST_CHECK bool output_send(struct connection *connection);
+
+/* Whether the peer has yet to acknowledge bytes that the kernel took. */
+bool output_is_in_transit(const struct connection *connection);
+
+/* Before the socket is closed: tells a TLS peer that nothing was cut off, if that is so. */
+void output_end(struct connection *connection);
+
+#endif

@@ -1,0 +1,260 @@
+#include "server/net/tls_port.h"
+
+#include <openssl/err.h>
+#include <openssl/ssl.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "server/commands/clients.h"
+#include "server/commands/stats.h"
+#include "server/net/lobby.h"
+#include "server/util/clock.h"
+#include "server/util/log.h"
+#include "server/util/openssl.h"
+
+enum { WARNING_INTERVAL_MS = 10000 };
+
+struct tls_port {
+    const struct services *services;
+    tls_admitter *admit;
+    void *context;
+    BIO_METHOD *method;
+    struct lobby *lobby;
+    uint64_t next_warning_ms;
+
+    pthread_mutex_t mutex;
+    SSL_CTX *credentials; /* Guarded by the mutex. Sessions hold references of their own. */
+};
+
+/* Certificates */
+
+/* Left to itself, OpenSSL would ask at the terminal. */
+/* NOLINTNEXTLINE(readability-non-const-parameter): the signature is OpenSSL's. */
+static int refuse_passphrase(char *out, int room, int writing, void *asked)
+{
+    (void)out, (void)room, (void)writing;
+    *(bool *)asked = true;
+    return -1;
+}
+
+static bool load_identity(SSL_CTX *credentials, const struct settings *settings,
+                          struct problem *problem)
+{
+    const char *const cert = settings->tls_cert_file;
+    const char *const key = settings->tls_key_file;
+    if (cert[0] == '\0' || key[0] == '\0')
+        return FAIL(problem, "tls-port needs tls-cert-file and tls-key-file");
+
+    bool is_encrypted = false;
+    SSL_CTX_set_default_passwd_cb(credentials, refuse_passphrase);
+    SSL_CTX_set_default_passwd_cb_userdata(credentials, &is_encrypted);
+    const bool has_key = SSL_CTX_use_PrivateKey_file(credentials, key, SSL_FILETYPE_PEM);
+    const bool has_cert = has_key && SSL_CTX_use_certificate_chain_file(credentials, cert);
+    SSL_CTX_set_default_passwd_cb(credentials, NULL);
+    SSL_CTX_set_default_passwd_cb_userdata(credentials, NULL);
+
+    if (!has_key) {
+        const bool is_unreadable = ERR_GET_LIB(ERR_peek_error()) == ERR_LIB_SYS;
+        return FAIL(problem, "cannot use tls-key-file %s: %s", key,
+                    is_unreadable  ? openssl_reason()
+                    : is_encrypted ? "it needs a passphrase"
+                                   : "it holds no private key in PEM form");
+    }
+    if (!has_cert)
+        return FAIL(problem, "cannot use tls-cert-file %s as a PEM certificate: %s", cert,
+                    openssl_reason());
+    return SSL_CTX_check_private_key(credentials) ||
+           FAIL(problem, "tls-key-file %s is not the key of tls-cert-file %s", key, cert);
+}
+
+static bool load_authorities(SSL_CTX *credentials, const char *path, struct problem *problem)
+{
+    static const unsigned char session_context[] = "tamis"; /* Resuming fails without one. */
+    if (path[0] == '\0')
+        return true;
+    if (!SSL_CTX_load_verify_locations(credentials, path, NULL) ||
+        !SSL_CTX_set_session_id_context(credentials, session_context, sizeof session_context))
+        return FAIL(problem, "cannot use tls-ca-cert-file %s: %s", path, openssl_reason());
+    SSL_CTX_set_verify(credentials, SSL_VERIFY_PEER | SSL_VERIFY_FAIL_IF_NO_PEER_CERT, NULL);
+    return true;
+}
+
+static SSL_CTX *load_credentials(const struct settings *settings, struct problem *problem)
+{
+    SSL_CTX *credentials = SSL_CTX_new(TLS_server_method());
+    if (credentials == NULL) {
+        problem_set(problem, "cannot set up TLS: %s", openssl_reason());
+        return NULL;
+    }
+    SSL_CTX_set_min_proto_version(credentials, TLS1_2_VERSION);
+    SSL_CTX_set_options(credentials, SSL_OP_NO_RENEGOTIATION | SSL_OP_CIPHER_SERVER_PREFERENCE);
+    SSL_CTX_set_mode(credentials, SSL_MODE_RELEASE_BUFFERS);
+    /* Clients resume by ticket, which costs no memory here and lapses with these credentials. */
+    SSL_CTX_set_session_cache_mode(credentials, SSL_SESS_CACHE_OFF);
+    SSL_CTX_set_num_tickets(credentials, 1);
+    if (!load_identity(credentials, settings, problem) ||
+        !load_authorities(credentials, settings->tls_ca_cert_file, problem)) {
+        SSL_CTX_free(credentials);
+        credentials = NULL;
+    }
+    ERR_clear_error();
+    return credentials;
+}
+
+static uint64_t expiry_s(const SSL_CTX *credentials)
+{
+    struct tm utc = {0};
+    ASN1_TIME_to_tm(X509_get0_notAfter(SSL_CTX_get0_certificate(credentials)), &utc);
+    const time_t expiry = timegm(&utc);
+    return expiry > 0 ? (uint64_t)expiry : 0;
+}
+
+static bool renew_credentials(struct tls_port *port, struct problem *problem)
+{
+    const struct settings *const settings = port->services->settings;
+    SSL_CTX *const fresh = load_credentials(settings, problem);
+    if (fresh == NULL)
+        return false;
+    port->services->stats->certificate_expiry_s = expiry_s(fresh);
+    if (port->services->stats->certificate_expiry_s <= clock_wall_ms() / 1000)
+        log_message(LOG_WARNING, "tls-cert-file %s has expired", settings->tls_cert_file);
+    pthread_mutex_lock(&port->mutex);
+    SSL_CTX *const old = port->credentials;
+    port->credentials = fresh;
+    pthread_mutex_unlock(&port->mutex);
+    SSL_CTX_free(old);
+    return true;
+}
+
+bool tls_port_check(const struct settings *settings, struct problem *problem)
+{
+    if (settings->tls_port == 0)
+        return true;
+    SSL_CTX *const credentials = load_credentials(settings, problem);
+    const bool loaded = credentials != NULL;
+    SSL_CTX_free(credentials);
+    return loaded;
+}
+
+void tls_port_reload(struct tls_port *port)
+{
+    struct problem problem;
+    if (renew_credentials(port, &problem))
+        log_message(LOG_NOTICE, "reloaded the TLS certificates");
+    else
+        log_message(LOG_ERROR, "keeping the old TLS certificates: %s", problem.text);
+}
+
+/* Handshakes */
+
+struct handshake {
+    SSL *ssl; /* Made once the peer has sent something. */
+    bool succeeded;
+    const char *failure; /* A static text. */
+};
+
+static const char *explain_failure(const SSL *ssl)
+{
+    const long verdict = SSL_get_verify_result(ssl);
+    if (verdict != X509_V_OK)
+        return X509_verify_cert_error_string(verdict);
+    if (ERR_peek_error() == 0)
+        return "the connection was lost";
+    if (ERR_GET_REASON(ERR_peek_error()) == SSL_R_WRONG_VERSION_NUMBER)
+        return "the client does not speak TLS";
+    return openssl_reason();
+}
+
+static enum visit shake_hands(void *context, void *state, int fd)
+{
+    struct tls_port *const port = context;
+    struct handshake *const handshake = state;
+    ERR_clear_error();
+    if (handshake->ssl == NULL) {
+        pthread_mutex_lock(&port->mutex);
+        handshake->ssl = SSL_new(port->credentials);
+        pthread_mutex_unlock(&port->mutex);
+        if (handshake->ssl == NULL || !SSL_set_fd(handshake->ssl, fd)) {
+            handshake->failure = "not enough memory";
+            return VISIT_OVER;
+        }
+    }
+    /* OpenSSL reads no further than the handshake, so early requests stay in the socket. */
+    const int error = SSL_get_error(handshake->ssl, SSL_accept(handshake->ssl));
+    if (error == SSL_ERROR_WANT_READ || error == SSL_ERROR_WANT_WRITE)
+        return error == SSL_ERROR_WANT_READ ? VISIT_READ : VISIT_WRITE;
+    handshake->succeeded = error == SSL_ERROR_NONE;
+    handshake->failure = handshake->succeeded ? "not enough memory" /* If it goes no further. */
+                                              : explain_failure(handshake->ssl);
+    return VISIT_OVER;
+}
+
+static void report_failure(struct tls_port *port, int fd, const char *failure)
+{
+    port->services->stats->n_failed_handshakes++;
+    const uint64_t now_ms = clock_steady_ms();
+    const bool warns = now_ms >= port->next_warning_ms;
+    if (warns)
+        port->next_warning_ms = now_ms + WARNING_INTERVAL_MS;
+    char address[MAX_ADDRESS_SIZE];
+    socket_describe_peer(fd, address, sizeof address);
+    log_message(warns ? LOG_WARNING : LOG_VERBOSE, "TLS handshake with %s failed: %s", address,
+                failure != NULL ? failure : "it did not finish in time");
+}
+
+static void end_handshake(void *context, void *state, int fd)
+{
+    struct tls_port *const port = context;
+    const struct handshake *const handshake = state;
+    struct tls *const tls = handshake->succeeded ? tls_create(handshake->ssl, port->method,
+                                                              &port->services->clients->buffers)
+                                                 : NULL;
+    if (tls != NULL) {
+        port->admit(port->context, fd, tls);
+        return;
+    }
+    /* One that hangs up without a word is a load balancer's health check. */
+    BIO *const socket = handshake->ssl != NULL ? SSL_get_rbio(handshake->ssl) : NULL;
+    if (socket == NULL || BIO_number_read(socket) > 0)
+        report_failure(port, fd, handshake->failure);
+    SSL_free(handshake->ssl);
+    close(fd);
+}
+
+bool tls_port_start(const struct services *services, struct sockets sockets, tls_admitter *admit,
+                    void *context, struct tls_port **out, struct problem *problem)
+{
+    static const struct lobby_host host = {"tamis-tls", TLS_MAX_HANDSHAKES,
+                                           sizeof(struct handshake), shake_hands, end_handshake};
+    struct tls_port *const port = *out = malloc(sizeof *port);
+    if (port != NULL)
+        *port = (struct tls_port){.services = services,
+                                  .admit = admit,
+                                  .context = context,
+                                  .method = tls_method_create(),
+                                  .mutex = PTHREAD_MUTEX_INITIALIZER};
+    if (port == NULL || port->method == NULL)
+        problem_set(problem, "not enough memory");
+    else if (renew_credentials(port, problem))
+        return lobby_start(&host, port, services->settings, sockets, &port->lobby, problem);
+    sockets_close(&sockets);
+    return false;
+}
+
+void tls_port_stop(struct tls_port *port)
+{
+    if (port == NULL)
+        return;
+    lobby_destroy(port->lobby);
+    port->lobby = NULL;
+}
+
+void tls_port_destroy(struct tls_port *port)
+{
+    if (port == NULL)
+        return;
+    SSL_CTX_free(port->credentials);
+    BIO_meth_free(port->method);
+    free(port);
+}
