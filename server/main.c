@@ -8,8 +8,8 @@
 #include "server/util/log.h"
 
 static const struct subcommand *const subcommands[] = {
-    &serve_subcommand,
-    &ping_subcommand,
+    &serve_subcommand, &ping_subcommand, &load_subcommand,    &build_subcommand,
+    &check_subcommand, &size_subcommand, &inspect_subcommand,
 };
 
 static void print_overview(FILE *out)

@@ -95,6 +95,12 @@ void progress_show(const char *label, uint64_t done, uint64_t total, uint64_t co
     console.drawn_ms = clock_steady_ms();
 }
 
+void progress_show_now(const char *label, uint64_t count, const char *unit)
+{
+    console.drawn_ms = 0;
+    progress_show(label, 0, 0, count, unit);
+}
+
 void progress_erase(void)
 {
     if (console.bar_is_drawn)
@@ -114,14 +120,16 @@ struct amount amount_of(uint64_t count, const char *noun)
 {
     char digits[21];
     const int n_digits = snprintf(digits, sizeof digits, "%" PRIu64, count);
-    struct amount amount;
+    struct amount amount = {""};
     size_t size = 0;
     for (int i = 0; i < n_digits; i++) {
         if (i > 0 && (n_digits - i) % 3 == 0)
             amount.text[size++] = ',';
         amount.text[size++] = digits[i];
     }
-    snprintf(amount.text + size, sizeof amount.text - size, " %s%s", noun, count == 1 ? "" : "s");
+    if (noun != NULL)
+        snprintf(amount.text + size, sizeof amount.text - size, " %s%s", noun,
+                 count == 1 ? "" : "s");
     return amount;
 }
 

@@ -30,6 +30,8 @@ const char *cause_of(enum status status);
  * bar is left out when `total` is 0. Cheap enough to call for every batch. */
 void progress_show(const char *label, uint64_t done, uint64_t total, uint64_t count,
                    const char *unit);
+/* Draws "label 1,234 units" at once, before a long wait. */
+void progress_show_now(const char *label, uint64_t count, const char *unit);
 void progress_erase(void);
 
 /* Complains if anything written to stdout so far was lost. */
@@ -39,7 +41,7 @@ struct amount {
     char text[64];
 };
 
-struct amount amount_of(uint64_t count, const char *noun); /* "1 item", "1,234 items". */
+struct amount amount_of(uint64_t count, const char *noun); /* "1 item"; with NULL, "1,234". */
 struct amount amount_of_bytes(uint64_t size);              /* "512 bytes", "11.3 MB". */
 
 #endif

@@ -14,5 +14,10 @@ enum { EXIT_USAGE = 2 };
 
 extern const struct subcommand serve_subcommand;
 extern const struct subcommand ping_subcommand;
+extern const struct subcommand load_subcommand;
+extern const struct subcommand build_subcommand;
+extern const struct subcommand check_subcommand;
+extern const struct subcommand size_subcommand;
+extern const struct subcommand inspect_subcommand;
 
 #endif

@@ -1,0 +1,110 @@
+#include "server/cli/batch.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "server/cli/messages.h"
+
+#define FULL_TEXT_SIZE MIB
+
+void batch_fini(struct batch *batch)
+{
+    buffer_fini(&batch->text);
+}
+
+/* Once the sizes are known and the text has stopped moving. */
+static void point_at_text(struct batch *batch)
+{
+    const char *next = batch->text.size > 0 ? batch->text.data : "";
+    for (size_t i = 0; i < batch->n_items; next += batch->items[i++].size)
+        batch->items[i].data = next;
+}
+
+bool batch_fill(struct batch *batch, struct feed *feed)
+{
+    batch->n_items = batch->text.size = 0;
+    while (!feed->has_ended && batch->n_items + FILTER_BATCH <= BATCH_MAX_ITEMS &&
+           batch->text.size < FULL_TEXT_SIZE) {
+        struct bytes *const items = batch->items + batch->n_items;
+        size_t n_items;
+        if (!feed_next(feed, items, &n_items))
+            return false;
+        for (size_t i = 0; i < n_items; i++)
+            buffer_append(&batch->text, items[i].data, items[i].size);
+        batch->n_items += n_items;
+    }
+    if (batch->text.failed)
+        return COMPLAIN("%s", status_text(STATUS_NOMEM));
+    point_at_text(batch);
+    return true;
+}
+
+static const char *temporary_directory(void)
+{
+    const char *const variable = getenv("TMPDIR");
+    return variable != NULL && variable[0] != '\0' ? variable : "/tmp";
+}
+
+static bool fail_stash(void)
+{
+    return COMPLAIN("cannot keep the items in %s (TMPDIR) until all are read: %s",
+                    temporary_directory(), strerror(errno));
+}
+
+FILE *stash_create(void)
+{
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s/tamis-XXXXXX", temporary_directory());
+    const int fd = mkostemp(path, O_CLOEXEC);
+    FILE *const stash = fd >= 0 && unlink(path) == 0 ? fdopen(fd, "w+") : NULL;
+    if (stash == NULL) {
+        fail_stash();
+        if (fd >= 0)
+            close(fd);
+    }
+    return stash;
+}
+
+/* What precedes a batch's text in the file. No item is as long as 4 GB. */
+struct sizes {
+    uint32_t n_items;
+    uint32_t of_item[BATCH_MAX_ITEMS];
+};
+
+bool stash_write(FILE *stash, const struct batch *batch)
+{
+    struct sizes sizes = {.n_items = (uint32_t)batch->n_items};
+    for (size_t i = 0; i < batch->n_items; i++)
+        sizes.of_item[i] = (uint32_t)batch->items[i].size;
+    const size_t size = batch->text.size;
+    return (fwrite(&sizes, sizeof sizes, 1, stash) == 1 &&
+            (size == 0 || fwrite(batch->text.data, size, 1, stash) == 1)) ||
+           fail_stash();
+}
+
+bool stash_rewind(FILE *stash)
+{
+    return (fflush(stash) == 0 && fseek(stash, 0, SEEK_SET) == 0) || fail_stash();
+}
+
+bool stash_read(FILE *stash, struct batch *batch)
+{
+    struct sizes sizes;
+    if (fread(&sizes, sizeof sizes, 1, stash) != 1)
+        return fail_stash();
+    size_t size = 0;
+    batch->n_items = sizes.n_items;
+    for (size_t i = 0; i < batch->n_items; i++)
+        size += batch->items[i].size = sizes.of_item[i];
+    batch->text.size = 0;
+    if (!buffer_reserve(&batch->text, size))
+        return COMPLAIN("%s", status_text(STATUS_NOMEM));
+    if (size > 0 && fread(batch->text.data, size, 1, stash) != 1)
+        return fail_stash();
+    batch->text.size = size;
+    point_at_text(batch);
+    return true;
+}

@@ -1,0 +1,199 @@
+#include "server/cli/feed.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <spawn.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "server/cli/connect.h"
+#include "server/cli/interrupt.h"
+#include "server/cli/messages.h"
+
+bool feed_has_list_flags(const struct feed *feed)
+{
+    const struct list_options *const list = &feed->options.list;
+    return list->column != NULL || list->delimiter != NULL || list->comment != NULL ||
+           list->encoding != NULL || list->header || list->raw;
+}
+
+static bool is_stdin(const struct feed_options *options)
+{
+    return options->path != NULL && strcmp(options->path, "-") == 0;
+}
+
+bool feed_check(struct feed *feed)
+{
+    struct feed_options *const options = &feed->options;
+    if (options->from != NULL) {
+        options->list.name = "--from";
+        return feed_has_list_flags(feed)
+                   ? MISUSE("--from gives key names, so the flags for reading a list do not apply")
+                   : locate_source(options->from, &feed->source);
+    }
+    if (options->match != NULL || options->strip != NULL)
+        return MISUSE("--match and --strip go with --from");
+    options->list.name = options->command != NULL ? "the command's output"
+                         : is_stdin(options)      ? "standard input"
+                                                  : options->path;
+    const char *const problem = list_options_problem(&options->list);
+    return problem == NULL || MISUSE("%s", problem);
+}
+
+/* Returns an errno value. A plain sh would call `export | filter` a success though the export
+ * died half way, and the filter would then deny the other half. */
+static int spawn_shell(const char *command, int stdout_fd, pid_t *pid)
+{
+    char *const script = strdup(command);
+    posix_spawn_file_actions_t actions;
+    int cause = script != NULL ? posix_spawn_file_actions_init(&actions) : ENOMEM;
+    if (cause == 0) {
+        char *const argv[] = {(char[]){"bash"}, (char[]){"-o"}, (char[]){"pipefail"},
+                              (char[]){"-c"},   script,         NULL};
+        cause = posix_spawn_file_actions_adddup2(&actions, stdout_fd, STDOUT_FILENO);
+        if (cause == 0)
+            cause = posix_spawnp(pid, argv[0], &actions, NULL, argv, environ);
+        posix_spawn_file_actions_destroy(&actions);
+    }
+    free(script);
+    return cause;
+}
+
+/* These two return the descriptor to read, or -1. */
+static int start_exporter(struct feed *feed)
+{
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) != 0) {
+        complain("cannot make a pipe: %s", strerror(errno));
+        return -1;
+    }
+    signal(SIGCHLD,
+           SIG_DFL); /* Were it ignored, as a parent may have left it, no status would come. */
+    const int cause = spawn_shell(feed->options.command, ends[1], &feed->exporter);
+    close(ends[1]);
+    if (cause != 0) {
+        complain("cannot start bash, which --exec needs: %s", strerror(cause));
+        close(ends[0]);
+        return -1;
+    }
+    waits.child = feed->exporter;
+    return ends[0];
+}
+
+static int open_file(struct feed *feed)
+{
+    const int fd = is_stdin(&feed->options) ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)
+                                            : open(feed->options.path, O_RDONLY | O_CLOEXEC);
+    struct stat file;
+    if (fd < 0 && !interrupted())
+        complain("%s: %s", feed->options.list.name, strerror(errno));
+    if (fd >= 0 && fstat(fd, &file) == 0 && S_ISREG(file.st_mode))
+        feed->size = (uint64_t)file.st_size;
+    if (fd >= 0 && isatty(fd) && feed->label != NULL) {
+        tell("Type the items, one a line, and end with Ctrl-D.");
+        feed->label = NULL; /* A bar would draw over them. */
+    }
+    return fd;
+}
+
+bool feed_open(struct feed *feed)
+{
+    const struct feed_options *const options = &feed->options;
+    if (options->from != NULL) {
+        feed->scan.match = options->match != NULL ? options->match : "*";
+        feed->scan.strip = options->strip != NULL ? options->strip : "";
+        return keyscan_open(&feed->scan, &feed->source);
+    }
+    feed->fd = options->command != NULL ? start_exporter(feed) : open_file(feed);
+    if (feed->fd < 0)
+        return false;
+    feed->reader = list_create(feed->fd, &options->list);
+    if (feed->reader == NULL) {
+        close(feed->fd);
+        return COMPLAIN("%s", status_text(STATUS_NOMEM));
+    }
+    waits.input_fd = feed->fd;
+    return !interrupted();
+}
+
+/* Returns its wait status. */
+static int await_exporter(struct feed *feed)
+{
+    int status = -1;
+    TEMP_FAILURE_RETRY(waitpid(feed->exporter, &status, 0));
+    waits.child = feed->exporter = 0;
+    return status;
+}
+
+static bool exporter_succeeded(struct feed *feed)
+{
+    const int status = await_exporter(feed);
+    if (status == 0 || interrupted())
+        return !interrupted();
+    if (WIFSIGNALED(status))
+        return COMPLAIN("the command was killed by signal %d (%s) after %s", WTERMSIG(status),
+                        strsignal(WTERMSIG(status)), amount_of(feed->n_items, "item").text);
+    return COMPLAIN("the command failed with exit status %d after %s", WEXITSTATUS(status),
+                    amount_of(feed->n_items, "item").text);
+}
+
+void feed_close(struct feed *feed)
+{
+    keyscan_close(&feed->scan);
+    waits.input_fd = -1;
+    if (feed->reader != NULL)
+        close(feed->fd);
+    list_destroy(feed->reader);
+    if (feed->exporter != 0) {
+        kill(feed->exporter, SIGTERM);
+        await_exporter(feed);
+    }
+}
+
+static bool is_whole(struct feed *feed)
+{
+    if (feed->exporter != 0 && !exporter_succeeded(feed))
+        return false;
+    return feed->n_items > 0 || feed->options.allow_empty ||
+           COMPLAIN("%s gave no items, which usually means a failed export; if there really are "
+                    "none, say --allow-empty",
+                    feed->options.list.name);
+}
+
+static bool read_items(struct feed *feed, struct bytes items[FILTER_BATCH], size_t *n_items)
+{
+    if (feed->reader == NULL)
+        return keyscan_next(&feed->scan, items, n_items);
+    const enum status status = list_next(feed->reader, items, n_items);
+    return !interrupted() && (status == STATUS_OK || COMPLAIN("%s", list_error(feed->reader)));
+}
+
+bool feed_next(struct feed *feed, struct bytes items[FILTER_BATCH], size_t *n_items)
+{
+    if (!read_items(feed, items, n_items))
+        return false;
+    feed->n_items += *n_items;
+    if (feed->label != NULL)
+        progress_show(feed->label, feed->size > 0 ? list_counts(feed->reader).bytes : 0, feed->size,
+                      feed->n_items, "item");
+    feed->has_ended = *n_items == 0;
+    return !feed->has_ended || is_whole(feed);
+}
+
+struct feed_summary feed_summary(const struct feed *feed)
+{
+    struct feed_summary summary;
+    if (feed->reader == NULL) {
+        snprintf(summary.text, sizeof summary.text, "Read %s",
+                 amount_of(feed->n_items, "key").text);
+        return summary;
+    }
+    const struct list_counts counts = list_counts(feed->reader);
+    snprintf(summary.text, sizeof summary.text, "Read %s, skipped %s",
+             amount_of(counts.lines, "line").text, amount_of(counts.skipped, NULL).text);
+    return summary;
+}

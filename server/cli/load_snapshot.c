@@ -1,0 +1,92 @@
+/* `tamis load` of an Xor filter: an upload that is opened before the source is touched, so that
+ * whatever the source's snapshot misses has been recorded as an XF.ADD that survives the load. */
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "server/cli/interrupt.h"
+#include "server/cli/loader.h"
+#include "server/cli/messages.h"
+#include "server/util/log.h"
+
+static bool await_replies(struct client *client, size_t *n_unanswered, size_t n_left)
+{
+    for (; *n_unanswered > n_left; --*n_unanswered) {
+        if (!may_go_on(client, client_expect(client, REDIS_REPLY_INTEGER, NULL)))
+            return false;
+    }
+    return true;
+}
+
+static bool upload(struct loader *loader)
+{
+    const struct bytes head[] = {bytes_of("XF.APPEND"), bytes_of(loader->key),
+                                 bytes_of(loader->draft)};
+    size_t n_unanswered = 0;
+    while (batch_fill(&loader->batch, &loader->feed)) {
+        if (loader_has_idled(loader) &&
+            !(await_replies(loader->client, &n_unanswered, 0) && loader_reconnect(loader)))
+            return false;
+        if (loader->batch.n_items == 0)
+            return await_replies(loader->client, &n_unanswered, 0);
+        n_unanswered++;
+        if (!loader_send(loader, head, COUNT_OF(head)) ||
+            !await_replies(loader->client, &n_unanswered, LOADER_WINDOW))
+            return false;
+    }
+    return false;
+}
+
+static enum status publish(struct loader *loader, uint64_t *n_stored)
+{
+    char rate[32], count[24];
+    snprintf(rate, sizeof rate, "%.17g", loader->recipe.error_rate);
+    snprintf(count, sizeof count, "%" PRIu64, loader->feed.n_items);
+    const bool is_empty = loader->feed.n_items == 0;
+    const struct bytes head[] = {bytes_of("XF.LOAD"), bytes_of(loader->key), bytes_of("ERROR"),
+                                 bytes_of(rate)};
+    const struct bytes source[] = {bytes_of(is_empty ? "SINCE" : "UPLOAD"), bytes_of(loader->draft),
+                                   bytes_of(is_empty ? "EMPTY" : count)};
+    const size_t n_head = COUNT_OF(head) - (loader->recipe.error_rate > 0 ? 0 : 2);
+    client_begin(loader->client, n_head + COUNT_OF(source));
+    client_arguments(loader->client, head, n_head);
+    client_arguments(loader->client, source, COUNT_OF(source));
+
+    progress_show_now("Building a filter of", loader->feed.n_items, "item");
+    client_set_timeout(loader->client, 0); /* It may wait its turn behind other builds. */
+    redisReply *reply = NULL;
+    const enum status status = client_expect(loader->client, REDIS_REPLY_INTEGER, &reply);
+    if (status == STATUS_OK)
+        *n_stored = (uint64_t)reply->integer;
+    freeReplyObject(reply);
+    return status;
+}
+
+bool load_snapshot(struct loader *loader)
+{
+    struct client *const client = loader->client;
+    bool exists;
+    if (!loader_find(loader, &exists))
+        return false;
+    const bool uploaded =
+        may_go_on(client, client_call(client, REDIS_REPLY_STATUS, NULL, "XF.BEGIN %s %s",
+                                      loader->key, loader->draft)) &&
+        feed_open(&loader->feed) && upload(loader);
+    uint64_t n_stored = 0;
+    const enum status status = uploaded ? publish(loader, &n_stored) : STATUS_DECLINED;
+    if (status == STATUS_OK) {
+        loader_conclude(loader, "stored", n_stored, "in");
+        return true;
+    }
+
+    if (uploaded && !interrupted())
+        complain("%s", client_error(client));
+    const struct bytes abort[] = {bytes_of("XF.ABORT"), bytes_of(loader->key),
+                                  bytes_of(loader->draft)};
+    const bool aborted = loader_undo(loader, abort, COUNT_OF(abort));
+    if (aborted || status == STATUS_DECLINED)
+        tell("Nothing was published to %s.", printable(bytes_of(loader->key)).text);
+    else
+        tell("The server has every item, and may publish them yet: see XF.INFO %s.",
+             printable(bytes_of(loader->key)).text);
+    return false;
+}
