@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "server/builds/builds.h"
 #include "server/commands/clients.h"
 #include "server/commands/config.h"
 #include "server/commands/slowlog.h"
@@ -132,6 +133,9 @@ static bool start(struct server *server, struct settings *settings, struct probl
 {
     if (!create_services(server, settings))
         return FAIL(problem, "not enough memory");
+    server->services.builds = builds_start(settings, server->services.keyspace);
+    if (server->services.builds == NULL)
+        return FAIL(problem, "cannot start a thread");
     if (!watch_signals(server, problem) ||
         !network_start(&server->uv, &server->services, &server->network, problem))
         return false;
@@ -158,12 +162,14 @@ static void stop(struct server *server)
         pthread_join(server->loader, NULL);
     network_stop(server->network);
     ticker_stop(server->expirer);
+    builds_stop(services->builds);
     pool_destroy(services->pool);
 
     for (size_t i = 0; i < server->n_signals; i++)
         uv_close((uv_handle_t *)&server->signals[i], NULL);
     uv_run(&server->uv, UV_RUN_DEFAULT);
     network_destroy(server->network);
+    builds_destroy(services->builds);
     inbox_destroy(services->inbox);
     outbox_destroy(services->outbox);
     keyspace_destroy(services->keyspace);

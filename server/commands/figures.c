@@ -6,6 +6,7 @@
 #include <unistd.h>
 #include <uv.h>
 
+#include "server/builds/builds.h"
 #include "server/commands/clients.h"
 #include "server/commands/stats.h"
 #include "server/commands/version.h"
@@ -127,6 +128,7 @@ void figures_report(const struct services *services, struct report *report)
     report_persistence(services, report);
     report_stats(services, report);
     report_tls(services, report);
+    builds_report(services->builds, report);
     report->section(report, "Dumps");
     inbox_report(services->inbox, report);
     outbox_report(services->outbox, report);

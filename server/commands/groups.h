@@ -15,5 +15,6 @@ extern const struct command_group introspection_commands;
 extern const struct command_group key_commands;
 extern const struct command_group server_commands;
 extern const struct command_group transaction_commands;
+extern const struct command_group xor_commands;
 
 #endif

@@ -90,6 +90,9 @@ static struct loads survivors_of(const struct loads *loads, const struct open_lo
 {
     struct loads survivors = *loads;
     survivors.n_open = 0;
+    /* Only a load makes up for a load that failed. */
+    if (!published->is_rebuild || loads->last_error_is_rebuilds)
+        survivors.last_error[0] = '\0';
     for (const struct open_load *load = loads->open; load < loads->open + loads->n_open; load++) {
         if (!load->is_rebuild && (published->is_rebuild || load > published))
             survivors.open[survivors.n_open++] = *load;
@@ -101,9 +104,10 @@ static struct loads survivors_of(const struct loads *loads, const struct open_lo
 static void replace(struct keyspace *keyspace, struct entry *entry, struct filter *filter,
                     struct spool *kept)
 {
+    catalog_remove(keyspace->catalog, entry);
     dispose_spool(keyspace, entry->loads->kept);
     entry->loads->kept = kept != NULL ? spool_retain(kept) : NULL;
-    catalog_remove(keyspace->catalog, entry);
+    entry->loads->folds = (struct fold_history){0};
     dispose_filter(keyspace, entry->filter);
     entry->filter = filter;
     entry->is_placeholder = false;

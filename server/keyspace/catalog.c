@@ -23,6 +23,7 @@ struct catalog {
     uint64_t seed; /* Random, so that no one can choose keys that collide. */
     struct catalog_counts counts;
     struct deadlines deadlines;
+    struct link rebuildable;
     struct part parts[N_PARTS];
 };
 
@@ -58,6 +59,7 @@ struct catalog *catalog_create(struct budget *budget)
     catalog->budget = budget;
     catalog->seed = random_u64();
     catalog->deadlines.heap.budget = budget;
+    list_init(&catalog->rebuildable);
     for (size_t i = 0; i < N_PARTS; i++)
         catalog->parts[i].buckets = &catalog->parts[i].only_bucket;
     return catalog;
@@ -156,6 +158,11 @@ void catalog_insert(struct catalog *catalog, struct entry *entry)
     *bucket = entry;
     catalog->counts.keys += !entry->is_placeholder;
     catalog->counts.expiring += entry->expire_at_ms != 0;
+    if (entry->loads != NULL && entry->loads->kept != NULL) {
+        entry->loads->listed = entry;
+        list_append(&catalog->rebuildable, &entry->loads->link);
+        catalog->counts.rebuildable++;
+    }
 
     const uint64_t turn_ms = entry->filter != NULL ? filter_next_turn_ms(entry->filter) : 0;
     const bool turns_first =
@@ -176,6 +183,11 @@ void catalog_remove(struct catalog *catalog, struct entry *entry)
     part->n_entries--;
     catalog->counts.keys -= !entry->is_placeholder;
     catalog->counts.expiring -= entry->expire_at_ms != 0;
+    if (entry->loads != NULL && entry->loads->listed != NULL) {
+        entry->loads->listed = NULL;
+        list_remove(&entry->loads->link);
+        catalog->counts.rebuildable--;
+    }
     if (entry->due_ms != 0)
         deadlines_remove(&catalog->deadlines, entry);
     if (part->bucket_bits > 3 && part->n_entries < (uint64_t)1 << (part->bucket_bits - 3))
@@ -185,6 +197,15 @@ void catalog_remove(struct catalog *catalog, struct entry *entry)
 struct entry *catalog_next_due(const struct catalog *catalog)
 {
     return deadlines_first(&catalog->deadlines);
+}
+
+struct entry *catalog_next_rebuildable(struct catalog *catalog)
+{
+    if (list_is_empty(&catalog->rebuildable))
+        return NULL;
+    struct link *const link = list_pop(&catalog->rebuildable);
+    list_append(&catalog->rebuildable, link);
+    return CONTAINER_OF(link, struct loads, link)->listed;
 }
 
 uint64_t catalog_scan(const struct catalog *catalog, uint64_t cursor, uint64_t count,

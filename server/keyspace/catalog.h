@@ -11,6 +11,7 @@ struct catalog;
 struct catalog_counts {
     uint64_t keys; /* Placeholders are left out. */
     uint64_t expiring;
+    uint64_t rebuildable; /* Xor filters that have their kept hashes. */
 };
 
 struct catalog *catalog_create(struct budget *budget); /* NULL if out of memory. */
@@ -28,12 +29,16 @@ void catalog_prefetch(const struct catalog *catalog, const struct bytes *keys, s
 MUST_CHECK bool catalog_reserve(struct catalog *catalog);
 
 /* The key is absent. An entry with an expiry or a turn needs the room that catalog_reserve makes.
- * An entry's filter, expiry and is_placeholder change only while it is out of the catalog. */
+ * Its filter, kept hashes, expiry and is_placeholder change only while it is out of the catalog. */
 void catalog_insert(struct catalog *catalog, struct entry *entry);
 void catalog_remove(struct catalog *catalog, struct entry *entry);
 
 /* The entry with the soonest due_ms, or NULL. */
 struct entry *catalog_next_due(const struct catalog *catalog);
+
+/* Gives each rebuildable entry in turn, round and round; NULL if there is none. It needs no pause,
+ * but only one thread may ever call it. */
+struct entry *catalog_next_rebuildable(struct catalog *catalog);
 
 /* Visits about `count` entries from `cursor`, which starts at 0, and returns the next cursor, 0 at
  * the end. Whatever happens to the catalog between calls, an entry that is there throughout is

@@ -7,6 +7,7 @@
 #include <stdint.h>
 
 #include "lib/filter.h"
+#include "server/util/list.h"
 
 struct spool;
 
@@ -19,16 +20,30 @@ struct open_load {
     bool is_rebuild;
 };
 
+/* What the one thread that rebuilds filters unasked remembers of a table. On the steady clock. */
+struct fold_history {
+    uint64_t n_pending;
+    uint64_t changed_ms; /* When it first saw that many in the overlay. */
+    uint64_t ended_ms;   /* Its last rebuild, like the next two. */
+    uint64_t cost_ms;
+    uint64_t backoff_ms; /* 0 unless that failed. */
+};
+
 /* The part of an entry that only Xor filters and arriving dumps need. */
 struct loads {
     struct open_load open[MAX_OPEN_LOADS]; /* Oldest first. */
     size_t n_open;
     struct spool *kept; /* The hashes in this generation's table, or NULL. */
 
+    struct entry *listed; /* The entry itself, while the catalog lists it as rebuildable. */
+    struct link link;
+    struct fold_history folds;
+
     /* Of this process's last build. They are not changes: the builder sets them in a pause. */
     uint64_t last_build_ms;
     uint64_t last_build_attempts;
-    char last_error[200];
+    char last_error[256];
+    bool last_error_is_rebuilds;
 };
 
 struct entry {

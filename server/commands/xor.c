@@ -1,0 +1,337 @@
+/* XF.*: Xor filters, which are loaded whole and then take adds and deletes in an overlay. */
+#include <math.h>
+
+#include "server/builds/build.h"
+#include "server/builds/uploads.h"
+#include "server/commands/filters.h"
+#include "server/commands/groups.h"
+#include "server/commands/items.h"
+#include "server/commands/options.h"
+
+/* Another build's new table ends a rebuild, which then starts again from that one. */
+enum { MAX_REBUILD_TRIES = 16 };
+
+static void fail_with(const struct call *call, enum status status, const struct problem *problem)
+{
+    if (status == STATUS_WRONG_TYPE || status == STATUS_MISSING || status == STATUS_LOADING ||
+        status == STATUS_STALE || status == STATUS_UNCERTAIN)
+        call_fail(call, status);
+    else
+        reply_error(call->reply, "%s %s",
+                    status == STATUS_NOMEM ? "OOM"
+                    : status == STATUS_IO  ? "IOERR"
+                                           : "ERR",
+                    problem->text);
+}
+
+static void conclude_build(const struct call *call, enum status status, bool is_async,
+                           const struct build_result *result)
+{
+    if (status != STATUS_OK)
+        fail_with(call, status, &result->problem);
+    else if (is_async)
+        reply_ok(call->reply);
+    else
+        reply_count(call->reply, result->n_items);
+}
+
+static enum status build(const struct call *call, struct load *load, bool is_async,
+                         struct build_result *result)
+{
+    return is_async ? build_later(load, call->actor, &result->problem)
+                    : build_now(load, call->actor, result);
+}
+
+/* A MULTI block holds everyone else up for as long as it runs. */
+static bool check_may_wait(const struct call *call, bool is_async)
+{
+    if (is_async || !call->actor->pinned)
+        return true;
+    reply_error(call->reply, "ERR inside MULTI, %s must be ASYNC", call->listing->command->name);
+    return false;
+}
+
+enum { ERROR, BITS, LAYOUT, KEEP, NOKEEP, SINCE, ASYNC, ITEMS, EMPTY, PATH, UPLOAD, N_OPTIONS };
+
+static const struct option load_options[N_OPTIONS] = {
+    [ERROR] = {"ERROR", OPTION_RATE},
+    [BITS] = {"BITS", OPTION_NUMBER, 1, FILTER_MAX_FINGERPRINT_BITS},
+    [LAYOUT] = {"LAYOUT", OPTION_TEXT},
+    [KEEP] = {"KEEP", OPTION_FLAG},
+    [NOKEEP] = {"NOKEEP", OPTION_FLAG},
+    [SINCE] = {"SINCE", OPTION_TEXT},
+    [ASYNC] = {"ASYNC", OPTION_FLAG},
+    [ITEMS] = {"ITEMS", OPTION_LAST},
+    [EMPTY] = {"EMPTY", OPTION_LAST},
+    [PATH] = {"FILE", OPTION_LAST},
+    [UPLOAD] = {"UPLOAD", OPTION_LAST},
+};
+
+struct load_request {
+    struct option_value values[N_OPTIONS];
+    struct load_options options;
+    const struct bytes *operands; /* The source's. */
+    size_t n_operands;
+    uint64_t n_uploaded;
+};
+
+static bool parse_layout(struct bytes word, enum xor_layout *layout)
+{
+    static const char *const names[] = {
+        [LAYOUT_AUTO] = "AUTO", [LAYOUT_XOR] = "XOR", [LAYOUT_FUSE] = "FUSE"};
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        if (bytes_is(word, names[i])) {
+            *layout = (enum xor_layout)i;
+            return true;
+        }
+    }
+    return false;
+}
+
+/* NULL, or what is wrong. */
+static const char *read_parameters(const struct option_value *values, struct load_options *options)
+{
+    *options = (struct load_options){
+        .error_rate = values[BITS].given ? ldexp(1, -(int)values[BITS].number) : values[ERROR].rate,
+        .has_layout = values[LAYOUT].given,
+        .has_keep_hashes = values[KEEP].given || values[NOKEEP].given,
+        .keep_hashes = values[KEEP].given};
+    if (values[ERROR].given && values[BITS].given)
+        return "give ERROR or BITS, not both";
+    if (values[KEEP].given && values[NOKEEP].given)
+        return "give KEEP or NOKEEP, not both";
+    if (options->has_layout && !parse_layout(values[LAYOUT].text, &options->layout))
+        return "LAYOUT must be AUTO, XOR or FUSE";
+    const struct filter_spec spec = {.kind = KIND_XOR, .error_rate = options->error_rate};
+    return values[ERROR].given ? filter_spec_problem(&spec) : NULL;
+}
+
+#define NO_ITEMS "the source holds no items; for an empty filter say EMPTY"
+
+static const char *source_problem(const struct load_request *request)
+{
+    const struct option_value *const values = request->values;
+    if (values[ITEMS].given)
+        return request->n_operands > 0 ? NULL : NO_ITEMS;
+    if (values[EMPTY].given)
+        return request->n_operands == 0 ? NULL : "nothing may follow EMPTY";
+    if (values[PATH].given)
+        return request->n_operands == 1 ? NULL : "FILE takes one path, and comes last";
+    if (!values[UPLOAD].given)
+        return "a source is needed";
+    if (request->n_operands != 2)
+        return "UPLOAD takes a name and a count, and comes last";
+    return !values[SINCE].given || bytes_equal(values[SINCE].text, request->operands[0])
+               ? NULL
+               : "SINCE and UPLOAD must name the same upload";
+}
+
+static bool parse_load(const struct call *call, struct load_request *request)
+{
+    static const struct option_table table = {load_options, N_OPTIONS};
+    static const struct option count = {"count", OPTION_NUMBER, .max = INT64_MAX};
+    size_t position = 2;
+    if (!options_parse(call, &table, &position, request->values))
+        return false;
+    request->operands = call->args + position;
+    request->n_operands = call->n_args - position;
+
+    const char *complaint = read_parameters(request->values, &request->options);
+    if (complaint == NULL)
+        complaint = source_problem(request);
+    if (complaint == NULL && request->values[UPLOAD].given) {
+        struct option_value value;
+        if (!option_parse_value(call, &count, request->operands[1], &value))
+            return false;
+        request->n_uploaded = value.number;
+        request->values[SINCE] = (struct option_value){true, .text = request->operands[0]};
+        complaint = value.number > 0 ? NULL : NO_ITEMS;
+    }
+    if (complaint != NULL)
+        call_fail_usage(call, "%s", complaint);
+    return complaint == NULL;
+}
+
+static bool open_file(const struct call *call, struct bytes path, struct input_file *file)
+{
+    const char *const dir = call->services->settings->import_dir;
+    struct problem problem;
+    actor_leave(call->actor);
+    const bool opened = dir[0] != '\0'
+                            ? input_file_open_inside(dir, path, file, &problem)
+                            : FAIL(&problem, "FILE needs the setting import-dir; to send a file "
+                                             "from where you are, use tamis load");
+    actor_enter(call->actor);
+    if (!opened)
+        reply_error(call->reply, "ERR %s", problem.text);
+    return opened;
+}
+
+static enum status obtain_load(const struct call *call, const struct load_request *request,
+                               struct load **load, struct problem *problem)
+{
+    struct builds *const builds = call->services->builds;
+    const struct option_value since = request->values[SINCE];
+    return since.given
+               ? uploads_take(builds, call->actor, (struct upload_id){call->args[1], since.text},
+                              request->n_uploaded, load, problem)
+               : load_open(builds, call->actor, call->args[1], false, load, problem);
+}
+
+static enum status add_operands(const struct call *call, const struct load_request *request,
+                                struct load *load, struct problem *problem)
+{
+    actor_leave(call->actor);
+    const enum status status = load_add(load, request->operands, request->n_operands);
+    actor_enter(call->actor);
+    if (status != STATUS_OK)
+        load_abandon(load, call->actor, load_explain(status, problem), problem);
+    return status;
+}
+
+static void load_set(const struct call *call)
+{
+    struct load_request request = {0};
+    struct input_file file = {.fd = -1};
+    if (!parse_load(call, &request) || !check_may_wait(call, request.values[ASYNC].given) ||
+        (request.values[PATH].given && !open_file(call, request.operands[0], &file)))
+        return;
+
+    struct build_result result = {0};
+    struct load *load = NULL;
+    enum status status = obtain_load(call, &request, &load, &result.problem);
+    if (status == STATUS_OK) {
+        load->file = file;
+        load_configure(load, call->actor, &request.options);
+    } else {
+        input_file_close(&file);
+    }
+    if (status == STATUS_OK && request.values[ITEMS].given)
+        status = add_operands(call, &request, load, &result.problem);
+    if (status == STATUS_OK)
+        status = build(call, load, request.values[ASYNC].given, &result);
+    conclude_build(call, status, request.values[ASYNC].given, &result);
+}
+
+static enum status try_rebuild(const struct call *call, bool is_async, struct build_result *result)
+{
+    struct entry *entry = NULL;
+    enum status status = call_find(call, call->args[1], FAMILY_XOR, &entry);
+    if (status != STATUS_OK)
+        return status;
+    if (entry->loads == NULL || entry->loads->kept == NULL)
+        return build_explain_unkept(entry->filter, &result->problem);
+    struct load *load = NULL;
+    status = load_open(call->services->builds, call->actor, call->args[1], true, &load,
+                       &result->problem);
+    return status == STATUS_OK ? build(call, load, is_async, result) : status;
+}
+
+static void rebuild(const struct call *call)
+{
+    static const struct option option = {"ASYNC", OPTION_FLAG};
+    struct option_value async = {0};
+    if (!options_parse(call, &(struct option_table){&option, 1}, &(size_t){2}, &async) ||
+        !check_may_wait(call, async.given))
+        return;
+    struct build_result result = {0};
+    enum status status = STATUS_OK;
+    unsigned n_tries = 0;
+    do
+        status = try_rebuild(call, async.given, &result);
+    while (status == STATUS_CANCELLED && !call->actor->pinned && !call->actor->keyspace->stopping &&
+           ++n_tries < MAX_REBUILD_TRIES);
+    conclude_build(call, status, async.given, &result);
+}
+
+static struct upload_id upload_of(const struct call *call)
+{
+    return (struct upload_id){call->args[1], call->args[2]};
+}
+
+static void begin(const struct call *call)
+{
+    struct problem problem;
+    const enum status status =
+        uploads_begin(call->services->builds, call->actor, upload_of(call), &problem);
+    if (status == STATUS_OK)
+        reply_ok(call->reply);
+    else
+        fail_with(call, status, &problem);
+}
+
+static void append(const struct call *call)
+{
+    struct problem problem;
+    uint64_t n_received = 0;
+    const enum status status =
+        uploads_append(call->services->builds, call->actor, upload_of(call), call->args + 3,
+                       call->n_args - 3, &n_received, &problem);
+    if (status == STATUS_OK)
+        reply_count(call->reply, n_received);
+    else
+        fail_with(call, status, &problem);
+}
+
+static void abort_upload(const struct call *call)
+{
+    const enum status status = uploads_abort(call->services->builds, call->actor, upload_of(call));
+    if (status == STATUS_OK || status == STATUS_CANCELLED)
+        reply_bool(call->reply, status == STATUS_OK);
+    else
+        call_fail(call, status);
+}
+
+/* Unlike FILTER.INFO it sees a first load, for the sake of whoever began one with ASYNC. */
+static void info(const struct call *call)
+{
+    struct entry *entry = NULL;
+    const enum status status = call_find(call, call->args[1], FAMILY_XOR, &entry);
+    if (status == STATUS_MISSING) {
+        struct entry *const hidden = catalog_find(call->actor->keyspace->catalog, call->args[1]);
+        entry = hidden != NULL && hidden->is_placeholder ? hidden : NULL;
+    }
+    struct problem problem;
+    if (entry != NULL)
+        reply_filter_info(call->reply, entry);
+    else if (status == STATUS_MISSING &&
+             load_first_failure(call->services->builds, call->args[1], &problem))
+        reply_error(call->reply, "NOFILTER no such filter; its first load failed: %s",
+                    problem.text);
+    else
+        call_fail(call, status);
+}
+
+#define NOT_LOADED "NOFILTER no such filter; XF.LOAD creates one"
+
+static const struct command commands[] = {
+    {"XF.LOAD",
+     "key [ERROR rate | BITS bits] [LAYOUT (AUTO | XOR | FUSE)] [KEEP | NOKEEP] [SINCE upload] "
+     "[ASYNC] (ITEMS item... | EMPTY | FILE path | UPLOAD upload count)",
+     "Builds an Xor filter of a whole set, and swaps it in.", 3, 0, COMMAND_WRITES | COMMAND_BLOCKS,
+     KEYS_FIRST, .handler = load_set},
+    {"XF.BEGIN", "key upload", "Opens an upload. Adds and deletes from now on survive its load.", 3,
+     3, COMMAND_WRITES | COMMAND_STATEFUL, KEYS_FIRST, .handler = begin},
+    {"XF.APPEND", "key upload item...", "Sends items to an upload.", 4, 0,
+     COMMAND_WRITES | COMMAND_STATEFUL, KEYS_FIRST, .handler = append},
+    {"XF.ABORT", "key upload", "Gives an upload up.", 3, 3, COMMAND_WRITES | COMMAND_STATEFUL,
+     KEYS_FIRST, .handler = abort_upload},
+    {"XF.EXISTS", "key item", "Tells whether an item may be present.", 3, 3, 0, KEYS_FIRST,
+     .items = ITEM_COMMAND(FAMILY_XOR, .replies = REPLY_ONE)},
+    {"XF.MEXISTS", "key item...", "Tells whether each item may be present.", 3, 0, 0, KEYS_FIRST,
+     .items = ITEM_COMMAND(FAMILY_XOR, .replies = REPLY_ARRAY)},
+    {"XF.ADD", "key item", "Adds an item to a loaded filter.", 3, 3, COMMAND_WRITES, KEYS_FIRST,
+     .items = ITEM_COMMAND(FAMILY_XOR, OP_ADD, REPLY_ONE, .missing = NOT_LOADED)},
+    {"XF.MADD", "key item...", "Adds items to a loaded filter.", 3, 0, COMMAND_WRITES, KEYS_FIRST,
+     .items = ITEM_COMMAND(FAMILY_XOR, OP_ADD, REPLY_ARRAY, .missing = NOT_LOADED)},
+    {"XF.DEL", "key item", "Deletes an item, and never harms another.", 3, 3, COMMAND_WRITES,
+     KEYS_FIRST, .items = ITEM_COMMAND(FAMILY_XOR, OP_DELETE, .replies = REPLY_ONE)},
+    {"XF.MDEL", "key item...", "Deletes items, and never harms others.", 3, 0, COMMAND_WRITES,
+     KEYS_FIRST, .items = ITEM_COMMAND(FAMILY_XOR, OP_DELETE, .replies = REPLY_ARRAY)},
+    {"XF.REBUILD", "key [ASYNC]", "Folds the adds and deletes since the last load into the table.",
+     2, 3, COMMAND_WRITES | COMMAND_BLOCKS, KEYS_FIRST, .handler = rebuild},
+    {"XF.INFO", "key", "Describes an Xor filter and its last build.", 2, 2, 0, KEYS_FIRST,
+     .handler = info},
+};
+
+const struct command_group xor_commands = {"xf", commands, COUNT_OF(commands)};
