@@ -81,10 +81,10 @@ enum setting_type {
 struct setting {
     const char *name;
     size_t offset;
-    enum setting_type type;
     const char *initial; /* NULL: it depends on the machine. */
     uint64_t min, max;
     const char *const *choices;
+    enum setting_type type;
     bool is_live;   /* CONFIG SET may change it. */
     bool is_secret; /* Its value is never shown. */
 };

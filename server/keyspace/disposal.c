@@ -9,7 +9,7 @@
 #define LARGE_SIZE MIB
 
 struct disposal {
-    struct job job;
+    struct job job; /* First, so that the compiler sees the whole being handed over. */
     struct filter *filter;
     struct spool *spool;
     struct catalog *catalog;
@@ -35,7 +35,7 @@ static void dispose(struct keyspace *keyspace, struct disposal things, bool larg
     if (disposal != NULL) {
         *disposal = things;
         disposal->job.run = run_disposal;
-        if (pool_submit(keyspace->pool, &disposal->job))
+        if (pool_submit(keyspace->pool, (struct job *)disposal))
             return;
         free(disposal);
     }

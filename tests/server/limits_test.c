@@ -1,0 +1,233 @@
+/* No client can hurt the server, and the limits lie above real use. */
+#include <inttypes.h>
+#include <stdlib.h>
+#include <sys/socket.h>
+
+#include "server/client/request.h"
+#include "tests/support/wire.h"
+
+TestSuite(limits, .timeout = 300);
+
+enum { MILLION = 1000000 };
+
+static void append_items(struct buffer *out, uint64_t first, uint64_t end)
+{
+    for (uint64_t i = first; i < end; i++)
+        request_arguments(out, &(struct bytes){(const char *)&i, sizeof i}, 1);
+}
+
+static struct buffer many_items(const char *command, uint64_t n_items)
+{
+    struct buffer request = {0};
+    request_begin(&request, 2 + n_items);
+    request_arguments(&request, (struct bytes[]){bytes_of(command), bytes_of("b")}, 2);
+    append_items(&request, 0, n_items);
+    return request;
+}
+
+/* Reads that many integer replies, and counts the ones. */
+static uint64_t count_ones(struct wire *wire, uint64_t n_replies)
+{
+    uint64_t n_ones = 0;
+    for (uint64_t i = 0; i < n_replies; i++) {
+        char reply[4] = {0};
+        n_ones += fread(reply, sizeof reply, 1, wire->replies) == 1 &&
+                  memcmp(reply, ":1\r\n", sizeof reply) == 0;
+    }
+    return n_ones;
+}
+
+static uint64_t ask_many(struct wire *wire, const char *command, uint64_t n_items)
+{
+    struct buffer request = many_items(command, n_items);
+    cr_assert(wire_send(wire, buffer_bytes(&request)));
+    buffer_fini(&request);
+    char header[32] = "";
+    cr_assert_not_null(fgets(header, sizeof header, wire->replies));
+    cr_assert_str_eq(header, scratch_text("*%" PRIu64 "\r\n", n_items));
+    return count_ones(wire, n_items);
+}
+
+Test(limits, a_command_of_a_million_items_works)
+{
+    struct test_server server = server_start(NULL);
+    struct wire wire = wire_open(&server);
+    EXPECT(server.client, "BF.RESERVE b 0.0001 1000000", "+OK");
+    cr_assert_gt(ask_many(&wire, "BF.MADD", MILLION), MILLION - 100);
+    cr_assert_eq(ask_many(&wire, "BF.MEXISTS", MILLION), MILLION);
+    cr_assert_eq(filter_number(server.client, "b", "hits"), MILLION);
+    cr_assert_lt(info_number(server.client, "used_memory_clients"), 6 * MIB);
+    wire_close(&wire);
+    server_stop(&server);
+}
+
+Test(limits, a_million_commands_may_be_sent_before_any_reply_is_read)
+{
+    struct test_server server = server_start(STRINGS("--missing-filter", "present"));
+    struct wire wire = wire_open(&server);
+    struct buffer thousand = {0};
+    for (int i = 0; i < 1000; i++)
+        buffer_printf(&thousand, "*3\r\n$9\r\nBF.EXISTS\r\n$1\r\nb\r\n$1\r\nx\r\n");
+    for (int i = 0; i < 1000; i++)
+        wire_send(&wire, buffer_bytes(&thousand));
+    cr_assert_eq(count_ones(&wire, MILLION), MILLION);
+    buffer_fini(&thousand);
+    wire_close(&wire);
+    server_stop(&server);
+}
+
+Test(limits, commands_of_every_awkward_size_work_alone_and_in_a_block)
+{
+    struct test_server server = server_start(NULL);
+    struct wire wire = wire_open(&server);
+    EXPECT(server.client, "CF.RESERVE b 30000", "+OK");
+    struct buffer insert = {0};
+    request_begin(&insert, 3 + 20000);
+    request_arguments(&insert,
+                      (struct bytes[]){bytes_of("CF.INSERT"), bytes_of("b"), bytes_of("ITEMS")}, 3);
+    append_items(&insert, 0, 20000);
+    EXPECT_WIRE(wire_ask(&wire, "MULTI"), "+OK");
+    wire_send(&wire, buffer_bytes(&insert));
+    EXPECT_WIRE(wire_read(&wire), "+QUEUED");
+    EXPECT_WIRE(wire_ask(&wire, "EXEC"), "[[1, 1, ...1]]");
+    buffer_fini(&insert);
+
+    static const uint64_t sizes[] = {1, 255, 256, 257, 2048, 2049, 4096, 8190, 8191, 20000};
+    for (size_t i = 0; i < COUNT_OF(sizes); i++)
+        cr_assert_eq(ask_many(&wire, "CF.MEXISTS", sizes[i]), sizes[i]);
+    wire_close(&wire);
+    server_stop(&server);
+}
+
+/* Sends ECHOs, and reads nothing, until the server hangs up. Returns its largest buffers seen. */
+static double flood(const struct test_server *server)
+{
+    struct buffer echo = {0};
+    buffer_printf(&echo, "*2\r\n$4\r\nECHO\r\n$200000\r\n%200000s\r\n", "");
+    struct wire wire = wire_open(server);
+    double most = 0;
+    for (int i = 0; i < 5000 && wire_send(&wire, buffer_bytes(&echo)); i++) {
+        const double held = info_number(server->client, "used_memory_clients");
+        most = held > most ? held : most;
+    }
+    wire_close(&wire);
+    buffer_fini(&echo);
+    return most;
+}
+
+Test(limits, a_client_that_never_reads_stops_being_read_and_is_dropped)
+{
+    struct test_server server = server_start(STRINGS("--client-stall-timeout", "2"));
+    cr_assert_lt(flood(&server), 64 * MIB);
+    cr_assert(server_logged(&server, "client-stall-timeout"));
+    EVENTUALLY(info_number(server.client, "used_memory_clients") < 2 * MIB);
+    server_stop(&server);
+}
+
+Test(limits, the_greedy_client_is_the_one_dropped_at_the_shared_cap)
+{
+    struct test_server server = server_start(STRINGS("--maxmemory-clients", "4mb"));
+    cr_assert_lt(flood(&server), 8 * MIB);
+    cr_assert(server_logged(&server, "maxmemory-clients"));
+    cr_assert_eq(info_number(server.client, "evicted_clients"), 1);
+    server_stop(&server);
+}
+
+Test(limits, a_declared_length_allocates_nothing)
+{
+    struct test_server server = server_start(NULL);
+    struct wire wire = wire_open(&server);
+    EXPECT_WIRE(wire_ask(&wire, "PING\r\n*16000000\r\n$500000000\r\nabc"), "+PONG");
+    cr_assert_lt(info_number(server.client, "used_memory_clients"), 256 * KIB);
+    wire_close(&wire);
+    server_stop(&server);
+}
+
+Test(limits, input_past_a_limit_is_refused_with_its_cause)
+{
+    struct test_server server = server_start(STRINGS("--proto-max-bulk-len", "1mb"));
+    const struct {
+        const char *request, *reply;
+    } cases[] = {
+        {"*16777217", "-ERR Protocol error: ...more arguments than the limit"},
+        {"*1\r\n$1048577", "-ERR Protocol error: ...longer than the limit"},
+        {"*1\r\n$1\r\nab", "-ERR Protocol error: an argument does not end..."},
+        {scratch_text("%70000s", "x"), "-ERR Protocol error: too big inline request"},
+        {scratch_text("BF.ADD %04097d x", 1), "-ERR a key may be at most 4096 bytes long"},
+        {scratch_text("RENAME a %04097d", 1), "-ERR a key may be at most 4096 bytes long"},
+        {scratch_text("KEYS %0513d", 1), "-ERR a pattern may be at most 512 bytes long"},
+        {"\"a\\r\\n+OK\"", "-ERR unknown command 'a  +OK'"},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct wire wire = wire_open(&server);
+        EXPECT_WIRE(wire_ask(&wire, cases[i].request), cases[i].reply);
+        wire_close(&wire);
+    }
+    EXPECT(server.client, "DBSIZE", "0");
+    server_stop(&server);
+}
+
+Test(limits, a_block_past_its_size_is_refused_whole)
+{
+    struct test_server server = server_start(NULL);
+    struct wire wire = wire_open(&server);
+    struct buffer add = {0};
+    buffer_printf(&add, "*3\r\n$6\r\nBF.ADD\r\n$1\r\nb\r\n$8000000\r\n%8000000s", "");
+    EXPECT_WIRE(wire_ask(&wire, "MULTI"), "+OK");
+    for (int i = 0; i < 8; i++)
+        EXPECT_WIRE(wire_ask(&wire, add.data), "+QUEUED");
+    EXPECT_WIRE(wire_ask(&wire, add.data), "-ERR a MULTI block may hold at most 64 MB...");
+    EXPECT_WIRE(wire_ask(&wire, "EXEC"), "-EXECABORT ...");
+    EXPECT(server.client, "DBSIZE", "0");
+    buffer_fini(&add);
+    wire_close(&wire);
+    server_stop(&server);
+}
+
+Test(limits, clients_past_maxclients_are_told_and_idle_ones_time_out)
+{
+    struct test_server server = server_start(STRINGS("--maxclients", "2"));
+    struct wire second = wire_open(&server);
+    EXPECT_WIRE(wire_ask(&second, "PING"), "+PONG");
+    struct wire third = wire_open(&server);
+    EXPECT_WIRE(wire_read(&third), "-ERR max number of clients reached");
+    EXPECT(server.client, "CONFIG SET timeout 1", "+OK");
+    EXPECT_WIRE(wire_read(&second), "closed");
+    wire_close(&second);
+    wire_close(&third);
+    server_stop(&server);
+}
+
+Test(limits, a_client_that_shuts_its_half_still_gets_its_replies)
+{
+    struct test_server server = server_start(NULL);
+    struct wire wire = wire_open(&server);
+    wire_send(&wire, bytes_of("BF.ADD b x\nKEYS *\nBF.EXISTS b x\nPIN"));
+    shutdown(wire.fd, SHUT_WR);
+    EXPECT_WIRE(wire_read(&wire), "1");
+    EXPECT_WIRE(wire_read(&wire), "[\"b\"]");
+    EXPECT_WIRE(wire_read(&wire), "1");
+    EXPECT_WIRE(wire_read(&wire), "closed");
+    wire_close(&wire);
+    server_stop(&server);
+}
+
+Test(limits, at_maxmemory_growth_is_refused_and_checks_and_deletes_go_on)
+{
+    struct test_server server = server_start(NULL);
+    EXPECT(server.client, "BF.RESERVE b 0.000001 2", "+OK");
+    EXPECT(server.client, "BF.MADD b x y", "[1, 1]");
+    EXPECT(server.client, "CF.ADD c x", "1");
+    const double used = info_number(server.client, "used_memory");
+    EXPECT(server.client, scratch_text("CONFIG SET maxmemory %.0f", used), "+OK");
+
+    EXPECT(server.client, "BF.MADD b x z", "[0, -OOM ...]");
+    EXPECT(server.client, "BF.RESERVE large 0.01 100000000", "-OOM ...");
+    EXPECT(server.client, "CF.ADD new x", "-OOM ...");
+    cr_assert_eq(info_number(server.client, "used_memory"), used);
+    EXPECT(server.client, "BF.MEXISTS b x y z", "[1, 1, 0]");
+    EXPECT(server.client, "CF.DEL c x", "1");
+    EXPECT(server.client, "DEL c", "1");
+    EXPECT(server.client, "BF.ADD b z", "1");
+    server_stop(&server);
+}
