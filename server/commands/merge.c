@@ -1,5 +1,5 @@
-/* Bits are ORed into the destination where it stands, a few kilobytes to a change, so that adds to
- * it go on meanwhile and none is lost. */
+/* Bits are ORed into an existing destination where it stands, a few kilobytes to a change, so that
+ * adds to it go on meanwhile and none is lost. A new destination is made aside, and appears whole. */
 #include "server/commands/merge.h"
 
 #include "lib/bloom/bloom.h"
@@ -32,53 +32,86 @@ static bool gather(const struct call *call, struct filter **sources, size_t n_so
     return true;
 }
 
-/* Retains the destination, creating it if it is missing. */
-static enum status open_destination(const struct call *call, const struct filter *model,
-                                    struct filter **destination)
-{
-    const struct filter_spec spec = filter_describe(model).spec;
-    const struct change create = {.type = CHANGE_CREATE, .key = call->args[1], .spec = &spec};
-    enum status status = keyspace_commit(call->actor, &create, NULL);
-    struct entry *entry = NULL;
-    if (status == STATUS_OK || status == STATUS_EXISTS)
-        status = call_find(call, call->args[1], FAMILY_BLOOM, &entry);
-    if (status != STATUS_OK)
-        return status;
-    if (bloom_merge_problem(entry->filter, model) != NULL)
-        return STATUS_REHASH;
-    *destination = filter_retain(entry->filter);
-    return STATUS_OK;
-}
+struct merge {
+    const struct call *call;
+    struct filter *const *sources;
+    size_t n_sources;
+    struct filter *destination;
+    bool is_live; /* The destination is under its key, and the actor is inside the gate. */
+};
 
-static enum status step(const struct call *call, const struct filter *destination,
-                        struct effect effect)
+static enum status step(const struct merge *merge, struct effect effect)
 {
+    const struct call *const call = merge->call;
+    if (call->actor->keyspace->stopping)
+        return STATUS_CANCELLED;
+    if (!merge->is_live)
+        return filter_maintain(merge->destination, effect.op, effect.words, effect.n_words,
+                               &(uint64_t){0}, NULL);
     const struct entry *const entry = keyspace_find(call->actor, call->args[1]);
-    if (entry == NULL || entry->filter != destination)
+    if (entry == NULL || entry->filter != merge->destination)
         return STATUS_REHASH;
-    return call_maintain(call, call->args[1], destination, effect, &(uint64_t){0});
+    return call_maintain(call, call->args[1], merge->destination, effect, &(uint64_t){0});
 }
 
-static enum status merge(const struct call *call, struct filter *const *sources, size_t n_sources)
+static enum status take_steps(const struct merge *merge)
 {
-    struct filter *destination = NULL;
-    enum status status = open_destination(call, sources[0], &destination);
+    enum status status = STATUS_OK;
     uint64_t operands[FILTER_MAX_OPERANDS];
-    for (size_t i = 0; i < n_sources; i++) {
+    for (size_t i = 0; i < merge->n_sources; i++) {
         uint64_t cursor = 0;
         size_t n = 0;
-        while (status == STATUS_OK && (n = bloom_merge_operands(sources[i], &cursor, operands)) > 0)
-            status = step(call, destination, (struct effect){OP_MERGE, 0, operands, n});
+        while (status == STATUS_OK &&
+               (n = bloom_merge_operands(merge->sources[i], &cursor, operands)) > 0)
+            status = step(merge, (struct effect){OP_MERGE, 0, operands, n});
     }
+    if (status != STATUS_OK)
+        return status;
 
+    struct actor *const actor = merge->call->actor;
+    struct bloom_census census = {0};
+    actor_leave(actor);
+    while (bloom_census_step(merge->destination, &census) && !actor->keyspace->stopping)
+        continue;
+    if (merge->is_live)
+        actor_enter(actor);
+    return step(merge, (struct effect){OP_RECOUNT, 0, &census.items, 1});
+}
+
+/* Fails with STATUS_EXISTS if the key was taken meanwhile. */
+static enum status merge_into_new(struct merge merge)
+{
+    struct actor *const actor = merge.call->actor;
+    const struct filter_spec spec = filter_describe(merge.sources[0]).spec;
+    actor_leave(actor);
+    enum status status = filter_create(&spec, &actor->keyspace->budget, &merge.destination);
+    if (status == STATUS_OK)
+        status = take_steps(&merge);
     if (status == STATUS_OK) {
-        struct bloom_census census = {0};
-        while (bloom_census_step(destination, &census))
-            actor_yield(call->actor);
-        status = step(call, destination, (struct effect){OP_RECOUNT, 0, &census.items, 1});
+        const struct change put = {
+            .type = CHANGE_PUT, .key = merge.call->args[1], .filter = merge.destination};
+        actor_enter(actor);
+        status = keyspace_commit(actor, &put, NULL);
+        actor_leave(actor);
     }
-    actor_leave(call->actor);
-    filter_release(destination);
+    filter_release(merge.destination);
+    return status;
+}
+
+static enum status merge_in_place(struct merge merge)
+{
+    struct entry *entry = NULL;
+    actor_enter(merge.call->actor);
+    enum status status = call_find(merge.call, merge.call->args[1], FAMILY_BLOOM, &entry);
+    if (status != STATUS_OK)
+        return status;
+    if (bloom_merge_problem(entry->filter, merge.sources[0]) != NULL)
+        return STATUS_REHASH;
+    merge.destination = filter_retain(entry->filter);
+    merge.is_live = true;
+    status = take_steps(&merge);
+    actor_leave(merge.call->actor);
+    filter_release(merge.destination);
     return status;
 }
 
@@ -91,8 +124,14 @@ void merge_filters(const struct call *call)
         reply_error(call->reply, "ERR at most %d filters can be merged at once", MAX_SOURCES);
         return;
     }
-    if (gather(call, sources, n_sources))
-        call_conclude(call, merge(call, sources, n_sources));
+    if (gather(call, sources, n_sources)) {
+        const struct merge merge = {.call = call, .sources = sources, .n_sources = n_sources};
+        const enum status status = keyspace_find(call->actor, call->args[1]) == NULL
+                                       ? merge_into_new(merge)
+                                       : STATUS_EXISTS;
+        call_conclude(call, status == STATUS_EXISTS ? merge_in_place(merge) : status);
+    }
+    actor_leave(call->actor);
     for (size_t i = 0; i < n_sources; i++)
         filter_release(sources[i]);
 }
