@@ -26,28 +26,44 @@ enum status filter_file_write(struct filter *filter, uint64_t mark, struct sink 
     return encoder.status;
 }
 
+static enum status read_header(struct decoder *decoder, struct source *source,
+                               const struct filter_ops **ops, uint64_t *seed)
+{
+    decoder_init(decoder, source);
+    char start[sizeof magic] = {0};
+    const size_t start_size = min_u64(source->remaining, sizeof start);
+    decode_bytes(decoder, start, start_size);
+    if (memcmp(start, magic, start_size) != 0)
+        decoder_fail(decoder, STATUS_FOREIGN);
+
+    /* The header has its own checksum, so that a flipped bit is not taken for a later version. */
+    const uint32_t version = decode_u32(decoder);
+    *ops = filter_ops_of(decode_u16(decoder));
+    const uint16_t hash_id = decode_u16(decoder);
+    *seed = decode_u64(decoder);
+    decode_checksum(decoder);
+    if (decoder->status != STATUS_OK)
+        return decoder->status;
+    if (version > FILTER_FILE_VERSION || *ops == NULL)
+        return STATUS_NEWER;
+    return version == 0 || hash_id != (*ops)->hash->id ? STATUS_CORRUPT : STATUS_OK;
+}
+
+enum status filter_file_identify(struct bytes start, const struct filter_ops **ops)
+{
+    struct memory_source memory = memory_source_of(start);
+    struct decoder decoder;
+    return read_header(&decoder, &memory.source, ops, &(uint64_t){0});
+}
+
 enum status filter_file_read(struct source *source, struct budget *budget, struct filter **out)
 {
     struct decoder decoder;
-    decoder_init(&decoder, source);
-    char start[sizeof magic] = {0};
-    const size_t start_size = min_u64(source->remaining, sizeof start);
-    decode_bytes(&decoder, start, start_size);
-    if (memcmp(start, magic, start_size) != 0)
-        decoder_fail(&decoder, STATUS_FOREIGN);
-
-    /* The header has its own checksum, so that a flipped bit is not taken for a later version. */
-    const uint32_t version = decode_u32(&decoder);
-    const struct filter_ops *const ops = filter_ops_of(decode_u16(&decoder));
-    const uint16_t hash_id = decode_u16(&decoder);
-    const uint64_t seed = decode_u64(&decoder);
-    decode_checksum(&decoder);
-    if (decoder.status != STATUS_OK)
-        return decoder.status;
-    if (version > FILTER_FILE_VERSION || ops == NULL)
-        return STATUS_NEWER;
-    if (version == 0 || hash_id != ops->hash->id)
-        return STATUS_CORRUPT;
+    const struct filter_ops *ops = NULL;
+    uint64_t seed = 0;
+    const enum status status = read_header(&decoder, source, &ops, &seed);
+    if (status != STATUS_OK)
+        return status;
 
     struct filter *const filter = ops->decode(&decoder, seed, budget);
     decode_checksum(&decoder);

@@ -7,10 +7,13 @@
 #include "lib/codec.h"
 #include "lib/filter.h"
 
-enum { FILTER_FILE_VERSION = 1, FILTER_FILE_MAGIC_SIZE = 8 };
+enum { FILTER_FILE_VERSION = 1, FILTER_FILE_MAGIC_SIZE = 8, FILTER_FILE_HEADER_SIZE = 32 };
 
 /* Whether `start` begins as a filter file does, of whatever version. */
 bool filter_file_recognise(struct bytes start);
+
+/* Tells a file's kind from its first FILTER_FILE_HEADER_SIZE bytes. Fails as filter_file_read. */
+MUST_CHECK enum status filter_file_identify(struct bytes start, const struct filter_ops **ops);
 
 /* Writes a filter that other threads may be using. The file holds every write that ended before
  * `mark` (from filter_mark) was taken, and perhaps later ones. No lock is held while the sink runs.

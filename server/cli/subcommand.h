@@ -19,5 +19,8 @@ extern const struct subcommand build_subcommand;
 extern const struct subcommand check_subcommand;
 extern const struct subcommand size_subcommand;
 extern const struct subcommand inspect_subcommand;
+extern const struct subcommand export_subcommand;
+extern const struct subcommand import_subcommand;
+extern const struct subcommand migrate_subcommand;
 
 #endif

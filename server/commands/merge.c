@@ -1,5 +1,6 @@
 /* Bits are ORed into an existing destination where it stands, a few kilobytes to a change, so that
- * adds to it go on meanwhile and none is lost. A new destination is made aside, and appears whole. */
+ * adds to it go on meanwhile and none is lost. A new destination is made aside, and appears whole.
+ */
 #include "server/commands/merge.h"
 
 #include "lib/bloom/bloom.h"

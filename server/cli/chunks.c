@@ -1,0 +1,113 @@
+#include "server/cli/chunks.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "lib/redisbloom/dump.h"
+#include "lib/xxh3.h"
+#include "server/cli/connect.h"
+#include "server/transfers/chunk.h"
+
+#define STAGING_PREFIX "tamis-staging:"
+
+enum { CHUNK_TIMEOUT_MS = 30 * 60 * 1000 };
+
+struct client *chunks_connect(const struct url *url)
+{
+    struct client *const client = connect_to(url);
+    if (client != NULL)
+        client_set_timeout(client, CHUNK_TIMEOUT_MS);
+    return client;
+}
+
+enum status chunks_explain(const struct client *client, enum status status, struct problem *problem)
+{
+    if (status != STATUS_OK)
+        problem_set(problem, "%s", client_error(client));
+    return status;
+}
+
+static const char *command_prefix(enum filter_family family)
+{
+    return family == FAMILY_BLOOM ? "BF" : family == FAMILY_CUCKOO ? "CF" : "FILTER";
+}
+
+static bool is_chunk(const redisReply *reply)
+{
+    return reply->elements == 2 && reply->element[0]->type == REDIS_REPLY_INTEGER &&
+           reply->element[0]->integer >= 0 &&
+           (reply->element[0]->integer == 0 || reply->element[1]->type == REDIS_REPLY_STRING);
+}
+
+static uint64_t announced_size(const struct chunk_reader *reader)
+{
+    struct chunk_header header = {0};
+    const bool is_readable = reader->iterator == REDISBLOOM_HEADER_ITERATOR
+                                 ? redisbloom_header_problem(reader->from.family, reader->data,
+                                                             &header.file_size) == NULL
+                                 : chunk_header_read(reader->data, &header) == STATUS_OK;
+    return is_readable ? header.file_size : 0;
+}
+
+enum status chunks_next(struct chunk_reader *reader, struct problem *problem)
+{
+    const struct remote_key *const from = &reader->from;
+    chunks_end(reader);
+    const enum status status =
+        client_call(from->client, REDIS_REPLY_ARRAY, &reader->reply, "%s.SCANDUMP %b %" PRIu64,
+                    command_prefix(from->family), from->key.data, from->key.size, reader->iterator);
+    if (status != STATUS_OK)
+        return chunks_explain(from->client, status, problem);
+    if (!is_chunk(reader->reply)) {
+        problem_set(problem, "SCANDUMP did not answer with an iterator and a chunk");
+        return STATUS_DECLINED;
+    }
+
+    reader->iterator = (uint64_t)reader->reply->element[0]->integer;
+    if (reader->iterator == 0)
+        return STATUS_OK;
+    reader->data = (struct bytes){reader->reply->element[1]->str, reader->reply->element[1]->len};
+    if (reader->n_chunks++ == 0)
+        reader->size = announced_size(reader);
+    else
+        reader->received += reader->data.size;
+    return STATUS_OK;
+}
+
+void chunks_end(struct chunk_reader *reader)
+{
+    freeReplyObject(reader->reply);
+    reader->reply = NULL;
+    reader->data = bytes_of("");
+}
+
+enum status chunks_send(struct remote_key to, uint64_t iterator, struct bytes data,
+                        struct problem *problem)
+{
+    const enum status status = client_call(
+        to.client, REDIS_REPLY_STATUS, NULL, "%s.LOADCHUNK %b %" PRIu64 " %b",
+        command_prefix(to.family), to.key.data, to.key.size, iterator, data.data, data.size);
+    return chunks_explain(to.client, status, problem);
+}
+
+struct staging_key staging_key_for(struct bytes key)
+{
+    const XXH128_hash_t hash = XXH3_128bits(key.data, key.size);
+    struct staging_key staging;
+    snprintf(staging.text, sizeof staging.text, STAGING_PREFIX "%016" PRIx64 "%016" PRIx64,
+             (uint64_t)hash.high64, (uint64_t)hash.low64);
+    return staging;
+}
+
+bool is_staging_key(struct bytes key)
+{
+    return key.size >= strlen(STAGING_PREFIX) &&
+           memcmp(key.data, STAGING_PREFIX, strlen(STAGING_PREFIX)) == 0;
+}
+
+enum status staging_discard(struct client *client, const struct staging_key *staging,
+                            struct problem *problem)
+{
+    return chunks_explain(
+        client, client_call(client, REDIS_REPLY_INTEGER, NULL, "DEL %s", staging->text), problem);
+}

@@ -1,0 +1,55 @@
+/* The client's side of SCANDUMP and LOADCHUNK, for export, import and migrate.
+ *
+ * Calls fail as the client's do, and say why in `problem`. */
+#ifndef SERVER_CLI_CHUNKS_H
+#define SERVER_CLI_CHUNKS_H
+
+#include "lib/filter.h"
+#include "server/client/client.h"
+#include "server/util/problem.h"
+
+/* As connect_to, with the patience for a chunk behind which a whole filter is read or stored. */
+struct client *chunks_connect(const struct url *url);
+
+/* Passes on the status of a call on `client`. */
+enum status chunks_explain(const struct client *client, enum status status,
+                           struct problem *problem);
+
+/* A key on a server, and the commands that move it. */
+struct remote_key {
+    struct client *client;
+    struct bytes key;
+    enum filter_family family; /* BF or CF commands; 0 for FILTER, which only Tamis has. */
+};
+
+/* Start with {.from = ...}, and end with chunks_end. */
+struct chunk_reader {
+    struct remote_key from;
+    uint64_t iterator; /* Of `data`; 0 after the last chunk. */
+    struct bytes data; /* Good until the next call. */
+    uint64_t n_chunks; /* So far. The first is the header. */
+    uint64_t size;     /* What the header announced; 0 if it cannot be read. */
+    uint64_t received; /* Of that. */
+    redisReply *reply;
+};
+
+MUST_CHECK enum status chunks_next(struct chunk_reader *reader, struct problem *problem);
+void chunks_end(struct chunk_reader *reader);
+
+MUST_CHECK enum status chunks_send(struct remote_key to, uint64_t iterator, struct bytes data,
+                                   struct problem *problem);
+
+/* Where a filter is loaded before it is renamed to `key`. The name follows from the key alone, so
+ * that a second run finds what a killed one left. */
+struct staging_key {
+    char text[48];
+};
+
+struct staging_key staging_key_for(struct bytes key);
+bool is_staging_key(struct bytes key);
+
+/* Removes the staged filter, or cancels its load. */
+MUST_CHECK enum status staging_discard(struct client *client, const struct staging_key *staging,
+                                       struct problem *problem);
+
+#endif
