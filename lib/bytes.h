@@ -17,9 +17,20 @@ static inline struct bytes bytes_of(const char *text)
     return (struct bytes){text, strlen(text)};
 }
 
+/* Keys and command names are short, and are compared for every request. Two fixed-size comparisons
+ * that overlap compile to a few instructions, where a call of memcmp showed in the profile. */
 static inline bool bytes_equal(struct bytes a, struct bytes b)
 {
-    return a.size == b.size && (a.size == 0 || memcmp(a.data, b.data, a.size) == 0);
+    const size_t size = a.size;
+    if (size != b.size)
+        return false;
+    if (size >= 8 && size <= 16)
+        return memcmp(a.data, b.data, 8) == 0 &&
+               memcmp(a.data + size - 8, b.data + size - 8, 8) == 0;
+    if (size >= 4 && size < 8)
+        return memcmp(a.data, b.data, 4) == 0 &&
+               memcmp(a.data + size - 4, b.data + size - 4, 4) == 0;
+    return size == 0 || memcmp(a.data, b.data, size) == 0;
 }
 
 /* Whether `bytes` spells the ASCII `word`, in any letter case. */

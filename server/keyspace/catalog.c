@@ -96,28 +96,48 @@ struct entry *catalog_find(const struct catalog *catalog, struct bytes key)
     return entry;
 }
 
+static void prefetch_entry(const struct entry *entry)
+{
+    prefetch_line(entry);
+    prefetch_line(entry->key + sizeof(uint64_t));
+}
+
+/* Every kind keeps what a probe needs to know near its start. */
+static void prefetch_filter(const struct filter *filter)
+{
+    for (size_t line = 0; line < 3; line++)
+        prefetch_line((const char *)filter + line * CACHE_LINE);
+}
+
 /* Each pass follows one more pointer for every key, so that the misses of a pass overlap. */
 void catalog_prefetch(const struct catalog *catalog, const struct bytes *keys, size_t n_keys)
 {
     assert(n_keys <= CATALOG_MAX_PREFETCH);
-    struct entry *const *buckets[CATALOG_MAX_PREFETCH];
+    struct search {
+        struct bytes key;
+        struct entry *const *link;
+    } searches[CATALOG_MAX_PREFETCH];
     for (size_t i = 0; i < n_keys; i++) {
         const uint64_t hash = hash_of(catalog, keys[i]);
-        buckets[i] = bucket_of(&catalog->parts[part_index(hash)], hash);
-        prefetch_line(buckets[i]);
+        searches[i] = (struct search){keys[i], bucket_of(&catalog->parts[part_index(hash)], hash)};
+        prefetch_line(searches[i].link);
     }
-    for (size_t i = 0; i < n_keys; i++) {
-        if (*buckets[i] != NULL) {
-            prefetch_line(*buckets[i]);
-            prefetch_line((*buckets[i])->key);
+
+    for (size_t n_left = n_keys; n_left > 0;) {
+        for (size_t i = 0; i < n_left; i++) {
+            if (*searches[i].link != NULL)
+                prefetch_entry(*searches[i].link);
         }
-    }
-    for (size_t i = 0; i < n_keys; i++) {
-        const struct entry *const entry = *buckets[i];
-        if (entry != NULL && entry->filter != NULL) {
-            prefetch_line(entry->next);
-            prefetch_line(entry->filter);
-            prefetch_line((const char *)entry->filter + CACHE_LINE);
+        const size_t n_searches = n_left;
+        n_left = 0;
+        for (size_t i = 0; i < n_searches; i++) {
+            const struct entry *const entry = *searches[i].link;
+            if (entry == NULL)
+                continue;
+            if (!bytes_equal(entry_key(entry), searches[i].key))
+                searches[n_left++] = (struct search){searches[i].key, &entry->next};
+            else if (entry->filter != NULL)
+                prefetch_filter(entry->filter);
         }
     }
 }
