@@ -50,11 +50,13 @@ static bool url_of(const struct settings *settings, struct url *url)
                         "TAMIS_URL or --url to say where the server is");
     url->scheme = URL_TLS;
     url->port = (uint16_t)settings->tls_port;
+    url->is_pinned = true; /* Its certificate bears the name that others know it by. */
+    if (!COPY(url->cacert, bytes_of(settings->tls_cert_file), "TAMIS_TLS_CERT_FILE"))
+        return false;
     if (settings->tls_ca_cert_file[0] == '\0')
-        return COPY(url->cacert, bytes_of(settings->tls_cert_file), "TAMIS_TLS_CERT_FILE");
+        return true;
     /* This server asks for a certificate, and the only one at hand is its own. */
-    return COPY(url->cacert, bytes_of(settings->tls_ca_cert_file), "TAMIS_TLS_CA_CERT_FILE") &&
-           COPY(url->cert, bytes_of(settings->tls_cert_file), "TAMIS_TLS_CERT_FILE") &&
+    return COPY(url->cert, bytes_of(settings->tls_cert_file), "TAMIS_TLS_CERT_FILE") &&
            COPY(url->key, bytes_of(settings->tls_key_file), "TAMIS_TLS_KEY_FILE");
 }
 

@@ -6,6 +6,7 @@
 #include <netdb.h>
 #include <netinet/tcp.h>
 #include <openssl/err.h>
+#include <openssl/pem.h>
 #include <openssl/x509v3.h>
 #include <poll.h>
 #include <stdarg.h>
@@ -161,11 +162,30 @@ static enum status tls_moved(struct stream *stream, int result)
     return fail(stream, "TLS: %s", reason);
 }
 
+static bool trust_only(SSL_CTX *context, const char *path)
+{
+    BIO *const file = BIO_new_file(path, "r");
+    X509 *const certificate = file != NULL ? PEM_read_bio_X509(file, NULL, NULL, NULL) : NULL;
+    X509_STORE *const store = SSL_CTX_get_cert_store(context);
+    const bool trusted = certificate != NULL && X509_STORE_add_cert(store, certificate) &&
+                         X509_STORE_set_flags(store, X509_V_FLAG_PARTIAL_CHAIN);
+    X509_free(certificate);
+    BIO_free(file);
+    return trusted;
+}
+
+static bool load_trust(SSL_CTX *context, const struct url *url)
+{
+    if (url->is_pinned)
+        return trust_only(context, url->cacert);
+    return url->cacert[0] != '\0' ? SSL_CTX_load_verify_locations(context, url->cacert, NULL)
+                                  : SSL_CTX_set_default_verify_paths(context);
+}
+
 static enum status load_files(struct stream *stream, SSL_CTX *context, const struct url *url)
 {
     const char *const key = url->key[0] != '\0' ? url->key : url->cert;
-    if (url->cacert[0] != '\0' ? !SSL_CTX_load_verify_locations(context, url->cacert, NULL)
-                               : !SSL_CTX_set_default_verify_paths(context))
+    if (!load_trust(context, url))
         return fail(stream, "cannot use cacert %.256s: %s", url->cacert, openssl_reason());
     if (key[0] == '\0')
         return STATUS_OK;
@@ -203,7 +223,9 @@ static enum status create_tls(struct stream *stream, const struct url *url)
     if (status != STATUS_OK)
         return status;
 
-    BIO *const bio = tls != NULL && expect_host(tls, url) ? BIO_new(stream->transport) : NULL;
+    BIO *const bio = tls != NULL && (url->is_pinned || expect_host(tls, url))
+                         ? BIO_new(stream->transport)
+                         : NULL;
     if (bio == NULL)
         return fail(stream, "TLS: %s", openssl_reason());
     BIO_set_data(bio, stream);

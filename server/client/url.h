@@ -8,6 +8,7 @@
 #ifndef SERVER_CLIENT_URL_H
 #define SERVER_CLIENT_URL_H
 
+#include <stdbool.h>
 #include <stdint.h>
 
 enum url_scheme { URL_TCP, URL_TLS, URL_UNIX };
@@ -26,6 +27,7 @@ struct url {
     char cacert[1024]; /* Without it, the system's authorities are trusted. */
     char cert[1024];
     char key[1024]; /* Without it, the key is in the certificate's file. */
+    bool is_pinned; /* Trusts only the first certificate in `cacert`, whatever names it bears. */
 };
 
 /* Returns NULL, or a static phrase that says what is wrong and so never repeats a password. */
