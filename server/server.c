@@ -12,6 +12,8 @@
 #include "server/commands/config.h"
 #include "server/commands/slowlog.h"
 #include "server/commands/stats.h"
+#include "server/metrics/endpoint.h"
+#include "server/metrics/warnings.h"
 #include "server/net/network.h"
 #include "server/transfers/inbox.h"
 #include "server/transfers/outbox.h"
@@ -33,6 +35,8 @@ struct server {
     struct clients clients;
     struct slowlog slowlog;
     struct network *network;
+    struct endpoint *endpoint;
+    struct warnings *warnings;
     struct ticker *expirer;
 
     pthread_t loader;
@@ -137,7 +141,8 @@ static bool start(struct server *server, struct settings *settings, struct probl
     if (server->services.builds == NULL)
         return FAIL(problem, "cannot start a thread");
     if (!watch_signals(server, problem) ||
-        !network_start(&server->uv, &server->services, &server->network, problem))
+        !network_start(&server->uv, &server->services, &server->network, problem) ||
+        !endpoint_start(&server->services, &server->endpoint, problem))
         return false;
     log_message(LOG_NOTICE, "Tamis %s, %" PRIu64 " threads, on %s port %" PRIu64 "%s%s",
                 TAMIS_VERSION, (uint64_t)settings->threads, settings->bind,
@@ -147,8 +152,9 @@ static bool start(struct server *server, struct settings *settings, struct probl
         log_message(LOG_NOTICE, "TLS on port %" PRIu64, (uint64_t)settings->tls_port);
 
     server->expirer = ticker_start("tamis-expirer", TICK_MS, expire, &server->services);
+    server->warnings = warnings_start(&server->services);
     server->has_loader = thread_start(&server->loader, "tamis-loader", run_loader, server);
-    return (server->expirer != NULL && server->has_loader) ||
+    return (server->expirer != NULL && server->warnings != NULL && server->has_loader) ||
            FAIL(problem, "cannot start a thread");
 }
 
@@ -161,6 +167,8 @@ static void stop(struct server *server)
     if (server->has_loader)
         pthread_join(server->loader, NULL);
     network_stop(server->network);
+    endpoint_stop(server->endpoint);
+    warnings_stop(server->warnings);
     ticker_stop(server->expirer);
     builds_stop(services->builds);
     pool_destroy(services->pool);

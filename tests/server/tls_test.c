@@ -1,11 +1,10 @@
-#include <netinet/in.h>
 #include <openssl/ssl.h>
 #include <signal.h>
-#include <sys/socket.h>
 #include <unistd.h>
 
 #include "server/net/tls_port.h"
 #include "tests/support/certificates.h"
+#include "tests/support/dial.h"
 #include "tests/support/server.h"
 
 TestSuite(tls, .timeout = 120);
@@ -27,23 +26,6 @@ static struct site site_prepare(void)
 #define TLS_FLAGS(site)                                                                            \
     "--tls-port", scratch_text("%u", (site).port), "--tls-cert-file", (site).identity.cert,        \
         "--tls-key-file", (site).identity.key
-
-static int dial(uint16_t port)
-{
-    const struct sockaddr_in address = {AF_INET, htons(port), {htonl(INADDR_LOOPBACK)}};
-    const int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    if (connect(fd, (const struct sockaddr *)&address, sizeof address) != 0)
-        cr_assert_fail("cannot connect to port %u", port);
-    return fd;
-}
-
-static void expect_hang_up(int fd)
-{
-    char ignored[256];
-    while (read(fd, ignored, sizeof ignored) > 0)
-        continue;
-    close(fd);
-}
 
 static void hang_up(SSL *ssl)
 {
@@ -188,12 +170,12 @@ Test(tls, bad_peers_are_put_out_and_harm_no_one)
 
     const int plain = dial(site.port);
     cr_assert_eq(write(plain, "*1\r\n$4\r\nPING\r\n", 14), 14);
-    expect_hang_up(plain);
+    await_hang_up(plain);
     cr_assert(server_logged(&site.server, "failed: the client does not speak TLS"));
 
     SSL *const garbler = shake(&site, TLS1_3_VERSION, NULL);
     cr_assert_eq(write(SSL_get_fd(garbler), "\x17\x03\x03\x00\x14not twenty good ones", 25), 25);
-    expect_hang_up(SSL_get_fd(garbler));
+    await_hang_up(SSL_get_fd(garbler));
     SSL_free(garbler);
 
     const int silent = dial(site.port);
@@ -201,8 +183,8 @@ Test(tls, bad_peers_are_put_out_and_harm_no_one)
     cr_assert_eq(write(halting, "\x16\x03\x01\x01\x00\x01", 6), 6);
     cr_assert(is_served(&site, TLS1_3_VERSION, NULL));
     EXPECT(site.server.client, "CONFIG SET client-stall-timeout 1", "+OK");
-    expect_hang_up(silent);
-    expect_hang_up(halting);
+    await_hang_up(silent);
+    await_hang_up(halting);
     cr_assert(server_logged(&site.server, "failed: it did not finish in time"));
     cr_assert_eq(info_number(site.server.client, "tls_failed_handshakes"), 3);
 

@@ -1,0 +1,181 @@
+#include "server/metrics/endpoint.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "server/keyspace/keyspace.h"
+#include "server/metrics/exposition.h"
+#include "server/metrics/http.h"
+#include "server/net/lobby.h"
+#include "server/util/clock.h"
+#include "server/util/log.h"
+#include "server/util/thread.h"
+
+enum { MAX_CONNECTIONS = 64, RENDERER_IDLE_MS = 3600 * 1000 };
+
+struct endpoint {
+    const struct services *services;
+    struct lobby *lobby;
+    struct ticker *renderer;
+
+    /* Scrapes are numbered. One page serves all that were waiting when it was begun. */
+    _Atomic uint64_t last_scrape;
+    pthread_mutex_t mutex; /* Guards the next two. Only the renderer writes them. */
+    struct buffer page;
+    uint64_t last_served;
+};
+
+struct exchange {
+    struct http_request request;
+    uint64_t scrape; /* Its number, if it is one. */
+    struct buffer response;
+    size_t n_sent;
+};
+
+static void render(void *argument)
+{
+    struct endpoint *const endpoint = argument;
+    const uint64_t last_scrape = endpoint->last_scrape;
+    if (last_scrape == endpoint->last_served)
+        return;
+    struct buffer page = {0};
+    exposition_write(endpoint->services, &page);
+    pthread_mutex_lock(&endpoint->mutex);
+    buffer_fini(&endpoint->page);
+    endpoint->page = page;
+    endpoint->last_served = last_scrape;
+    pthread_mutex_unlock(&endpoint->mutex);
+    lobby_wake(endpoint->lobby);
+}
+
+static void respond(struct exchange *exchange, unsigned status, const char *text)
+{
+    http_respond(&exchange->request, status, bytes_of(text), &exchange->response);
+}
+
+/* NULL if the server is ready. */
+static const char *why_not_ready(struct keyspace *keyspace)
+{
+    if (keyspace->stopping)
+        return "stopping\n";
+    if (keyspace->readiness == READINESS_LOADING)
+        return "loading\n";
+    const struct actor now = {.keyspace = keyspace, .now_ms = clock_wall_ms()};
+    return actor_is_stale(&now) ? "stale\n" : NULL;
+}
+
+static void route(struct endpoint *endpoint, struct exchange *exchange)
+{
+    if (http_path_is(&exchange->request, "/healthz")) {
+        respond(exchange, HTTP_STATUS_OK, "ok\n");
+    } else if (http_path_is(&exchange->request, "/readyz")) {
+        const char *const excuse = why_not_ready(endpoint->services->keyspace);
+        respond(exchange, excuse != NULL ? HTTP_STATUS_SERVICE_UNAVAILABLE : HTTP_STATUS_OK,
+                excuse != NULL ? excuse : "ready\n");
+    } else if (http_path_is(&exchange->request, "/metrics")) {
+        exchange->scrape = ++endpoint->last_scrape;
+        ticker_wake(endpoint->renderer);
+    } else {
+        respond(exchange, HTTP_STATUS_NOT_FOUND, "try /healthz, /readyz or /metrics\n");
+    }
+}
+
+/* Returns false if the peer has gone. */
+static bool receive(struct endpoint *endpoint, struct exchange *exchange, int fd)
+{
+    char data[HTTP_MAX_REQUEST_SIZE];
+    const ssize_t size = recv(fd, data, sizeof data, 0);
+    if (size <= 0)
+        return size < 0 && errno == EAGAIN;
+    const unsigned status = http_read(&exchange->request, (struct bytes){data, (size_t)size});
+    if (status == HTTP_STATUS_OK)
+        route(endpoint, exchange);
+    else if (status != 0)
+        respond(exchange, status, "this port takes HTTP GET requests of up to 8 KB\n");
+    return true;
+}
+
+static void collect_page(struct endpoint *endpoint, struct exchange *exchange)
+{
+    pthread_mutex_lock(&endpoint->mutex);
+    if (endpoint->last_served >= exchange->scrape) {
+        exchange->scrape = 0;
+        if (endpoint->page.failed)
+            respond(exchange, HTTP_STATUS_SERVICE_UNAVAILABLE, "not enough memory\n");
+        else
+            http_respond(&exchange->request, HTTP_STATUS_OK, buffer_bytes(&endpoint->page),
+                         &exchange->response);
+    }
+    pthread_mutex_unlock(&endpoint->mutex);
+}
+
+static enum visit serve(void *context, void *state, int fd)
+{
+    struct exchange *const exchange = state;
+    const struct buffer *const response = &exchange->response;
+    if (exchange->scrape != 0)
+        collect_page(context, exchange);
+    else if (response->size == 0 && !receive(context, exchange, fd))
+        return VISIT_OVER;
+    if (response->failed)
+        return VISIT_OVER;
+    if (response->size == 0)
+        return exchange->scrape != 0 ? VISIT_WAKE : VISIT_READ;
+
+    const ssize_t n_sent = send(fd, response->data + exchange->n_sent,
+                                response->size - exchange->n_sent, MSG_NOSIGNAL);
+    if (n_sent < 0)
+        return errno == EAGAIN ? VISIT_WRITE : VISIT_OVER;
+    exchange->n_sent += (size_t)n_sent;
+    return exchange->n_sent < response->size ? VISIT_WRITE : VISIT_OVER;
+}
+
+static void see_off(void *context, void *state, int fd)
+{
+    (void)context;
+    buffer_fini(&((struct exchange *)state)->response);
+    close(fd);
+}
+
+bool endpoint_start(const struct services *services, struct endpoint **out, struct problem *problem)
+{
+    static const struct lobby_host host = {"tamis-http", MAX_CONNECTIONS, sizeof(struct exchange),
+                                           serve, see_off};
+    const struct settings *const settings = services->settings;
+    *out = NULL;
+    if (settings->metrics_port == 0)
+        return true;
+    struct endpoint *const endpoint = *out = malloc(sizeof *endpoint);
+    if (endpoint == NULL)
+        return FAIL(problem, "not enough memory");
+    *endpoint = (struct endpoint){.services = services, .mutex = PTHREAD_MUTEX_INITIALIZER};
+    endpoint->renderer = ticker_start("tamis-metrics", RENDERER_IDLE_MS, render, endpoint);
+    if (endpoint->renderer == NULL)
+        return FAIL(problem, "cannot start a thread");
+
+    const char *const addresses =
+        settings->metrics_bind[0] != '\0' ? settings->metrics_bind : settings->bind;
+    struct sockets sockets = {0};
+    if (!sockets_listen_tcp(&sockets, addresses, (uint16_t)settings->metrics_port, false,
+                            problem)) {
+        sockets_close(&sockets);
+        return FAIL(problem, "metrics-port: %s", problem->text);
+    }
+    log_message(LOG_NOTICE, "probes and metrics on %s port %" PRIu64, addresses,
+                (uint64_t)settings->metrics_port);
+    return lobby_start(&host, endpoint, settings, sockets, &endpoint->lobby, problem);
+}
+
+void endpoint_stop(struct endpoint *endpoint)
+{
+    if (endpoint == NULL)
+        return;
+    lobby_stop(endpoint->lobby); /* Each of the two wakes the other. */
+    ticker_stop(endpoint->renderer);
+    lobby_destroy(endpoint->lobby);
+    buffer_fini(&endpoint->page);
+    free(endpoint);
+}

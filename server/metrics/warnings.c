@@ -1,0 +1,123 @@
+#include "server/metrics/warnings.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "server/commands/stats.h"
+#include "server/config/settings.h"
+#include "server/metrics/survey.h"
+#include "server/util/clock.h"
+#include "server/util/log.h"
+#include "server/util/thread.h"
+
+enum {
+    TICK_MS = 1000,
+    REST_PER_WORK = 1000, /* So it takes a thousandth of a core, however many filters there are. */
+    MAX_NAMED = 20,       /* In one round. */
+};
+
+struct warnings {
+    const struct services *services;
+    struct ticker *ticker;
+    uint64_t n_writes_seen;
+    uint64_t rest_end_ns;
+};
+
+struct finding {
+    struct printable key;
+    bool is_outgrown;
+    uint64_t items;
+    uint64_t reserved;
+};
+
+/* They are logged afterwards, for a write to the log may block, which nobody may in the gate. */
+struct findings {
+    struct finding named[MAX_NAMED];
+    uint64_t count;
+};
+
+static void examine(void *context, struct entry *entry, const struct filter_info *about)
+{
+    struct findings *const findings = context;
+    const unsigned news = survey_concerns(about) & (CONCERN_OUTGROWN | CONCERN_NEARLY_FULL) &
+                          ~(unsigned)entry->warned;
+    if (news == 0)
+        return;
+    entry->warned |= (uint8_t)news;
+    if (findings->count < MAX_NAMED)
+        findings->named[findings->count] =
+            (struct finding){printable(entry_key(entry)), (news & CONCERN_OUTGROWN) != 0,
+                             about->items, about->spec.capacity};
+    findings->count++;
+}
+
+static void log_findings(const struct findings *findings)
+{
+    for (size_t i = 0; i < min_u64(findings->count, MAX_NAMED); i++) {
+        const struct finding *const finding = &findings->named[i];
+        log_message(LOG_WARNING,
+                    "filter %s %s: it holds %" PRIu64 " items, and was made for %" PRIu64,
+                    finding->key.text,
+                    finding->is_outgrown ? "has outgrown its reservation"
+                                         : "is nearly full and cannot grow",
+                    finding->items, finding->reserved);
+    }
+    if (findings->count > MAX_NAMED)
+        log_message(LOG_WARNING,
+                    "%" PRIu64 " more filters have outgrown their reservation or are nearly full",
+                    findings->count - MAX_NAMED);
+}
+
+static uint64_t count_writes(const struct services *services)
+{
+    struct tally total;
+    stats_sum(services->stats, &total);
+    uint64_t n_writes = 0;
+    for (size_t i = 0; i < services->commands->n_listings; i++) {
+        if (services->commands->listings[i].command->flags & COMMAND_WRITES)
+            n_writes += total.commands[i].calls;
+    }
+    return n_writes;
+}
+
+static void look_around(void *argument)
+{
+    struct warnings *const warnings = argument;
+    const struct services *const services = warnings->services;
+    if (services->keyspace->readiness == READINESS_LOADING ||
+        clock_steady_ns() < warnings->rest_end_ns)
+        return;
+    /* In a fleet, writes also come from other nodes, and no tally counts those. */
+    const uint64_t n_writes = count_writes(services);
+    if (n_writes == warnings->n_writes_seen && services->settings->fleet_url[0] == '\0')
+        return;
+    warnings->n_writes_seen = n_writes;
+
+    struct findings findings = {0};
+    const uint64_t cpu_before_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
+    survey_filters(services->keyspace, examine, &findings);
+    const uint64_t work_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_before_ns;
+    warnings->rest_end_ns = clock_steady_ns() + work_ns * REST_PER_WORK;
+    log_findings(&findings);
+}
+
+struct warnings *warnings_start(const struct services *services)
+{
+    struct warnings *const warnings = malloc(sizeof *warnings);
+    if (warnings == NULL)
+        return NULL;
+    /* No count matches this one, so what was recovered is looked at once. */
+    *warnings = (struct warnings){.services = services, .n_writes_seen = UINT64_MAX};
+    warnings->ticker = ticker_start("tamis-warnings", TICK_MS, look_around, warnings);
+    if (warnings->ticker != NULL)
+        return warnings;
+    free(warnings);
+    return NULL;
+}
+
+void warnings_stop(struct warnings *warnings)
+{
+    if (warnings != NULL)
+        ticker_stop(warnings->ticker);
+    free(warnings);
+}
