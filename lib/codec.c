@@ -36,6 +36,30 @@ struct memory_source memory_source_of(struct bytes bytes)
     return (struct memory_source){{read_memory, bytes.size}, bytes.data};
 }
 
+static enum status read_file(struct source *source, void *data, size_t size)
+{
+    FILE *const file = CONTAINER_OF(source, struct file_source, source)->file;
+    if (fread(data, 1, size, file) == size)
+        return STATUS_OK;
+    return ferror(file) ? STATUS_IO : STATUS_TRUNCATED;
+}
+
+struct file_source file_source_of(FILE *file, uint64_t size)
+{
+    return (struct file_source){{read_file, size}, file};
+}
+
+static enum status write_file(struct sink *sink, const void *data, size_t size)
+{
+    FILE *const file = CONTAINER_OF(sink, struct file_sink, sink)->file;
+    return fwrite(data, 1, size, file) == size ? STATUS_OK : STATUS_IO;
+}
+
+struct file_sink file_sink_of(FILE *file)
+{
+    return (struct file_sink){{write_file}, file};
+}
+
 void encoder_init(struct encoder *encoder, struct sink *sink)
 {
     *encoder = (struct encoder){.sink = sink};

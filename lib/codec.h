@@ -9,6 +9,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <stdio.h>
 
 #include "lib/base.h"
 #include "lib/bytes.h"
@@ -34,6 +35,21 @@ struct memory_source {
 
 /* Borrows `bytes` for as long as the source is read. */
 struct memory_source memory_source_of(struct bytes bytes);
+
+/* These two borrow a stream, which does their buffering. The caller flushes and closes it.
+ * STATUS_IO leaves the cause in errno. */
+struct file_source {
+    struct source source;
+    FILE *file;
+};
+
+struct file_sink {
+    struct sink sink;
+    FILE *file;
+};
+
+struct file_source file_source_of(FILE *file, uint64_t size); /* The next `size` bytes. */
+struct file_sink file_sink_of(FILE *file);
 
 /* Room for xxhash's streaming state, which keeps its large header out of this one. */
 struct checksum_state {

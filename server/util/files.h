@@ -14,18 +14,4 @@ MUST_CHECK enum status file_write_all(int fd, const void *data, size_t size);
 /* STATUS_TRUNCATED if the file ends first. */
 MUST_CHECK enum status file_read_at(int fd, void *data, size_t size, uint64_t offset);
 
-/* These two borrow a stream, which does their buffering. The caller flushes and closes it. */
-struct file_source {
-    struct source source;
-    FILE *file;
-};
-
-struct file_sink {
-    struct sink sink;
-    FILE *file;
-};
-
-struct file_source file_source_of(FILE *file, uint64_t size); /* The next `size` bytes. */
-struct file_sink file_sink_of(FILE *file);
-
 #endif
