@@ -1,5 +1,7 @@
 #include "server/net/tls_port.h"
 
+#include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <openssl/err.h>
 #include <openssl/ssl.h>
 #include <pthread.h>
@@ -172,6 +174,8 @@ static enum visit shake_hands(void *context, void *state, int fd)
     struct handshake *const handshake = state;
     ERR_clear_error();
     if (handshake->ssl == NULL) {
+        /* A long chain takes several writes, which must not wait on each other. */
+        setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
         pthread_mutex_lock(&port->mutex);
         handshake->ssl = SSL_new(port->credentials);
         pthread_mutex_unlock(&port->mutex);

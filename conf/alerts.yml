@@ -1,0 +1,63 @@
+# Prometheus alert rules for Tamis. Name this file under rule_files, and scrape metrics-port in a
+# job called "tamis". docs/operations.md explains the metrics.
+groups:
+  - name: tamis
+    rules:
+      - alert: TamisDown
+        expr: up{job="tamis"} == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} does not answer scrapes."
+
+      - alert: TamisNotReady
+        expr: tamis_ready == 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} is still loading, or is out of touch with its fleet."
+
+      - alert: TamisMemoryNearlyFull
+        expr: tamis_used_memory_bytes / (tamis_maxmemory_bytes > 0) > 0.9
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} uses {{ $value | humanizePercentage }} of maxmemory."
+          description: At the limit, new filters, growth and builds are refused with OOM.
+
+      - alert: TamisBuildFailed
+        expr: increase(tamis_builds_failed_total[15m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "An Xor load or rebuild failed on {{ $labels.instance }}."
+          description: The old set still answers. XF.INFO gives the cause as last_error.
+
+      - alert: TamisPreloadFailed
+        expr: increase(tamis_preloads_failed_total[15m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} could not load a changed preload file."
+          description: The old filter still answers. The log gives the cause.
+
+      - alert: TamisFilterNearlyFull
+        expr: tamis_filters_nearly_full > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} fixed filters on {{ $labels.instance }} are at least 90% full."
+          description: A full one refuses adds. The log names them.
+
+      - alert: TamisFilterAboveErrorRate
+        expr: tamis_filters_above_error_rate > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} filters on {{ $labels.instance }} err more than they should."
+          description: Imported and overfull merged filters can. Load them afresh from their source.
+
+      - alert: TamisCertificateExpiring
+        expr: tamis_tls_certificate_expiry_timestamp_seconds - time() < 7 * 86400
+        labels: {severity: warning}
+        annotations:
+          summary: "The certificate of {{ $labels.instance }} has less than a week left."
+          description: Replace the files, and send SIGHUP.
