@@ -16,6 +16,10 @@ enum {
 
 _Static_assert(FILTER_MAX_CAPACITY >> MAX_SHARD_BITS <= MAX_SHARD_ITEMS, "shards stay small");
 
+/* How near its limit a large first layer is at the filter's capacity. The last tenth is all
+ * relocation: filling it takes longer than filling the rest. */
+#define PLANNED_FILL 0.89
+
 /* A little under the load at which inserts into a large table start to fail. */
 static double max_load(uint32_t bucket_size)
 {
@@ -41,13 +45,13 @@ static unsigned shard_bits_for(uint64_t capacity)
 }
 
 /* A shard has room for six standard deviations above its mean share, so that none grows before the
- * whole capacity is in. At a million items that costs 1.7%, and it keeps the overflow, whose
- * entries are twenty times the size, out of an ordinary check. */
+ * whole capacity is in. */
 static uint64_t first_buckets(const struct filter_spec *spec, unsigned shard_bits)
 {
     uint64_t n_items = divide_up(spec->capacity, (uint64_t)1 << shard_bits);
     if (shard_bits > 0)
-        n_items += (uint64_t)(6 * sqrt((double)n_items)) + 6;
+        n_items = max_u64(n_items + (uint64_t)(6 * sqrt((double)n_items)) + 6,
+                          (uint64_t)((double)n_items / PLANNED_FILL));
     n_items = max_u64(n_items, MAX_COPIES);
 
     const double n_slots = ((double)n_items + sqrt((double)n_items)) / max_load(spec->bucket_size);
