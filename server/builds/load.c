@@ -178,15 +178,10 @@ enum status load_add(struct load *load, const struct bytes *items, size_t n_item
     return status;
 }
 
-enum status load_commit_close(struct actor *actor, struct bytes key, uint64_t token)
-{
-    const struct change change = {.type = CHANGE_CLOSE, .key = key, .token = token};
-    return keyspace_commit(actor, &change, NULL);
-}
-
 static void close_or_defer(struct load *load, struct actor *actor)
 {
-    const enum status status = load_commit_close(actor, load->key, load->token);
+    const struct change change = {.type = CHANGE_CLOSE, .key = load->key, .token = load->token};
+    const enum status status = keyspace_commit(actor, &change, NULL);
     if (status == STATUS_OK || status == STATUS_CANCELLED)
         load_destroy(load);
     else

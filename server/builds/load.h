@@ -54,8 +54,6 @@ enum status load_explain(enum status status, struct problem *problem);
 void load_abandon(struct load *load, struct actor *actor, enum status status,
                   const struct problem *problem);
 
-MUST_CHECK enum status load_commit_close(struct actor *actor, struct bytes key, uint64_t token);
-
 /* Frees a load that is no longer open, which may take long. Needs no actor. Accepts NULL. */
 void load_destroy(struct load *load);
 

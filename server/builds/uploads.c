@@ -187,14 +187,18 @@ enum status uploads_take(struct builds *builds, const struct actor *actor, struc
     return status;
 }
 
-/* Closing it cancels it, and the sweep then frees it. */
-enum status uploads_abort(struct builds *builds, struct actor *actor, struct upload_id id)
+bool uploads_abort(struct builds *builds, struct actor *actor, struct upload_id id)
 {
     pthread_mutex_lock(&builds->mutex);
-    const struct upload *const upload = find(builds, actor, id);
-    const uint64_t token = upload != NULL ? upload->load->token : 0;
+    struct upload *const upload = find(builds, actor, id);
+    struct load *const load = upload != NULL ? unwrap(builds, upload) : NULL;
     pthread_mutex_unlock(&builds->mutex);
-    return upload != NULL ? load_commit_close(actor, id.key, token) : STATUS_CANCELLED;
+    if (load == NULL)
+        return false;
+    struct problem problem;
+    problem_set(&problem, "upload %s was aborted", printable(id.name).text);
+    load_abandon(load, actor, STATUS_CANCELLED, &problem);
+    return true;
 }
 
 /* STATUS_OK for an upload that goes on. The mutex is held. */
@@ -203,7 +207,7 @@ static enum status judge(const struct builds *builds, const struct actor *actor,
 {
     const uint64_t timeout_s = builds->settings->xf_upload_timeout_s;
     if (builds->pool == NULL || load_entry(upload->load, actor) == NULL) {
-        problem_set(problem, "upload %s was aborted or cancelled", printable(name_of(upload)).text);
+        problem_set(problem, "upload %s was cancelled", printable(name_of(upload)).text);
         return STATUS_CANCELLED;
     }
     if (upload->is_spoiled)

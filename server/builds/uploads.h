@@ -28,9 +28,8 @@ MUST_CHECK enum status uploads_take(struct builds *builds, const struct actor *a
                                     struct upload_id id, uint64_t n_items, struct load **out,
                                     struct problem *problem);
 
-/* STATUS_CANCELLED if no such upload is open. Otherwise it fails as a commit does. */
-MUST_CHECK enum status uploads_abort(struct builds *builds, struct actor *actor,
-                                     struct upload_id id);
+/* Returns whether it was open. The actor may block. */
+bool uploads_abort(struct builds *builds, struct actor *actor, struct upload_id id);
 
 /* Ends those that are cancelled or idle, and all once stopped. The actor is outside. */
 void uploads_sweep(struct builds *builds, struct actor *actor);

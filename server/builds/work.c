@@ -28,10 +28,12 @@ static enum status read_items(struct build_work *work, struct list_reader *reade
         struct bytes items[FILTER_BATCH];
         size_t n_items = 0;
         enum status status = list_next(reader, items, &n_items);
-        if (status != STATUS_OK)
+        if (status != STATUS_OK) {
             problem_set(&work->problem, "%s", list_error(reader));
-        if (status != STATUS_OK || n_items == 0)
-            return status;
+            return status == STATUS_NOMEM || status == STATUS_IO ? status : STATUS_FOREIGN;
+        }
+        if (n_items == 0)
+            return STATUS_OK;
         status = work->cancel ? STATUS_CANCELLED : load_add(work->load, items, n_items);
         if (status != STATUS_OK)
             return load_explain(status, &work->problem);

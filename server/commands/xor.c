@@ -275,11 +275,7 @@ static void append(const struct call *call)
 
 static void abort_upload(const struct call *call)
 {
-    const enum status status = uploads_abort(call->services->builds, call->actor, upload_of(call));
-    if (status == STATUS_OK || status == STATUS_CANCELLED)
-        reply_bool(call->reply, status == STATUS_OK);
-    else
-        call_fail(call, status);
+    reply_bool(call->reply, uploads_abort(call->services->builds, call->actor, upload_of(call)));
 }
 
 /* Unlike FILTER.INFO it sees a first load, for the sake of whoever began one with ASYNC. */
@@ -314,7 +310,7 @@ static const struct command commands[] = {
      3, COMMAND_WRITES | COMMAND_STATEFUL, KEYS_FIRST, .handler = begin},
     {"XF.APPEND", "key upload item...", "Sends items to an upload.", 4, 0,
      COMMAND_WRITES | COMMAND_STATEFUL, KEYS_FIRST, .handler = append},
-    {"XF.ABORT", "key upload", "Gives an upload up.", 3, 3, COMMAND_WRITES | COMMAND_STATEFUL,
+    {"XF.ABORT", "key upload", "Gives an upload up.", 3, 3, COMMAND_WRITES | COMMAND_BLOCKS,
      KEYS_FIRST, .handler = abort_upload},
     {"XF.EXISTS", "key item", "Tells whether an item may be present.", 3, 3, 0, KEYS_FIRST,
      .items = ITEM_COMMAND(FAMILY_XOR, .replies = REPLY_ONE)},
