@@ -1,0 +1,115 @@
+"""What the measuring scripts share: a server of their own, and a plain client of it."""
+
+import contextlib
+import json
+import multiprocessing
+import os
+import socket
+import subprocess
+import tempfile
+import time
+
+
+def encode(*words):
+    words = [word if isinstance(word, bytes) else str(word).encode() for word in words]
+    return b"*%d\r\n" % len(words) + b"".join(b"$%d\r\n%s\r\n" % (len(w), w) for w in words)
+
+
+class Client:
+    def __init__(self, port):
+        self.socket = socket.create_connection(("127.0.0.1", port), timeout=600)
+        self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        self.replies = self.socket.makefile("rb")
+
+    def __call__(self, *words):
+        self.socket.sendall(encode(*words))
+        return self.read()
+
+    def read(self):
+        line = self.replies.readline()
+        kind, rest = line[:1], line[1:-2].decode()
+        if kind == b"*":
+            return [self.read() for _ in range(int(rest))]
+        if kind == b"$":
+            return self.replies.read(int(rest) + 2)[:-2].decode()
+        if kind not in (b"+", b":"):
+            raise RuntimeError(f"the server said {line!r}")
+        return int(rest) if kind == b":" else rest
+
+    def count_yes(self, request, n_items):
+        """Sends a command of many items, and counts its ones without parsing each."""
+        self.socket.sendall(request)
+        if (header := self.replies.readline()) != b"*%d\r\n" % n_items:
+            raise RuntimeError(f"the server said {header!r}")
+        return self.replies.read(4 * n_items).count(b":1")
+
+    def describe(self, key):
+        pairs = self("FILTER.INFO", key)
+        return dict(zip(pairs[::2], pairs[1::2]))
+
+
+class Server:
+    def __init__(self, build, port, process):
+        self.build, self.port, self.pid = build, port, process.pid
+        self.call = Client(port)
+
+    def status_bytes(self, field="VmRSS"):
+        with open(f"/proc/{self.pid}/status") as status:
+            return 1024 * next(int(line.split()[1]) for line in status if line.startswith(field))
+
+    def n_descriptors(self):
+        return len(os.listdir(f"/proc/{self.pid}/fd"))
+
+    def info(self, name):
+        return float(self.call("INFO").partition(f"\n{name}:")[2].split()[0])
+
+    def bench(self, flags):
+        command = [f"{self.build}/tamis-bench", "--json", "--port", str(self.port), *flags.split()]
+        return json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
+
+
+@contextlib.contextmanager
+def served(build, *flags):
+    with socket.socket() as holder, tempfile.TemporaryDirectory(prefix="tamis-") as data:
+        # Bound but not listening, it keeps the port for the server alone.
+        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        holder.bind(("127.0.0.1", 0))
+        port = holder.getsockname()[1]
+        with tempfile.NamedTemporaryFile("r") as log, open(log.name, "a") as stderr:
+            command = [f"{build}/tamis", "serve", "--port", str(port), "--dir", data, *flags]
+            env = {name: value for name, value in os.environ.items() if "TAMIS_" not in name}
+            process = subprocess.Popen(command, stderr=stderr, env=env)
+            try:
+                logged = ""
+                while ": ready\n" not in (logged := logged + log.read()):
+                    if process.poll() is not None:
+                        raise RuntimeError(f"the server did not start:\n{logged}")
+                    time.sleep(0.005)
+                yield Server(build, port, process)
+            finally:
+                process.terminate()
+                process.wait()
+
+
+def _time_requests(port, words, pipe):
+    client, longest = Client(port), 0
+    pipe.send(None)
+    while not pipe.poll(0.0002):
+        start = time.perf_counter()
+        client(*words)
+        longest = max(longest, time.perf_counter() - start)
+    pipe.send(1000 * longest)
+
+
+def longest_wait_ms(server, action, words=("PING",)):
+    """The longest that another process waits for a reply to `words` while `action` runs."""
+    ours, theirs = multiprocessing.Pipe()
+    prober = multiprocessing.Process(target=_time_requests, args=(server.port, words, theirs))
+    prober.start()
+    ours.recv()
+    try:
+        action()
+    finally:
+        ours.send(None)
+        prober.join()
+    return ours.recv()
