@@ -36,8 +36,9 @@ static void report_server(const struct services *services, struct report *report
     report_gauge(report, "threads", "Event loops.", services->settings->threads);
     report_gauge(report, "uptime_in_seconds", "Time since the start.",
                  (clock_steady_ms() - services->started_ms) / 1000);
+    const struct actor now = {.keyspace = services->keyspace, .now_ms = clock_wall_ms()};
     report_gauge(report, "ready", "1 if checks are being answered.",
-                 services->keyspace->readiness == READINESS_READY);
+                 services->keyspace->readiness == READINESS_READY && !actor_is_stale(&now));
 }
 
 static void report_clients(const struct services *services, struct report *report)

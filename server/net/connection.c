@@ -110,7 +110,8 @@ static void run_buffered(struct connection *connection, bool on_worker, size_t a
     /* At most the start of a request is left. It moves to a buffer of its own size, so that one
      * huge request does not leave a huge buffer behind. */
     struct buffer remainder = {.budget = input->budget};
-    buffer_append(&remainder, rest.data, rest.size);
+    if (rest.size > 0 && buffer_grow(&remainder, rest.size))
+        buffer_append(&remainder, rest.data, rest.size);
     buffer_fini(input);
     *input = remainder;
     connection->input_start = 0;
