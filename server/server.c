@@ -15,6 +15,7 @@
 #include "server/metrics/endpoint.h"
 #include "server/metrics/warnings.h"
 #include "server/net/network.h"
+#include "server/store/store.h"
 #include "server/transfers/inbox.h"
 #include "server/transfers/outbox.h"
 #include "server/util/clock.h"
@@ -57,12 +58,11 @@ static void expire(void *argument)
 /* Brings the filters in. Clients are already being answered, with LOADING. */
 static bool load_filters(struct server *server, struct problem *problem)
 {
-    (void)problem;
     const struct services *const services = &server->services;
+    if (!store_start(services->store, services->settings, problem))
+        return false;
     struct actor actor = {.keyspace = services->keyspace, .may_block = true};
     actor_pause(&actor);
-    if (!parse_u64(bytes_of(services->settings->hash_seed), &services->keyspace->default_seed))
-        services->keyspace->default_seed = random_u64();
     config_take_effect(services);
     services->keyspace->readiness = READINESS_READY;
     actor_leave(&actor);
@@ -137,6 +137,8 @@ static bool start(struct server *server, struct settings *settings, struct probl
 {
     if (!create_services(server, settings))
         return FAIL(problem, "not enough memory");
+    if (!store_open(settings->dir, server->services.keyspace, &server->services.store, problem))
+        return false;
     server->services.builds = builds_start(settings, server->services.keyspace);
     if (server->services.builds == NULL)
         return FAIL(problem, "cannot start a thread");
@@ -172,6 +174,8 @@ static void stop(struct server *server)
     ticker_stop(server->expirer);
     builds_stop(services->builds);
     pool_destroy(services->pool);
+    if (!store_close(services->store))
+        server->failed = true;
 
     for (size_t i = 0; i < server->n_signals; i++)
         uv_close((uv_handle_t *)&server->signals[i], NULL);

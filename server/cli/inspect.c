@@ -7,6 +7,7 @@
 #include "server/cli/messages.h"
 #include "server/cli/stored.h"
 #include "server/cli/subcommand.h"
+#include "server/store/store.h"
 
 static void print_count(const char *name, uint64_t value)
 {
@@ -57,13 +58,26 @@ static bool inspect_file(const char *path)
     return true;
 }
 
+static bool inspect_directory(const char *path)
+{
+    struct problem problem;
+    if (!store_inspect(path, stdout, &problem))
+        return COMPLAIN("%s", problem.text);
+    puts("checksums: ok");
+    return true;
+}
+
 static int inspect(int argc, char **argv)
 {
     struct operands operands;
     if (!flags_parse(argc, argv, (const struct flag[]){{NULL}},
                      (const char *const[]){"FILE.tamis or DIR", NULL}, &operands))
         return EXIT_USAGE;
-    return inspect_file(operands.values[0]) ? EXIT_SUCCESS : EXIT_FAILURE;
+    const char *const path = operands.values[0];
+    struct stat file;
+    const bool is_directory = stat(path, &file) == 0 && S_ISDIR(file.st_mode);
+    return (is_directory ? inspect_directory(path) : inspect_file(path)) ? EXIT_SUCCESS
+                                                                         : EXIT_FAILURE;
 }
 
 const struct subcommand inspect_subcommand = {

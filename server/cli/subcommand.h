@@ -22,5 +22,6 @@ extern const struct subcommand inspect_subcommand;
 extern const struct subcommand export_subcommand;
 extern const struct subcommand import_subcommand;
 extern const struct subcommand migrate_subcommand;
+extern const struct subcommand repair_subcommand;
 
 #endif

@@ -12,6 +12,7 @@
 #include "server/commands/version.h"
 #include "server/config/settings.h"
 #include "server/keyspace/keyspace.h"
+#include "server/store/store.h"
 #include "server/transfers/inbox.h"
 #include "server/transfers/outbox.h"
 #include "server/util/clock.h"
@@ -70,6 +71,7 @@ static void report_persistence(const struct services *services, struct report *r
     report->section(report, "Persistence");
     report_gauge(report, "loading", "1 until the filters have been loaded.",
                  services->keyspace->readiness == READINESS_LOADING);
+    store_report(services->store, report);
 }
 
 static void report_stats(const struct services *services, struct report *report)

@@ -13,6 +13,7 @@ struct services {
     struct clients *clients;
     struct stats *stats;
     struct slowlog *slowlog;
+    struct store *store;
     struct builds *builds;
     struct inbox *inbox;
     struct outbox *outbox;

@@ -105,14 +105,18 @@ enum status keyspace_commit(struct actor *actor, const struct change *change,
     const struct keyspace *const keyspace = actor->keyspace;
     struct change timed = *change;
     timed.now_ms = actor->now_ms;
-    actor->committed = true;
     struct sequencer *const sequencer =
         actor->sequencer != NULL ? actor->sequencer : keyspace->sequencer;
+    enum status status = STATUS_OK;
     if (sequencer != NULL)
-        return sequencer->commit(sequencer, actor, &timed, result);
-    if (change->filter != NULL && keyspace->recorder != NULL)
-        return commit_with_parcel(actor, keyspace->recorder, &timed, result);
-    return change_apply(actor, &timed, result);
+        status = sequencer->commit(sequencer, actor, &timed, result);
+    else if (change->filter != NULL && keyspace->recorder != NULL)
+        status = commit_with_parcel(actor, keyspace->recorder, &timed, result);
+    else
+        status = change_apply(actor, &timed, result);
+    /* A recorder's refusal promises nothing, and must not wait for the disk that caused it. */
+    actor->committed |= status != STATUS_IO;
+    return status;
 }
 
 void keyspace_tick(struct actor *actor)

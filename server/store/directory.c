@@ -1,0 +1,291 @@
+#include "server/store/directory.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "server/util/files.h"
+#include "server/util/numbers.h"
+#include "server/util/spool.h"
+
+#define TRANSFER_SIZE (64 * KIB)
+#define PACE_SIZE (2 * MIB)
+
+enum { MAX_NAME_SIZE = 40 };
+
+static const char *const prefixes[] = {
+    [FILE_MANIFEST] = "manifest", [FILE_SNAPSHOT] = "snapshot-",
+    [FILE_JOURNAL] = "journal-",  [FILE_FILTER] = "filter-",
+    [FILE_HASHES] = "hashes-",    [FILE_TEMPORARY] = SPOOL_FILE_PREFIX,
+};
+
+static void format_name(struct file_name name, char text[static MAX_NAME_SIZE])
+{
+    const char *const prefix = prefixes[name.kind];
+    if (name.kind == FILE_MANIFEST)
+        snprintf(text, MAX_NAME_SIZE, "%s", prefix);
+    else if (name.kind == FILE_TEMPORARY)
+        snprintf(text, MAX_NAME_SIZE, "%s%016" PRIx64, prefix, name.number);
+    else
+        snprintf(text, MAX_NAME_SIZE, "%s%08" PRIu64, prefix, name.number);
+}
+
+/* Only the exact spelling counts, since files of ours are liable to be removed. */
+static bool parse_name(const char *text, struct file_name *name)
+{
+    for (enum file_kind kind = 0; kind < COUNT_OF(prefixes); kind++) {
+        const size_t size = strlen(prefixes[kind]);
+        if (strncmp(text, prefixes[kind], size) == 0) {
+            const int base = kind == FILE_TEMPORARY ? 16 : 10;
+            *name = (struct file_name){kind, strtoull(text + size, NULL, base)};
+            char exact[MAX_NAME_SIZE];
+            format_name(*name, exact);
+            return strcmp(text, exact) == 0;
+        }
+    }
+    return false;
+}
+
+struct file_path directory_path(const char *dir, struct file_name name)
+{
+    char text[MAX_NAME_SIZE];
+    format_name(name, text);
+    struct file_path path;
+    snprintf(path.text, sizeof path.text, "%s/%s", dir, text);
+    return path;
+}
+
+static void close_quietly(int fd)
+{
+    const int cause = errno;
+    if (fd >= 0)
+        close(fd);
+    errno = cause;
+}
+
+enum status directory_sync(const char *dir)
+{
+    const int fd = open(dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    const bool synced = fd >= 0 && fsync(fd) == 0;
+    close_quietly(fd);
+    return synced ? STATUS_OK : STATUS_IO;
+}
+
+/* As mkdir -p, and each new directory's name is synced in its parent. */
+static bool make_directories(const char *dir)
+{
+    struct file_path path;
+    for (size_t size = 1; size <= strlen(dir); size++) {
+        if (dir[size] != '/' && dir[size] != '\0')
+            continue;
+        snprintf(path.text, sizeof path.text, "%.*s", (int)size, dir);
+        if (mkdir(path.text, 0750) == 0) {
+            snprintf(path.text, sizeof path.text, "%.*s/..", (int)size, dir);
+            if (directory_sync(path.text) != STATUS_OK)
+                return false;
+        } else if (errno != EEXIST) {
+            return false;
+        }
+    }
+    return true;
+}
+
+bool directory_lock(const char *dir, int *fd, struct problem *problem)
+{
+    struct file_path path;
+    if (strlen(dir) + MAX_NAME_SIZE >= sizeof path.text)
+        return FAIL(problem, "the name of the data directory is too long");
+    snprintf(path.text, sizeof path.text, "%s/lock", dir);
+    *fd = make_directories(dir) ? open(path.text, O_RDWR | O_CREAT | O_CLOEXEC, 0600) : -1;
+    if (*fd < 0)
+        return FAIL(problem,
+                    "cannot use the data directory %s: %s. Set 'dir' to one that can be written, "
+                    "or to \"\" to keep filters in memory only",
+                    dir, strerror(errno));
+    if (flock(*fd, LOCK_EX | LOCK_NB) == 0)
+        return true;
+    if (errno == EWOULDBLOCK)
+        problem_set(problem, "the data directory %s is in use by another Tamis", dir);
+    else
+        problem_set(problem, "cannot lock the data directory %s: %s", dir, strerror(errno));
+    close(*fd);
+    *fd = -1;
+    return false;
+}
+
+enum status directory_list(const char *dir, directory_visitor *visit, void *context)
+{
+    DIR *const listing = opendir(dir);
+    if (listing == NULL)
+        return STATUS_IO;
+    errno = 0;
+    for (const struct dirent *file; (file = readdir(listing)) != NULL; errno = 0) {
+        struct file_name name;
+        if (parse_name(file->d_name, &name))
+            visit(context, dir, name);
+    }
+    const int cause = errno;
+    closedir(listing);
+    errno = cause;
+    return cause == 0 ? STATUS_OK : STATUS_IO;
+}
+
+void directory_remove(const char *dir, struct file_name name)
+{
+    const int cause = errno;
+    unlink(directory_path(dir, name).text);
+    errno = cause;
+}
+
+/* Sends one piece to the disk and waits for the one before it. A failed write is reported once, so
+ * it must not be passed over here in the hope that the final sync will tell. */
+static bool pace(int fd, uint64_t piece)
+{
+    const off_t start = (off_t)(piece * PACE_SIZE);
+    const unsigned whole =
+        SYNC_FILE_RANGE_WAIT_BEFORE | SYNC_FILE_RANGE_WRITE | SYNC_FILE_RANGE_WAIT_AFTER;
+    return (sync_file_range(fd, start, PACE_SIZE, SYNC_FILE_RANGE_WRITE) == 0 &&
+            (piece == 0 || sync_file_range(fd, start - (off_t)PACE_SIZE, PACE_SIZE, whole) == 0)) ||
+           errno == ENOSYS;
+}
+
+enum status directory_sync_file(const char *path, uint64_t size)
+{
+    const int fd = open(path, O_RDONLY | O_CLOEXEC);
+    bool synced = fd >= 0;
+    for (uint64_t piece = 0; synced && piece < size / PACE_SIZE; piece++)
+        synced = pace(fd, piece);
+    synced = synced && fsync(fd) == 0;
+    close_quietly(fd);
+    return synced ? STATUS_OK : STATUS_IO;
+}
+
+static enum status draft_hand_over(struct draft *draft, const void *data, size_t size)
+{
+    enum status status = file_write_all(draft->fd, data, size);
+    uint64_t piece = draft->size / PACE_SIZE;
+    for (draft->size += size; status == STATUS_OK && piece < draft->size / PACE_SIZE; piece++)
+        status = pace(draft->fd, piece) ? STATUS_OK : STATUS_IO;
+    return status;
+}
+
+static enum status draft_flush(struct draft *draft)
+{
+    const size_t size = draft->pending.size;
+    draft->pending.size = 0;
+    return draft_hand_over(draft, draft->pending.data, size);
+}
+
+static enum status draft_write(struct sink *sink, const void *data, size_t size)
+{
+    struct draft *const draft = CONTAINER_OF(sink, struct draft, sink);
+    if (size >= TRANSFER_SIZE) {
+        const enum status status = draft_flush(draft);
+        return status == STATUS_OK ? draft_hand_over(draft, data, size) : status;
+    }
+    buffer_append(&draft->pending, data, size);
+    if (draft->pending.failed)
+        return STATUS_NOMEM;
+    return draft->pending.size >= TRANSFER_SIZE ? draft_flush(draft) : STATUS_OK;
+}
+
+enum status draft_open(struct draft *draft, const char *dir)
+{
+    *draft = (struct draft){{draft_write}, dir, {FILE_TEMPORARY, random_u64()}};
+    draft->fd =
+        open(directory_path(dir, draft->name).text, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    return draft->fd >= 0 ? STATUS_OK : STATUS_IO;
+}
+
+enum status draft_publish(struct draft *draft, struct file_name name)
+{
+    if (draft_flush(draft) != STATUS_OK || fsync(draft->fd) != 0 ||
+        rename(directory_path(draft->dir, draft->name).text,
+               directory_path(draft->dir, name).text) != 0)
+        return STATUS_IO;
+    draft->name = name;
+    return directory_sync(draft->dir);
+}
+
+void draft_close(struct draft *draft)
+{
+    close_quietly(draft->fd);
+    if (draft->name.kind == FILE_TEMPORARY)
+        directory_remove(draft->dir, draft->name);
+    buffer_fini(&draft->pending);
+}
+
+static enum status read_onward(struct stored_file *file, void *data, size_t size)
+{
+    file->offset += size;
+    return file_read_at(file->fd, data, size, file->offset - size);
+}
+
+static size_t take_ahead(struct stored_file *file, void *data, size_t size)
+{
+    const size_t n = min_u64(size, file->ahead.size);
+    memcpy(data, file->ahead.data, n);
+    file->ahead = (struct bytes){file->ahead.data + n, file->ahead.size - n};
+    return n;
+}
+
+static enum status read_stored_file(struct source *source, void *data, size_t size)
+{
+    struct stored_file *const file = CONTAINER_OF(source, struct stored_file, source);
+    const size_t n_taken = take_ahead(file, data, size);
+    char *const rest = (char *)data + n_taken;
+    if (n_taken == size)
+        return STATUS_OK;
+    if (size - n_taken >= TRANSFER_SIZE)
+        return read_onward(file, rest, size - n_taken);
+
+    const size_t n_ahead = min_u64(file->size - file->offset, TRANSFER_SIZE);
+    const enum status status = read_onward(file, file->room.data, n_ahead);
+    if (status == STATUS_OK) {
+        file->ahead = (struct bytes){file->room.data, n_ahead};
+        take_ahead(file, rest, size - n_taken);
+    }
+    return status;
+}
+
+enum status stored_file_open(struct stored_file *file, const char *dir, struct file_name name)
+{
+    *file = (struct stored_file){.source = {read_stored_file}, .ahead = bytes_of("")};
+    file->fd = open(directory_path(dir, name).text, O_RDONLY | O_CLOEXEC);
+    struct stat facts;
+    if (file->fd < 0 || fstat(file->fd, &facts) != 0)
+        return STATUS_IO;
+    file->size = file->source.remaining = (uint64_t)facts.st_size;
+    return buffer_reserve(&file->room, TRANSFER_SIZE) ? STATUS_OK : STATUS_NOMEM;
+}
+
+void stored_file_close(struct stored_file *file)
+{
+    close_quietly(file->fd);
+    buffer_fini(&file->room);
+}
+
+void store_encode_heading(struct encoder *encoder, const char magic[static STORE_MAGIC_SIZE])
+{
+    encode_bytes(encoder, magic, STORE_MAGIC_SIZE);
+    encode_u64(encoder, STORE_VERSION);
+    encode_checksum(encoder);
+}
+
+void store_decode_heading(struct decoder *decoder, const char magic[static STORE_MAGIC_SIZE])
+{
+    char start[STORE_MAGIC_SIZE] = {0};
+    decode_bytes(decoder, start, sizeof start);
+    if (memcmp(start, magic, sizeof start) != 0)
+        decoder_fail(decoder, STATUS_FOREIGN);
+    const uint64_t version = decode_u64(decoder);
+    decode_checksum(decoder);
+    if (decoder_require(decoder, version > 0) && version > STORE_VERSION)
+        decoder_fail(decoder, STATUS_NEWER);
+}

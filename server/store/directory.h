@@ -1,0 +1,80 @@
+/* The data directory: its lock, the names of its files, and how one is written and read.
+ * STATUS_IO leaves the cause in errno. */
+#ifndef SERVER_STORE_DIRECTORY_H
+#define SERVER_STORE_DIRECTORY_H
+
+#include <limits.h>
+#include <stdint.h>
+
+#include "lib/buffer.h"
+#include "server/util/problem.h"
+
+enum file_kind {
+    FILE_MANIFEST,
+    FILE_SNAPSHOT,
+    FILE_JOURNAL,
+    FILE_FILTER,
+    FILE_HASHES,
+    FILE_TEMPORARY,
+};
+
+struct file_name {
+    enum file_kind kind;
+    uint64_t number;
+};
+
+struct file_path {
+    char text[PATH_MAX];
+};
+
+struct file_path directory_path(const char *dir, struct file_name name);
+
+/* Makes the directory if it is missing, and keeps other servers out of it until *fd is closed. */
+MUST_CHECK bool directory_lock(const char *dir, int *fd, struct problem *problem);
+
+/* Visits each file that has a name of ours, and no other. The visitor may remove it. */
+typedef void directory_visitor(void *context, const char *dir, struct file_name name);
+MUST_CHECK enum status directory_list(const char *dir, directory_visitor *visit, void *context);
+
+void directory_remove(const char *dir, struct file_name name);
+MUST_CHECK enum status directory_sync(const char *dir);
+
+/* Syncs a file a piece at a time, so that a sync of the journal never queues behind all of it. */
+MUST_CHECK enum status directory_sync_file(const char *path, uint64_t size);
+
+/* A file on its way into the directory, where it appears whole and synced, or not at all. */
+struct draft {
+    struct sink sink;
+    const char *dir;
+    struct file_name name;
+    int fd;
+    uint64_t size; /* Of what has been handed to the kernel. */
+    struct buffer pending;
+};
+
+/* Close the draft whatever happened: that removes it, unless it was published. */
+MUST_CHECK enum status draft_open(struct draft *draft, const char *dir);
+MUST_CHECK enum status draft_publish(struct draft *draft, struct file_name name);
+void draft_close(struct draft *draft);
+
+struct stored_file {
+    struct source source;
+    int fd;
+    uint64_t size;
+    uint64_t offset;    /* Of the next read from the file. */
+    struct bytes ahead; /* Read, and not yet asked for. */
+    struct buffer room;
+};
+
+/* Close the file whatever happened. */
+MUST_CHECK enum status stored_file_open(struct stored_file *file, const char *dir,
+                                        struct file_name name);
+void stored_file_close(struct stored_file *file);
+
+/* The start of a manifest or of a journal file: a magic number, and the format's version under a
+ * checksum of its own, so that a flipped bit is not taken for a later version. */
+enum { STORE_VERSION = 1, STORE_MAGIC_SIZE = 8, STORE_HEADING_SIZE = 24 };
+void store_encode_heading(struct encoder *encoder, const char magic[static STORE_MAGIC_SIZE]);
+void store_decode_heading(struct decoder *decoder, const char magic[static STORE_MAGIC_SIZE]);
+
+#endif

@@ -1,0 +1,61 @@
+/* How runs of records lie in a journal file. See docs/formats/store.md.
+ *
+ * A disk writes a sector whole or not at all, and the file is zeros until it is written. So runs
+ * are cut into frames that never cross a sector, each with its own checksum. A crash can then leave
+ * only zeros in a frame's place, or at its end, and a flipped bit can never do that: a torn tail
+ * and damage are told apart exactly. */
+#ifndef SERVER_STORE_FRAMES_H
+#define SERVER_STORE_FRAMES_H
+
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "lib/codec.h"
+
+#define FRAMES_MAX_RUN (256 * KIB)
+#define FRAMES_MAX_SIZE (FRAMES_MAX_RUN + FRAMES_MAX_RUN / 32) /* Of such a run, framed. */
+
+/* Stored. */
+enum frame_kind {
+    FRAME_PART = 1,   /* Of a run that goes on in the next frame. */
+    FRAME_RUN = 2,    /* Ends a run that counts only if a commit follows. */
+    FRAME_COMMIT = 3, /* Ends a run, and makes it and those before it count. */
+    FRAME_SYNCED = 4, /* Holds an offset up to which the journal had been synced. */
+    FRAME_END = 5,    /* The journal goes on in the next file. */
+};
+
+struct journal_place {
+    uint64_t file; /* Its number. */
+    uint64_t offset;
+};
+
+MUST_CHECK enum status frames_write_heading(struct sink *sink);
+
+/* Each frames something for `place`, which it advances, and returns the end of what it wrote. A
+ * note that would cross a sector is left out. */
+char *frames_put(struct journal_place *place, enum frame_kind kind, struct bytes run, char *out);
+char *frames_note_synced(struct journal_place *place, uint64_t synced_size, char *out);
+
+/* What a journal file turned out to hold. */
+struct frames_survey {
+    uint64_t whole_size;  /* Up to the end of the last commit before any gap or damage. */
+    uint64_t synced_size; /* The greatest that a frame tells of, even one beyond a gap. */
+    bool is_torn;         /* Something other than zeros follows the whole part. */
+    bool is_ended;        /* The whole part is followed by FRAME_END. */
+};
+
+struct run_visitor {
+    enum status (*visit)(struct run_visitor *visitor, struct bytes run);
+};
+
+/* Reads the journal file of that number. A visitor is shown runs before it is known whether they
+ * count, so survey the file without one first, and then offer no more than its whole part. Fails as
+ * the source or the visitor does, with STATUS_CANCELLED once *cancel is set, or with STATUS_NOMEM,
+ * STATUS_FOREIGN, STATUS_NEWER, STATUS_TRUNCATED or STATUS_CORRUPT; the survey is filled in even
+ * so. */
+MUST_CHECK enum status frames_read(struct source *source, uint64_t number,
+                                   struct run_visitor *visitor, const _Atomic bool *cancel,
+                                   struct frames_survey *survey);
+
+#endif

@@ -1,0 +1,467 @@
+/* Locks, outermost first: the gate, a filter's shard, sync_mutex, write_lock, then either of
+ * room_lock and append_lock. A position counts the bytes of records since the start. */
+#include "server/store/journal.h"
+
+#include <assert.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <sys/resource.h>
+#include <sys/statvfs.h>
+#include <unistd.h>
+
+#include "lib/lock.h"
+#include "server/config/settings.h"
+#include "server/store/record.h"
+#include "server/util/clock.h"
+#include "server/util/files.h"
+#include "server/util/log.h"
+#include "server/util/thread.h"
+
+enum { TICK_MS = 100, SYNC_INTERVAL_MS = 1000 };
+
+/* Reserved beyond what is admitted: for framing, and for other threads' records on their way. */
+#define MARGIN (32 * KIB)
+/* Kept beyond that for the changes that make the next snapshot smaller. */
+#define LAST_RESORT (32 * KIB)
+/* Never taken from the disk, so that a manifest and a small snapshot can still be written. */
+#define LEFT_FREE MIB
+#define MIN_STEP (128 * KIB)
+#define MAX_STEP (4 * MIB)
+#define NOTE_INTERVAL (4 * KIB) /* Between the frames that tell of syncs. */
+
+_Static_assert(RECORD_MAX_FIXED_SIZE + 2 * (size_t)MAX_KEY_SIZE + PARCEL_MAX_SIZE +
+                       FILTER_MAX_OPERANDS * sizeof(uint64_t) <=
+                   FRAMES_MAX_RUN,
+               "any record fits an empty run");
+
+struct open_file {
+    int fd; /* Or -1. */
+    struct journal_place end;
+    uint64_t last_commit; /* Where it starts. */
+    uint64_t synced_size;
+    uint64_t noted_size; /* The synced size that a frame last told of. */
+};
+
+struct journal {
+    struct recorder recorder;
+    const char *dir;
+    struct keyspace *keyspace;
+    struct parcels *parcels;
+    const _Atomic uint64_t *policy;
+    struct ticker *syncer;
+    _Atomic int breakage;         /* An errno, or 0. */
+    _Atomic uint64_t file_number; /* The current file's. */
+    _Atomic uint64_t n_refusals;
+
+    struct lock room_lock;
+    _Atomic uint64_t reserved; /* The current file's size. */
+    _Atomic uint64_t skew;     /* Added to a position, about its offset in that file. */
+    _Atomic bool is_short_of_room;
+
+    _Alignas(CACHE_LINE) struct lock append_lock;
+    bool is_in_bracket; /* The thread that has the pause also holds write_lock. */
+    char *pending;
+    size_t pending_size;
+    _Atomic uint64_t position;
+    struct record_writer writer;
+
+    _Alignas(CACHE_LINE) struct lock write_lock;
+    char *spare;
+    struct open_file current; /* Its descriptor changes only in a pause. */
+    struct open_file ended;   /* Awaits its last sync. */
+    _Atomic uint64_t written; /* The position after the last commit. */
+    _Atomic uint64_t bytes_written;
+
+    pthread_mutex_t sync_mutex; /* Files are closed only under it. */
+    _Atomic uint64_t synced;
+    _Atomic uint64_t n_syncs;
+    uint64_t next_sync_ms; /* The syncer's own. */
+
+    char runs[2][FRAMES_MAX_RUN]; /* `pending` and `spare`, by turns. */
+    char framed[FRAMES_MAX_SIZE];
+};
+
+static struct journal *journal_of(struct recorder *recorder)
+{
+    return CONTAINER_OF(recorder, struct journal, recorder);
+}
+
+struct recorder *journal_recorder(struct journal *journal)
+{
+    return &journal->recorder;
+}
+
+static void declare_safe(struct journal *journal, uint64_t position)
+{
+    _Atomic uint64_t *const safe = &journal->recorder.safe_position;
+    for (uint64_t seen = *safe; seen < position;) {
+        if (atomic_compare_exchange_weak(safe, &seen, position))
+            break;
+    }
+}
+
+static void declare_synced(struct journal *journal, uint64_t position)
+{
+    journal->synced = position;
+    declare_safe(journal, position);
+    if (journal->keyspace->on_safe != NULL)
+        journal->keyspace->on_safe(journal->keyspace->on_safe_context);
+}
+
+void journal_break(struct journal *journal, int cause)
+{
+    if (atomic_exchange(&journal->breakage, cause) == 0)
+        log_message(LOG_ERROR,
+                    "cannot write the journal in %s: %s. Writes are refused until a snapshot "
+                    "has been saved",
+                    journal->dir, strerror(cause));
+}
+
+void journal_mend(struct journal *journal)
+{
+    pthread_mutex_lock(&journal->sync_mutex);
+    const uint64_t position = journal->written = journal->position;
+    journal->breakage = 0;
+    declare_synced(journal, position);
+    pthread_mutex_unlock(&journal->sync_mutex);
+    log_message(LOG_NOTICE, "the journal is sound again, and writes are accepted");
+}
+
+/* Reserving room */
+
+/* Returns 0 or an errno. Where the file system cannot reserve, posix_fallocate writes zeros. */
+static int extend_file(struct journal *journal, uint64_t needed)
+{
+    const uint64_t size = journal->reserved;
+    uint64_t wanted = needed + min_u64(max_u64(size / 2, MIN_STEP), MAX_STEP);
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_FSIZE, &limit) == 0)
+        wanted = min_u64(wanted, limit.rlim_cur);
+    if (wanted < needed)
+        return EFBIG;
+    struct statvfs disk;
+    if (fstatvfs(journal->current.fd, &disk) == 0 && disk.f_blocks > 0)
+        wanted =
+            min_u64(wanted, size + max_u64(disk.f_bavail * disk.f_frsize, LEFT_FREE) - LEFT_FREE);
+    if (wanted < needed)
+        return ENOSPC;
+
+    const int cause = posix_fallocate(journal->current.fd, (off_t)size, (off_t)(wanted - size));
+    if (cause == 0)
+        journal->reserved = wanted;
+    return cause;
+}
+
+static int reserve(struct journal *journal, uint64_t needed)
+{
+    if (needed <= journal->reserved)
+        return 0;
+    lock_acquire(&journal->room_lock);
+    const int cause = needed <= journal->reserved ? 0 : extend_file(journal, needed);
+    const bool was_short = atomic_exchange(&journal->is_short_of_room, cause != 0);
+    lock_release(&journal->room_lock);
+    if (cause != 0 && !was_short)
+        log_message(LOG_WARNING, "no room for the journal in %s: %s. Writes are refused",
+                    journal->dir, strerror(cause));
+    else if (cause == 0 && was_short)
+        log_message(LOG_NOTICE, "the journal has room again, and writes are accepted");
+    return cause;
+}
+
+static enum status admit(struct recorder *recorder, const struct change *change, size_t size)
+{
+    struct journal *const journal = journal_of(recorder);
+    const bool frees = change->type == CHANGE_DELETE || change->type == CHANGE_FLUSH ||
+                       change->type == CHANGE_TICK || change->type == CHANGE_CLOSE;
+    int cause = journal->breakage;
+    if (cause == 0)
+        cause = reserve(journal, journal->position + journal->skew + size + MARGIN +
+                                     (frees ? 0 : LAST_RESORT));
+    if (cause == 0)
+        return STATUS_OK;
+    journal->n_refusals++;
+    errno = cause;
+    return STATUS_IO;
+}
+
+/* Writing, all under write_lock */
+
+static void write_frames(struct journal *journal, enum frame_kind kind, struct bytes run)
+{
+    struct open_file *const file = &journal->current;
+    const uint64_t start = file->end.offset;
+    char *end = journal->framed;
+    if (file->synced_size > (file->noted_size == 0 ? 0 : file->noted_size + NOTE_INTERVAL)) {
+        end = frames_note_synced(&file->end, file->synced_size, end);
+        if (end != journal->framed)
+            file->noted_size = file->synced_size;
+    }
+    end = frames_put(&file->end, kind, run, end);
+
+    const size_t size = (size_t)(end - journal->framed);
+    int cause = reserve(journal, file->end.offset);
+    if (cause == 0 && file_write_all(file->fd, journal->framed, size) != STATUS_OK)
+        cause = errno;
+    if (cause != 0)
+        journal_break(journal, cause);
+    journal->bytes_written += size;
+    if (!journal->is_in_bracket)
+        file->last_commit = start;
+}
+
+/* A broken journal drops its records: the snapshot that mends it holds what they did. */
+static void write_pending(struct journal *journal)
+{
+    lock_acquire(&journal->append_lock);
+    char *const filled = journal->pending;
+    const struct bytes run = {filled, journal->pending_size};
+    const uint64_t position = journal->position;
+    journal->pending = journal->spare;
+    journal->pending_size = 0;
+    record_writer_reset(&journal->writer);
+    lock_release(&journal->append_lock);
+    journal->spare = filled;
+    if (run.size == 0 || journal->breakage != 0)
+        return;
+
+    write_frames(journal, journal->is_in_bracket ? FRAME_RUN : FRAME_COMMIT, run);
+    journal->skew = journal->current.end.offset - position;
+    if (journal->is_in_bracket || journal->breakage != 0)
+        return;
+    journal->written = position;
+    if (*journal->policy != FSYNC_ALWAYS)
+        declare_safe(journal, position);
+}
+
+static void hand_over(struct journal *journal)
+{
+    lock_acquire(&journal->write_lock);
+    write_pending(journal);
+    lock_release(&journal->write_lock);
+}
+
+/* The recorder */
+
+/* A full buffer is written on the spot, so that recording never needs memory. */
+static void append(struct journal *journal, const struct change *change)
+{
+    const size_t room = record_max_size(change);
+    assert(room <= FRAMES_MAX_RUN);
+    lock_acquire(&journal->append_lock);
+    while (room > FRAMES_MAX_RUN - journal->pending_size) {
+        lock_release(&journal->append_lock);
+        if (journal->is_in_bracket)
+            write_pending(journal);
+        else
+            hand_over(journal);
+        lock_acquire(&journal->append_lock);
+    }
+    const size_t size =
+        record_write(&journal->writer, change, journal->pending + journal->pending_size);
+    journal->pending_size += size;
+    /* Relaxed: whoever has seen the change has been through the lock that our caller holds. */
+    atomic_store_explicit(&journal->position, journal->position + size, memory_order_relaxed);
+    lock_release(&journal->append_lock);
+}
+
+static void record(struct recorder *recorder, const struct change *change)
+{
+    if (change->now_ms == 0 || change->type == CHANGE_TICK) {
+        append(journal_of(recorder), change);
+    } else {
+        struct change timeless = *change;
+        timeless.now_ms = 0;
+        append(journal_of(recorder), &timeless);
+    }
+}
+
+/* Holding write_lock keeps anyone from ending a commit in the middle of the block. */
+static void bracket(struct recorder *recorder, bool opening)
+{
+    struct journal *const journal = journal_of(recorder);
+    if (opening)
+        lock_acquire(&journal->write_lock);
+    journal->is_in_bracket = opening;
+    if (!opening)
+        lock_release(&journal->write_lock);
+}
+
+static enum status pack(struct recorder *recorder, const struct change *change,
+                        struct buffer *parcel)
+{
+    return parcels_pack(journal_of(recorder)->parcels, change, parcel);
+}
+
+static void unpack(struct recorder *recorder, struct bytes parcel, bool applied)
+{
+    struct journal *const journal = journal_of(recorder);
+    parcels_settle(journal->parcels, parcel, applied ? journal->file_number : 0);
+}
+
+static uint64_t flush(struct recorder *recorder)
+{
+    struct journal *const journal = journal_of(recorder);
+    lock_acquire(&journal->append_lock);
+    const uint64_t position = journal->position;
+    lock_release(&journal->append_lock);
+    if (journal->written < position)
+        hand_over(journal);
+
+    struct journal_place unwanted;
+    if (recorder->safe_position < position)
+        ticker_wake(journal->syncer);
+    else if (*journal->policy == FSYNC_ALWAYS && journal->synced < position)
+        /* It was declared safe under the policy of a moment ago. */
+        return journal_sync(journal, &unwanted) == STATUS_OK ? position : position + 1;
+    return position;
+}
+
+/* Syncing */
+
+/* The kernel reports a lost write once and then forgets it, so a failed sync is never retried. */
+static void sync_file(struct journal *journal, const struct open_file *file, bool is_last_time)
+{
+    if (journal->breakage == 0 &&
+        ((is_last_time && ftruncate(file->fd, (off_t)file->end.offset) != 0) ||
+         fdatasync(file->fd) != 0))
+        journal_break(journal, errno);
+}
+
+static enum status sync_files(struct journal *journal, bool is_last_time, struct open_file *current)
+{
+    pthread_mutex_lock(&journal->sync_mutex);
+    lock_acquire(&journal->write_lock);
+    write_pending(journal);
+    const uint64_t position = journal->written;
+    const struct open_file ended = journal->ended;
+    *current = journal->current;
+    journal->ended.fd = -1;
+    lock_release(&journal->write_lock);
+
+    if (ended.fd >= 0) {
+        sync_file(journal, &ended, true);
+        close(ended.fd);
+    }
+    sync_file(journal, current, is_last_time);
+    const int cause = journal->breakage;
+    if (cause == 0) {
+        journal->n_syncs++;
+        declare_synced(journal, position);
+        lock_acquire(&journal->write_lock);
+        if (journal->current.end.file == current->end.file)
+            journal->current.synced_size = current->end.offset;
+        lock_release(&journal->write_lock);
+    }
+    pthread_mutex_unlock(&journal->sync_mutex);
+    errno = cause;
+    return cause == 0 ? STATUS_OK : STATUS_IO;
+}
+
+enum status journal_sync(struct journal *journal, struct journal_place *synced)
+{
+    struct open_file file;
+    const enum status status = sync_files(journal, false, &file);
+    *synced = file.end;
+    return status;
+}
+
+enum status journal_finish(struct journal *journal, struct journal_place *sure)
+{
+    struct open_file file;
+    const enum status status = sync_files(journal, true, &file);
+    *sure = (struct journal_place){file.end.file, file.last_commit};
+    return status;
+}
+
+/* It also hands over what expiries and builds have recorded, for which no loop flushes. */
+static void keep_up(void *argument)
+{
+    struct journal *const journal = argument;
+    if (journal->written < journal->position)
+        hand_over(journal);
+    const uint64_t written = journal->written;
+    const uint64_t policy = *journal->policy;
+    const uint64_t now_ms = clock_steady_ms();
+    const bool is_due = policy == FSYNC_ALWAYS || journal->recorder.safe_position < written ||
+                        (policy == FSYNC_EVERYSEC && now_ms >= journal->next_sync_ms);
+    struct journal_place unwanted;
+    if (is_due && journal->synced < written && journal_sync(journal, &unwanted) == STATUS_OK)
+        journal->next_sync_ms = now_ms + SYNC_INTERVAL_MS - TICK_MS;
+}
+
+/* Files */
+
+enum status journal_create_file(const char *dir, uint64_t number)
+{
+    struct draft draft;
+    enum status status = draft_open(&draft, dir);
+    if (status == STATUS_OK)
+        status = frames_write_heading(&draft.sink);
+    if (status == STATUS_OK)
+        status = draft_publish(&draft, (struct file_name){FILE_JOURNAL, number});
+    draft_close(&draft);
+    return status;
+}
+
+bool journal_move(struct journal *journal, int fd, struct journal_place place)
+{
+    lock_acquire(&journal->write_lock);
+    assert(journal->ended.fd < 0);
+    write_pending(journal);
+    if (journal->current.fd >= 0 && journal->breakage == 0)
+        write_frames(journal, FRAME_END, bytes_of(""));
+    journal->ended = journal->current;
+    journal->current = (struct open_file){.fd = fd, .end = place};
+    journal->file_number = place.file;
+    journal->reserved = place.offset;
+    journal->skew = place.offset - journal->position;
+    const bool is_broken = journal->breakage != 0;
+    lock_release(&journal->write_lock);
+    return is_broken;
+}
+
+struct journal *journal_start(const char *dir, struct keyspace *keyspace, struct parcels *parcels,
+                              const _Atomic uint64_t *policy)
+{
+    struct journal *const journal = budget_alloc(NULL, sizeof *journal);
+    if (journal == NULL)
+        return NULL;
+    journal->recorder = (struct recorder){admit, record, bracket, pack, unpack, flush};
+    journal->dir = dir;
+    journal->keyspace = keyspace;
+    journal->parcels = parcels;
+    journal->policy = policy;
+    journal->pending = journal->runs[0];
+    journal->spare = journal->runs[1];
+    journal->current.fd = journal->ended.fd = -1;
+    journal->sync_mutex = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    journal->syncer = ticker_start("tamis-journal", TICK_MS, keep_up, journal);
+    if (journal->syncer != NULL)
+        return journal;
+    journal_destroy(journal);
+    return NULL;
+}
+
+void journal_destroy(struct journal *journal)
+{
+    if (journal == NULL)
+        return;
+    ticker_stop(journal->syncer);
+    if (journal->current.fd >= 0)
+        close(journal->current.fd);
+    if (journal->ended.fd >= 0)
+        close(journal->ended.fd);
+    budget_free(NULL, journal, sizeof *journal);
+}
+
+struct journal_state journal_state(const struct journal *journal)
+{
+    const uint64_t synced = journal->synced;
+    return (struct journal_state){.bytes_written = journal->bytes_written,
+                                  .unsynced_bytes = journal->position - synced,
+                                  .n_syncs = journal->n_syncs,
+                                  .n_refusals = journal->n_refusals,
+                                  .is_broken = journal->breakage != 0,
+                                  .is_short_of_room = journal->is_short_of_room};
+}

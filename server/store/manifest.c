@@ -1,0 +1,94 @@
+#include "server/store/manifest.h"
+
+#include "server/util/numbers.h"
+
+static const char magic[STORE_MAGIC_SIZE] = "\x89TAMMF\r\n";
+static const struct file_name manifest_name = {FILE_MANIFEST, 0};
+
+static enum status decode_manifest(struct source *source, struct manifest *manifest)
+{
+    struct decoder decoder;
+    decoder_init(&decoder, source);
+    store_decode_heading(&decoder, magic);
+    manifest->seed = decode_u64(&decoder);
+    manifest->snapshot = decode_u64(&decoder);
+    manifest->end = decode_u64(&decoder);
+    manifest->sure.file = decode_u64(&decoder);
+    manifest->sure.offset = decode_u64(&decoder);
+    decode_checksum(&decoder);
+    decoder_require(&decoder,
+                    source->remaining == 0 && manifest->end >= manifest_first_journal(manifest));
+    return decoder.status;
+}
+
+enum status manifest_read(const char *dir, struct manifest *manifest)
+{
+    struct stored_file file;
+    enum status status = stored_file_open(&file, dir, manifest_name);
+    if (status == STATUS_OK)
+        status = decode_manifest(&file.source, manifest);
+    stored_file_close(&file);
+    return status;
+}
+
+static enum status encode_manifest(const struct manifest *manifest, struct sink *sink)
+{
+    struct encoder encoder;
+    encoder_init(&encoder, sink);
+    store_encode_heading(&encoder, magic);
+    encode_u64(&encoder, manifest->seed);
+    encode_u64(&encoder, manifest->snapshot);
+    encode_u64(&encoder, manifest->end);
+    encode_u64(&encoder, manifest->sure.file);
+    encode_u64(&encoder, manifest->sure.offset);
+    encode_checksum(&encoder);
+    return encoder.status;
+}
+
+enum status manifest_replace(const char *dir, struct manifest *manifest, struct manifest next)
+{
+    struct draft draft;
+    enum status status = draft_open(&draft, dir);
+    if (status == STATUS_OK)
+        status = encode_manifest(&next, &draft.sink);
+    if (status == STATUS_OK)
+        status = draft_publish(&draft, manifest_name);
+    draft_close(&draft);
+    if (status == STATUS_OK)
+        *manifest = next;
+    return status;
+}
+
+static void remove_if_unnamed(void *context, const char *dir, struct file_name name)
+{
+    const struct manifest *const manifest = context;
+    const bool in_range =
+        name.number >= manifest_first_journal(manifest) && name.number < manifest->end;
+    if ((name.kind == FILE_SNAPSHOT && name.number != manifest->snapshot) ||
+        (name.kind == FILE_JOURNAL && !in_range))
+        directory_remove(dir, name);
+}
+
+void manifest_sweep(const char *dir, struct manifest manifest)
+{
+    const enum status status = directory_list(dir, remove_if_unnamed, &manifest);
+    (void)status; /* Strays do no harm, and the next sweep takes them. */
+}
+
+static void widen(void *context, const char *dir, struct file_name name)
+{
+    (void)dir;
+    struct manifest *const manifest = context;
+    if (name.kind == FILE_SNAPSHOT)
+        manifest->snapshot = max_u64(manifest->snapshot, name.number);
+    if (name.kind == FILE_JOURNAL)
+        manifest->end = max_u64(manifest->end, name.number + 1);
+}
+
+enum status manifest_guess(const char *dir, struct manifest *manifest)
+{
+    *manifest = (struct manifest){.seed = random_u64()};
+    const enum status status = directory_list(dir, widen, manifest);
+    manifest->end = max_u64(manifest->end, manifest_first_journal(manifest));
+    return status;
+}

@@ -1,0 +1,433 @@
+/* A token is a zero byte and the contents, or a one and a struct reference. A parcel is the size
+ * of its filter's token, that token, and the token of the kept hashes if there are any. */
+#include "server/store/parcels.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "lib/filter_file.h"
+#include "server/util/spool.h"
+
+/* Kept hashes are seven times their filter's size, so a start verifies only this much of them. */
+#define VERIFIED_AT_START (64 * MIB)
+
+enum { TOKEN_INLINE = 0, TOKEN_FILE = 1 };
+
+struct reference {
+    uint64_t number;
+    uint64_t size;
+};
+
+struct side_file {
+    struct reference reference;
+    enum file_kind kind;
+    unsigned n_pins;
+    uint64_t named_by; /* The newest snapshot or journal file that names it, or 0. */
+    bool is_in_snapshot;
+};
+
+struct parcels {
+    const char *dir;
+    pthread_mutex_t mutex; /* Guards the rest, and the `stored_as` of every spool. */
+    struct buffer files;   /* Of struct side_file, in order of number. */
+    uint64_t last_number;
+};
+
+static struct side_file *files_of(const struct parcels *parcels, size_t *n_files)
+{
+    *n_files = parcels->files.size / sizeof(struct side_file);
+    return (struct side_file *)(void *)parcels->files.data;
+}
+
+static struct file_name name_of(const struct side_file *file)
+{
+    return (struct file_name){file->kind, file->reference.number};
+}
+
+static int compare_files(const void *a, const void *b)
+{
+    const uint64_t first = ((const struct side_file *)a)->reference.number;
+    const uint64_t second = ((const struct side_file *)b)->reference.number;
+    return (first > second) - (first < second);
+}
+
+static struct side_file *find(const struct parcels *parcels, uint64_t number)
+{
+    size_t n_files = 0;
+    struct side_file *const files = files_of(parcels, &n_files);
+    const struct side_file wanted = {.reference.number = number};
+    return n_files > 0 ? bsearch(&wanted, files, n_files, sizeof wanted, compare_files) : NULL;
+}
+
+static void take_stock(void *context, const char *dir, struct file_name name)
+{
+    (void)dir;
+    struct parcels *const parcels = context;
+    if (name.kind == FILE_FILTER || name.kind == FILE_HASHES) {
+        const struct side_file file = {.reference.number = name.number, .kind = name.kind};
+        buffer_append(&parcels->files, &file, sizeof file);
+        parcels->last_number = max_u64(parcels->last_number, name.number);
+    }
+}
+
+enum status parcels_create(const char *dir, struct parcels **out)
+{
+    struct parcels *const parcels = malloc(sizeof *parcels);
+    if (parcels == NULL)
+        return STATUS_NOMEM;
+    *parcels = (struct parcels){.dir = dir, .mutex = PTHREAD_MUTEX_INITIALIZER};
+    enum status status = directory_list(dir, take_stock, parcels);
+    if (parcels->files.failed)
+        status = STATUS_NOMEM;
+    if (status != STATUS_OK) {
+        parcels_destroy(parcels);
+        return status;
+    }
+    size_t n_files = 0;
+    struct side_file *const files = files_of(parcels, &n_files);
+    if (n_files > 0)
+        qsort(files, n_files, sizeof *files, compare_files);
+    *out = parcels;
+    return STATUS_OK;
+}
+
+void parcels_destroy(struct parcels *parcels)
+{
+    if (parcels != NULL)
+        buffer_fini(&parcels->files);
+    free(parcels);
+}
+
+/* Keeping and letting go */
+
+static bool parse_reference(struct bytes token, struct reference *reference)
+{
+    if (token.size != 1 + sizeof *reference || token.data[0] != TOKEN_FILE)
+        return false;
+    memcpy(reference, token.data + 1, sizeof *reference);
+    return true;
+}
+
+static void note_use(struct side_file *file, uint64_t number, bool by_snapshot)
+{
+    file->named_by = max_u64(file->named_by, number);
+    file->is_in_snapshot |= by_snapshot && number > 0;
+}
+
+static void forget(struct parcels *parcels, struct side_file *file)
+{
+    parcels->files.size -= sizeof *file;
+    memmove(file, file + 1, (size_t)(parcels->files.data + parcels->files.size - (char *)file));
+}
+
+/* Removing a large file takes long, so the mutex is let go first. */
+static void unpin(struct parcels *parcels, uint64_t file_number, uint64_t named_by,
+                  bool by_snapshot)
+{
+    pthread_mutex_lock(&parcels->mutex);
+    struct side_file *const file = find(parcels, file_number);
+    const struct file_name name = name_of(file);
+    note_use(file, named_by, by_snapshot);
+    const bool is_useless = --file->n_pins == 0 && file->named_by == 0;
+    if (is_useless)
+        forget(parcels, file);
+    pthread_mutex_unlock(&parcels->mutex);
+    if (is_useless)
+        directory_remove(parcels->dir, name);
+}
+
+static void unpin_token(struct parcels *parcels, struct bytes token, uint64_t named_by,
+                        bool by_snapshot)
+{
+    struct reference reference;
+    if (parse_reference(token, &reference))
+        unpin(parcels, reference.number, named_by, by_snapshot);
+}
+
+/* Pins the side file that has the spool's bytes, or else the place of a new one. */
+static bool pin(struct parcels *parcels, const struct spool *spool, struct side_file *pinned,
+                bool *is_new)
+{
+    pthread_mutex_lock(&parcels->mutex);
+    struct side_file *const known = find(parcels, spool->stored_as);
+    *is_new = known == NULL;
+    if (known != NULL) {
+        known->n_pins++;
+        *pinned = *known;
+    } else {
+        pinned->reference = (struct reference){++parcels->last_number, spool->size};
+        pinned->n_pins = 1;
+        buffer_append(&parcels->files, pinned, sizeof *pinned);
+    }
+    const bool failed = parcels->files.failed;
+    parcels->files.failed = false;
+    pthread_mutex_unlock(&parcels->mutex);
+    return !failed;
+}
+
+static enum status link_spool(struct parcels *parcels, struct spool *spool, struct file_name name)
+{
+    if (directory_sync_file(spool->path, spool->size) != STATUS_OK ||
+        link(spool->path, directory_path(parcels->dir, name).text) != 0 ||
+        directory_sync(parcels->dir) != STATUS_OK)
+        return STATUS_IO;
+    pthread_mutex_lock(&parcels->mutex);
+    spool->stored_as = name.number;
+    pthread_mutex_unlock(&parcels->mutex);
+    return STATUS_OK;
+}
+
+/* If it succeeds, the token's side file is pinned. */
+static enum status append_token(struct parcels *parcels, struct spool *spool, enum file_kind kind,
+                                struct buffer *out)
+{
+    const bool is_inline = spool->path == NULL;
+    if (!buffer_reserve(out, 1 + (is_inline ? spool->size : sizeof(struct reference))))
+        return STATUS_NOMEM;
+    buffer_append(out, &(char){is_inline ? TOKEN_INLINE : TOKEN_FILE}, 1);
+    if (is_inline) {
+        buffer_append(out, spool->memory.data, spool->size);
+        return STATUS_OK;
+    }
+
+    struct side_file file = {.kind = kind};
+    bool is_new = false;
+    if (!pin(parcels, spool, &file, &is_new))
+        return STATUS_NOMEM;
+    const enum status status = is_new ? link_spool(parcels, spool, name_of(&file)) : STATUS_OK;
+    if (status == STATUS_OK)
+        buffer_append(out, &file.reference, sizeof file.reference);
+    else
+        unpin(parcels, file.reference.number, 0, false);
+    return status;
+}
+
+static enum status append_filter(struct parcels *parcels, struct filter *filter, struct buffer *out)
+{
+    struct spool *const spool = spool_create(parcels->dir, NULL);
+    enum status status = STATUS_NOMEM;
+    if (spool != NULL)
+        status = filter_file_write(filter, filter_mark(filter), &spool->sink);
+    if (status == STATUS_OK)
+        status = spool_finish(spool);
+    if (status == STATUS_OK)
+        status = append_token(parcels, spool, FILE_FILTER, out);
+    spool_release(spool);
+    return status;
+}
+
+static bool split_parcel(struct bytes parcel, struct bytes *filter, struct bytes *kept)
+{
+    uint32_t size = 0;
+    if (parcel.size < sizeof size)
+        return false;
+    memcpy(&size, parcel.data, sizeof size);
+    if (size > parcel.size - sizeof size)
+        return false;
+    *filter = (struct bytes){parcel.data + sizeof size, size};
+    *kept = (struct bytes){filter->data + size, parcel.size - sizeof size - size};
+    return true;
+}
+
+enum status parcels_pack(struct parcels *parcels, const struct change *change,
+                         struct buffer *parcel)
+{
+    uint32_t size = 0;
+    buffer_append(parcel, &size, sizeof size);
+    enum status status = append_filter(parcels, change->filter, parcel);
+    if (status != STATUS_OK)
+        return status;
+    size = (uint32_t)(parcel->size - sizeof size);
+    memcpy(parcel->data, &size, sizeof size);
+
+    if (change->kept != NULL)
+        status = append_token(parcels, change->kept, FILE_HASHES, parcel);
+    if (status == STATUS_OK && parcel->size > PARCEL_MAX_SIZE)
+        status = STATUS_RANGE; /* Only a spool that was denied the directory can do it. */
+    if (status != STATUS_OK)
+        parcels_settle(parcels, buffer_bytes(parcel), 0);
+    return status;
+}
+
+void parcels_settle(struct parcels *parcels, struct bytes parcel, uint64_t journal_number)
+{
+    struct bytes filter, kept;
+    if (split_parcel(parcel, &filter, &kept)) {
+        unpin_token(parcels, filter, journal_number, false);
+        unpin_token(parcels, kept, journal_number, false);
+    }
+}
+
+/* Forgets one file that is no longer needed, if there is any, and gives its name. */
+static bool take_outdated(struct parcels *parcels, uint64_t number, struct file_name *name)
+{
+    pthread_mutex_lock(&parcels->mutex);
+    size_t n = 0;
+    struct side_file *const files = files_of(parcels, &n);
+    while (n > 0 && (files[n - 1].n_pins > 0 || files[n - 1].named_by >= number))
+        n--;
+    if (n > 0) {
+        *name = name_of(&files[n - 1]);
+        forget(parcels, &files[n - 1]);
+    }
+    pthread_mutex_unlock(&parcels->mutex);
+    return n > 0;
+}
+
+void parcels_sweep(struct parcels *parcels, uint64_t number)
+{
+    for (struct file_name name; take_outdated(parcels, number, &name);)
+        directory_remove(parcels->dir, name);
+}
+
+uint64_t parcels_bytes_since(struct parcels *parcels, uint64_t number)
+{
+    uint64_t bytes = 0;
+    pthread_mutex_lock(&parcels->mutex);
+    size_t n_files = 0;
+    const struct side_file *const files = files_of(parcels, &n_files);
+    for (size_t i = 0; i < n_files; i++) {
+        if (files[i].named_by >= number && !files[i].is_in_snapshot)
+            bytes += files[i].reference.size;
+    }
+    pthread_mutex_unlock(&parcels->mutex);
+    return bytes;
+}
+
+/* The codec */
+
+static enum status write_kept(struct kept_codec *kept, struct spool *spool, struct buffer *token)
+{
+    const struct parcel_codec *const codec = CONTAINER_OF(kept, struct parcel_codec, kept);
+    const enum status status = append_token(codec->parcels, spool, FILE_HASHES, token);
+    if (status == STATUS_OK)
+        unpin_token(codec->parcels, buffer_bytes(token), codec->number, true);
+    return status;
+}
+
+static bool parse_inline(struct bytes token, struct bytes *contents)
+{
+    if (token.size == 0 || token.data[0] != TOKEN_INLINE)
+        return false;
+    *contents = (struct bytes){token.data + 1, token.size - 1};
+    return true;
+}
+
+/* Close the file whatever happened. */
+static enum status open_side_file(struct parcel_codec *codec, enum file_kind kind,
+                                  struct reference reference, bool by_snapshot,
+                                  struct stored_file *file)
+{
+    struct parcels *const parcels = codec->parcels;
+    pthread_mutex_lock(&parcels->mutex);
+    struct side_file *const known = find(parcels, reference.number);
+    if (known != NULL) {
+        known->reference = reference;
+        note_use(known, codec->number, by_snapshot);
+    }
+    pthread_mutex_unlock(&parcels->mutex);
+
+    codec->culprit = (struct file_name){kind, reference.number};
+    const enum status status = stored_file_open(file, parcels->dir, codec->culprit);
+    return status == STATUS_OK && file->size != reference.size ? STATUS_CORRUPT : status;
+}
+
+/* Kept hashes end in the checksum of all before it, which every rebuild verifies too. */
+static enum status verify_hashes(struct source *source)
+{
+    struct decoder decoder;
+    decoder_init(&decoder, source);
+    while (decoder.status == STATUS_OK && source->remaining > sizeof(uint64_t)) {
+        char piece[64 * KIB];
+        decode_bytes(&decoder, piece, min_u64(source->remaining - sizeof(uint64_t), sizeof piece));
+    }
+    decode_checksum(&decoder);
+    return decoder.status;
+}
+
+static enum status read_hashes_file(struct parcel_codec *codec, struct reference reference,
+                                    bool by_snapshot, struct spool **out)
+{
+    struct stored_file file;
+    enum status status = open_side_file(codec, FILE_HASHES, reference, by_snapshot, &file);
+    if (status == STATUS_OK && (codec->handling != PARCELS_SERVE ||
+                                codec->verified_bytes + reference.size <= VERIFIED_AT_START)) {
+        codec->verified_bytes += reference.size;
+        status = verify_hashes(&file.source);
+    }
+    stored_file_close(&file);
+
+    const bool is_lost = status == STATUS_CORRUPT || (status == STATUS_IO && errno == ENOENT);
+    if (is_lost && codec->handling == PARCELS_SALVAGE) {
+        codec->n_dropped++;
+        return STATUS_OK;
+    }
+    if (status != STATUS_OK || codec->handling == PARCELS_INSPECT)
+        return status;
+    const char *const dir = codec->parcels->dir;
+    status = spool_adopt(dir, directory_path(dir, codec->culprit).text, out);
+    if (status == STATUS_OK)
+        (*out)->stored_as = reference.number;
+    return status;
+}
+
+static enum status read_hashes(struct parcel_codec *codec, struct bytes token, bool by_snapshot,
+                               struct spool **out)
+{
+    struct reference reference;
+    if (parse_reference(token, &reference)) {
+        const enum status status = read_hashes_file(codec, reference, by_snapshot, out);
+        if (status == STATUS_OK)
+            codec->culprit.number = 0;
+        return status;
+    }
+    struct bytes contents;
+    if (!parse_inline(token, &contents))
+        return STATUS_CORRUPT;
+    *out = spool_create("", codec->budget);
+    return *out != NULL ? spool_write(*out, contents.data, contents.size) : STATUS_NOMEM;
+}
+
+static enum status read_kept(struct kept_codec *kept, struct bytes token, struct spool **out)
+{
+    return read_hashes(CONTAINER_OF(kept, struct parcel_codec, kept), token, true, out);
+}
+
+struct parcel_codec parcel_codec_of(struct parcels *parcels, struct budget *budget,
+                                    enum parcel_handling handling)
+{
+    return (struct parcel_codec){{write_kept, read_kept}, parcels, budget, handling};
+}
+
+static enum status read_filter(struct parcel_codec *codec, struct bytes token, struct filter **out)
+{
+    struct bytes contents;
+    if (parse_inline(token, &contents)) {
+        struct memory_source memory = memory_source_of(contents);
+        return filter_file_read(&memory.source, codec->budget, out);
+    }
+    struct reference reference;
+    if (!parse_reference(token, &reference))
+        return STATUS_CORRUPT;
+    struct stored_file file;
+    enum status status = open_side_file(codec, FILE_FILTER, reference, false, &file);
+    if (status == STATUS_OK)
+        status = filter_file_read(&file.source, codec->budget, out);
+    stored_file_close(&file);
+    if (status == STATUS_OK)
+        codec->culprit.number = 0;
+    return status;
+}
+
+enum status parcel_codec_open(struct parcel_codec *codec, struct change *change)
+{
+    struct bytes filter, kept;
+    if (!split_parcel(change->parcel, &filter, &kept))
+        return STATUS_CORRUPT;
+    const enum status status = read_filter(codec, filter, &change->filter);
+    if (status != STATUS_OK || kept.size == 0)
+        return status;
+    return read_hashes(codec, kept, false, &change->kept);
+}

@@ -1,0 +1,189 @@
+#include "server/store/recovery.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "server/store/replay.h"
+
+static bool is_missing(enum status status)
+{
+    return status == STATUS_IO && errno == ENOENT;
+}
+
+static bool is_damaged(enum status status)
+{
+    return status == STATUS_CORRUPT || status == STATUS_TRUNCATED || status == STATUS_FOREIGN;
+}
+
+static const char *what_repair_does(enum file_kind kind)
+{
+    if (kind == FILE_MANIFEST)
+        return "go by the names of the files that are there";
+    if (kind == FILE_HASHES)
+        return "go on without these kept hashes";
+    return "keep the writes that came before the fault and lose the rest";
+}
+
+/* Explains a failure to read `name`, or a side file that it names. Always false. */
+static bool blame(struct recovery *recovery, struct file_name name, uint64_t sound_size,
+                  enum status status, struct problem *problem)
+{
+    const int cause = errno;
+    const bool is_lost = is_missing(status) || is_damaged(status);
+    recovery->is_salvageable = is_lost && name.kind != FILE_SNAPSHOT;
+    char fault[64] = "is missing";
+    if (recovery->codec.culprit.number != 0) {
+        name = recovery->codec.culprit;
+        sound_size = 0;
+    }
+    if (is_damaged(status) && sound_size > 0)
+        snprintf(fault, sizeof fault, "is damaged after byte %" PRIu64, sound_size);
+    else if (is_damaged(status))
+        snprintf(fault, sizeof fault, "is damaged");
+
+    const struct file_path path = directory_path(recovery->dir, name);
+    if (status == STATUS_NEWER)
+        return FAIL(problem, "%s was %s. Run the Tamis that wrote it, or a later one", path.text,
+                    status_text(status));
+    if (!is_lost)
+        return FAIL(problem, "cannot load %s: %s", path.text,
+                    status == STATUS_IO ? strerror(cause) : status_text(status));
+    if (name.kind == FILE_SNAPSHOT)
+        return FAIL(problem,
+                    "%s %s. Restore the directory from a backup, or move it aside to start empty",
+                    path.text, fault);
+    return FAIL(problem,
+                "%s %s. Restore the directory from a backup, or run 'tamis repair %s' to %s",
+                path.text, fault, recovery->dir, what_repair_does(name.kind));
+}
+
+static bool read_manifest(struct recovery *recovery, struct problem *problem)
+{
+    const struct file_name name = {FILE_MANIFEST, 0};
+    struct manifest *const manifest = &recovery->manifest;
+    const enum status status = manifest_read(recovery->dir, manifest);
+    const bool was_missing = is_missing(status);
+    if (status == STATUS_OK)
+        return true;
+    blame(recovery, name, 0, status, problem);
+    if (!recovery->is_salvageable)
+        return false;
+
+    recovery->is_salvageable = false;
+    if (manifest_guess(recovery->dir, manifest) != STATUS_OK)
+        return FAIL(problem, "cannot list %s: %s", recovery->dir, strerror(errno));
+    recovery->is_new = was_missing && manifest->snapshot == 0 && manifest->end == 1;
+    return recovery->is_new || recovery->codec.handling == PARCELS_SALVAGE;
+}
+
+static bool read_snapshot(struct recovery *recovery, struct problem *problem)
+{
+    const struct file_name name = {FILE_SNAPSHOT, recovery->manifest.snapshot};
+    struct keyspace *const keyspace = recovery->keyspace;
+    const struct image_options options = {&recovery->codec.kept, &keyspace->stopping};
+    struct catalog *catalog = NULL;
+    uint64_t seed = 0;
+    recovery->codec.number = name.number;
+
+    struct stored_file file;
+    enum status status = stored_file_open(&file, recovery->dir, name);
+    if (status == STATUS_OK)
+        status = image_read(&file.source, &keyspace->budget, options, &catalog, &seed);
+    if (status == STATUS_OK && file.source.remaining > 0)
+        status = STATUS_CORRUPT;
+    stored_file_close(&file);
+    if (status == STATUS_OK) {
+        recovery->snapshot_bytes = file.size;
+        struct actor actor = {.keyspace = keyspace, .may_block = true};
+        actor_pause(&actor);
+        struct catalog *const empty = keyspace->catalog;
+        keyspace->catalog = catalog;
+        catalog = empty;
+        actor_leave(&actor);
+    } else {
+        blame(recovery, name, 0, status, problem);
+    }
+    catalog_destroy(catalog);
+    return status == STATUS_OK;
+}
+
+static enum status survey_journal(const struct recovery *recovery, struct file_name name,
+                                  struct frames_survey *survey)
+{
+    *survey = (struct frames_survey){0};
+    struct stored_file file;
+    enum status status = stored_file_open(&file, recovery->dir, name);
+    if (status == STATUS_OK)
+        status =
+            frames_read(&file.source, name.number, NULL, &recovery->keyspace->stopping, survey);
+    stored_file_close(&file);
+    return status;
+}
+
+static enum status replay_journal(struct recovery *recovery, struct file_name name, uint64_t size)
+{
+    struct stored_file file;
+    enum status status = stored_file_open(&file, recovery->dir, name);
+    file.source.remaining = min_u64(size, file.size);
+    if (status == STATUS_OK)
+        status = replay_file(&file.source, name.number, recovery->keyspace, &recovery->codec,
+                             &recovery->n_records);
+    stored_file_close(&file);
+    recovery->end = (struct journal_place){name.number, size};
+    recovery->journal_bytes += size;
+    return status;
+}
+
+/* The journal stops without FRAME_END at recovery->end. A crash can explain that, and can explain
+ * records in later files, unless something shows that the journal had been synced further. */
+static bool check_tail(struct recovery *recovery, struct problem *problem)
+{
+    const struct journal_place end = recovery->end, sure = recovery->manifest.sure;
+    bool was_synced = sure.file > end.file || (sure.file == end.file && sure.offset > end.offset);
+    for (uint64_t number = end.file + 1; number < recovery->manifest.end; number++) {
+        const struct file_name name = {FILE_JOURNAL, number};
+        struct frames_survey survey;
+        const enum status status = survey_journal(recovery, name, &survey);
+        if (status != STATUS_OK)
+            return blame(recovery, name, survey.whole_size, status, problem);
+        was_synced |= survey.synced_size > 0;
+        recovery->is_torn |= survey.is_torn || survey.whole_size > STORE_HEADING_SIZE;
+    }
+    const struct file_name name = {FILE_JOURNAL, end.file};
+    return !was_synced || blame(recovery, name, end.offset, STATUS_TRUNCATED, problem);
+}
+
+static bool read_journal(struct recovery *recovery, struct problem *problem)
+{
+    struct file_name name = {FILE_JOURNAL, manifest_first_journal(&recovery->manifest)};
+    if (name.number == recovery->manifest.end)
+        return true;
+    for (; name.number < recovery->manifest.end; name.number++) {
+        struct frames_survey survey;
+        const enum status status = survey_journal(recovery, name, &survey);
+        const bool wants_prefix = recovery->codec.handling == PARCELS_SALVAGE &&
+                                  is_damaged(status) && survey.whole_size > 0;
+        if (status == STATUS_OK || wants_prefix) {
+            const enum status replayed = replay_journal(recovery, name, survey.whole_size);
+            if (replayed != STATUS_OK)
+                return blame(recovery, name, 0, replayed, problem);
+        }
+        if (status != STATUS_OK)
+            return blame(recovery, name, survey.whole_size, status, problem);
+        recovery->is_torn = survey.is_torn;
+        if (!survey.is_ended)
+            return check_tail(recovery, problem);
+    }
+    /* A file is ended only once the manifest names the next, so this manifest is an old one. */
+    return blame(recovery, (struct file_name){FILE_MANIFEST, 0}, 0, STATUS_CORRUPT, problem);
+}
+
+bool recovery_run(struct recovery *recovery, struct problem *problem)
+{
+    const bool recovered = read_manifest(recovery, problem) &&
+                           (recovery->manifest.snapshot == 0 || read_snapshot(recovery, problem)) &&
+                           read_journal(recovery, problem);
+    recovery->keyspace->n_expired = 0;
+    return recovered;
+}

@@ -1,0 +1,34 @@
+/* Reading a data directory into a keyspace: the manifest, the snapshot, then the journal. It
+ * changes none of them. */
+#ifndef SERVER_STORE_RECOVERY_H
+#define SERVER_STORE_RECOVERY_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "server/keyspace/keyspace.h"
+#include "server/store/manifest.h"
+#include "server/store/parcels.h"
+#include "server/util/problem.h"
+
+/* Set the first three, and zero the rest. */
+struct recovery {
+    const char *dir;
+    struct keyspace *keyspace; /* Empty, and taking no other changes. */
+    struct parcel_codec codec;
+
+    struct manifest manifest;
+    bool is_new; /* The directory holds no data, and no manifest. */
+    uint64_t snapshot_bytes;
+    uint64_t journal_bytes;
+    uint64_t n_records;
+    struct journal_place end; /* Of the last whole commit. File 0 if the manifest names none. */
+    bool is_torn;             /* Unfinished writes follow it. */
+    bool is_salvageable;      /* After a failure: the keyspace holds all that precedes the fault. */
+};
+
+/* A problem names the file at fault and the way forward. Under PARCELS_SALVAGE, a manifest that is
+ * missing or damaged is guessed. */
+MUST_CHECK bool recovery_run(struct recovery *recovery, struct problem *problem);
+
+#endif

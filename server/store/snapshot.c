@@ -1,0 +1,209 @@
+/* A snapshot takes one short pause, in which the keyspace is captured and the journal moves to a
+ * new file. The filters are then copied while they take writes. The copy may hold later writes, so
+ * it counts only once the journal has been synced past them. */
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <unistd.h>
+
+#include "server/store/state.h"
+#include "server/util/clock.h"
+#include "server/util/log.h"
+#include "server/util/thread.h"
+
+/* One is due when the journal and its side files outgrow both this and the data. */
+#define MIN_BACKLOG (32 * MIB)
+
+enum { FIRST_RETRY_MS = 100, LAST_RETRY_MS = 30000 };
+
+int snapshot_open_journal(const char *dir, struct journal_place place)
+{
+    const struct file_name name = {FILE_JOURNAL, place.file};
+    const int fd = open(directory_path(dir, name).text, O_WRONLY | O_CLOEXEC);
+    const off_t end = (off_t)place.offset;
+    if (fd < 0 ||
+        (ftruncate(fd, end) == 0 && fdatasync(fd) == 0 && lseek(fd, end, SEEK_SET) == end))
+        return fd;
+    const int cause = errno;
+    close(fd);
+    errno = cause;
+    return -1;
+}
+
+enum status snapshot_add_journal(struct store *store, int *fd, struct journal_place *place)
+{
+    struct manifest next = store->manifest;
+    *place = (struct journal_place){next.end++, STORE_HEADING_SIZE};
+    enum status status = journal_create_file(store->dir, place->file);
+    if (status != STATUS_OK)
+        return status;
+    *fd = snapshot_open_journal(store->dir, *place);
+    if (*fd < 0)
+        return STATUS_IO;
+    status = manifest_replace(store->dir, &store->manifest, next);
+    if (status != STATUS_OK) {
+        const int cause = errno;
+        close(*fd);
+        errno = cause;
+    }
+    return status;
+}
+
+struct attempt {
+    struct store *store;
+    struct manifest manifest; /* As it will be. */
+    struct image *image;
+    bool mends_journal;
+    uint64_t journal_bytes; /* Written before the capture. */
+    uint64_t size;
+};
+
+static enum status sync_journal(struct attempt *attempt)
+{
+    struct journal_place synced;
+    struct journal *const journal = attempt->store->journal;
+    const enum status status = journal != NULL ? journal_sync(journal, &synced) : STATUS_OK;
+    if (journal != NULL && status == STATUS_OK)
+        attempt->manifest.sure = synced;
+    return attempt->mends_journal ? STATUS_OK : status;
+}
+
+static enum status capture(struct attempt *attempt)
+{
+    struct store *const store = attempt->store;
+    int fd = -1;
+    struct journal_place place = {max_u64(store->manifest.end, store->manifest.snapshot + 1), 0};
+    if (store->journal != NULL) {
+        const enum status status = snapshot_add_journal(store, &fd, &place);
+        if (status != STATUS_OK)
+            return status;
+    }
+    attempt->manifest = (struct manifest){.seed = store->manifest.seed,
+                                          .snapshot = place.file,
+                                          .end = place.file + (store->journal != NULL)};
+
+    struct actor actor = {.keyspace = store->keyspace, .may_block = true};
+    actor_pause(&actor);
+    attempt->image = image_capture(store->keyspace);
+    if (store->journal != NULL) {
+        attempt->mends_journal = journal_move(store->journal, fd, place);
+        attempt->journal_bytes = journal_state(store->journal).bytes_written;
+    }
+    actor_leave(&actor);
+    const enum status status = sync_journal(attempt);
+    return attempt->image != NULL ? status : STATUS_NOMEM;
+}
+
+static enum status write_out(struct attempt *attempt, const _Atomic bool *cancel)
+{
+    struct store *const store = attempt->store;
+    struct parcel_codec codec = parcel_codec_of(store->parcels, NULL, PARCELS_SERVE);
+    codec.number = attempt->manifest.snapshot;
+
+    struct draft draft;
+    enum status status = draft_open(&draft, store->dir);
+    if (status == STATUS_OK)
+        status =
+            image_write(attempt->image, &draft.sink, (struct image_options){&codec.kept, cancel});
+    if (status == STATUS_OK)
+        status = sync_journal(attempt);
+    if (status == STATUS_OK)
+        status = draft_publish(&draft, (struct file_name){FILE_SNAPSHOT, codec.number});
+    attempt->size = draft.size;
+    draft_close(&draft);
+    return status;
+}
+
+static void conclude(const struct attempt *attempt, uint64_t took_ms)
+{
+    struct store *const store = attempt->store;
+    if (attempt->mends_journal)
+        journal_mend(store->journal);
+    manifest_sweep(store->dir, store->manifest);
+    parcels_sweep(store->parcels, store->manifest.snapshot);
+    store->journal_skew = -attempt->journal_bytes;
+    store->snapshot_bytes = attempt->size;
+    store->last_save_s = clock_wall_ms() / 1000;
+    store->last_save_took_ms = took_ms;
+    store->last_saved_attempt = store->n_attempts;
+    store->retry_at_ms = store->retry_delay_ms = 0;
+    log_message(LOG_VERBOSE, "saved a snapshot of %" PRIu64 " bytes in %" PRIu64 " ms",
+                attempt->size, took_ms);
+}
+
+bool snapshot_take(struct store *store, const _Atomic bool *cancel, struct problem *problem)
+{
+    const uint64_t started_ms = clock_steady_ms();
+    store->is_saving = true;
+    store->is_asked_to_save = false;
+    store->n_attempts++;
+
+    struct attempt attempt = {.store = store};
+    enum status status = capture(&attempt);
+    if (status == STATUS_OK)
+        status = write_out(&attempt, cancel);
+    if (status == STATUS_OK)
+        status = manifest_replace(store->dir, &store->manifest, attempt.manifest);
+    if (status == STATUS_OK) {
+        conclude(&attempt, clock_steady_ms() - started_ms);
+    } else {
+        problem_set(problem, "cannot save a snapshot in %s: %s", store->dir,
+                    status == STATUS_IO ? strerror(errno) : status_text(status));
+        log_message(status == STATUS_CANCELLED ? LOG_VERBOSE : LOG_WARNING, "%s", problem->text);
+        store->n_failures++;
+        store->retry_delay_ms =
+            min_u64(max_u64(2 * store->retry_delay_ms, FIRST_RETRY_MS), LAST_RETRY_MS);
+        store->retry_at_ms = clock_steady_ms() + store->retry_delay_ms;
+    }
+    image_destroy(attempt.image);
+    store->last_save_failed = status != STATUS_OK;
+    store->is_saving = false;
+    return status == STATUS_OK;
+}
+
+static bool is_due(struct store *store)
+{
+    if (store->journal == NULL || clock_steady_ms() < store->retry_at_ms)
+        return false;
+    const struct journal_state journal = journal_state(store->journal);
+    const uint64_t backlog =
+        journal.bytes_written + store->journal_skew +
+        parcels_bytes_since(store->parcels, manifest_first_journal(&store->manifest));
+    const uint64_t data_size = store->keyspace->budget.used;
+    /* Short of room, one is worth a try as soon as it would free more than it takes. */
+    const bool would_free_room =
+        journal.is_short_of_room && backlog + store->snapshot_bytes > 2 * data_size + 64 * KIB;
+    return journal.is_broken || would_free_room || backlog > max_u64(data_size, MIN_BACKLOG);
+}
+
+void snapshot_if_due(void *argument)
+{
+    struct store *const store = argument;
+    const _Atomic bool *const stopping = &store->keyspace->stopping;
+    pthread_mutex_lock(&store->mutex);
+    struct problem logged;
+    if (!*stopping && (store->is_asked_to_save || is_due(store)))
+        snapshot_take(store, stopping, &logged);
+    pthread_mutex_unlock(&store->mutex);
+}
+
+bool store_save(struct store *store, struct problem *problem)
+{
+    const uint64_t n_earlier = store->n_attempts;
+    pthread_mutex_lock(&store->mutex);
+    const bool saved = store->last_saved_attempt > n_earlier ||
+                       snapshot_take(store, &store->keyspace->stopping, problem);
+    pthread_mutex_unlock(&store->mutex);
+    return saved;
+}
+
+void store_save_soon(struct store *store)
+{
+    store->is_asked_to_save = true;
+    ticker_wake(store->snapshotter);
+}
+
+bool store_is_saving(const struct store *store)
+{
+    return store->is_asked_to_save || store->is_saving;
+}

@@ -1,0 +1,56 @@
+/* What the files that implement server/store/store.h share. */
+#ifndef SERVER_STORE_STATE_H
+#define SERVER_STORE_STATE_H
+
+#include <pthread.h>
+#include <stdatomic.h>
+
+#include "server/store/journal.h"
+#include "server/store/manifest.h"
+#include "server/store/recovery.h"
+#include "server/store/store.h"
+
+struct store {
+    const char *dir;
+    struct keyspace *keyspace;
+    int lock_fd;
+    struct parcels *parcels;
+
+    /* Set before is_started. */
+    struct journal *journal; /* NULL under `appendonly no`. */
+    struct ticker *snapshotter;
+    _Atomic bool is_started;
+
+    pthread_mutex_t mutex; /* Held for the whole of a snapshot, and guards the next four. */
+    struct manifest manifest;
+    uint64_t last_saved_attempt;
+    uint64_t retry_at_ms;
+    uint64_t retry_delay_ms;
+
+    _Atomic uint64_t n_attempts;
+    _Atomic uint64_t n_failures;
+    _Atomic bool is_asked_to_save;
+    _Atomic bool is_saving;
+    _Atomic bool last_save_failed;
+    _Atomic uint64_t last_save_s;
+    _Atomic uint64_t last_save_took_ms;
+    _Atomic uint64_t snapshot_bytes;
+    /* Added to the bytes that the journal has written, those that a restart would replay. */
+    _Atomic uint64_t journal_skew;
+};
+
+/* Opens a journal file for writing at `place`, and drops whatever lies beyond. -1 on failure. */
+int snapshot_open_journal(const char *dir, struct journal_place place);
+
+/* Adds an empty journal file to the directory and the manifest, and opens it. */
+MUST_CHECK enum status snapshot_add_journal(struct store *store, int *fd,
+                                            struct journal_place *place);
+
+/* Takes a snapshot and removes what it makes needless. The caller holds the mutex, unless it is the
+ * only thread. `cancel` may be NULL. A problem is also logged. */
+bool snapshot_take(struct store *store, const _Atomic bool *cancel, struct problem *problem);
+
+/* The snapshotter's chore: takes one if it was asked for or is due. */
+void snapshot_if_due(void *store);
+
+#endif

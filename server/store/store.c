@@ -1,0 +1,269 @@
+#include "server/store/store.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "server/config/settings.h"
+#include "server/store/replay.h"
+#include "server/store/state.h"
+#include "server/util/clock.h"
+#include "server/util/log.h"
+#include "server/util/numbers.h"
+#include "server/util/report.h"
+#include "server/util/thread.h"
+
+enum { SNAPSHOT_POLL_MS = 100 };
+
+static bool fail_with(const struct store *store, enum status status, struct problem *problem)
+{
+    return FAIL(problem, "cannot use the data directory %s: %s", store->dir,
+                status == STATUS_IO ? strerror(errno) : status_text(status));
+}
+
+static void remove_if_temporary(void *context, const char *dir, struct file_name name)
+{
+    (void)context;
+    if (name.kind == FILE_TEMPORARY)
+        directory_remove(dir, name);
+}
+
+static bool take_directory(struct store *store, struct problem *problem)
+{
+    if (!directory_lock(store->dir, &store->lock_fd, problem))
+        return false;
+    enum status status = directory_list(store->dir, remove_if_temporary, NULL);
+    if (status == STATUS_OK)
+        status = parcels_create(store->dir, &store->parcels);
+    return status == STATUS_OK || fail_with(store, status, problem);
+}
+
+bool store_open(const char *dir, struct keyspace *keyspace, struct store **out,
+                struct problem *problem)
+{
+    struct store *const store = malloc(sizeof *store);
+    if (store == NULL)
+        return FAIL(problem, "not enough memory");
+    *store = (struct store){.dir = dir,
+                            .keyspace = keyspace,
+                            .lock_fd = -1,
+                            .mutex = PTHREAD_MUTEX_INITIALIZER,
+                            .last_save_s = clock_wall_ms() / 1000};
+    if (dir[0] != '\0' && !take_directory(store, problem)) {
+        store_close(store);
+        return false;
+    }
+    *out = store;
+    return true;
+}
+
+static void log_recovery(const struct recovery *recovery, uint64_t took_ms)
+{
+    const struct file_name last = {FILE_JOURNAL, recovery->end.file};
+    if (recovery->is_torn)
+        log_message(LOG_WARNING,
+                    "dropped the torn end of %s after byte %" PRIu64
+                    ": a crash cut the last writes short",
+                    directory_path(recovery->dir, last).text, recovery->end.offset);
+    if (!recovery->is_new)
+        log_message(LOG_NOTICE,
+                    "loaded %" PRIu64 " bytes of snapshot and %" PRIu64
+                    " journal records from %s in %" PRIu64 " ms",
+                    recovery->snapshot_bytes, recovery->n_records, recovery->dir, took_ms);
+}
+
+static bool recover(struct store *store, const struct settings *settings, struct recovery *recovery,
+                    struct problem *problem)
+{
+    struct keyspace *const keyspace = store->keyspace;
+    *recovery = (struct recovery){store->dir, keyspace,
+                                  parcel_codec_of(store->parcels, &keyspace->budget, PARCELS_SERVE),
+                                  .manifest.seed = random_u64()};
+    if (store->dir[0] != '\0') {
+        const uint64_t started_ms = clock_steady_ms();
+        if (!recovery_run(recovery, problem))
+            return false;
+        log_recovery(recovery, clock_steady_ms() - started_ms);
+    }
+    struct actor actor = {.keyspace = keyspace, .may_block = true};
+    actor_pause(&actor);
+    if (!parse_u64(bytes_of(settings->hash_seed), &keyspace->default_seed))
+        keyspace->default_seed = recovery->manifest.seed;
+    actor_leave(&actor);
+    return true;
+}
+
+bool store_read(struct store *store, const struct settings *settings, struct problem *problem)
+{
+    struct recovery recovery;
+    if (!recover(store, settings, &recovery, problem))
+        return false;
+    const enum status status = replay_close_loads(store->keyspace);
+    return status == STATUS_OK || fail_with(store, status, problem);
+}
+
+/* A process that was killed leaves writes that the kernel has and the disk has not. They have just
+ * been read, and answers will rest on them. */
+static enum status sync_what_was_read(const struct store *store, struct journal_place end)
+{
+    enum status status = directory_sync(store->dir);
+    struct file_name name = {FILE_JOURNAL, manifest_first_journal(&store->manifest)};
+    for (; status == STATUS_OK && name.number < end.file; name.number++)
+        status = directory_sync_file(directory_path(store->dir, name).text, 0);
+    return status;
+}
+
+/* Goes on where the last whole commit ended. Later files hold nothing that counts. */
+static enum status reopen_journal(struct store *store, int *fd, struct journal_place end)
+{
+    if (store->manifest.end > end.file + 1) {
+        struct manifest next = store->manifest;
+        next.end = end.file + 1;
+        const enum status status = manifest_replace(store->dir, &store->manifest, next);
+        if (status != STATUS_OK)
+            return status;
+    }
+    *fd = snapshot_open_journal(store->dir, end);
+    return *fd >= 0 ? STATUS_OK : STATUS_IO;
+}
+
+static void set_recorder(struct keyspace *keyspace, struct recorder *recorder)
+{
+    struct actor actor = {.keyspace = keyspace, .may_block = true};
+    actor_pause(&actor);
+    keyspace->recorder = recorder;
+    actor_leave(&actor);
+}
+
+/* A disk that takes no writes must not stop the checks, so then the journal starts out broken. */
+static enum status start_journal(struct store *store, struct journal_place end,
+                                 const _Atomic uint64_t *policy)
+{
+    struct keyspace *const keyspace = store->keyspace;
+    struct journal *const journal = journal_start(store->dir, keyspace, store->parcels, policy);
+    if (journal == NULL)
+        return STATUS_NOMEM;
+    store->journal = journal;
+
+    int fd = -1;
+    enum status status = sync_what_was_read(store, end);
+    if (status == STATUS_OK)
+        status = end.file != 0 ? reopen_journal(store, &fd, end)
+                               : snapshot_add_journal(store, &fd, &end);
+    if (status == STATUS_OK) {
+        manifest_sweep(store->dir, store->manifest);
+        parcels_sweep(store->parcels, 1);
+        journal_move(journal, fd, end);
+        set_recorder(keyspace, journal_recorder(journal));
+        status = replay_close_loads(keyspace);
+    }
+    if (status == STATUS_IO) {
+        journal_break(journal, errno);
+        set_recorder(keyspace, NULL);
+        status = replay_close_loads(keyspace);
+        set_recorder(keyspace, journal_recorder(journal));
+    }
+    return status;
+}
+
+bool store_start(struct store *store, const struct settings *settings, struct problem *problem)
+{
+    struct recovery recovery;
+    if (!recover(store, settings, &recovery, problem))
+        return false;
+    if (store->dir[0] == '\0')
+        return true;
+    store->manifest = recovery.manifest;
+    store->snapshot_bytes = recovery.snapshot_bytes;
+    store->journal_skew = recovery.journal_bytes;
+
+    enum status status = STATUS_OK;
+    if (recovery.is_new)
+        status = manifest_replace(store->dir, &store->manifest, recovery.manifest);
+    if (status == STATUS_OK)
+        status = settings->appendonly ? start_journal(store, recovery.end, &settings->appendfsync)
+                                      : replay_close_loads(store->keyspace);
+    if (status != STATUS_OK)
+        return fail_with(store, status, problem);
+    store->snapshotter = ticker_start("tamis-snapshot", SNAPSHOT_POLL_MS, snapshot_if_due, store);
+    store->is_started = store->snapshotter != NULL;
+    return store->is_started || FAIL(problem, "cannot start a thread");
+}
+
+static bool finish_journal(struct store *store)
+{
+    struct manifest next = store->manifest;
+    if (store->journal == NULL || journal_finish(store->journal, &next.sure) != STATUS_OK)
+        return false;
+    /* The data is safe either way: this only lets a file that is cut short later be noticed. */
+    if (next.sure.offset > 0 && manifest_replace(store->dir, &store->manifest, next) != STATUS_OK)
+        log_message(LOG_VERBOSE, "cannot update the manifest: %s", strerror(errno));
+    return true;
+}
+
+bool store_close(struct store *store)
+{
+    if (store == NULL)
+        return true;
+    ticker_stop(store->snapshotter);
+    struct problem logged;
+    const bool kept =
+        !store->is_started || finish_journal(store) || snapshot_take(store, NULL, &logged);
+    if (store->journal != NULL)
+        set_recorder(store->keyspace, NULL);
+    journal_destroy(store->journal);
+    parcels_destroy(store->parcels);
+    if (store->lock_fd >= 0)
+        close(store->lock_fd);
+    free(store);
+    return kept;
+}
+
+bool store_keeps_data(const struct store *store)
+{
+    return store->is_started;
+}
+
+uint64_t store_last_save_s(const struct store *store)
+{
+    return store->last_save_s;
+}
+
+static void report_journal(const struct store *store, struct report *report)
+{
+    const bool is_on = store->is_started && store->journal != NULL;
+    const uint64_t skew = store->journal_skew;
+    const struct journal_state state =
+        is_on ? journal_state(store->journal) : (struct journal_state){0};
+    const bool is_refusing = state.is_broken || state.is_short_of_room;
+    report_gauge(report, "aof_enabled", "1 if changes are journalled.", is_on);
+    report->text(report, "aof_last_write_status", is_refusing ? "err" : "ok");
+    report_gauge(report, "journal_refusing", "1 while the disk makes the server refuse writes.",
+                 is_refusing);
+    report_counter(report, "journal_refusals", "Changes refused on account of the disk.",
+                   state.n_refusals);
+    report_gauge(report, "journal_bytes", "Bytes of journal that a restart would replay.",
+                 state.bytes_written + skew);
+    report_gauge(report, "journal_unsynced_bytes", "Bytes of records that a power cut could lose.",
+                 state.unsynced_bytes);
+    report_counter(report, "journal_written_bytes", "Bytes written to the journal.",
+                   state.bytes_written);
+    report_counter(report, "journal_syncs", "Syncs of the journal.", state.n_syncs);
+}
+
+void store_report(const struct store *store, struct report *report)
+{
+    report_journal(store, report);
+    report_gauge(report, "rdb_bgsave_in_progress", "1 while a snapshot is being taken.",
+                 store_is_saving(store));
+    report_gauge(report, "rdb_last_save_time", "Unix time of the last snapshot, or of the start.",
+                 store->last_save_s);
+    report->text(report, "rdb_last_bgsave_status", store->last_save_failed ? "err" : "ok");
+    report_counter(report, "snapshots_started", "Snapshots begun.", store->n_attempts);
+    report_counter(report, "snapshots_failed", "Snapshots that could not be saved.",
+                   store->n_failures);
+    report_gauge(report, "snapshot_bytes", "The size of the last snapshot.", store->snapshot_bytes);
+    report->figure(report, FIGURE_GAUGE, "snapshot_seconds", "How long the last snapshot took.",
+                   (double)store->last_save_took_ms / 1000);
+}
