@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "server/builds/builds.h"
+#include "server/builds/preload.h"
 #include "server/commands/clients.h"
 #include "server/commands/config.h"
 #include "server/commands/slowlog.h"
@@ -39,6 +39,7 @@ struct server {
     struct endpoint *endpoint;
     struct warnings *warnings;
     struct ticker *expirer;
+    struct preload *preload;
 
     pthread_t loader;
     bool has_loader;
@@ -64,6 +65,10 @@ static bool load_filters(struct server *server, struct problem *problem)
     struct actor actor = {.keyspace = services->keyspace, .may_block = true};
     actor_pause(&actor);
     config_take_effect(services);
+    actor_leave(&actor);
+    if (!preload_start(services->builds, services->store, &server->preload, problem))
+        return false;
+    actor_pause(&actor);
     services->keyspace->readiness = READINESS_READY;
     actor_leave(&actor);
     return true;
@@ -172,6 +177,7 @@ static void stop(struct server *server)
     endpoint_stop(server->endpoint);
     warnings_stop(server->warnings);
     ticker_stop(server->expirer);
+    preload_stop(server->preload);
     builds_stop(services->builds);
     pool_destroy(services->pool);
     if (!store_close(services->store))

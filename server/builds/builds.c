@@ -16,6 +16,8 @@ static void keep_house(void *argument)
     struct actor actor = {.keyspace = builds->keyspace, .may_block = true};
     uploads_sweep(builds, &actor);
     load_retry_closes(builds, &actor);
+    if (actor.committed)
+        load_flush(builds->keyspace);
 }
 
 static void fold(void *builds)

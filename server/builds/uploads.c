@@ -247,6 +247,4 @@ void uploads_sweep(struct builds *builds, struct actor *actor)
         more = end_one(builds, actor);
         actor_leave(actor);
     }
-    if (actor->committed)
-        load_flush(actor->keyspace);
 }

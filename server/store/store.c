@@ -225,6 +225,17 @@ bool store_keeps_data(const struct store *store)
     return store->is_started;
 }
 
+bool store_sync(struct store *store, struct problem *problem)
+{
+    if (!store->is_started)
+        return true;
+    if (store->journal == NULL)
+        return store_save(store, problem);
+    struct journal_place synced;
+    const enum status status = journal_sync(store->journal, &synced);
+    return status == STATUS_OK || fail_with(store, status, problem);
+}
+
 uint64_t store_last_save_s(const struct store *store)
 {
     return store->last_save_s;

@@ -37,6 +37,10 @@ bool store_close(struct store *store);
 /* Whether store_start has succeeded with a directory; only then can snapshots be taken. */
 bool store_keeps_data(const struct store *store);
 
+/* Waits until a power cut could not lose the changes made before the call, if the store keeps data
+ * at all. Without a journal that takes a snapshot. Call it outside the gate. */
+MUST_CHECK bool store_sync(struct store *store, struct problem *problem);
+
 /* Waits for a snapshot that holds every change made before the call. Call it outside the gate. */
 MUST_CHECK bool store_save(struct store *store, struct problem *problem);
 void store_save_soon(struct store *store);

@@ -1,0 +1,167 @@
+#include <criterion/criterion.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "lib/filter_file.h"
+#include "tests/support/xors.h"
+
+TestSuite(preload, .timeout = 120);
+
+/* A .tamis file of a Bloom filter that holds one item. */
+static const char *write_filter(const char *name, const char *item)
+{
+    const struct filter_spec spec = {KIND_BLOOM, 7, 1e-9, 20000, 2};
+    struct filter *filter = NULL;
+    cr_assert_eq(filter_create(&spec, NULL, &filter), STATUS_OK);
+    uint64_t hash = 0;
+    const struct bytes text = bytes_of(item);
+    filter_hash(filter, &text, 1, &hash);
+    filter_write(filter, OP_ADD, &hash, 1, &(uint8_t){0}, NULL);
+
+    struct buffer file = {0};
+    struct buffer_sink sink = buffer_sink_of(&file);
+    cr_assert_eq(filter_file_write(filter, filter_mark(filter), &sink.sink), STATUS_OK);
+    const char *const path = scratch_write(name, buffer_bytes(&file));
+    buffer_fini(&file);
+    filter_release(filter);
+    return path;
+}
+
+static void replace(const char *name, const char *by)
+{
+    cr_assert_eq(rename(by, scratch_path(name)), 0);
+}
+
+static const char *both_files(void)
+{
+    return scratch_text("list=%s,bloom=%s", scratch_path("list"), scratch_path("bloom"));
+}
+
+Test(preload, files_are_there_when_ready_and_follow_changes)
+{
+    /* Laid out as Kubernetes mounts a ConfigMap. */
+    cr_assert_eq(mkdir(scratch_path("v1"), 0700), 0);
+    cr_assert_eq(mkdir(scratch_path("v2"), 0700), 0);
+    write_list("v1/list", "a", 1000);
+    write_list("v2/list", "b", 1000);
+    cr_assert_eq(symlink("v1", scratch_path("..data")), 0);
+    cr_assert_eq(symlink("..data/list", scratch_path("list")), 0);
+    write_filter("bloom", "one");
+    struct test_server server = server_start(STRINGS("--dir", "", "--preload", both_files()));
+    redisContext *const client = server.client;
+    cr_assert_eq(ask_range(client, "XF.MEXISTS list", "a", 0, 1000), 1000);
+    EXPECT(client, "BF.MEXISTS bloom one two", "[1, 0]");
+
+    cr_assert_eq(symlink("v2", scratch_path("..data_tmp")), 0);
+    replace("..data", scratch_path("..data_tmp"));
+    replace("bloom", write_filter("next", "two"));
+    EVENTUALLY(info_number(client, "preloads_done") == 4);
+    cr_assert_eq(ask_range(client, "XF.MEXISTS list", "b", 0, 1000), 1000);
+    EXPECT(client, "BF.MEXISTS bloom one two", "[0, 1]");
+    server_stop(&server);
+}
+
+Test(preload, a_bad_new_file_is_counted_and_the_old_filter_stays)
+{
+    write_list("list", "a", 10);
+    write_filter("bloom", "one");
+    struct test_server server = server_start(STRINGS("--preload", both_files()));
+    redisContext *const client = server.client;
+    EXPECT(client, "BF.ADD bloom added", "1");
+    replace("list", scratch_write("next", bytes_of("caf\xe9\n")));
+    cr_assert_eq(truncate(write_filter("next", "two"), 5000), 0);
+    replace("bloom", scratch_path("next"));
+    EVENTUALLY(info_number(client, "preloads_failed") == 2);
+    cr_assert(server_logged(&server, "the data is cut short; the old filter stays"));
+    EXPECT(client, "XF.EXISTS list a9", "1");
+
+    /* The first file again, which is no news, and then one that is. */
+    replace("bloom", write_filter("next", "one"));
+    replace("list", write_list("next", "b", 10));
+    EVENTUALLY(info_number(client, "preloads_done") == 3);
+    server_stop(&server);
+    server_restart(&server, STRINGS("--preload", both_files()));
+    EXPECT(server.client, "BF.MEXISTS bloom one added", "[1, 1]");
+    server_stop(&server);
+}
+
+Test(preload, a_bad_file_with_no_filter_to_fall_back_on_stops_the_start)
+{
+    write_filter("longer", "one");
+    const int fd = open(scratch_path("longer"), O_WRONLY | O_APPEND | O_CLOEXEC);
+    cr_assert_eq(write(fd, "\n", 1), 1);
+    close(fd);
+    scratch_write("empty", bytes_of(""));
+    scratch_write("table.csv", bytes_of("id,name\n1,one\n"));
+    cr_assert_eq(mkfifo(scratch_path("fifo"), 0600), 0);
+    static const char *const cases[][2] = {
+        {"missing", "No such file"}, {"fifo", "not a regular file"}, {"empty", "holds no items"},
+        {"longer", "damaged"},       {"table.csv", "tamis load"},    {"empty,k=b", "\"k\" twice"},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct test_server server = server_prepare();
+        server_launch(&server,
+                      STRINGS("--preload", scratch_text("k=%s", scratch_path(cases[i][0]))), NULL);
+        cr_assert_eq(process_wait(server.pid), 1);
+        cr_assert(server_logged(&server, cases[i][1]), "%s", cases[i][0]);
+        cr_assert_not(server_logged(&server, "ready"));
+    }
+}
+
+static void restart_and_expect_loads(struct test_server *server, const char *const flags[],
+                                     double n_loads)
+{
+    server_kill(server);
+    server_restart(server, flags);
+    cr_assert_eq(info_number(server->client, "preloads_done"), n_loads);
+}
+
+Test(preload, an_unchanged_file_is_not_loaded_over_recovered_data)
+{
+    write_list("list", "a", 10);
+    write_filter("bloom", "one");
+    const char *const *const flags = STRINGS("--preload", both_files());
+    struct test_server server = server_start(flags);
+    ask_integer(server.client, "XF.ADD list added");
+    EXPECT(server.client, "BF.ADD bloom added", "1");
+    server_kill(&server);
+    replace("list", write_list("next", "a", 10));
+    server_restart(&server, flags);
+    cr_assert_eq(info_number(server.client, "preloads_done"), 0);
+    EXPECT(server.client, "XF.MEXISTS list a0 added", "[1, 1]");
+    EXPECT(server.client, "BF.MEXISTS bloom one added", "[1, 1]");
+
+    EXPECT(server.client, "DEL list", "1");
+    restart_and_expect_loads(&server, flags, 1);
+    EXPECT(server.client, "XF.EXISTS list a0", "1");
+
+    server_kill(&server);
+    write_filter("bloom", "two");
+    cr_assert_eq(unlink(scratch_path("list")), 0);
+    server_restart(&server, flags);
+    EXPECT(server.client, "BF.MEXISTS bloom one added two", "[0, 0, 1]");
+    EXPECT(server.client, "XF.EXISTS list a0", "1");
+    cr_assert_eq(info_number(server.client, "preloads_failed"), 1);
+    restart_and_expect_loads(&server, flags, 0);
+    server_stop(&server);
+}
+
+Test(preload, without_a_journal_a_crash_does_not_bring_the_last_file_back)
+{
+    write_list("list", "a", 10);
+    write_filter("bloom", "one");
+    const char *const *const flags = STRINGS("--appendonly", "no", "--preload", both_files());
+    struct test_server server = server_start(flags);
+    EXPECT(server.client, "SAVE", "+OK");
+    replace("bloom", write_filter("next", "two"));
+    EVENTUALLY(info_number(server.client, "preloads_done") == 3);
+    server_kill(&server);
+    server_restart(&server, flags);
+    EXPECT(server.client, "BF.ADD bloom added", "1");
+    server_stop(&server);
+    server_restart(&server, flags);
+    EXPECT(server.client, "BF.MEXISTS bloom one two added", "[0, 1, 1]");
+    server_stop(&server);
+}
