@@ -3,6 +3,7 @@
 #include "lib/exact_map.h"
 
 #include <assert.h>
+#include <stdlib.h>
 
 #include "lib/hash.h"
 
@@ -209,6 +210,28 @@ bool exact_map_next(const struct exact_map *map, uint64_t *cursor, struct exact_
             return true;
     }
     return false;
+}
+
+struct exact_entry *exact_map_copy(const struct exact_map *map, size_t *n_entries)
+{
+    const struct exact_table *const table = map->table;
+    *n_entries = 0;
+    struct exact_entry *const entries = malloc((exact_map_count(map) + 1) * sizeof *entries);
+    for (uint64_t i = 0; entries != NULL && table != NULL && i <= table->n_slots; i++)
+        *n_entries += read_slot(table, i, &entries[*n_entries]);
+    return entries;
+}
+
+static int compare_entries(const void *a, const void *b)
+{
+    const uint64_t x = ((const struct exact_entry *)a)->hash;
+    const uint64_t y = ((const struct exact_entry *)b)->hash;
+    return (x > y) - (x < y);
+}
+
+void exact_entries_sort(struct exact_entry *entries, size_t n_entries)
+{
+    qsort(entries, n_entries, sizeof *entries, compare_entries);
 }
 
 bool exact_map_seek(const struct exact_map *map, uint64_t rank, struct exact_entry *entry)

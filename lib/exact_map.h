@@ -58,6 +58,11 @@ bool exact_map_remove(struct exact_map *map, uint64_t hash);
  * history. Nobody may add or remove an entry in between. */
 bool exact_map_next(const struct exact_map *map, uint64_t *cursor, struct exact_entry *entry);
 
+/* Returns all the entries, for the caller to free; NULL if there is no memory. Needs the owner's
+ * lock, which the sort does not. The copy is outside the budget: a full server must still save. */
+MUST_CHECK struct exact_entry *exact_map_copy(const struct exact_map *map, size_t *n_entries);
+void exact_entries_sort(struct exact_entry *entries, size_t n_entries); /* By hash. */
+
 /* Finds the entry with the least hash_mix(hash) that is at least `rank`. That order depends only on
  * the contents, and a walk in it can be resumed after writes. Not during one. */
 bool exact_map_seek(const struct exact_map *map, uint64_t rank, struct exact_entry *entry);

@@ -19,14 +19,14 @@ enum { STEP_EFFORT = 8192, MOVE_EFFORT = 8, RANK_SHIFT = 64 - MAX_SLOT_BITS };
 struct compaction {
     struct cuckoo *cuckoo;
     struct shard *shard;
-    struct search search;
+    struct edit edit;
     uint64_t effort;
     bool changed;
 };
 
 static bool is_spent(const struct compaction *compaction)
 {
-    return compaction->effort + compaction->search.n_buckets_seen >= STEP_EFFORT;
+    return compaction->effort + compaction->edit.n_buckets_seen >= STEP_EFFORT;
 }
 
 /* Stores the entry in `newest` or a layer under it: the oldest that will have it, since the others
@@ -44,7 +44,7 @@ static bool settle(struct compaction *compaction, struct layer *newest, const st
         struct layer *const layer = roomy[--n_roomy];
         compaction->effort += MOVE_EFFORT;
         if (cuckoo_layer_copies(layer, probe) < max_copies &&
-            cuckoo_layer_place(layer, probe, &compaction->search)) {
+            cuckoo_layer_place(layer, probe, &compaction->edit)) {
             compaction->changed = true;
             return true;
         }
@@ -77,7 +77,7 @@ static uint64_t drain_layer(struct compaction *compaction, uint64_t slot)
         struct probe probe;
         if (cuckoo_layer_entry(layer, geometry, slot, &probe) &&
             settle(compaction, layer->older, &probe, UINT32_MAX))
-            cuckoo_layer_remove(layer, &probe, &compaction->shard->version);
+            cuckoo_layer_remove(layer, &probe, &compaction->edit);
     }
     if (layer->count > 0)
         return IN_OVERFLOW;
@@ -119,7 +119,7 @@ uint64_t compact_step(struct cuckoo *cuckoo, uint64_t cursor)
     cursor %= UNDER_WAY;
     struct shard *const shard = &cuckoo->shards[cursor / NEXT_SHARD];
     struct compaction compaction = {
-        .cuckoo = cuckoo, .shard = shard, .search = shard_search(cuckoo, shard)};
+        .cuckoo = cuckoo, .shard = shard, .edit = shard_edit(cuckoo, shard)};
     const uint64_t start = cursor - cursor % NEXT_SHARD;
     const uint64_t position = cursor % IN_OVERFLOW;
     const uint64_t next = start + (cursor & IN_OVERFLOW ? drain_overflow(&compaction, position)

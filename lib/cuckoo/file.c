@@ -1,8 +1,5 @@
 #include "lib/cuckoo/file.h"
 
-#include <string.h>
-
-#include "lib/buffer.h"
 #include "lib/cuckoo/shard.h"
 
 /* What starts a shard in the file. Its layers follow, oldest first, and then its overflow. */
@@ -21,69 +18,37 @@ static uint64_t layer_tag(const struct layer *layer)
     return layer->width | (uint64_t)(ADDRESS_SPARE_BITS - layer->address_shift) << 32;
 }
 
-static size_t image_size(const struct cuckoo *cuckoo, const struct shard *shard)
+static void encode_shard(const struct cuckoo *cuckoo, struct shard *shard, struct encoder *encoder)
 {
-    size_t size = exact_map_count(&shard->overflow.counts) * sizeof(struct exact_entry);
-    for (const struct layer *layer = shard->newest; layer != NULL; layer = layer->older)
-        size += (1 + cuckoo_layer_n_words(layer, &cuckoo->geometry)) * sizeof(uint64_t);
-    return sizeof(struct shard_header) + size;
-}
+    struct freeze freeze;
+    uint64_t tags[FILTER_MAX_LAYERS] = {0};
+    size_t n_entries = 0;
 
-/* Lays the shard out as the file has it, but for the overflow's order. Needs the lock. */
-static struct exact_entry *copy_shard(const struct cuckoo *cuckoo, const struct shard *shard,
-                                      char *image, size_t size)
-{
-    const struct layer *layer = shard->newest;
+    lock_acquire(&shard->lock);
+    struct exact_entry *const entries = exact_map_copy(&shard->overflow.counts, &n_entries);
     const struct shard_header header = {
         .sequence = shard->sequence,
         .deletes = shard->deletes,
         .relocations = shard->relocations,
         .failed_searches = shard->failed_searches,
-        .n_layers = layer->index + 1U,
-        .n_overflow_entries = exact_map_count(&shard->overflow.counts),
+        .n_layers = shard->newest->index + 1U,
+        .n_overflow_entries = n_entries,
     };
-    memcpy(image, &header, sizeof header);
-
-    struct exact_entry *const entries =
-        (struct exact_entry *)(void *)(image + size) - header.n_overflow_entries;
-    uint64_t cursor = 0;
-    for (uint64_t i = 0; i < header.n_overflow_entries; i++)
-        exact_map_next(&shard->overflow.counts, &cursor, &entries[i]);
-
-    for (uint64_t *next = &entries->hash; layer != NULL; layer = layer->older) {
-        const uint64_t n_words = cuckoo_layer_n_words(layer, &cuckoo->geometry);
-        next -= 1 + n_words;
-        next[0] = layer_tag(layer);
-        memcpy(&next[1], layer->words, n_words * sizeof *next);
+    freeze_begin(&freeze, &shard->freezes, &shard->lock, header.n_layers);
+    for (const struct layer *layer = shard->newest; layer != NULL; layer = layer->older) {
+        tags[layer->index] = layer_tag(layer);
+        freeze_table(&freeze, layer->index, layer->words,
+                     cuckoo_layer_n_words(layer, &cuckoo->geometry) * sizeof(uint64_t));
     }
-    return entries;
-}
-
-/* `scratch` is as large as its `size`, and all of that has been touched, so that the copy under the
- * lock waits for neither the allocator nor a page fault. */
-static void encode_shard(const struct cuckoo *cuckoo, struct shard *shard, struct buffer *scratch,
-                         struct encoder *encoder)
-{
-    lock_acquire(&shard->lock);
-    size_t size;
-    while ((size = image_size(cuckoo, shard)) > scratch->size || scratch->data == NULL) {
-        lock_release(&shard->lock);
-        buffer_fini(scratch);
-        size += size / 64; /* The overflow may grow meanwhile. */
-        if (!buffer_reserve(scratch, size)) {
-            encoder_fail(encoder, STATUS_NOMEM);
-            return;
-        }
-        memset(scratch->data, 0, size);
-        scratch->size = size;
-        lock_acquire(&shard->lock);
-    }
-    const size_t n_entries = exact_map_count(&shard->overflow.counts);
-    struct exact_entry *const entries = copy_shard(cuckoo, shard, scratch->data, size);
     lock_release(&shard->lock);
 
-    overflow_sort(entries, n_entries);
-    encode_bytes(encoder, scratch->data, size);
+    encode_bytes(encoder, &header, sizeof header);
+    for (size_t i = 0; i < header.n_layers; i++) {
+        encode_u64(encoder, tags[i]);
+        freeze_encode(&freeze, i, encoder);
+    }
+    freeze_end(&freeze);
+    overflow_encode(entries, n_entries, encoder);
 }
 
 void cuckoo_encode(struct filter *filter, uint64_t mark, struct encoder *encoder)
@@ -98,11 +63,8 @@ void cuckoo_encode(struct filter *filter, uint64_t mark, struct encoder *encoder
     encode_u32(encoder, cuckoo->geometry.shard_bits);
     encode_u64(encoder, cuckoo->geometry.n_addresses >> ADDRESS_SPARE_BITS);
 
-    /* Outside the budget: a server that is out of memory must still be able to save. */
-    struct buffer scratch = {0};
     for (size_t i = 0; i < cuckoo_n_shards(cuckoo) && encoder->status == STATUS_OK; i++)
-        encode_shard(cuckoo, &cuckoo->shards[i], &scratch, encoder);
-    buffer_fini(&scratch);
+        encode_shard(cuckoo, &cuckoo->shards[i], encoder);
 }
 
 static void decode_layer(struct cuckoo *cuckoo, struct shard *shard, unsigned index,

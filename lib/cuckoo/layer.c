@@ -21,12 +21,10 @@ void cuckoo_layer_init(struct layer *layer, const struct layer_plan *plan, uint3
                        _Atomic uint64_t *words, struct layer *older)
 {
     const unsigned window_bits = (unsigned)min_u64(bucket_size, 64 / plan->width) * plan->width;
-    const uint64_t low_bits = ones(window_bits) / ones(plan->width);
     *layer = (struct layer){
         .words = words,
         .older = older,
-        .low_bits = low_bits,
-        .high_bits = low_bits << (plan->width - 1),
+        .low_bits = ones(window_bits) / ones(plan->width),
         .bucket_bits = (uint16_t)(bucket_size * plan->width),
         .window_bits = (uint8_t)window_bits,
         .width = plan->width,
@@ -49,6 +47,16 @@ uint64_t cuckoo_layer_n_words(const struct layer *layer, const struct geometry *
 static uint64_t read_slot(const struct layer *layer, uint64_t position)
 {
     return load_bits(layer, position, layer->width) & ones(layer->width);
+}
+
+static void edit_slot(struct layer *layer, const struct edit *edit, uint64_t position,
+                      uint64_t bits)
+{
+    if (edit->freezes != NULL) {
+        freezes_save(edit->freezes, layer->index, position / 8);
+        freezes_save(edit->freezes, layer->index, (position + layer->width - 1) / 8);
+    }
+    flip_slot(layer, position, bits);
 }
 
 /* As match_slots, for the window at `position` of a run of slots that stops at `end`. */
@@ -92,7 +100,7 @@ bool cuckoo_layer_recount(struct layer *layer, const struct geometry *geometry)
     for (uint64_t position = 0; position < end; position += layer->window_bits) {
         const unsigned n_bits = (unsigned)min_u64(layer->window_bits, end - position);
         const uint64_t window = load_bits(layer, position, n_bits) & ones(n_bits);
-        const uint64_t used = match_slots(layer, window, 0) ^ layer->high_bits;
+        const uint64_t used = match_slots(layer, window, 0) ^ high_bits_of(layer);
         count += (uint64_t)__builtin_popcountll(used);
         baseless |= used & match_slots(layer, window & base_bits, 0);
     }
@@ -109,7 +117,7 @@ uint32_t cuckoo_layer_copies(const struct layer *layer, const struct probe *prob
     return count_slots(layer, a, entry) + (b != a ? count_slots(layer, b, entry) : 0);
 }
 
-bool cuckoo_layer_remove(struct layer *layer, const struct probe *probe, struct version *version)
+bool cuckoo_layer_remove(struct layer *layer, const struct probe *probe, const struct edit *edit)
 {
     const uint64_t entry = entry_of(layer, probe);
     for (size_t i = 0; i < COUNT_OF(probe->addresses); i++) {
@@ -117,9 +125,9 @@ bool cuckoo_layer_remove(struct layer *layer, const struct probe *probe, struct 
         const uint32_t offset = find_slot(layer, bucket, entry);
         if (offset != NO_SLOT) {
             /* The entry may be the one that a reader of a colliding item was about to find. */
-            version_step(version);
-            flip_slot(layer, bucket + offset, entry);
-            version_step(version);
+            version_step(edit->version);
+            edit_slot(layer, edit, bucket + offset, entry);
+            version_step(edit->version);
             counter_add(&layer->count, -1);
             return true;
         }
@@ -141,18 +149,18 @@ bool cuckoo_layer_entry(const struct layer *layer, const struct geometry *geomet
 /* Moves each entry on the path to steps[last] one bucket on, starting with the one that goes to the
  * free slot at `hole`. Returns the slot that this frees, in one of the first two steps. */
 static uint64_t shift_path(struct layer *layer, const struct step *steps, size_t last,
-                           uint64_t hole, struct search *search)
+                           uint64_t hole, struct edit *edit)
 {
-    version_step(search->version);
+    version_step(edit->version);
     for (size_t i = last; i >= 2; i = steps[i].parent) {
         const uint64_t source = bucket_at(layer, steps[steps[i].parent].address) + steps[i].offset;
         const uint64_t entry = read_slot(layer, source);
-        flip_slot(layer, hole, entry);
-        flip_slot(layer, source, entry);
+        edit_slot(layer, edit, hole, entry);
+        edit_slot(layer, edit, source, entry);
         hole = source;
-        search->n_relocations++;
+        edit->n_relocations++;
     }
-    version_step(search->version);
+    version_step(edit->version);
     return hole;
 }
 
@@ -160,32 +168,32 @@ static uint64_t shift_path(struct layer *layer, const struct step *steps, size_t
  * Freedman, "Algorithmic Improvements for Fast Concurrent Cuckoo Hashing"): its cache misses
  * overlap, and it moves nothing until it has a whole path, so giving up leaves nothing to undo.
  * That path is a shortest one, and so never passes through a bucket twice. */
-static bool make_room(struct layer *layer, const struct probe *probe, struct search *search,
+static bool make_room(struct layer *layer, const struct probe *probe, struct edit *edit,
                       uint64_t *position)
 {
     struct step steps[MAX_STEPS];
     steps[0] = (struct step){.address = probe->addresses[0], .parent = 1};
     steps[1] = (struct step){.address = probe->addresses[1], .parent = 0};
     size_t n_steps = 2;
-    for (size_t i = 0; i < n_steps && i < search->max_iterations && n_steps < MAX_STEPS; i++) {
+    for (size_t i = 0; i < n_steps && i < edit->max_iterations && n_steps < MAX_STEPS; i++) {
         const size_t first_new = n_steps;
         const uint64_t bucket = bucket_at(layer, steps[i].address);
         for (unsigned offset = 0; offset < layer->bucket_bits && n_steps < MAX_STEPS;
              offset += layer->width) {
             const uint64_t fingerprint = load_bits(layer, bucket + offset, layer->width)
                                          << (64 - layer->width);
-            const uint64_t address = other_address(search->geometry, steps[i].address, fingerprint);
+            const uint64_t address = other_address(edit->geometry, steps[i].address, fingerprint);
             prefetch_bucket(layer, address);
             steps[n_steps] = (struct step){address, (uint16_t)i, (uint16_t)offset};
             n_steps += address != steps[steps[i].parent].address; /* Never straight back. */
         }
-        search->n_buckets_seen += n_steps - first_new;
+        edit->n_buckets_seen += n_steps - first_new;
 
         for (size_t next = first_new; next < n_steps; next++) {
             const uint64_t target = bucket_at(layer, steps[next].address);
             const uint32_t offset = find_slot(layer, target, 0);
             if (offset != NO_SLOT) {
-                *position = shift_path(layer, steps, next, target + offset, search);
+                *position = shift_path(layer, steps, next, target + offset, edit);
                 return true;
             }
         }
@@ -193,7 +201,7 @@ static bool make_room(struct layer *layer, const struct probe *probe, struct sea
     return false;
 }
 
-bool cuckoo_layer_place(struct layer *layer, const struct probe *probe, struct search *search)
+bool cuckoo_layer_place(struct layer *layer, const struct probe *probe, struct edit *edit)
 {
     /* Buckets fill from the front, so the earlier free slot is in the emptier one. */
     const uint64_t a = bucket_at(layer, probe->addresses[0]);
@@ -201,9 +209,9 @@ bool cuckoo_layer_place(struct layer *layer, const struct probe *probe, struct s
     const uint32_t free_a = find_slot(layer, a, 0);
     const uint32_t free_b = find_slot(layer, b, 0);
     uint64_t position = free_a <= free_b ? a + free_a : b + free_b;
-    if (free_a == NO_SLOT && free_b == NO_SLOT && !make_room(layer, probe, search, &position))
+    if (free_a == NO_SLOT && free_b == NO_SLOT && !make_room(layer, probe, edit, &position))
         return false;
-    flip_slot(layer, position, entry_of(layer, probe));
+    edit_slot(layer, edit, position, entry_of(layer, probe));
     counter_add(&layer->count, 1);
     return true;
 }

@@ -10,13 +10,14 @@
 
 #include "lib/base.h"
 #include "lib/cuckoo/geometry.h"
+#include "lib/freeze.h"
 #include "lib/version.h"
 
 struct layer {
     _Atomic uint64_t *words;
     struct layer *older;
-    /* A window is as many of a bucket's slots as fit a word. These mark each one's end bits. */
-    uint64_t low_bits, high_bits;
+    /* A window is as many of a bucket's slots as fit a word. This marks each one's low bit. */
+    uint64_t low_bits;
     uint16_t bucket_bits;
     uint8_t window_bits;
     uint8_t width;
@@ -27,10 +28,11 @@ struct layer {
     uint64_t limit;
 };
 
-/* What a search for a free slot may do, and what it did. */
-struct search {
+/* A change to a layer: whom it must warn, how far it may search for a slot, and what it did. */
+struct edit {
     const struct geometry *geometry;
-    struct version *version; /* Open while entries move. */
+    struct version *version; /* Open while entries move or go. */
+    struct freeze *freezes;
     uint32_t max_iterations;
     uint64_t n_relocations;
     uint64_t n_buckets_seen;
@@ -47,10 +49,10 @@ uint32_t cuckoo_layer_copies(const struct layer *layer, const struct probe *prob
 
 /* Stores one more entry, relocating others if need be. A failure changes nothing. */
 MUST_CHECK bool cuckoo_layer_place(struct layer *layer, const struct probe *probe,
-                                   struct search *search);
+                                   struct edit *edit);
 
 /* Removes one matching entry, if there is one. */
-bool cuckoo_layer_remove(struct layer *layer, const struct probe *probe, struct version *version);
+bool cuckoo_layer_remove(struct layer *layer, const struct probe *probe, const struct edit *edit);
 
 /* Rebuilds the probe of the entry in that slot, good for this layer and older ones. False if the
  * slot is free. */
@@ -71,6 +73,11 @@ static inline void counter_add(_Atomic uint64_t *counter, int64_t amount)
 static inline uint64_t bucket_at(const struct layer *layer, uint64_t address)
 {
     return (address >> layer->address_shift) * layer->bucket_bits;
+}
+
+static inline uint64_t high_bits_of(const struct layer *layer)
+{
+    return layer->low_bits << (layer->width - 1);
 }
 
 static inline uint64_t entry_of(const struct layer *layer, const struct probe *probe)
@@ -104,9 +111,9 @@ static inline void flip_slot(struct layer *layer, uint64_t position, uint64_t bi
  * The sum carries into a slot's high bit exactly if one of its other bits differs. */
 static inline uint64_t match_slots(const struct layer *layer, uint64_t window, uint64_t entry)
 {
-    const uint64_t other_bits = layer->high_bits - layer->low_bits;
+    const uint64_t other_bits = high_bits_of(layer) - layer->low_bits;
     const uint64_t difference = window ^ entry * layer->low_bits;
-    return ~(((difference & other_bits) + other_bits) | difference) & layer->high_bits;
+    return ~(((difference & other_bits) + other_bits) | difference) & high_bits_of(layer);
 }
 
 /* Whether a bucket is one window: with four slots, up to 16-bit fingerprints. */
@@ -126,7 +133,7 @@ static ALWAYS_INLINE bool narrow_layer_holds(const struct layer *layer, struct p
     const uint64_t pattern = entry_of(layer, &probe) * low_bits;
     const uint64_t x = load_bits(layer, a, n_bits) ^ pattern;
     const uint64_t y = load_bits(layer, b, n_bits) ^ pattern;
-    return ((((x - low_bits) & ~x) | ((y - low_bits) & ~y)) & layer->high_bits) != 0;
+    return ((((x - low_bits) & ~x) | ((y - low_bits) & ~y)) & high_bits_of(layer)) != 0;
 }
 
 static ALWAYS_INLINE bool layer_holds(const struct layer *layer, const struct probe *probe)

@@ -32,16 +32,15 @@ bool overflow_take(struct overflow *overflow, struct version *version, uint64_t 
     return true;
 }
 
-static int compare_entries(const void *a, const void *b)
+void overflow_encode(struct exact_entry *entries, size_t n_entries, struct encoder *encoder)
 {
-    const uint64_t x = ((const struct exact_entry *)a)->hash;
-    const uint64_t y = ((const struct exact_entry *)b)->hash;
-    return (x > y) - (x < y);
-}
-
-void overflow_sort(struct exact_entry *entries, size_t n_entries)
-{
-    qsort(entries, n_entries, sizeof *entries, compare_entries);
+    if (entries == NULL) {
+        encoder_fail(encoder, STATUS_NOMEM);
+        return;
+    }
+    exact_entries_sort(entries, n_entries);
+    encode_bytes(encoder, entries, n_entries * sizeof *entries);
+    free(entries);
 }
 
 void overflow_decode(struct overflow *overflow, struct budget *budget, uint64_t n_entries,

@@ -62,15 +62,17 @@ void shard_shrink(struct cuckoo *cuckoo, struct shard *shard)
 {
     struct layer *const layer = shard->newest;
     shard->newest = layer->older;
+    freezes_forget(shard->freezes, layer->index);
     budget_free(cuckoo->filter.budget, layer,
                 layer_block_size(cuckoo_layer_n_words(layer, &cuckoo->geometry)));
 }
 
-struct search shard_search(const struct cuckoo *cuckoo, struct shard *shard)
+struct edit shard_edit(const struct cuckoo *cuckoo, struct shard *shard)
 {
-    return (struct search){.geometry = &cuckoo->geometry,
-                           .version = &shard->version,
-                           .max_iterations = cuckoo->spec.max_iterations};
+    return (struct edit){.geometry = &cuckoo->geometry,
+                         .version = &shard->version,
+                         .freezes = shard->freezes,
+                         .max_iterations = cuckoo->spec.max_iterations};
 }
 
 uint64_t shard_room_in(const struct shard *shard, const struct layer *layer)
@@ -84,9 +86,9 @@ static enum outcome add_to_layer(struct cuckoo *cuckoo, struct shard *shard, str
 {
     if (cuckoo_layer_copies(layer, probe) >= MAX_COPIES)
         return overflow_add(&shard->overflow, cuckoo->filter.budget, hash);
-    struct search search = shard_search(cuckoo, shard);
-    if (cuckoo_layer_place(layer, probe, &search)) {
-        counter_add(&shard->relocations, (int64_t)search.n_relocations);
+    struct edit edit = shard_edit(cuckoo, shard);
+    if (cuckoo_layer_place(layer, probe, &edit)) {
+        counter_add(&shard->relocations, (int64_t)edit.n_relocations);
         return OUTCOME_YES;
     }
     const enum outcome outcome = overflow_add(&shard->overflow, cuckoo->filter.budget, hash);
@@ -118,7 +120,7 @@ static ALWAYS_INLINE enum outcome add(struct cuckoo *cuckoo, struct shard *shard
         exact_map_is_unused(&shard->overflow.counts)
             ? layer->count < layer->limit
             : shard_room_in(shard, layer) > 0 && overflow_count(&shard->overflow, hash) == 0;
-    if (usual && layer_place_quickly(layer, probe))
+    if (usual && shard->freezes == NULL && layer_place_quickly(layer, probe))
         return OUTCOME_YES;
     return add_slowly(cuckoo, shard, probe, hash);
 }
@@ -142,9 +144,10 @@ static enum outcome add_to_fixed(struct cuckoo *cuckoo, struct shard *shard,
 static enum outcome erase(struct cuckoo *cuckoo, struct shard *shard, const struct probe *probe,
                           uint64_t hash)
 {
+    const struct edit edit = shard_edit(cuckoo, shard);
     bool found = overflow_take(&shard->overflow, &shard->version, hash);
     for (struct layer *layer = shard->newest; layer != NULL && !found; layer = layer->older)
-        found = cuckoo_layer_remove(layer, probe, &shard->version);
+        found = cuckoo_layer_remove(layer, probe, &edit);
     if (!found)
         return OUTCOME_NO;
     counter_add(&shard->deletes, 1);

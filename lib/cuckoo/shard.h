@@ -24,7 +24,8 @@ struct shard {
     struct layer first;
 
     struct lock lock;
-    uint64_t sequence; /* Items and compaction steps that have changed the shard. */
+    struct freeze *freezes; /* Files that are being written. */
+    uint64_t sequence;      /* Items and compaction steps that have changed the shard. */
     _Atomic uint64_t deletes;
     _Atomic uint64_t relocations;
     _Atomic uint64_t failed_searches;
@@ -71,12 +72,12 @@ void shard_write(struct cuckoo *cuckoo, struct shard *shard, enum filter_op op,
  * short of its limit is still left behind. */
 uint64_t shard_room_in(const struct shard *shard, const struct layer *layer);
 
-struct search shard_search(const struct cuckoo *cuckoo, struct shard *shard);
+struct edit shard_edit(const struct cuckoo *cuckoo, struct shard *shard);
 
 /* Adds an empty layer; NULL if there is no memory for it. */
 struct layer *shard_grow(struct cuckoo *cuckoo, struct shard *shard);
 
-/* Frees the newest layer, which is not the first. No reader may be about. */
+/* Frees the newest layer, which is empty and not the first. No reader may be about. */
 void shard_shrink(struct cuckoo *cuckoo, struct shard *shard);
 
 #endif

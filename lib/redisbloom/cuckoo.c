@@ -93,7 +93,7 @@ static void prefetch(const struct filter *filter, const uint64_t *hashes, size_t
 static uint8_t swap_slot(struct imported *imported, struct table *table, uint64_t slot,
                          uint8_t value)
 {
-    imported_preserve(imported, table, slot);
+    freezes_save(imported->freezes, table->index, slot);
     return atomic_exchange(&table->bytes[slot], value);
 }
 

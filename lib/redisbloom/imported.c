@@ -108,7 +108,6 @@ struct table *imported_grow(struct imported *imported, const struct table_shape 
     if (older != NULL) {
         table->older = older;
         table->index = older->index + 1;
-        table->first_page = older->first_page + divide_up(older->shape.n_bytes, IMPORTED_PAGE);
         older->newer = table;
     } else {
         imported->oldest = table;

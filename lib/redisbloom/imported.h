@@ -10,6 +10,7 @@
 #include "lib/codec.h"
 #include "lib/cuckoo/overflow.h"
 #include "lib/filter.h"
+#include "lib/freeze.h"
 #include "lib/lock.h"
 #include "lib/version.h"
 
@@ -40,7 +41,6 @@ struct table {
     struct table *older, *newer; /* A reader goes only towards older ones. */
     struct table_shape shape;
     uint32_t index;
-    uint64_t first_page;      /* Pages are numbered across all tables. */
     _Atomic uint64_t n_items; /* Bloom. */
     _Atomic uint64_t n_used;  /* Bits that are set, or slots that are taken. */
     _Atomic uint8_t bytes[];
@@ -55,7 +55,7 @@ struct imported {
     struct lock lock;
     struct lock *shared_lock; /* Points at it, for checks, which see the filter as const. */
     uint64_t sequence;        /* Items that have changed the filter. */
-    struct capture *captures; /* Files that are being written. */
+    struct freeze *freezes;   /* Files that are being written. */
 
     /* Cuckoo; as in a shard of the native kind. */
     struct version version;
@@ -114,10 +114,7 @@ enum status imported_replay(struct filter *filter, imported_apply *apply,
 /* Fills in what does not depend on the kind, given a spec with its capacity and error rate. */
 void imported_describe(const struct imported *imported, struct filter_info *info);
 
-/* In file.c. Call imported_preserve before changing a byte that files in progress must not see
- * changed. A Bloom filter need not: its replay sets the same bits again. */
-enum { IMPORTED_PAGE = 4096 };
-void imported_preserve(struct imported *imported, const struct table *table, uint64_t offset);
+/* In file.c. */
 void imported_encode(struct filter *filter, uint64_t mark, struct encoder *encoder);
 struct filter *imported_decode(const struct filter_ops *ops, struct decoder *decoder, uint64_t seed,
                                struct budget *budget);

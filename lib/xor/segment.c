@@ -3,7 +3,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "lib/buffer.h"
 #include "lib/lock.h"
 #include "lib/shards.h"
 
@@ -233,47 +232,32 @@ static struct exact_entry read_record(const void *record)
     return entry;
 }
 
-static int compare_records(const void *a, const void *b)
+/* A run of sorted records. Shards go by the top bits, so the whole segment is sorted too. */
+static void encode_shard(struct segment_shard *shard, struct encoder *encoder)
 {
-    const uint64_t hash_a = read_record(a).hash;
-    const uint64_t hash_b = read_record(b).hash;
-    return (hash_a > hash_b) - (hash_a < hash_b);
-}
-
-static void copy_records(struct segment_shard *shard, struct buffer *records)
-{
-    records->size = 0;
+    size_t n_entries = 0;
     lock_acquire(&shard->lock);
-    if (buffer_reserve(records, exact_map_count(&shard->entries) * RECORD_SIZE)) {
-        struct exact_entry entry;
-        for (uint64_t cursor = 0; exact_map_next(&shard->entries, &cursor, &entry);) {
-            const uint8_t state = (uint8_t)entry.value;
-            buffer_append(records, &entry.hash, sizeof entry.hash);
-            buffer_append(records, &state, sizeof state);
-        }
-    }
+    struct exact_entry *const entries = exact_map_copy(&shard->entries, &n_entries);
     lock_release(&shard->lock);
+    if (entries == NULL) {
+        encoder_fail(encoder, STATUS_NOMEM);
+    } else if (n_entries > 0) {
+        exact_entries_sort(entries, n_entries);
+        char *const records = (char *)entries; /* A record is the first bytes of its entry. */
+        for (size_t i = 0; i < n_entries; i++)
+            memmove(&records[i * RECORD_SIZE], &entries[i], RECORD_SIZE);
+        encode_u64(encoder, n_entries);
+        encode_bytes(encoder, records, n_entries * RECORD_SIZE);
+    }
+    free(entries);
 }
 
-/* Each shard is a run of sorted records. Shards go by the top bits, so the whole is sorted too. The
- * copy is not charged to the budget: a server at its limit must still be able to save. */
 void segment_encode(struct segment *segment, struct encoder *encoder)
 {
     encode_u64(encoder, segment->epoch);
     struct segment_shard *const shards = segment->shards;
-    struct buffer records = {0};
-    for (uint32_t i = 0; shards != NULL && i < SEGMENT_SHARDS && encoder->status == STATUS_OK;
-         i++) {
-        copy_records(&shards[i], &records);
-        if (records.failed) {
-            encoder_fail(encoder, STATUS_NOMEM);
-        } else if (records.size > 0) {
-            qsort(records.data, records.size / RECORD_SIZE, RECORD_SIZE, compare_records);
-            encode_u64(encoder, records.size / RECORD_SIZE);
-            encode_bytes(encoder, records.data, records.size);
-        }
-    }
-    buffer_fini(&records);
+    for (uint32_t i = 0; shards != NULL && i < SEGMENT_SHARDS && encoder->status == STATUS_OK; i++)
+        encode_shard(&shards[i], encoder);
     encode_u64(encoder, 0);
 }
 

@@ -194,6 +194,33 @@ Test(cuckoo_model, a_file_written_amid_writes_replays_to_the_same_bytes)
     }
 }
 
+/* Empties the filter and frees its later layers, once the file is past the first shard's header. */
+static enum status empty_out(struct sink *sink, const void *data, size_t size)
+{
+    struct meddler *const meddler = CONTAINER_OF(sink, struct meddler, sink);
+    struct filter *const filter = meddler->history->filter;
+    buffer_append(&meddler->file, data, size);
+    if (meddler->file.size > 100 && filter_describe(filter).items > 0) {
+        write_range(filter, OP_DELETE, 0, N_KEYS, NULL);
+        compact_fully(filter, NULL);
+    }
+    return STATUS_OK;
+}
+
+Test(cuckoo_model, a_file_keeps_the_layers_that_are_freed_while_it_is_written)
+{
+    struct history history = history_of(cuckoo_spec(100, 0.01), 1);
+    write_range(history.filter, OP_ADD, 0, N_KEYS, NULL);
+    struct buffer before = must_encode(history.filter);
+    struct meddler meddler = {.sink = {empty_out}, .history = &history};
+    cr_assert_eq(filter_file_write(history.filter, 0, &meddler.sink), STATUS_OK);
+    cr_assert_eq(filter_describe(history.filter).layers, 1);
+    cr_assert(bytes_equal(buffer_bytes(&meddler.file), buffer_bytes(&before)));
+    buffer_fini(&before);
+    buffer_fini(&meddler.file);
+    history_fini(&history);
+}
+
 Test(cuckoo_model, effects_that_cannot_follow_are_refused)
 {
     struct filter *const filter = must_create(cuckoo_spec(1024, 0.01));

@@ -1,0 +1,17 @@
+/* Whether to compile the x86 vector loops. Each is chosen at run time, and has a portable twin.
+ *
+ * A vector load or store is no atomic in C11, so ThreadSanitizer gets the twins. Each loop says why
+ * any mixture of old and new bytes, which is what the hardware promises, will do for it. */
+#ifndef LIB_VECTORS_H
+#define LIB_VECTORS_H
+
+#if defined(__x86_64__) && !defined(__SANITIZE_THREAD__)
+#define X86_VECTORS
+#endif
+#if defined(__has_feature)
+#if __has_feature(thread_sanitizer)
+#undef X86_VECTORS
+#endif
+#endif
+
+#endif
