@@ -4,6 +4,8 @@
  *
  * Each generation has the whole capacity, since a burst or steady renewal can put a window's items
  * into one, and a third of the error rate. */
+#include <string.h>
+
 #include "lib/bloom/bloom.h"
 #include "lib/bloom/scalable.h"
 
@@ -192,6 +194,19 @@ static void encode(struct filter *filter, uint64_t mark, struct encoder *encoder
     }
 }
 
+/* A turn drops a generation that counts no item. But a file may have the bits of later adds, and a
+ * repeat of one of those would then be acknowledged without being counted, and dropped too. */
+static struct filter *decode_generation(struct decoder *decoder, const struct filter_spec *spec,
+                                        struct budget *budget)
+{
+    struct filter *const generation = bloom_decode_layers(decoder, spec, budget);
+    if (generation != NULL && filter_mark(generation) == 0) {
+        const struct layer *const layer = &bloom_of(generation)->first;
+        memset(layer->words, 0, shape_bytes(&layer->shape));
+    }
+    return generation;
+}
+
 static struct filter *decode(struct decoder *decoder, uint64_t seed, struct budget *budget)
 {
     struct filter_spec spec = {.kind = KIND_WINDOW, .seed = seed};
@@ -209,7 +224,7 @@ static struct filter *decode(struct decoder *decoder, uint64_t seed, struct budg
     for (size_t age = 0; age < GENERATIONS; age++) {
         const uint8_t present = decode_u8(decoder);
         if (decoder_require(decoder, present == 1 || (present == 0 && age > 0)) && present)
-            window->generations[age] = bloom_decode_layers(decoder, &part, budget);
+            window->generations[age] = decode_generation(decoder, &part, budget);
     }
     if (decoder->status == STATUS_OK)
         return &window->filter;

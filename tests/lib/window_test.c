@@ -1,6 +1,7 @@
 #include <criterion/criterion.h>
 #include <inttypes.h>
 
+#include "lib/filter_file.h"
 #include "tests/support/filters.h"
 #include "tests/support/random.h"
 
@@ -150,5 +151,23 @@ Test(window, a_fixed_window_refuses_a_renewal_that_it_cannot_keep)
     advance(&filter, START_MS + WINDOW_MS / 2);
     cr_assert_eq(write_range(filter, OP_ADD, 20, 40, NULL), 10);
     cr_assert_eq(write_one(filter, OP_ADD, test_hash(0)), OUTCOME_FULL);
+    filter_release(filter);
+}
+
+Test(window, an_item_that_slipped_into_a_file_and_is_added_again_survives_a_turn)
+{
+    struct filter *const filter = must_create(spec_of(0.01, 100));
+    const uint64_t mark = filter_mark(filter);
+    write_one(filter, OP_ADD, test_hash(1));
+    struct buffer file = {0};
+    struct buffer_sink sink = buffer_sink_of(&file);
+    cr_assert_eq(filter_file_write(filter, mark, &sink.sink), STATUS_OK);
+
+    struct filter *restored = must_decode(buffer_bytes(&file));
+    cr_assert_leq(write_one(restored, OP_ADD, test_hash(1)), OUTCOME_YES);
+    advance(&restored, START_MS + WINDOW_MS / 2);
+    cr_assert(holds(restored, test_hash(1)));
+    filter_release(restored);
+    buffer_fini(&file);
     filter_release(filter);
 }
