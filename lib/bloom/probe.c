@@ -2,21 +2,16 @@
 
 #include <string.h>
 
-/* A vector load is no atomic in C11, so ThreadSanitizer gets the portable loops. On the hardware it
- * is as good as one here: bits are only ever set, so any mixture of old and new bytes will do. */
-#if defined(__has_feature)
-#if __has_feature(thread_sanitizer)
-#define PORTABLE_ONLY
-#endif
-#endif
-#if defined(__SANITIZE_THREAD__) || !defined(__x86_64__)
-#define PORTABLE_ONLY
-#endif
+#include "lib/vectors.h"
 
 /* Whether all the bits that the first `n_picks` picks name are set in the line. */
 typedef bool line_test(const _Atomic uint64_t *line, uint64_t picks, unsigned n_picks);
 
-/* The ALWAYS_INLINE functions are patterns, inlined below around one line_test. None branches on a
+/* Sets those bits, and returns whether any was clear. If none was it writes nothing, so that the
+ * line stays in other cores' caches. */
+typedef bool line_set(_Atomic uint64_t *line, uint64_t picks, unsigned n_picks);
+
+/* The ALWAYS_INLINE functions are patterns, inlined below around one of those. None branches on a
  * table's bits to answer a check. Shapes are copied so that stores do not force them to reload. */
 
 static ALWAYS_INLINE bool table_holds(line_test *test, const struct shape *shape,
@@ -70,31 +65,17 @@ static ALWAYS_INLINE void check_many_layers(line_test *test, unsigned max_picks,
     }
 }
 
-static ALWAYS_INLINE void table_set(const struct shape *shape, _Atomic uint64_t *words,
-                                    uint64_t hash)
-{
-    uint64_t key = hash;
-    for (unsigned probe = 0; probe < shape->n_probes; probe++, key = probe_next(key)) {
-        _Atomic uint64_t *const line = &words[probe_line(shape, hash, key)];
-        uint64_t picks = probe_picks(key);
-        for (unsigned pick = 0; pick < shape->n_picks; pick++, picks >>= CELLS_BITS) {
-            _Atomic uint64_t *const word = &line[picks / 64 % LINE_WORDS];
-            const uint64_t bits = atomic_load_explicit(word, memory_order_relaxed);
-            atomic_store_explicit(word, bits | (uint64_t)1 << (picks % 64), memory_order_relaxed);
-        }
-    }
-}
-
-/* An item that is present writes nothing, so its lines stay in other cores' caches. */
-static ALWAYS_INLINE void add_each(line_test *test, struct layer *layer, const uint64_t *hashes,
+static ALWAYS_INLINE void add_each(line_set *set, struct layer *layer, const uint64_t *hashes,
                                    size_t n_items, uint8_t *answers)
 {
     const struct shape shape = layer->shape;
     _Atomic uint64_t *const words = layer->words;
     for (size_t i = 0; i < n_items; i++) {
-        const bool absent = !table_holds(test, &shape, words, hashes[i]);
-        if (absent)
-            table_set(&shape, words, hashes[i]);
+        const uint64_t hash = hashes[i];
+        uint64_t key = hash;
+        bool absent = false;
+        for (unsigned probe = 0; probe < shape.n_probes; probe++, key = probe_next(key))
+            absent |= set(&words[probe_line(&shape, hash, key)], probe_picks(key), shape.n_picks);
         answers[i] = absent;
     }
 }
@@ -107,6 +88,18 @@ static inline bool test_portable(const _Atomic uint64_t *line, uint64_t picks, u
         all &= atomic_load_explicit(word, memory_order_relaxed) >> (picks % 64);
     }
     return all != 0;
+}
+
+static inline bool set_portable(_Atomic uint64_t *line, uint64_t picks, unsigned n_picks)
+{
+    if (test_portable(line, picks, n_picks))
+        return false;
+    for (unsigned pick = 0; pick < n_picks; pick++, picks >>= CELLS_BITS) {
+        _Atomic uint64_t *const word = &line[picks / 64 % LINE_WORDS];
+        const uint64_t bits = atomic_load_explicit(word, memory_order_relaxed);
+        atomic_store_explicit(word, bits | (uint64_t)1 << (picks % 64), memory_order_relaxed);
+    }
+    return true;
 }
 
 static void check_portable(const struct layer *layer, const uint64_t *hashes, size_t n_items,
@@ -122,14 +115,15 @@ static void check_portable(const struct layer *layer, const uint64_t *hashes, si
 static void add_portable(struct layer *layer, const uint64_t *hashes, size_t n_items,
                          uint8_t *answers)
 {
-    add_each(test_portable, layer, hashes, n_items, answers);
+    add_each(set_portable, layer, hashes, n_items, answers);
 }
 
 const struct prober prober_portable = {check_portable, add_portable};
 
-#ifndef PORTABLE_ONLY
+#ifdef X86_VECTORS
 #include <immintrin.h>
 
+/* Bits are only ever set, so a line that is read while it is written is as good as any. */
 #define AVX2 __attribute__((target("avx2,bmi2")))
 
 /* Tests all the picks at once, one in each 32-bit lane. */
@@ -156,6 +150,33 @@ AVX2 static inline bool test_avx2(const _Atomic uint64_t *line, uint64_t picks, 
     return _mm256_testc_si256(_mm256_castps_si256(words), bits) != 0;
 }
 
+/* Each lane shifts a 1 by the cell's distance from the lane's first bit. That gives 0 in all lanes
+ * but the cell's own, the distance being too large or negative. */
+AVX2 static inline bool set_avx2(_Atomic uint64_t *line, uint64_t picks, unsigned n_picks)
+{
+    const __m256i low_starts = _mm256_setr_epi64x(0, 64, 128, 192);
+    const __m256i high_starts = _mm256_setr_epi64x(256, 320, 384, 448);
+    const __m256i one = _mm256_set1_epi64x(1), cell_mask = _mm256_set1_epi64x(511);
+    __m256i rest = _mm256_set1_epi64x((long long)picks);
+    __m256i low = _mm256_setzero_si256(), high = low;
+    for (unsigned pick = 0; pick < n_picks; pick++, rest = _mm256_srli_epi64(rest, CELLS_BITS)) {
+        const __m256i cell = rest & cell_mask;
+        low |= _mm256_sllv_epi64(one, cell - low_starts);
+        high |= _mm256_sllv_epi64(one, cell - high_starts);
+    }
+
+    void *const memory = line;
+    __m256i *const halves = memory;
+    const __m256i old_low = _mm256_loadu_si256(&halves[0]);
+    const __m256i old_high = _mm256_loadu_si256(&halves[1]);
+    const __m256i clear = (low & ~old_low) | (high & ~old_high);
+    if (_mm256_testz_si256(clear, clear))
+        return false;
+    _mm256_storeu_si256(&halves[0], old_low | low);
+    _mm256_storeu_si256(&halves[1], old_high | high);
+    return true;
+}
+
 AVX2 static void check_avx2(const struct layer *layer, const uint64_t *hashes, size_t n_items,
                             uint8_t *answers)
 {
@@ -168,13 +189,13 @@ AVX2 static void check_avx2(const struct layer *layer, const uint64_t *hashes, s
 AVX2 static void add_avx2(struct layer *layer, const uint64_t *hashes, size_t n_items,
                           uint8_t *answers)
 {
-    add_each(test_avx2, layer, hashes, n_items, answers);
+    add_each(set_avx2, layer, hashes, n_items, answers);
 }
 #endif
 
 const struct prober *prober_best(void)
 {
-#ifndef PORTABLE_ONLY
+#ifdef X86_VECTORS
     static const struct prober prober_avx2 = {check_avx2, add_avx2};
     if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi2"))
         return &prober_avx2;
