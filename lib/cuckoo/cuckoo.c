@@ -1,6 +1,7 @@
 #include "lib/cuckoo/cuckoo.h"
 
 #include <math.h>
+#include <string.h>
 
 #include "lib/cuckoo/compact.h"
 #include "lib/cuckoo/file.h"
@@ -23,12 +24,13 @@ static const struct cuckoo *const_cuckoo_of(const struct filter *filter)
     return (const struct cuckoo *)filter;
 }
 
-/* The size of the block that holds the shards and their first layers. */
+/* The size of the block that holds the shards, their first layers and a spare word. */
 static size_t plan_block(const struct filter_spec *spec, const struct geometry *geometry,
                          struct layer_plan *first)
 {
     cuckoo_plan_layer(spec, geometry, 0, first);
-    return (sizeof(struct shard) + first->n_words * sizeof(uint64_t)) << geometry->shard_bits;
+    const size_t shard_size = sizeof(struct shard) + first->n_words * sizeof(uint64_t);
+    return (shard_size << geometry->shard_bits) + sizeof(uint64_t);
 }
 
 static uint64_t size_for(const struct filter_spec *spec)
@@ -79,9 +81,16 @@ static void destroy(struct filter *filter)
     budget_free(filter->budget, cuckoo, sizeof *cuckoo);
 }
 
-static void prefetch(const struct filter *filter, const uint64_t *hashes, size_t n_items)
+/* NULL unless vectors can take the batch, all but a few items at its end. */
+static const struct flat_prober *flat_prober_of(const struct cuckoo *cuckoo, size_t n_items)
 {
-    const struct cuckoo *const cuckoo = const_cuckoo_of(filter);
+    return n_items >= N_LANES && cuckoo->n_later_layers == 0
+               ? flat_prober_for(&cuckoo->shards->first)
+               : NULL;
+}
+
+static void prefetch_each(const struct cuckoo *cuckoo, const uint64_t *hashes, size_t n_items)
+{
     struct probes probes;
     probes_init(&probes, &cuckoo->geometry, hashes, n_items);
     for (size_t i = 0; i < n_items; i++) {
@@ -92,6 +101,16 @@ static void prefetch(const struct filter *filter, const uint64_t *hashes, size_t
             prefetch_bucket(layer, probe.addresses[1]);
         }
     }
+}
+
+static void prefetch(const struct filter *filter, const uint64_t *hashes, size_t n_items)
+{
+    const struct cuckoo *const cuckoo = const_cuckoo_of(filter);
+    const struct flat_prober *const flat = flat_prober_of(cuckoo, n_items);
+    const size_t n_flat = flat != NULL ? n_items - n_items % N_LANES : 0;
+    prefetch_each(cuckoo, hashes + n_flat, n_items - n_flat);
+    if (flat != NULL)
+        flat->prefetch(&cuckoo->shards->first, &cuckoo->geometry, hashes, n_flat);
 }
 
 /* Kept out of line, where it takes no registers from the loop below. */
@@ -113,10 +132,9 @@ check_anywhere(struct shard *shard, const struct probes *probes, size_t index, u
 }
 
 /* In a shard that has only a narrow first layer, no branch depends on the answer. */
-static void check(const struct filter *filter, const uint64_t *hashes, size_t n_items,
-                  uint8_t *answers)
+static void check_each(const struct cuckoo *cuckoo, const uint64_t *hashes, size_t n_items,
+                       uint8_t *answers)
 {
-    const struct cuckoo *const cuckoo = const_cuckoo_of(filter);
     struct probes probes;
     probes_init(&probes, &cuckoo->geometry, hashes, n_items);
     for (size_t i = 0; i < n_items; i++) {
@@ -132,6 +150,36 @@ static void check(const struct filter *filter, const uint64_t *hashes, size_t n_
     }
 }
 
+/* An item whose shard changed meanwhile is checked again, alone. */
+static void check_flat(const struct cuckoo *cuckoo, const struct flat_prober *flat,
+                       const uint64_t *hashes, size_t n_items, uint8_t *restrict answers)
+{
+    const struct shard *const shards = cuckoo->shards;
+    const unsigned shard_bits = cuckoo->geometry.shard_bits;
+    uint64_t before[FILTER_BATCH];
+    for (size_t i = 0; i < n_items; i++)
+        before[i] = version_read(&shards[shard_of(hashes[i], shard_bits)].version);
+    flat->check(&shards->first, &cuckoo->geometry, hashes, n_items, answers);
+    for (size_t i = 0; i < n_items; i++) {
+        const struct shard *const shard = &shards[shard_of(hashes[i], shard_bits)];
+        if (!exact_map_is_unused(&shard->overflow.counts))
+            answers[i] |= overflow_count(&shard->overflow, hashes[i]) > 0;
+        if (!version_held(&shard->version, before[i]))
+            check_each(cuckoo, &hashes[i], 1, &answers[i]);
+    }
+}
+
+static void check(const struct filter *filter, const uint64_t *hashes, size_t n_items,
+                  uint8_t *answers)
+{
+    const struct cuckoo *const cuckoo = const_cuckoo_of(filter);
+    const struct flat_prober *const flat = flat_prober_of(cuckoo, n_items);
+    const size_t n_flat = flat != NULL ? n_items - n_items % N_LANES : 0;
+    if (flat != NULL)
+        check_flat(cuckoo, flat, hashes, n_flat, answers);
+    check_each(cuckoo, hashes + n_flat, n_items - n_flat, answers + n_flat);
+}
+
 static uint64_t count(const struct filter *filter, const uint64_t *hash)
 {
     const struct cuckoo *const cuckoo = const_cuckoo_of(filter);
@@ -143,48 +191,59 @@ static uint64_t count(const struct filter *filter, const uint64_t *hash)
     return n_copies;
 }
 
-/* The hashes all belong to one shard. */
-static void write_group(struct cuckoo *cuckoo, enum filter_op op, const uint64_t *hashes,
-                        size_t n_items, uint8_t *outcomes, struct effect_log *log)
+/* Items `begin` to `end` of the batch all belong to one shard. */
+static void write_group(struct cuckoo *cuckoo, struct batch *batch, size_t begin, size_t end,
+                        struct effect_log *log)
 {
-    struct shard *const shard = cuckoo_shard_of(cuckoo, hashes[0]);
+    struct shard *const shard = cuckoo_shard_of(cuckoo, batch->hashes[begin]);
     lock_acquire(&shard->lock);
-    struct effect effect = {.op = op, .sequence = shard->sequence};
-    shard_write(cuckoo, shard, op, hashes, n_items, outcomes, false);
-    if (log != NULL && shard->sequence != effect.sequence) {
+    const uint64_t sequence = shard->sequence;
+    shard_write(cuckoo, shard, batch, begin, end);
+    if (log != NULL && shard->sequence != sequence) {
         uint64_t changed[FILTER_BATCH];
-        for (size_t i = 0; i < n_items; i++) {
-            changed[effect.n_words] = hashes[i];
-            effect.n_words += outcomes[i] == OUTCOME_YES;
+        size_t n_changed = 0;
+        for (size_t i = begin; i < end; i++) {
+            changed[n_changed] = batch->hashes[i];
+            n_changed += batch->outcomes[i] == OUTCOME_YES;
         }
-        effect.words = changed;
-        log->append(log, &effect);
+        log->append(log, &(struct effect){batch->op, sequence, changed, n_changed});
     }
     lock_release(&shard->lock);
+}
+
+static void batch_init(struct batch *batch, const struct cuckoo *cuckoo, enum filter_op op,
+                       const uint64_t *hashes, size_t n_items)
+{
+    batch->op = op;
+    batch->replaying = false;
+    batch->hashes = hashes;
+    probes_init(&batch->probes, &cuckoo->geometry, hashes, n_items);
 }
 
 static void write_items(struct filter *filter, enum filter_op op, const uint64_t *hashes,
                         size_t n_items, uint8_t *outcomes, struct effect_log *log)
 {
     struct cuckoo *const cuckoo = cuckoo_of(filter);
-    /* The last places in a fixed filter go to the first items of the batch, not the first shards.
-     */
+    struct batch batch;
+    /* A fixed filter's last places go to the batch's first items, not to its first shards. */
     const bool may_fill = op != OP_DELETE && cuckoo->spec.expansion == 0 &&
                           cuckoo->fixed_items + n_items > cuckoo->spec.capacity;
     if (n_items == 1 || may_fill) {
-        for (size_t i = 0; i < n_items; i++)
-            write_group(cuckoo, op, &hashes[i], 1, &outcomes[i], log);
+        batch_init(&batch, cuckoo, op, hashes, n_items);
+        for (size_t i = 0; i < n_items; i++) {
+            write_group(cuckoo, &batch, i, i + 1, log);
+            outcomes[i] = batch.outcomes[i];
+        }
         return;
     }
 
     struct shard_order order;
     shard_order_init(&order, hashes, n_items, cuckoo->geometry.shard_bits);
-    uint8_t sorted[FILTER_BATCH];
+    batch_init(&batch, cuckoo, op, order.hashes, n_items);
     for (struct shard_group group = {0}; shard_order_next(&order, &group);) {
-        write_group(cuckoo, op, &order.hashes[group.begin], group.end - group.begin,
-                    &sorted[group.begin], log);
+        write_group(cuckoo, &batch, group.begin, group.end, log);
         for (size_t i = group.begin; i < group.end; i++)
-            outcomes[order.origins[i]] = sorted[i];
+            outcomes[order.origins[i]] = batch.outcomes[i];
     }
 }
 
@@ -225,15 +284,22 @@ static enum status replay_items(struct cuckoo *cuckoo, const struct effect *effe
             return STATUS_CORRUPT;
     }
     prefetch(&cuckoo->filter, effect->words, effect->n_words);
+    struct batch batch;
+    batch_init(&batch, cuckoo, effect->op, effect->words, effect->n_words);
+    batch.replaying = true;
+
     lock_acquire(&shard->lock);
-    uint8_t outcome = effect->sequence <= shard->sequence ? OUTCOME_YES : OUTCOME_NO;
-    for (uint64_t i = shard->sequence - effect->sequence;
-         i < effect->n_words && outcome == OUTCOME_YES; i++)
-        shard_write(cuckoo, shard, effect->op, &effect->words[i], 1, &outcome, true);
+    const bool follows = effect->sequence <= shard->sequence;
+    const size_t n_held = min_u64(shard->sequence - effect->sequence, effect->n_words);
+    if (follows)
+        shard_write(cuckoo, shard, &batch, n_held, effect->n_words);
+    const bool held = follows && shard->sequence - effect->sequence >= effect->n_words;
     lock_release(&shard->lock);
-    if (outcome == OUTCOME_NOMEM)
-        return STATUS_NOMEM;
-    return outcome == OUTCOME_YES ? STATUS_OK : STATUS_CORRUPT;
+    if (held)
+        return STATUS_OK;
+    return follows && memchr(&batch.outcomes[n_held], OUTCOME_NOMEM, effect->n_words - n_held)
+               ? STATUS_NOMEM
+               : STATUS_CORRUPT;
 }
 
 static enum status replay(struct filter *filter, const struct effect *effect)

@@ -142,15 +142,13 @@ static ALWAYS_INLINE bool layer_holds(const struct layer *layer, const struct pr
                                   : cuckoo_layer_copies(layer, probe) > 0;
 }
 
-/* The usual insert, with no unpredictable branch but the first: does as cuckoo_layer_place would if
- * the item has no copy here yet and a slot is free. Otherwise changes nothing and returns false. */
-static ALWAYS_INLINE bool layer_place_quickly(struct layer *layer, const struct probe *probe)
+/* The usual insert, with no unpredictable branch but one: does as cuckoo_layer_place would, but for
+ * counting, if the item has no copy here yet and a slot is free. Otherwise returns false. */
+static ALWAYS_INLINE bool narrow_layer_place(struct layer *layer, struct probe probe)
 {
-    if (!layer_is_narrow(layer))
-        return false;
-    const uint64_t entry = entry_of(layer, probe);
-    const uint64_t a = bucket_at(layer, probe->addresses[0]);
-    const uint64_t b = bucket_at(layer, probe->addresses[1]);
+    const uint64_t entry = entry_of(layer, &probe);
+    const uint64_t a = bucket_at(layer, probe.addresses[0]);
+    const uint64_t b = bucket_at(layer, probe.addresses[1]);
     const uint64_t window_a = load_bits(layer, a, layer->bucket_bits);
     const uint64_t window_b = load_bits(layer, b, layer->bucket_bits);
     const uint64_t free_a = match_slots(layer, window_a, 0);
@@ -161,7 +159,6 @@ static ALWAYS_INLINE bool layer_place_quickly(struct layer *layer, const struct 
     const unsigned high_bit = (unsigned)__builtin_ctzll(free);
     const uint64_t bucket = b ^ ((a ^ b) & -(free_a >> high_bit & 1));
     flip_slot(layer, bucket + high_bit + 1 - layer->width, entry);
-    counter_add(&layer->count, 1);
     return true;
 }
 

@@ -1,6 +1,6 @@
 #include "lib/cuckoo/shard.h"
 
-#include "lib/cuckoo/probes.h"
+#include <string.h>
 
 /* A later layer's words follow it, on their own cache line. */
 _Static_assert(sizeof(struct layer) <= CACHE_LINE, "a layer's header is one line");
@@ -54,6 +54,7 @@ struct layer *shard_grow(struct cuckoo *cuckoo, struct shard *shard)
         return NULL;
     cuckoo_layer_init(layer, &plan, cuckoo->spec.bucket_size, (void *)((char *)layer + CACHE_LINE),
                       older);
+    cuckoo->n_later_layers++;
     shard->newest = layer;
     return layer;
 }
@@ -62,6 +63,7 @@ void shard_shrink(struct cuckoo *cuckoo, struct shard *shard)
 {
     struct layer *const layer = shard->newest;
     shard->newest = layer->older;
+    cuckoo->n_later_layers--;
     freezes_forget(shard->freezes, layer->index);
     budget_free(cuckoo->filter.budget, layer,
                 layer_block_size(cuckoo_layer_n_words(layer, &cuckoo->geometry)));
@@ -112,32 +114,37 @@ static enum outcome add_slowly(struct cuckoo *cuckoo, struct shard *shard,
     return layer != NULL ? add_to_layer(cuckoo, shard, layer, probe, hash) : OUTCOME_NOMEM;
 }
 
-static ALWAYS_INLINE enum outcome add(struct cuckoo *cuckoo, struct shard *shard,
-                                      const struct probe *probe, uint64_t hash)
+/* Does as add_slowly would for as long as items go straight into the newest layer, and returns how
+ * many did. Works on a copy of the layer's header, which stays in registers. */
+static size_t add_quickly(struct shard *shard, const struct batch *batch, size_t begin, size_t end)
 {
-    struct layer *const layer = shard->newest;
-    const bool usual =
-        exact_map_is_unused(&shard->overflow.counts)
-            ? layer->count < layer->limit
-            : shard_room_in(shard, layer) > 0 && overflow_count(&shard->overflow, hash) == 0;
-    if (usual && shard->freezes == NULL && layer_place_quickly(layer, probe))
-        return OUTCOME_YES;
-    return add_slowly(cuckoo, shard, probe, hash);
+    struct layer *const newest = shard->newest;
+    if (shard->freezes != NULL || !layer_is_narrow(newest))
+        return 0;
+    struct layer layer = {.words = newest->words,
+                          .low_bits = newest->low_bits,
+                          .bucket_bits = newest->bucket_bits,
+                          .width = newest->width,
+                          .address_shift = newest->address_shift};
+    const bool has_overflow = !exact_map_is_unused(&shard->overflow.counts);
+    end = min_u64(end, begin + shard_room_in(shard, newest));
+    size_t i = begin;
+    while (i < end && !(has_overflow && overflow_count(&shard->overflow, batch->hashes[i]) > 0) &&
+           narrow_layer_place(&layer, probes_get(&batch->probes, i)))
+        i++;
+    counter_add(&newest->count, (int64_t)(i - begin));
+    return i - begin;
 }
 
-static enum outcome add_to_fixed(struct cuckoo *cuckoo, struct shard *shard,
-                                 const struct probe *probe, uint64_t hash, bool replaying)
+/* Takes one of a fixed filter's places. */
+static bool claim(struct cuckoo *cuckoo, bool replaying)
 {
     uint64_t n_items = cuckoo->fixed_items;
     do {
         if (n_items >= cuckoo->spec.capacity && !replaying)
-            return OUTCOME_FULL;
+            return false;
     } while (!atomic_compare_exchange_weak(&cuckoo->fixed_items, &n_items, n_items + 1));
-
-    const enum outcome outcome = add(cuckoo, shard, probe, hash);
-    if (outcome != OUTCOME_YES)
-        cuckoo->fixed_items--;
-    return outcome;
+    return true;
 }
 
 /* Takes the newest match; geometry.h says why no other will do. */
@@ -156,24 +163,40 @@ static enum outcome erase(struct cuckoo *cuckoo, struct shard *shard, const stru
     return OUTCOME_YES;
 }
 
-void shard_write(struct cuckoo *cuckoo, struct shard *shard, enum filter_op op,
-                 const uint64_t *hashes, size_t n_items, uint8_t *outcomes, bool replaying)
+static enum outcome write_item(struct cuckoo *cuckoo, struct shard *shard,
+                               const struct batch *batch, size_t index)
 {
-    struct probes probes;
-    probes_init(&probes, &cuckoo->geometry, hashes, n_items);
-    for (size_t i = 0; i < n_items; i++) {
-        const struct probe probe = probes_get(&probes, i);
-        enum outcome outcome;
-        if (op == OP_DELETE)
-            outcome = erase(cuckoo, shard, &probe, hashes[i]);
-        else if (op == OP_ADD_NEW && shard_holds(shard, &probe, hashes[i]))
-            outcome = OUTCOME_NO;
-        else if (cuckoo->spec.expansion == 0)
-            outcome = add_to_fixed(cuckoo, shard, &probe, hashes[i], replaying);
-        else
-            outcome = add(cuckoo, shard, &probe, hashes[i]);
+    const struct probe probe = probes_get(&batch->probes, index);
+    const uint64_t hash = batch->hashes[index];
+    const bool fixed = cuckoo->spec.expansion == 0;
+    if (batch->op == OP_DELETE)
+        return erase(cuckoo, shard, &probe, hash);
+    if (batch->op == OP_ADD_NEW && shard_holds(shard, &probe, hash))
+        return OUTCOME_NO;
+    if (fixed && !claim(cuckoo, batch->replaying))
+        return OUTCOME_FULL;
+    if (add_quickly(shard, batch, index, index + 1) > 0)
+        return OUTCOME_YES;
+    const enum outcome outcome = add_slowly(cuckoo, shard, &probe, hash);
+    if (fixed && outcome != OUTCOME_YES)
+        cuckoo->fixed_items--;
+    return outcome;
+}
 
-        outcomes[i] = (uint8_t)outcome;
+void shard_write(struct cuckoo *cuckoo, struct shard *shard, struct batch *batch, size_t begin,
+                 size_t end)
+{
+    const bool unconditional = batch->op == OP_ADD && cuckoo->spec.expansion > 0;
+    for (size_t i = begin; i < end; i++) {
+        const size_t n_quick = unconditional ? add_quickly(shard, batch, i, end) : 0;
+        memset(&batch->outcomes[i], OUTCOME_YES, n_quick);
+        shard->sequence += n_quick;
+        i += n_quick;
+        if (i == end)
+            break;
+
+        const enum outcome outcome = write_item(cuckoo, shard, batch, i);
+        batch->outcomes[i] = (uint8_t)outcome;
         shard->sequence += outcome == OUTCOME_YES;
         if (outcome > OUTCOME_YES)
             cuckoo->refusals++;

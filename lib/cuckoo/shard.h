@@ -10,6 +10,7 @@
 #include "lib/cuckoo/geometry.h"
 #include "lib/cuckoo/layer.h"
 #include "lib/cuckoo/overflow.h"
+#include "lib/cuckoo/probes.h"
 #include "lib/filter.h"
 #include "lib/lock.h"
 #include "lib/shards.h"
@@ -39,6 +40,7 @@ struct cuckoo {
     struct geometry geometry;
     struct shard *shards; /* One block with all first layers, so that it can have huge pages. */
     size_t block_size;
+    _Atomic uint64_t n_later_layers; /* In all shards. Counts one before it takes an entry. */
     struct filter_spec spec;
     _Atomic uint64_t fixed_items; /* Counted only in a fixed filter. */
     _Atomic uint64_t refusals;
@@ -63,10 +65,19 @@ uint64_t shard_bytes(const struct cuckoo *cuckoo, const struct shard *shard); /*
 
 uint64_t shard_count(const struct shard *shard, const struct probe *probe, uint64_t hash);
 
-/* Applies an item op to hashes of this shard, and advances its sequence by those that say yes.
- * A fixed filter takes more than its capacity only if `replaying`. */
-void shard_write(struct cuckoo *cuckoo, struct shard *shard, enum filter_op op,
-                 const uint64_t *hashes, size_t n_items, uint8_t *outcomes, bool replaying);
+/* An item op under way. */
+struct batch {
+    enum filter_op op;
+    bool replaying; /* A fixed filter then takes more than its capacity. */
+    const uint64_t *hashes;
+    struct probes probes;
+    uint8_t outcomes[FILTER_BATCH];
+};
+
+/* Applies items `begin` to `end`, which are this shard's, and advances its sequence by those that
+ * say yes. */
+void shard_write(struct cuckoo *cuckoo, struct shard *shard, struct batch *batch, size_t begin,
+                 size_t end);
 
 /* How many more entries the layer takes. The overflow weighs on every layer, so that one which jams
  * short of its limit is still left behind. */

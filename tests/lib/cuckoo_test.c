@@ -298,3 +298,28 @@ Test(cuckoo, a_batch_of_probes_equals_its_plain_twin)
     }
     cr_assert_eq(n_wrong, 0);
 }
+
+Test(cuckoo, a_batch_of_checks_equals_single_ones_at_every_bucket_width)
+{
+    uint64_t n_wrong = 0;
+    for (unsigned i = 0; i < 8 * 24; i++) {
+        struct filter_spec spec = cuckoo_spec(i % 3 == 0 ? 300 : 1500, ldexp(0.5, -(int)i / 8));
+        spec.bucket_size = 1 + i % 8;
+        struct filter *const filter = must_create(spec);
+        write_range(filter, OP_ADD, 0, spec.capacity - 10, NULL);
+        for (uint64_t hash = 0; hash < 10; hash++)
+            write_one(filter, OP_ADD, hash); /* These collide, so most overflow. */
+        for (uint64_t first = 0; first < 2 * spec.capacity; first += 250) {
+            uint64_t hashes[250];
+            uint8_t answers[COUNT_OF(hashes)];
+            for (size_t j = 0; j < COUNT_OF(hashes); j++)
+                hashes[j] = j < 10 ? j : test_hash(first + j);
+            filter_prefetch(filter, hashes, COUNT_OF(hashes));
+            filter_check(filter, hashes, COUNT_OF(hashes), answers);
+            for (size_t j = 0; j < COUNT_OF(hashes); j++)
+                n_wrong += answers[j] != holds(filter, hashes[j]);
+        }
+        filter_release(filter);
+    }
+    cr_assert_eq(n_wrong, 0);
+}
