@@ -10,6 +10,9 @@
 #define MIN_SLOTS ((uint64_t)4)
 #define MAX_ENTRIES ((uint64_t)1 << 48)
 
+enum { SKETCH_BITS_PER_SLOT = 16 };
+_Static_assert(MIN_SLOTS *SKETCH_BITS_PER_SLOT >= 64, "a sketch is whole words");
+
 /* A key of 0 marks a free slot. */
 struct slot {
     _Atomic uint64_t key;
@@ -18,7 +21,8 @@ struct slot {
 
 struct exact_table {
     struct exact_table *outgrown;
-    uint64_t n_slots; /* A power of two. */
+    uint64_t n_slots;         /* A power of two. */
+    _Atomic uint64_t *sketch; /* After the slots. */
     _Atomic uint64_t count;
     struct slot slots[]; /* One more than n_slots: the last is for hash 0, under the key 1. */
 };
@@ -31,7 +35,8 @@ static void publish(_Atomic uint64_t *word, uint64_t value)
 
 static size_t table_size(uint64_t n_slots)
 {
-    return sizeof(struct exact_table) + (n_slots + 1) * sizeof(struct slot);
+    return sizeof(struct exact_table) + (n_slots + 1) * sizeof(struct slot) +
+           n_slots * SKETCH_BITS_PER_SLOT / 8;
 }
 
 static uint64_t room_in(uint64_t n_slots)
@@ -42,6 +47,11 @@ static uint64_t room_in(uint64_t n_slots)
 static uint64_t home_of(const struct exact_table *table, uint64_t hash)
 {
     return hash_reduce(hash_mix(hash), table->n_slots);
+}
+
+static struct exact_sketch sketch_of(const struct exact_table *table)
+{
+    return (struct exact_sketch){table->sketch, table->n_slots * SKETCH_BITS_PER_SLOT - 1};
 }
 
 /* Sets *index to the hash's slot, or to the free one where it would go. */
@@ -74,6 +84,8 @@ static void put(struct exact_table *table, uint64_t hash, uint64_t value)
     if (present)
         return;
     assert(table->count < room_in(table->n_slots));
+    _Atomic uint64_t *const word = &table->sketch[(hash & sketch_of(table).mask) / 64];
+    publish(word, *word | (uint64_t)1 << hash % 64);
     publish(&table->slots[index].key, max_u64(hash, 1));
     publish(&table->count, table->count + 1);
 }
@@ -107,14 +119,21 @@ void exact_map_prefetch(const struct exact_map *map, uint64_t hash)
 {
     const struct exact_table *const table = map->table;
     if (table != NULL)
-        __builtin_prefetch(&table->slots[home_of(table, hash)], 0, 1);
+        prefetch_line(&table->slots[home_of(table, hash)]);
+}
+
+struct exact_sketch exact_map_sketch(const struct exact_map *map)
+{
+    static const _Atomic uint64_t nothing;
+    const struct exact_table *const table = map->table;
+    return table != NULL ? sketch_of(table) : (struct exact_sketch){&nothing, 0};
 }
 
 bool exact_map_get(const struct exact_map *map, uint64_t hash, uint64_t *value)
 {
     const struct exact_table *const table = map->table;
     uint64_t index = 0;
-    if (table == NULL || !find(table, hash, &index))
+    if (table == NULL || !exact_sketch_admits(sketch_of(table), hash) || !find(table, hash, &index))
         return false;
     *value = table->slots[index].value;
     return true;
@@ -152,6 +171,7 @@ bool exact_map_reserve(struct exact_map *map, struct budget *budget, uint64_t n_
         return false;
     table->outgrown = old;
     table->n_slots = n_slots;
+    table->sketch = (void *)&table->slots[n_slots + 1];
     for (uint64_t i = 0; old != NULL && i <= n_old_slots; i++) {
         struct exact_entry entry;
         if (read_slot(old, i, &entry))

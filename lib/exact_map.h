@@ -40,6 +40,20 @@ static inline bool exact_map_is_unused(const struct exact_map *map)
 /* Starts fetching what a get or put of the hash will touch first. As safe as a get. */
 void exact_map_prefetch(const struct exact_map *map, uint64_t hash);
 
+/* A one-bit Bloom filter of every hash that the map's present table has held. It admits at most 5%
+ * of strangers if nothing was removed, and is as safe to take and to read as a get. */
+struct exact_sketch {
+    const _Atomic uint64_t *words;
+    uint64_t mask; /* Of a bit's number. */
+};
+
+struct exact_sketch exact_map_sketch(const struct exact_map *map);
+
+static inline bool exact_sketch_admits(struct exact_sketch sketch, uint64_t hash)
+{
+    return (sketch.words[(hash & sketch.mask) / 64] >> hash % 64 & 1) != 0;
+}
+
 /* Leaves *value untouched if the hash is absent. */
 bool exact_map_get(const struct exact_map *map, uint64_t hash, uint64_t *value);
 uint64_t exact_map_count(const struct exact_map *map);

@@ -200,7 +200,7 @@ static inline void filter_hash(const struct filter *filter, const struct bytes *
 }
 
 /* Starts fetching the memory that these items will touch. Checks and writes are right without it,
- * and do not do it themselves, so that a caller can overlap the fetches of many filters. */
+ * but may be slow. It is separate so that a caller can overlap the fetches of many filters. */
 static inline void filter_prefetch(const struct filter *filter, const uint64_t *hashes,
                                    size_t n_items)
 {

@@ -49,23 +49,63 @@ void segment_release(struct segment *segment)
     budget_free(segment->budget, segment, sizeof *segment);
 }
 
+static void prefetch_entry(const struct segment_shard *shards, uint64_t hash)
+{
+    exact_map_prefetch(&shards[shard_of(hash, SEGMENT_SHARD_BITS)].entries, hash);
+}
+
 void segment_prefetch(const struct segment *segment, const uint64_t *hashes, size_t n_items)
 {
     const struct segment_shard *const shards = segment->shards;
     for (size_t i = 0; shards != NULL && i < n_items; i++)
-        exact_map_prefetch(&shards[shard_of(hashes[i], SEGMENT_SHARD_BITS)].entries, hashes[i]);
+        prefetch_entry(shards, hashes[i]);
+}
+
+static void overrule(const struct segment_shard *shards, uint64_t hash, uint8_t *answer)
+{
+    uint64_t state = 0;
+    if (exact_map_get(&shards[shard_of(hash, SEGMENT_SHARD_BITS)].entries, hash, &state))
+        *answer = (state & ENTRY_PRESENT) != 0;
+}
+
+/* Few items have an entry. The sketches turn the rest away without a branch to mispredict. */
+static void overrule_batch(const struct segment_shard *shards, const uint64_t *hashes,
+                           size_t n_items, uint8_t *answers)
+{
+    struct exact_sketch sketches[SEGMENT_SHARDS];
+    for (size_t i = 0; i < SEGMENT_SHARDS; i++)
+        sketches[i] = exact_map_sketch(&shards[i].entries);
+
+    uint64_t survivors[FILTER_BATCH / 64];
+    for (size_t begin = 0; begin < n_items; begin += 64) {
+        uint64_t bits = 0;
+        for (size_t i = min_u64(begin + 64, n_items); i-- > begin;)
+            bits = 2 * bits + exact_sketch_admits(sketches[shard_of(hashes[i], SEGMENT_SHARD_BITS)],
+                                                  hashes[i]);
+        survivors[begin / 64] = bits;
+        for (; bits != 0; bits &= bits - 1)
+            prefetch_entry(shards, hashes[begin + (size_t)__builtin_ctzll(bits)]);
+    }
+    for (size_t begin = 0; begin < n_items; begin += 64) {
+        for (uint64_t bits = survivors[begin / 64]; bits != 0; bits &= bits - 1) {
+            const size_t i = begin + (size_t)__builtin_ctzll(bits);
+            overrule(shards, hashes[i], &answers[i]);
+        }
+    }
 }
 
 void segment_overrule(const struct segment *segment, const uint64_t *hashes, size_t n_items,
                       uint8_t *answers)
 {
     const struct segment_shard *const shards = segment->shards;
-    for (size_t i = 0; shards != NULL && i < n_items; i++) {
-        const struct segment_shard *const shard = &shards[shard_of(hashes[i], SEGMENT_SHARD_BITS)];
-        uint64_t state = 0;
-        if (exact_map_get(&shard->entries, hashes[i], &state))
-            answers[i] = (state & ENTRY_PRESENT) != 0;
+    if (shards == NULL)
+        return;
+    if (n_items >= XOR_LONG_BATCH) {
+        overrule_batch(shards, hashes, n_items, answers);
+        return;
     }
+    for (size_t i = 0; i < n_items; i++)
+        overrule(shards, hashes[i], &answers[i]);
 }
 
 /* Returns the shards, which the first write allocates; NULL if the budget refuses. */
@@ -119,6 +159,7 @@ void segment_write(struct segment *segment, enum filter_op op, const uint64_t *h
         memset(outcomes, OUTCOME_NOMEM, n_items);
         return;
     }
+    segment_prefetch(segment, hashes, n_items);
     const bool present = op == OP_ADD;
     struct shard_order order;
     shard_order_init(&order, hashes, n_items, SEGMENT_SHARD_BITS);

@@ -18,6 +18,8 @@ enum {
     ENTRY_STATES = 4,
 };
 
+enum { XOR_LONG_BATCH = 16 }; /* Items. */
+
 struct segment {
     _Atomic uint32_t references;
     struct budget *budget;

@@ -108,59 +108,53 @@ uint64_t table_bytes(const struct table *table)
     return table != NULL ? header_size(table->shard_bits) + table->data_size + PADDING : 0;
 }
 
-/* Into the second-level cache. Three lines an item overflow the first, and on AMD Zen a burst of
- * fetches into it ran at a third of the speed. */
-static ALWAYS_INLINE void prefetch_slot(const uint8_t *data, uint64_t slot, unsigned width)
-{
-    __builtin_prefetch(data + (width == 8 ? slot : slot * width / 8), 0, 1);
-}
+/* Where a batch's slots lie, in bits from the start of the data, and what they must XOR to. */
+struct lookups {
+    uint64_t positions[XOR_ARITY][FILTER_BATCH];
+    uint32_t fingerprints[FILTER_BATCH];
+};
 
-static ALWAYS_INLINE void prefetch_width(const struct table *table, unsigned width,
-                                         const uint64_t *hashes, size_t n_items)
+static void locate(const struct table *table, const uint64_t *hashes, size_t n_items,
+                   struct lookups *restrict lookups)
 {
+    const unsigned width = table->width;
     for (size_t i = 0; i < n_items; i++) {
         const struct table_shard *const shard =
             &table->shards[shard_of(hashes[i], table->shard_bits)];
-        const uint8_t *const data = table->data + shard->offset;
-        const struct triple triple =
-            geometry_triple(shard->geometry, geometry_key(shard->geometry, hashes[i]));
-        prefetch_slot(data, triple.slots[0], width);
-        prefetch_slot(data, triple.slots[1], width);
-        prefetch_slot(data, triple.slots[2], width);
+        const uint64_t key = geometry_key(shard->geometry, hashes[i]);
+        const struct triple triple = geometry_triple(shard->geometry, key);
+        lookups->fingerprints[i] = key_fingerprint(key, width);
+#pragma GCC unroll 3
+        for (size_t j = 0; j < XOR_ARITY; j++) {
+            lookups->positions[j][i] = shard->offset * 8 + triple.slots[j] * width;
+            prefetch_line(&table->data[lookups->positions[j][i] / 8]);
+        }
     }
 }
 
 void table_prefetch(const struct table *table, const uint64_t *hashes, size_t n_items)
 {
-    if (table == NULL)
-        return;
-    if (table->width == 8)
-        prefetch_width(table, 8, hashes, n_items);
-    else
-        prefetch_width(table, table->width, hashes, n_items);
-}
-
-static ALWAYS_INLINE void check_width(const struct table *table, unsigned width,
-                                      const uint64_t *hashes, size_t n_items,
-                                      uint8_t *restrict answers)
-{
-    for (size_t i = 0; i < n_items; i++) {
-        const struct table_shard *const shard =
-            &table->shards[shard_of(hashes[i], table->shard_bits)];
-        const uint64_t key = geometry_key(shard->geometry, hashes[i]);
-        answers[i] = key_residue(table->data + shard->offset, shard->geometry, width, key) == 0;
-    }
+    struct lookups lookups;
+    if (table != NULL)
+        locate(table, hashes, n_items, &lookups);
 }
 
 void table_check(const struct table *table, const uint64_t *hashes, size_t n_items,
-                 uint8_t *answers)
+                 uint8_t *restrict answers)
 {
-    if (table == NULL)
+    if (table == NULL) {
         memset(answers, 0, n_items);
-    else if (table->width == 8)
-        check_width(table, 8, hashes, n_items, answers);
-    else
-        check_width(table, table->width, hashes, n_items, answers);
+        return;
+    }
+    struct lookups lookups;
+    locate(table, hashes, n_items, &lookups);
+    const uint32_t mask = UINT32_MAX >> (32 - table->width);
+    for (size_t i = 0; i < n_items; i++) {
+        const uint64_t sum = bits_load(table->data, lookups.positions[0][i]) ^
+                             bits_load(table->data, lookups.positions[1][i]) ^
+                             bits_load(table->data, lookups.positions[2][i]);
+        answers[i] = (sum & mask) == lookups.fingerprints[i];
+    }
 }
 
 void table_encode(const struct table *table, struct encoder *encoder)

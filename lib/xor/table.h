@@ -57,14 +57,18 @@ void table_encode(const struct table *table, struct encoder *encoder);
 /* NULL both for the empty set and when it fails the decoder. */
 struct table *table_decode(struct decoder *decoder, unsigned width, struct budget *budget);
 
+/* At least 57 bits from that position on. */
+static ALWAYS_INLINE uint64_t bits_load(const uint8_t *data, uint64_t position)
+{
+    uint64_t word;
+    memcpy(&word, data + position / 8, sizeof word);
+    return word >> position % 8;
+}
+
 /* The slot is the low `width` bits of the result; those above belong to its neighbours. */
 static ALWAYS_INLINE uint64_t slot_load(const uint8_t *data, uint64_t slot, unsigned width)
 {
-    if (width == 8)
-        return data[slot];
-    uint64_t word;
-    memcpy(&word, data + slot * width / 8, sizeof word);
-    return word >> (slot * width % 8);
+    return width == 8 ? data[slot] : bits_load(data, slot * width);
 }
 
 static ALWAYS_INLINE void slot_xor(uint8_t *data, uint64_t slot, unsigned width, uint32_t value)

@@ -91,9 +91,13 @@ uint64_t xor_overlay_bytes(const struct filter *filter)
     return bytes;
 }
 
+/* Finding an item's slots is most of a check, so a batch that is long enough to overlap its own
+ * fetches is left to do them itself. */
 static void xor_prefetch(const struct filter *base, const uint64_t *hashes, size_t n_items)
 {
     const struct xor_filter *const filter = xor_filter_of(base);
+    if (n_items >= XOR_LONG_BATCH)
+        return;
     table_prefetch(filter->table, hashes, n_items);
     for (size_t i = filter->n_dormant; i < filter->n_segments; i++)
         segment_prefetch(filter->segments[i], hashes, n_items);

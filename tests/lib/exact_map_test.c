@@ -78,3 +78,18 @@ Test(exact_map, accounts_for_its_memory_and_gives_it_back)
     cr_assert_eq(budget.used, 0);
     cr_assert(exact_map_is_unused(&map));
 }
+
+Test(exact_map, a_sketch_admits_every_entry_and_few_strangers)
+{
+    enum { N = 3072 }; /* As full as a table gets. */
+    struct exact_map map = {0};
+    cr_assert_not(exact_sketch_admits(exact_map_sketch(&map), test_hash(0)));
+    for (uint64_t i = 0; i < N && exact_map_reserve(&map, NULL, 1); i++)
+        exact_map_put(&map, test_hash(i), i);
+    uint64_t n_admitted[2] = {0};
+    for (uint64_t i = 0; i < (uint64_t)2 * N; i++)
+        n_admitted[i / N] += exact_sketch_admits(exact_map_sketch(&map), test_hash(i));
+    cr_assert_eq(n_admitted[0], N);
+    cr_assert_lt(n_admitted[1], N / 16);
+    exact_map_fini(&map, NULL);
+}
