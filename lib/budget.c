@@ -2,12 +2,11 @@
 
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
-#include <unistd.h>
+
+#include "lib/pages.h"
 
 #define MAPPED_SIZE (128 * KIB)
-#define HUGE_PAGE (2 * MIB)
-#define LARGEST_BLOCK ((size_t)1 << 46) /* Keeps the rounding below from overflowing. */
+#define LARGEST_BLOCK ((size_t)1 << 46) /* Keeps rounding to pages from overflowing. */
 
 static _Thread_local bool is_exempt;
 
@@ -37,31 +36,10 @@ void budget_refund(struct budget *budget, uint64_t size)
         budget->used -= size;
 }
 
-/* Huge pages back only aligned ranges, so map more than is needed and trim both ends. */
-static void *map_block(size_t size)
-{
-    const size_t slack = size >= HUGE_PAGE ? HUGE_PAGE : 0;
-    const size_t page = (size_t)sysconf(_SC_PAGESIZE);
-    const size_t length = divide_up(size, page) * page;
-    char *const mapping =
-        mmap(NULL, length + slack, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (mapping == MAP_FAILED)
-        return NULL;
-    if (slack == 0)
-        return mapping;
-
-    const size_t lead = -(uintptr_t)mapping % HUGE_PAGE;
-    if (lead > 0)
-        munmap(mapping, lead);
-    munmap(mapping + lead + length, slack - lead);
-    madvise(mapping + lead, length, MADV_HUGEPAGE); /* A hint: the block works without. */
-    return mapping + lead;
-}
-
 static void *allocate(size_t size)
 {
     if (size >= MAPPED_SIZE)
-        return map_block(size);
+        return pages_map(size);
     if (size < BUDGET_ALIGNED_SIZE)
         return calloc(1, max_u64(size, 1));
     void *block = NULL;
@@ -83,7 +61,7 @@ void budget_free(struct budget *budget, void *block, size_t size)
     if (block == NULL)
         return;
     if (size >= MAPPED_SIZE)
-        munmap(block, size);
+        pages_unmap(block, size);
     else
         free(block);
     budget_refund(budget, size);

@@ -25,8 +25,8 @@ MUST_CHECK bool budget_charge(struct budget *budget, uint64_t size);
 void budget_refund(struct budget *budget, uint64_t size);
 
 /* Returns zeroed memory, or NULL. A block of BUDGET_ALIGNED_SIZE or more starts on a cache line.
- * A large one is a mapping of its own: it costs no time until it is touched, asks for huge
- * pages, and goes straight back to the system when freed. */
+ * A large one comes from lib/pages.h: it costs no time until it is touched, and goes straight
+ * back to the system when freed. */
 #define BUDGET_ALIGNED_SIZE ((size_t)512)
 MUST_CHECK void *budget_alloc(struct budget *budget, size_t size);
 

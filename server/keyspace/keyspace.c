@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "server/keyspace/ripening.h"
 #include "server/util/clock.h"
 
 enum { TICKS_PER_SLICE = 128 };
@@ -17,7 +18,8 @@ struct keyspace *keyspace_create(struct pool *pool)
                                   .budget = {.limit = BUDGET_UNLIMITED},
                                   .readiness = READINESS_LOADING,
                                   .stale_at_ms = UINT64_MAX,
-                                  .pool = pool};
+                                  .pool = pool,
+                                  .ripener = {ripening_submit}};
     keyspace->catalog = catalog_create(&keyspace->budget);
     if (keyspace->catalog != NULL)
         return keyspace;
@@ -38,6 +40,7 @@ void actor_enter(struct actor *actor)
         return;
     gate_enter(&actor->keyspace->gate);
     actor->hold = HOLD_SHARED;
+    pages_set_ripener(&actor->keyspace->ripener);
     actor->now_ms = clock_wall_ms();
 }
 
@@ -48,6 +51,7 @@ void actor_pause(struct actor *actor)
     actor_leave(actor);
     gate_pause(&actor->keyspace->gate);
     actor->hold = HOLD_PAUSED;
+    pages_set_ripener(&actor->keyspace->ripener);
     actor->now_ms = clock_wall_ms();
 }
 
@@ -60,6 +64,7 @@ void actor_leave(struct actor *actor)
     else if (actor->hold == HOLD_PAUSED)
         gate_resume(&actor->keyspace->gate);
     actor->hold = HOLD_NONE;
+    pages_set_ripener(NULL);
 }
 
 void actor_yield(struct actor *actor)

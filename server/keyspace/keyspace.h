@@ -7,6 +7,7 @@
 #include <stdint.h>
 
 #include "lib/buffer.h"
+#include "lib/pages.h"
 #include "server/keyspace/catalog.h"
 #include "server/keyspace/change.h"
 #include "server/keyspace/gate.h"
@@ -63,7 +64,8 @@ struct keyspace {
     _Atomic uint64_t stale_at_ms; /* From then on it is stale, whatever `readiness` says. */
     _Atomic bool stopping;        /* Long jobs give up when they see it. */
     _Atomic uint64_t n_expired;
-    struct pool *pool; /* Frees what is large. */
+    struct pool *pool;      /* Frees what is large. */
+    struct ripener ripener; /* Of every thread inside the gate. */
 
     /* Set before any thread but the first runs. */
     void (*on_safe)(void *context);
