@@ -374,10 +374,20 @@ enum status journal_finish(struct journal *journal, struct journal_place *sure)
     return status;
 }
 
+/* So that the end of a shortage is reported even if nobody is writing. */
+static void look_for_room(struct journal *journal)
+{
+    lock_acquire(&journal->write_lock);
+    reserve(journal, journal->reserved + MARGIN + LAST_RESORT);
+    lock_release(&journal->write_lock);
+}
+
 /* It also hands over what expiries and builds have recorded, for which no loop flushes. */
 static void keep_up(void *argument)
 {
     struct journal *const journal = argument;
+    if (journal->is_short_of_room)
+        look_for_room(journal);
     if (journal->written < journal->position)
         hand_over(journal);
     const uint64_t written = journal->written;
