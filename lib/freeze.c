@@ -3,6 +3,11 @@
 #include <stdlib.h>
 #include <string.h>
 
+#ifndef __clang__
+/* GCC 12's analyser loses a pointer that is stored at a computed index, as every one here is. */
+#pragma GCC diagnostic ignored "-Wanalyzer-malloc-leak"
+#endif
+
 enum {
     WORD_SIZE = sizeof(uint64_t),
     PAGE_WORDS = 512,

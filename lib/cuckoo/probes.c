@@ -72,14 +72,15 @@ AVX512 static void init_in_lanes(struct probes *probes, struct geometry geometry
 /* All first layers as one table. A copy, so that stores do not force its fields to reload. */
 struct block {
     struct geometry geometry;
-    const void *words;
+    const char *bytes;
     uint64_t stride; /* In bits, from one shard's layer to the next. */
     uint64_t bucket_bits;
 };
 
 static struct block block_of(const struct layer *first, const struct geometry *geometry)
 {
-    return (struct block){*geometry, first->words, cuckoo_layer_n_words(first, geometry) * 64,
+    const void *const bytes = first->words;
+    return (struct block){*geometry, bytes, cuckoo_layer_n_words(first, geometry) * 64,
                           first->bucket_bits};
 }
 
@@ -102,15 +103,23 @@ AVX512 static void prefetch_flat(const struct layer *first, const struct geometr
         memcpy(&offsets[2 * i + N_LANES], &b, sizeof b);
     }
     for (size_t i = 0; i < 2 * n_items; i++) {
-        prefetch_line((const char *)block.words + offsets[i]);
-        prefetch_line((const char *)block.words + offsets[i] + sizeof(uint64_t) - 1);
+        prefetch_line(block.bytes + offsets[i]);
+        prefetch_line(block.bytes + offsets[i] + sizeof(uint64_t) - 1);
     }
 }
 
 /* A torn load does no harm: what changes without a step of the version is only ever a free slot. */
 AVX512 static ALWAYS_INLINE lanes load_buckets(const struct block *block, lanes position)
 {
-    return (lanes)_mm512_i64gather_epi64((__m512i)(position / 8), block->words, 1) >> position % 8;
+    const lanes offsets = position / 8;
+    lanes words = {0};
+#pragma GCC unroll 8
+    for (size_t i = 0; i < N_LANES; i++) {
+        uint64_t word;
+        memcpy(&word, block->bytes + offsets[i], sizeof word);
+        words[i] = word;
+    }
+    return words >> position % 8;
 }
 
 /* The test is that of narrow_layer_holds. */
