@@ -1,7 +1,9 @@
 /* Times checks, adds and builds of each kind of filter at 1%, on one thread and on two that share
  * the filter. Items are already hashed, go in full batches, and half of those checked are members.
+ * Each figure is the best of several rounds, which leaves out what other programs took.
  * The arguments are the numbers of items; by default one fits the cache and the last does not. */
 #include <inttypes.h>
+#include <math.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -10,16 +12,25 @@
 #include "lib/filter.h"
 #include "lib/xor/xor.h"
 
-enum { MAX_THREADS = 2, MIN_TIMED_ITEMS = 10000000, DAY_MS = 86400000 };
+enum { MAX_THREADS = 2, MAX_GROWN_ITEMS = 1000000, DAY_MS = 86400000 };
+enum { MIN_MADE_ITEMS = 30000000, CHECK_ROUNDS = 10, ROUND_CHECKS = 2000000 };
 
+/* A "+" marks a filter that grows from the server's default capacity. */
 static const struct subject {
     const char *name;
-    struct filter_spec spec;
+    struct filter_spec spec; /* Without a capacity, it is reserved for all the items. */
 } SUBJECTS[] = {
     {"bloom", {.kind = KIND_BLOOM, .expansion = 2}},
+    {"bloom+", {.kind = KIND_BLOOM, .capacity = 100, .expansion = 2}},
     {"window", {.kind = KIND_WINDOW, .expansion = 2, .window_ms = DAY_MS}},
     {"counting", {.kind = KIND_COUNTING}},
     {"cuckoo", {.kind = KIND_CUCKOO, .expansion = 2, .bucket_size = 4, .max_iterations = 500}},
+    {"cuckoo+",
+     {.kind = KIND_CUCKOO,
+      .capacity = 1024,
+      .expansion = 2,
+      .bucket_size = 4,
+      .max_iterations = 500}},
     {"xor", {.kind = KIND_XOR, .layout = LAYOUT_XOR}},
     {"fuse", {.kind = KIND_XOR, .layout = LAYOUT_FUSE}},
 };
@@ -95,70 +106,87 @@ static void *check_share(void *argument)
     return NULL;
 }
 
-/* Elapsed nanoseconds an item, when threads divide up the range of `whole`, which starts at 0. */
+/* Elapsed nanoseconds an item, when threads divide up the range of `whole`. */
 static double time_shared(void *(*work)(void *), struct share whole, size_t n_threads)
 {
     struct share shares[MAX_THREADS];
     pthread_t threads[MAX_THREADS];
+    const uint64_t n_items = whole.end - whole.first;
     const double start_ns = now_ns();
     for (size_t i = 0; i < n_threads; i++) {
         shares[i] = whole;
-        shares[i].first = whole.end * i / n_threads;
-        shares[i].end = whole.end * (i + 1) / n_threads;
+        shares[i].first = whole.first + n_items * i / n_threads;
+        shares[i].end = whole.first + n_items * (i + 1) / n_threads;
         require(pthread_create(&threads[i], NULL, work, &shares[i]) == 0, "cannot start a thread");
     }
     for (size_t i = 0; i < n_threads; i++)
         pthread_join(threads[i], NULL);
-    return (now_ns() - start_ns) / (double)whole.end;
+    return (now_ns() - start_ns) / (double)n_items;
 }
 
-static double time_adds(const struct filter_spec *spec, size_t n_threads, struct filter **out)
+static double time_checks(struct filter *filter, uint64_t n_members, size_t n_threads)
+{
+    double best_ns = INFINITY;
+    for (uint64_t round = 0; round < CHECK_ROUNDS; round++) {
+        const struct share checks = {filter, n_members, round * ROUND_CHECKS,
+                                     (round + 1) * ROUND_CHECKS};
+        best_ns = fmin(best_ns, time_shared(check_share, checks, n_threads));
+    }
+    return best_ns;
+}
+
+static double time_adds(const struct filter_spec *spec, uint64_t n_items, size_t n_threads,
+                        struct filter **out)
 {
     require_ok(filter_create(spec, NULL, out));
-    return time_shared(add_share, (struct share){.filter = *out, .end = spec->capacity}, n_threads);
+    return time_shared(add_share, (struct share){.filter = *out, .end = n_items}, n_threads);
 }
 
 /* Includes gathering the hashes and removing duplicates. */
-static double time_build(const struct filter_spec *spec, struct filter **out)
+static double time_build(const struct filter_spec *spec, uint64_t n_items, struct filter **out)
 {
     const double start_ns = now_ns();
     struct pile *const pile = pile_create(NULL);
     require_ok(pile != NULL ? STATUS_OK : STATUS_NOMEM);
     uint64_t hashes[FILTER_BATCH];
-    for (uint64_t first = 0; first < spec->capacity; first += FILTER_BATCH)
-        require_ok(pile_add(pile, hashes, hash_range(first, spec->capacity, hashes)));
+    for (uint64_t first = 0; first < n_items; first += FILTER_BATCH)
+        require_ok(pile_add(pile, hashes, hash_range(first, n_items, hashes)));
     require_ok(xor_build(spec, pile, NULL, NULL, out));
     pile_destroy(pile);
-    return (now_ns() - start_ns) / (double)spec->capacity;
+    return (now_ns() - start_ns) / (double)n_items;
 }
 
 /* A small filter is made many times over. Leaves the last one in *filter, in place of any other. */
-static double time_making(const struct filter_spec *spec, size_t n_threads, struct filter **filter)
+static double time_making(const struct filter_spec *spec, uint64_t n_items, size_t n_threads,
+                          struct filter **filter)
 {
-    const uint64_t n_rounds = divide_up(MIN_TIMED_ITEMS, max_u64(spec->capacity, 10000));
-    double total_ns = 0;
+    const uint64_t n_rounds = divide_up(MIN_MADE_ITEMS, max_u64(n_items, 1000000));
+    double best_ns = INFINITY;
     for (uint64_t round = 0; round < n_rounds; round++) {
         filter_release(*filter);
-        total_ns +=
-            spec->kind == KIND_XOR ? time_build(spec, filter) : time_adds(spec, n_threads, filter);
+        best_ns =
+            fmin(best_ns, spec->kind == KIND_XOR ? time_build(spec, n_items, filter)
+                                                 : time_adds(spec, n_items, n_threads, filter));
     }
-    return total_ns / (double)n_rounds;
+    return best_ns;
 }
 
 static void measure(const struct subject *subject, uint64_t n_items)
 {
     struct filter_spec spec = subject->spec;
-    spec.capacity = n_items;
+    if (spec.capacity > 0 && n_items > MAX_GROWN_ITEMS)
+        return;
+    spec.capacity = spec.capacity > 0 ? spec.capacity : n_items;
     spec.error_rate = 0.01;
     const char *const problem = filter_spec_problem(&spec);
     require(problem == NULL, problem);
 
     struct filter *filter = NULL;
-    const double make_ns = time_making(&spec, 1, &filter);
-    const double shared_add_ns = spec.kind == KIND_XOR ? 0 : time_making(&spec, 2, &filter);
-    const struct share checks = {.filter = filter, .n_members = n_items, .end = MIN_TIMED_ITEMS};
-    const double check_ns = time_shared(check_share, checks, 1);
-    const double shared_check_ns = time_shared(check_share, checks, 2);
+    const double make_ns = time_making(&spec, n_items, 1, &filter);
+    const double shared_add_ns =
+        spec.kind == KIND_XOR ? 0 : time_making(&spec, n_items, 2, &filter);
+    const double check_ns = time_checks(filter, n_items, 1);
+    const double shared_check_ns = time_checks(filter, n_items, 2);
 
     printf("%-9s%12" PRIu64 "%11.2f%10.1f%10.2fx", subject->name, n_items,
            (double)filter_describe(filter).bytes * 8 / (double)n_items, check_ns,
@@ -173,7 +201,7 @@ static void measure(const struct subject *subject, uint64_t n_items)
 
 int main(int argc, char **argv)
 {
-    static const char *const default_sizes[] = {"100000", "10000000", "100000000"};
+    static const char *const default_sizes[] = {"100000", "1000000", "10000000", "100000000"};
     printf("%-9s%12s%11s%10s%11s%10s%11s%10s\n", "kind", "items", "bits/item", "check ns",
            "2 threads", "add ns", "2 threads", "build ns");
     for (size_t i = 0; i < (argc > 1 ? (size_t)argc - 1 : COUNT_OF(default_sizes)); i++) {
