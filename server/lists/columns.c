@@ -23,6 +23,7 @@ struct row {
     size_t width;        /* The last column that is not empty. */
     size_t named;        /* The first column that holds the name asked for. */
     size_t named_again;  /* Another one. */
+    const char *advice;  /* other_delimiter of the first cell, until the column is found. */
     struct buffer item;  /* The cell in the chosen column. */
     struct buffer shown; /* The cells as a message shows them; kept only before the first item. */
 };
@@ -172,6 +173,21 @@ static void show_cell(struct buffer *shown, size_t column, struct bytes cell)
         buffer_printf(shown, ", ...");
 }
 
+/* How to ask for a delimiter that the text holds, if the user chose none; otherwise NULL. */
+static const char *other_delimiter(const struct list_columns *columns, struct bytes text)
+{
+    static const struct {
+        char delimiter;
+        const char *advice;
+    } usual[] = {{';', " --delimiter ';'"}, {'\t', " --delimiter tab"}, {'|', " --delimiter '|'"}};
+
+    for (size_t i = 0; i < COUNT_OF(usual) && columns->options->delimiter == NULL; i++) {
+        if (text.size > 0 && memchr(text.data, usual[i].delimiter, text.size) != NULL)
+            return usual[i].advice;
+    }
+    return NULL;
+}
+
 static void on_cell(void *data, size_t size, void *context)
 {
     struct list_columns *const columns = context;
@@ -187,27 +203,14 @@ static void on_cell(void *data, size_t size, void *context)
         buffer_append(&row->item, cell.data, cell.size);
     if (columns->has_items)
         return;
+    if (row->n_cells == 1 && !columns->found)
+        row->advice = other_delimiter(columns, cell);
     show_cell(&row->shown, row->n_cells, cell);
     if (columns->name != NULL && is_name(columns, cell))
         *(row->named == 0 ? &row->named : &row->named_again) = row->n_cells;
 }
 
 /* Rows */
-
-/* How to ask for a delimiter that the text holds, if the user chose none; otherwise NULL. */
-static const char *other_delimiter(const struct list_columns *columns, struct bytes text)
-{
-    static const struct {
-        char delimiter;
-        const char *advice;
-    } usual[] = {{';', " --delimiter ';'"}, {'\t', " --delimiter tab"}, {'|', " --delimiter '|'"}};
-
-    for (size_t i = 0; i < COUNT_OF(usual) && columns->options->delimiter == NULL; i++) {
-        if (text.size > 0 && memchr(text.data, usual[i].delimiter, text.size) != NULL)
-            return usual[i].advice;
-    }
-    return NULL;
-}
 
 static bool fail_not_found(struct list_columns *columns)
 {
@@ -268,6 +271,14 @@ static bool is_header(const struct list_columns *columns)
     return row->named != 0 && (!columns->found || (columns->header_alone && row->width > 1));
 }
 
+static bool fail_delimiter(struct list_columns *columns, const char *advice)
+{
+    return list_fail(columns->problem, STATUS_RANGE,
+                     "line %" PRIu64 " seems to have another delimiter; give%s or, if that is part "
+                     "of a cell, the --delimiter that the file does use",
+                     columns->row.line, advice);
+}
+
 /* A row of another shape has its cells in other columns, or was split at the wrong delimiter. */
 static bool check_shape(struct list_columns *columns)
 {
@@ -286,11 +297,7 @@ static bool check_shape(struct list_columns *columns)
 
     const bool suspect = columns->name == NULL && columns->n_rows <= SUSPECT_ROWS;
     const char *const advice = suspect ? other_delimiter(columns, buffer_bytes(&row->item)) : NULL;
-    return advice == NULL ||
-           list_fail(columns->problem, STATUS_RANGE,
-                     "line %" PRIu64 " seems to have another delimiter; give%s or, if that is part "
-                     "of the item, the --delimiter that the file does use",
-                     row->line, advice);
+    return advice == NULL || fail_delimiter(columns, advice);
 }
 
 static enum list_row finish_row(struct list_columns *columns, struct buffer *items)
@@ -299,6 +306,11 @@ static enum list_row finish_row(struct list_columns *columns, struct buffer *ite
     if (row->width == 0)
         return ROW_SKIPPED;
     columns->n_rows++;
+    /* Decimal commas can lend a file of semicolons the numbered column. */
+    if (columns->column > 1 && row->n_cells >= columns->column && row->advice != NULL) {
+        fail_delimiter(columns, row->advice);
+        return ROW_FAILED;
+    }
     if (is_header(columns))
         return take_header(columns) ? ROW_SKIPPED : ROW_FAILED;
 

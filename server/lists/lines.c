@@ -16,6 +16,7 @@ static const struct {
     {"\xfe\xff", "UTF-16 text; give --encoding UTF-16"},
     {"PK\x03\x04", "a zip archive or an .xlsx or .ods workbook; unpack it, or save it as CSV"},
     {"\xd0\xcf\x11\xe0", "an .xls workbook" EXPORT},
+    {"\x89TAMIS", "a filter, not a list; `tamis import` sends one to a server"},
     {"PAR1", "a Parquet file" EXPORT},
     {"SQLite format 3", "an SQLite database" EXPORT},
     {"BZh", "compressed with bzip2" UNPACK},

@@ -294,6 +294,8 @@ Test(list, ambiguous_rows_are_errors)
     fails(TEXT("mail\n\"a\nb\n\"c\"\n"), mail, "line 2", "middle of a cell");
     fails(TEXT("Users,\nid,mail\n1,a\n"), WITH(.column = "1", .header = true), "title", "NAME");
     fails(TEXT("1;a\n"), WITH(.column = "1"), "line 1", "--delimiter ';'");
+    fails(TEXT("id;sum\n1;2,50\n2;3,75\n"), WITH(.column = "2", .header = true), "line 2",
+          "--delimiter ';'");
     gives(TEXT("1;a\n"), WITH(.column = "1", .delimiter = ","), "1;a|");
 }
 
