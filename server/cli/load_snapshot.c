@@ -78,12 +78,13 @@ bool load_snapshot(struct loader *loader)
         return true;
     }
 
+    const bool was_refused = status == STATUS_DECLINED && !loader_was_told(loader, "UNCERTAIN");
     if (uploaded && !interrupted())
         complain("%s", client_error(client));
     const struct bytes abort[] = {bytes_of("XF.ABORT"), bytes_of(loader->key),
                                   bytes_of(loader->draft)};
     const bool aborted = loader_undo(loader, abort, COUNT_OF(abort));
-    if (aborted || status == STATUS_DECLINED)
+    if (aborted || !uploaded || was_refused)
         tell("Nothing was published to %s.", printable(bytes_of(loader->key)).text);
     else
         tell("The server has every item, and may publish them yet: see XF.INFO %s.",

@@ -33,6 +33,11 @@ bool loader_reconnect(struct loader *loader)
     return may_go_on(loader->client, status);
 }
 
+bool loader_was_told(const struct loader *loader, const char *code)
+{
+    return strncmp(client_cause(loader->client), code, strlen(code)) == 0;
+}
+
 static const redisReply *field_of(const redisReply *map, const char *name, int type)
 {
     for (size_t i = 0; map != NULL && i + 1 < map->elements; i += 2) {
@@ -52,7 +57,7 @@ bool loader_find(struct loader *loader, bool *exists)
     const enum status status =
         client_call(client, REDIS_REPLY_ARRAY, &info, "FILTER.INFO %s", loader->key);
     *exists = status == STATUS_OK;
-    if (status == STATUS_DECLINED && strncmp(client_cause(client), "NOFILTER", 8) == 0)
+    if (status == STATUS_DECLINED && loader_was_told(loader, "NOFILTER"))
         return true;
 
     const char *const wanted = recipe_type_names[loader->recipe.type];

@@ -31,6 +31,9 @@ MUST_CHECK bool loader_send(struct loader *loader, const struct bytes *head, siz
 bool loader_has_idled(const struct loader *loader);
 MUST_CHECK bool loader_reconnect(struct loader *loader); /* No reply may be outstanding. */
 
+/* Whether the latest error reply begins with this code. */
+bool loader_was_told(const struct loader *loader, const char *code);
+
 /* Whether the key holds a filter. One of another type than the recipe's is a failure. */
 MUST_CHECK bool loader_find(struct loader *loader, bool *exists);
 

@@ -1,0 +1,40 @@
+/* The ```console blocks of the manual are sessions that must go as written: see cli_console.h. */
+#include "tests/server/cli_console.h"
+
+TestSuite(guides, .timeout = 300);
+
+/* Each has a fresh server and an empty directory, which its blocks share. */
+static const char *const docs[] = {
+    "docs/choosing.md",
+    "docs/cli.md",
+    "docs/precheck.md",
+    "docs/refresh.md",
+};
+
+static struct buffer console_blocks(const char *path)
+{
+    static const char opening[] = "\n```console\n";
+    struct buffer doc = file_contents(path);
+    struct buffer blocks = {0};
+    for (const char *at = doc.data; (at = strstr(at, opening)) != NULL;) {
+        at += strlen(opening);
+        const char *const end = strstr(at, "\n```");
+        cr_assert_not_null(end, "%s: a block is never closed", path);
+        buffer_printf(&blocks, "%.*s\n", (int)(end - at), at);
+        at = end;
+    }
+    cr_assert_gt(blocks.size, 0, "%s has no console block", path);
+    buffer_fini(&doc);
+    return blocks;
+}
+
+Test(guides, every_example_goes_as_written)
+{
+    for (size_t i = 0; i < COUNT_OF(docs); i++) {
+        struct test_server server = server_start(NULL);
+        struct buffer transcript = console_blocks(docs[i]);
+        console_play(&server, docs[i], transcript.data);
+        buffer_fini(&transcript);
+        server_stop(&server);
+    }
+}
