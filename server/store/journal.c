@@ -121,7 +121,8 @@ void journal_break(struct journal *journal, int cause)
 void journal_mend(struct journal *journal)
 {
     pthread_mutex_lock(&journal->sync_mutex);
-    const uint64_t position = journal->written = journal->position;
+    const uint64_t position = journal->position;
+    journal->written = position;
     journal->breakage = 0;
     declare_synced(journal, position);
     pthread_mutex_unlock(&journal->sync_mutex);

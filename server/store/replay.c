@@ -39,24 +39,24 @@ static void account(struct replay *replay, size_t work)
 
 static enum status apply_effects(const struct batch *batch, const struct catalog *catalog)
 {
-    struct filter *filters[CATALOG_MAX_PREFETCH];
+    struct filter *filters[BATCH_EFFECTS];
     catalog_prefetch(catalog, batch->keys, batch->n_keys);
-    for (size_t i = 0; i < batch->n_keys; i++) {
-        const struct entry *const entry = catalog_find(catalog, batch->keys[i]);
+    const struct entry *entry = NULL;
+    const size_t n_effects = batch->n_effects;
+    for (size_t i = 0; i < n_effects; i++) {
+        if (i == 0 || batch->key_indexes[i] != batch->key_indexes[i - 1])
+            entry = catalog_find(catalog, batch->keys[batch->key_indexes[i]]);
         if (entry == NULL || entry->filter == NULL)
             return STATUS_MISSING;
-        filters[i] = entry->filter;
-    }
-    for (size_t i = 0; i < batch->n_effects; i++) {
-        const struct filter *const filter = filters[batch->key_indexes[i]];
+        const struct filter *const filter = filters[i] = entry->filter;
         const struct effect *const effect = &batch->effects[i];
         const size_t width = filter->ops->hash->n_words;
         const size_t n_items = width == 1 ? effect->n_words : effect->n_words / width;
         filter_prefetch(filter, effect->words, min_u64(n_items, FILTER_BATCH));
     }
     enum status status = STATUS_OK;
-    for (size_t i = 0; i < batch->n_effects && status == STATUS_OK; i++)
-        status = filter_replay(filters[batch->key_indexes[i]], &batch->effects[i]);
+    for (size_t i = 0; i < n_effects && status == STATUS_OK; i++)
+        status = filter_replay(filters[i], &batch->effects[i]);
     return status;
 }
 

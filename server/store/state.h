@@ -50,7 +50,7 @@ MUST_CHECK enum status snapshot_add_journal(struct store *store, int *fd,
  * only thread. `cancel` may be NULL. A problem is also logged. */
 bool snapshot_take(struct store *store, const _Atomic bool *cancel, struct problem *problem);
 
-/* The snapshotter's chore: takes one if it was asked for or is due. */
-void snapshot_if_due(void *store);
+/* The snapshotter's chore: takes one of this store, if it was asked for or is due. */
+void snapshot_if_due(void *argument);
 
 #endif

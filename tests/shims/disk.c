@@ -90,7 +90,8 @@ static int hold(int dir_fd, const char *name)
 
 static void list_names(int out)
 {
-    DIR *const listing = opendir(getenv("DISK_DIR"));
+    const char *const dir = getenv("DISK_DIR");
+    DIR *const listing = dir != NULL ? opendir(dir) : NULL;
     if (listing == NULL)
         abort();
     for (const struct dirent *file; (file = readdir(listing)) != NULL;) {
