@@ -15,7 +15,7 @@ FROM scratch
 COPY --from=build /image /
 COPY --from=build --chown=65532:65532 /data /data
 USER 65532:65532
-ENV PATH=/usr/bin TAMIS_BIND="* -::*" TAMIS_DIR=/data
+ENV PATH=/usr/bin TAMIS_BIND="* -::*" TAMIS_DIR=/data TMPDIR=/data
 WORKDIR /data
 VOLUME /data
 EXPOSE 6390

@@ -3,7 +3,7 @@
 
 work=$(mktemp -d)
 server=
-trap '[ -z "$server" ] || kill -KILL "$server"; rm -rf "$work"' EXIT
+trap '[ -z "$server" ] || kill -KILL "$server"; wait; rm -rf "$work"' EXIT
 
 fail() {
     echo "FAILED: $*" >&2
