@@ -1,9 +1,6 @@
 #include "server/builds/contents.h"
 
 #include <errno.h>
-#include <fcntl.h>
-#include <stdio.h>
-#include <unistd.h>
 
 #include "lib/filter_file.h"
 #include "server/transfers/capture.h"
@@ -33,7 +30,8 @@ static enum status sum_from(const struct input_file *file, uint64_t offset,
         char piece[PIECE_SIZE];
         const size_t piece_size = min_u64(size - offset, PIECE_SIZE);
         const enum status status =
-            *cancel ? STATUS_CANCELLED : file_read_at(file->fd, piece, piece_size, offset);
+            *cancel ? STATUS_CANCELLED
+                    : file_read_at(fileno(file->stream), piece, piece_size, offset);
         if (status != STATUS_OK)
             return status;
         *checksum = hash_bytes(*checksum, piece, piece_size);
@@ -47,7 +45,7 @@ enum status contents_identify(const struct input_file *file, const _Atomic bool 
     const uint64_t size = (uint64_t)file->as_opened.st_size;
     char head[HEAD_SIZE];
     const size_t head_size = min_u64(size, HEAD_SIZE);
-    enum status status = file_read_at(file->fd, head, head_size, 0);
+    enum status status = file_read_at(fileno(file->stream), head, head_size, 0);
     if (status == STATUS_OK) {
         contents->is_filter = filter_file_recognise((struct bytes){head, head_size});
         contents->checksum = hash_bytes(size, head, head_size);
@@ -57,27 +55,12 @@ enum status contents_identify(const struct input_file *file, const _Atomic bool 
     return explain(file, status, problem);
 }
 
-static enum status read_filter(const struct input_file *file, struct keyspace *keyspace,
-                               struct filter **filter)
-{
-    const int fd = fcntl(file->fd, F_DUPFD_CLOEXEC, 0);
-    FILE *const stream = fd >= 0 ? fdopen(fd, "r") : NULL;
-    if (stream == NULL) {
-        if (fd >= 0)
-            close(fd);
-        return STATUS_IO;
-    }
-    struct file_source source = file_source_of(stream, (uint64_t)file->as_opened.st_size);
-    const enum status status = capture_read(keyspace, &source.source, filter);
-    fclose(stream);
-    return status;
-}
-
 enum status contents_read_filter(const struct input_file *file, struct keyspace *keyspace,
                                  struct filter **out, struct problem *problem)
 {
+    struct file_source source = file_source_of(file->stream, (uint64_t)file->as_opened.st_size);
     struct filter *filter = NULL;
-    enum status status = explain(file, read_filter(file, keyspace, &filter), problem);
+    enum status status = explain(file, capture_read(keyspace, &source.source, &filter), problem);
     if (status == STATUS_OK && !input_file_check_unchanged(file, problem))
         status = STATUS_TRUNCATED;
     if (status == STATUS_OK)

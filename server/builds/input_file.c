@@ -1,3 +1,5 @@
+/* A path is first opened as a mere handle, which cannot wait on a FIFO or wake a device. The checks
+ * and the real opening all go through that handle, so the path cannot be switched between them. */
 #include "server/builds/input_file.h"
 
 #include <errno.h>
@@ -14,80 +16,87 @@ static bool cannot_read(struct bytes name, const char *cause, struct problem *pr
     return FAIL(problem, "cannot read %s: %s", printable(name).text, cause);
 }
 
-/* The first look keeps devices from being opened at all; the second is the one that counts. */
-static bool open_regular(int dir_fd, const char *path, bool follow, struct bytes name,
-                         struct input_file *file, struct problem *problem)
+struct handle_path {
+    char text[32];
+};
+
+static struct handle_path path_of_handle(int handle)
 {
-    *file = (struct input_file){.fd = -1};
-    struct stat *const about = &file->as_opened;
-    bool ok = fstatat(dir_fd, path, about, follow ? 0 : AT_SYMLINK_NOFOLLOW) == 0;
-    if (ok && S_ISREG(about->st_mode)) {
-        file->fd = openat(dir_fd, path,
-                          O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY | (follow ? 0 : O_NOFOLLOW));
-        file->name = file->fd >= 0 ? strndup(name.data, name.size) : NULL;
-        ok = file->name != NULL && fstat(file->fd, about) == 0;
-    }
-    if (ok && S_ISREG(about->st_mode))
+    struct handle_path path;
+    snprintf(path.text, sizeof path.text, "/proc/self/fd/%d", handle);
+    return path;
+}
+
+static bool open_regular(int handle, struct bytes name, struct input_file *file,
+                         struct problem *problem)
+{
+    *file = (struct input_file){0};
+    if (fstat(handle, &file->as_opened) != 0)
+        return cannot_read(name, strerror(errno), problem);
+    if (!S_ISREG(file->as_opened.st_mode))
+        return cannot_read(name, "it is not a regular file", problem);
+    file->stream = fopen(path_of_handle(handle).text, "re");
+    file->name = file->stream != NULL ? strndup(name.data, name.size) : NULL;
+    if (file->name != NULL)
         return true;
-    cannot_read(name, ok ? "it is not a regular file" : strerror(errno), problem);
+    cannot_read(name, strerror(errno), problem);
     input_file_close(file);
     return false;
 }
 
 bool input_file_open(const char *path, struct input_file *file, struct problem *problem)
 {
-    return open_regular(AT_FDCWD, path, true, bytes_of(path), file, problem);
+    const int handle = open(path, O_PATH | O_CLOEXEC);
+    if (handle < 0)
+        return cannot_read(bytes_of(path), strerror(errno), problem);
+    const bool opened = open_regular(handle, bytes_of(path), file, problem);
+    close(handle);
+    return opened;
 }
 
-/* Resolves `path` into `resolved`, and returns the part below `root`, or NULL if it has none. */
-static char *resolve_inside(const char *root, struct bytes path, char resolved[static PATH_MAX])
+/* -1 if the path names nothing. */
+static int open_handle_from(const char *root, struct bytes path)
 {
     if (path.size == 0 || path.size >= PATH_MAX || memchr(path.data, '\0', path.size) != NULL)
-        return NULL;
+        return -1;
     char joined[2 * PATH_MAX + 1];
     snprintf(joined, sizeof joined, "%s/%.*s", path.data[0] == '/' ? "" : root, (int)path.size,
              path.data);
-    const size_t root_size = strcmp(root, "/") == 0 ? 0 : strlen(root);
-    const bool inside = realpath(joined, resolved) != NULL &&
-                        strncmp(resolved, root, root_size) == 0 && resolved[root_size] == '/';
-    return inside ? resolved + root_size + 1 : NULL;
+    return open(joined, O_PATH | O_CLOEXEC);
 }
 
-/* A resolved path has no links, so the walk down it follows none: one put in its way meanwhile
- * makes it fail, and cannot lead it out. */
+static bool lies_inside(int handle, const char *root)
+{
+    char place[PATH_MAX];
+    const ssize_t size = readlink(path_of_handle(handle).text, place, sizeof place);
+    const size_t root_size = strcmp(root, "/") == 0 ? 0 : strlen(root);
+    return size > (ssize_t)root_size && memcmp(place, root, root_size) == 0 &&
+           place[root_size] == '/';
+}
+
 bool input_file_open_inside(const char *dir, struct bytes path, struct input_file *file,
                             struct problem *problem)
 {
     char root[PATH_MAX];
-    char resolved[PATH_MAX];
     if (realpath(dir, root) == NULL)
         return FAIL(problem, "cannot use import-dir: %s", strerror(errno));
-    char *rest = resolve_inside(root, path, resolved);
-    if (rest == NULL)
-        return cannot_read(path, "no such file inside import-dir (links may not lead out of it)",
-                           problem);
-
-    int dir_fd = open(root, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    for (char *slash; dir_fd >= 0 && (slash = strchr(rest, '/')) != NULL; rest = slash + 1) {
-        *slash = '\0';
-        const int parent_fd = dir_fd;
-        dir_fd = openat(parent_fd, rest, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-        close(parent_fd);
-    }
-    if (dir_fd < 0)
-        return cannot_read(path, strerror(errno), problem);
-    const bool opened = open_regular(dir_fd, rest, false, path, file, problem);
-    close(dir_fd);
+    const int handle = open_handle_from(root, path);
+    const bool opened =
+        handle >= 0 && lies_inside(handle, root)
+            ? open_regular(handle, path, file, problem)
+            : cannot_read(path, "no such file inside import-dir (links may not lead out of it)",
+                          problem);
+    if (handle >= 0)
+        close(handle);
     return opened;
 }
 
 void input_file_close(struct input_file *file)
 {
-    if (file->fd >= 0)
-        close(file->fd);
+    if (file->stream != NULL)
+        fclose(file->stream);
     free(file->name);
-    file->fd = -1;
-    file->name = NULL;
+    *file = (struct input_file){0};
 }
 
 static bool same_time(struct timespec a, struct timespec b)
@@ -99,7 +108,7 @@ static bool same_time(struct timespec a, struct timespec b)
 bool input_file_check_unchanged(const struct input_file *file, struct problem *problem)
 {
     struct stat now;
-    return (fstat(file->fd, &now) == 0 && now.st_size == file->as_opened.st_size &&
+    return (fstat(fileno(file->stream), &now) == 0 && now.st_size == file->as_opened.st_size &&
             same_time(now.st_mtim, file->as_opened.st_mtim)) ||
            cannot_read(bytes_of(file->name), "it changed while it was being read", problem);
 }

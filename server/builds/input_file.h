@@ -3,14 +3,15 @@
 #define SERVER_BUILDS_INPUT_FILE_H
 
 #include <stdbool.h>
+#include <stdio.h>
 #include <sys/stat.h>
 
 #include "lib/bytes.h"
 #include "server/util/problem.h"
 
-/* A regular file. */
+/* A regular file. A zeroed one is closed. */
 struct input_file {
-    int fd;     /* -1 when closed. */
+    FILE *stream;
     char *name; /* As the user gave it. */
     struct stat as_opened;
 };

@@ -71,7 +71,6 @@ static struct load *create(struct builds *builds, struct bytes key)
         return NULL;
     load->builds = builds;
     load->token = random_u64();
-    load->file.fd = -1;
     load->key = (struct bytes){memcpy(load->key_data, key.data, key.size), key.size};
     load->pile = pile_create(budget);
     if (load->pile != NULL)

@@ -74,7 +74,7 @@ static enum status load_list(struct builds *builds, struct actor *actor, struct 
     enum status status = load_open(builds, actor, key, false, &load, &result.problem);
     if (status == STATUS_OK) {
         load->file = *file;
-        *file = (struct input_file){.fd = -1};
+        *file = (struct input_file){0};
         status = build_now(load, actor, &result);
     }
     actor_leave(actor);

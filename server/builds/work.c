@@ -18,8 +18,8 @@ bool build_work_is_small(const struct build_work *work)
         const struct filter_info about = filter_describe(work->old);
         return about.capacity + about.pending_adds + about.pending_deletes <= SMALL_ITEMS;
     }
-    return load->file.fd >= 0 ? load->file.as_opened.st_size <= SMALL_FILE_SIZE
-                              : pile_count(load->pile) <= SMALL_ITEMS;
+    return load->file.stream != NULL ? load->file.as_opened.st_size <= SMALL_FILE_SIZE
+                                     : pile_count(load->pile) <= SMALL_ITEMS;
 }
 
 static enum status read_items(struct build_work *work, struct list_reader *reader)
@@ -44,7 +44,7 @@ static enum status read_list(struct build_work *work)
 {
     const struct input_file *const file = &work->load->file;
     const struct list_options options = {.name = file->name, .flagless = true};
-    struct list_reader *const reader = list_create(file->fd, &options);
+    struct list_reader *const reader = list_create(fileno(file->stream), &options);
     if (reader == NULL)
         return load_explain(STATUS_NOMEM, &work->problem);
     const enum status status = read_items(work, reader);
@@ -113,7 +113,7 @@ void build_work_run(struct build_work *work)
     work->status = STATUS_OK;
     if (load->is_rebuild)
         work->status = read_kept(work);
-    else if (load->file.fd >= 0)
+    else if (load->file.stream != NULL)
         work->status = read_list(work);
     release_source(work);
     input_file_close(&load->file);

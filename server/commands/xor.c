@@ -192,7 +192,7 @@ static enum status add_operands(const struct call *call, const struct load_reque
 static void load_set(const struct call *call)
 {
     struct load_request request = {0};
-    struct input_file file = {.fd = -1};
+    struct input_file file = {0};
     if (!parse_load(call, &request) || !check_may_wait(call, request.values[ASYNC].given) ||
         (request.values[PATH].given && !open_file(call, request.operands[0], &file)))
         return;

@@ -7,7 +7,7 @@
 
 #include "tests/support/xors.h"
 
-TestSuite(xor_churn, .timeout = 300);
+TestSuite(xor_churn, .timeout = 120);
 
 enum { N_ROUNDS = 50, N_TAGS = 1100, N_LIVE = 200 };
 

@@ -8,7 +8,7 @@
 #include "tests/support/random.h"
 #include "tests/support/xors.h"
 
-TestSuite(xor_restart, .timeout = 300);
+TestSuite(xor_restart, .timeout = 120);
 
 enum { N_ITEMS = 60000, N_SAMPLES = 1000 };
 
