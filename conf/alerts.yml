@@ -25,6 +25,26 @@ groups:
           summary: "{{ $labels.instance }} uses {{ $value | humanizePercentage }} of maxmemory."
           description: At the limit, new filters, growth and builds are refused with OOM.
 
+      - alert: TamisJournalRefusingWrites
+        expr: tamis_journal_refusing == 1 or increase(tamis_journal_refusals_total[5m]) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} refuses writes, as its disk is full or failing."
+
+      - alert: TamisSnapshotFailed
+        expr: increase(tamis_snapshots_failed_total[15m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} could not save a snapshot, so its journal keeps growing."
+
+      - alert: TamisFleetLagging
+        expr: tamis_fleet_lag_seconds > 3
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} is {{ $value | humanizeDuration }} behind its fleet."
+          description: At fleet-max-lag, 5 seconds by default, it stops answering "no".
+
       - alert: TamisBuildFailed
         expr: increase(tamis_builds_failed_total[15m]) > 0
         labels: {severity: warning}

@@ -102,7 +102,8 @@ class Monitoring(unittest.TestCase):
         run("promtool", "check", "metrics", stdin=page.encode())
         run("promtool", "check", "rules", ALERTS)
         served = set(re.findall(r"^# TYPE (\w+)", page, re.M))
-        self.assertEqual(set(re.findall(r"\btamis_\w+", ALERTS.read_text())) - served, set())
+        used = set(re.findall(r"\btamis_\w+", ALERTS.read_text()))
+        self.assertEqual(used - served, {"tamis_fleet_lag_seconds"})  # Only a fleet's nodes have it.
 
     def test_prometheus_scrapes_it_and_raises_the_right_alert(self):
         n_filters = self.populate()

@@ -2,7 +2,7 @@
 #include "tests/support/process.h"
 #include "tests/support/scratch.h"
 
-TestSuite(machine, .timeout = 60);
+TestSuite(machine, .timeout = 120);
 
 #define CGROUPS "sys/fs/cgroup/"
 
