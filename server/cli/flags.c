@@ -17,7 +17,7 @@ enum {
 
 struct grammar {
     struct option options[MAX_FLAGS + 1];
-    char letters[2 * MAX_FLAGS + sizeof "-:"];
+    char letters[sizeof "-:" + MAX_FLAGS * (sizeof "x:" - 1)];
 };
 
 static int code_of(const struct flag *flags, size_t row)
