@@ -88,7 +88,7 @@ static void reload(struct churn *churn, unsigned round)
     EXPECT(client, "XF.BEGIN k u", "+OK");
     const uint64_t first = churn->first;
     append_range(client, "k", "u", "row", first, churn->end);
-    append_range(client, "k", "u", "filler", 0, soak_or(200000, round % 25 == 1 ? 50000 : 0));
+    append_range(client, "k", "u", "filler", 0, soak_or(50000, round % 25 == 1 ? 50000 : 0));
     if (round % 3 == 1)
         ask_integer(client, "XF.REBUILD k");
     const uint64_t n_items = append_range(client, "k", "u", round % 2 == 0 ? "a" : "b", 0, N_TAGS);

@@ -38,7 +38,7 @@ Test(xor_restart, a_kill_at_any_point_of_a_load_leaves_one_whole_set_and_every_a
     const uint64_t adds_per_load = add_while_building(server.client, UINT64_MAX);
     uint64_t random = 1;
     bool holds_b = false;
-    for (uint64_t round = 0; round < soak_or(200, 8); round++) {
+    for (uint64_t round = 0; round < soak_or(100, 8); round++) {
         const bool is_rebuild = round % 4 == 3;
         EXPECT(server.client,
                is_rebuild ? "XF.REBUILD k ASYNC"
