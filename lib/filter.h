@@ -238,7 +238,7 @@ MUST_CHECK enum status filter_maintain(struct filter *filter, enum filter_op op,
                                        struct effect_log *log);
 
 /* Repeats a logged effect, with the filter to itself. Fails with STATUS_NOMEM, or STATUS_CORRUPT
- * for an effect that cannot follow from the filter's state. */
+ * for an effect that cannot follow from the filter's state. As with a write, prefetch first. */
 MUST_CHECK enum status filter_replay(struct filter *filter, const struct effect *effect);
 
 /* When the filter is next due to forget something; 0 if it never does. */

@@ -283,7 +283,6 @@ static enum status replay_items(struct cuckoo *cuckoo, const struct effect *effe
         if (cuckoo_shard_of(cuckoo, effect->words[i]) != shard)
             return STATUS_CORRUPT;
     }
-    prefetch(&cuckoo->filter, effect->words, effect->n_words);
     struct batch batch;
     batch_init(&batch, cuckoo, effect->op, effect->words, effect->n_words);
     batch.replaying = true;

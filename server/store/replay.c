@@ -8,12 +8,16 @@
 enum { BATCH_WORDS = 2 * FILTER_BATCH, BATCH_EFFECTS = 128, WORK_PER_SLICE = 8192 };
 enum { WORK_PER_CHANGE = 32, KEYS_PER_SLICE = 1024 };
 
+struct stretch_end {
+    size_t effects, words;
+};
+
 /* Effects wait here, across runs, so that the cache misses of many single adds overlap. */
 struct batch {
     size_t n_effects, n_words, n_keys, key_bytes;
     struct effect effects[BATCH_EFFECTS];
-    uint8_t key_indexes[BATCH_EFFECTS];
-    struct bytes keys[CATALOG_MAX_PREFETCH];
+    struct bytes keys[CATALOG_MAX_PREFETCH]; /* One for each stretch of effects on one key. */
+    struct stretch_end ends[CATALOG_MAX_PREFETCH];
     uint64_t words[BATCH_WORDS];
     char key_room[2 * MAX_KEY_SIZE];
 };
@@ -37,26 +41,31 @@ static void account(struct replay *replay, size_t work)
     }
 }
 
+static void prefetch_words(const struct filter *filter, const uint64_t *words, size_t n_words)
+{
+    const size_t width = filter->ops->hash->n_words;
+    const size_t n_items = width == 1 ? n_words : n_words / width;
+    for (size_t done = 0; done < n_items; done += FILTER_BATCH)
+        filter_prefetch(filter, words + done * width, min_u64(n_items - done, FILTER_BATCH));
+}
+
 static enum status apply_effects(const struct batch *batch, const struct catalog *catalog)
 {
-    struct filter *filters[BATCH_EFFECTS];
-    catalog_prefetch(catalog, batch->keys, batch->n_keys);
-    const struct entry *entry = NULL;
-    const size_t n_effects = batch->n_effects;
-    for (size_t i = 0; i < n_effects; i++) {
-        if (i == 0 || batch->key_indexes[i] != batch->key_indexes[i - 1])
-            entry = catalog_find(catalog, batch->keys[batch->key_indexes[i]]);
+    struct filter *filters[CATALOG_MAX_PREFETCH];
+    const size_t n_keys = batch->n_keys;
+    catalog_prefetch(catalog, batch->keys, n_keys);
+    for (size_t i = 0, start = 0; i < n_keys; start = batch->ends[i++].words) {
+        const struct entry *const entry = catalog_find(catalog, batch->keys[i]);
         if (entry == NULL || entry->filter == NULL)
             return STATUS_MISSING;
-        const struct filter *const filter = filters[i] = entry->filter;
-        const struct effect *const effect = &batch->effects[i];
-        const size_t width = filter->ops->hash->n_words;
-        const size_t n_items = width == 1 ? effect->n_words : effect->n_words / width;
-        filter_prefetch(filter, effect->words, min_u64(n_items, FILTER_BATCH));
+        filters[i] = entry->filter;
+        prefetch_words(entry->filter, batch->words + start, batch->ends[i].words - start);
     }
     enum status status = STATUS_OK;
-    for (size_t i = 0; i < n_effects && status == STATUS_OK; i++)
-        status = filter_replay(filters[i], &batch->effects[i]);
+    for (size_t i = 0, next = 0; i < n_keys; i++) {
+        for (; next < batch->ends[i].effects && status == STATUS_OK; next++)
+            status = filter_replay(filters[i], &batch->effects[next]);
+    }
     return status;
 }
 
@@ -91,9 +100,9 @@ static enum status enqueue(struct replay *replay, const struct change *change)
     uint64_t *const words = batch->words + batch->n_words;
     memcpy(words, effect->words, effect->n_words * sizeof *words);
     batch->n_words += effect->n_words;
-    batch->key_indexes[batch->n_effects] = (uint8_t)(batch->n_keys - 1);
     batch->effects[batch->n_effects++] =
         (struct effect){effect->op, effect->sequence, words, effect->n_words};
+    batch->ends[batch->n_keys - 1] = (struct stretch_end){batch->n_effects, batch->n_words};
     return STATUS_OK;
 }
 
