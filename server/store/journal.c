@@ -43,6 +43,7 @@ struct open_file {
     uint64_t noted_size; /* The synced size that a frame last told of. */
 };
 
+/* The large members keep what each lock guards on cache lines of its own. */
 struct journal {
     struct recorder recorder;
     const char *dir;
@@ -59,14 +60,16 @@ struct journal {
     _Atomic uint64_t skew;     /* Added to a position, about its offset in that file. */
     _Atomic bool is_short_of_room;
 
-    _Alignas(CACHE_LINE) struct lock append_lock;
+    char runs[2][FRAMES_MAX_RUN]; /* `pending` and `spare`, by turns. */
+
+    struct lock append_lock;
     bool is_in_bracket; /* The thread that has the pause also holds write_lock. */
     char *pending;
     size_t pending_size;
     _Atomic uint64_t position;
     struct record_writer writer;
 
-    _Alignas(CACHE_LINE) struct lock write_lock;
+    struct lock write_lock;
     char *spare;
     struct open_file current; /* Its descriptor changes only in a pause. */
     struct open_file ended;   /* Awaits its last sync. */
@@ -78,7 +81,6 @@ struct journal {
     _Atomic uint64_t n_syncs;
     uint64_t next_sync_ms; /* The syncer's own. */
 
-    char runs[2][FRAMES_MAX_RUN]; /* `pending` and `spare`, by turns. */
     char framed[FRAMES_MAX_SIZE];
 };
 
