@@ -226,7 +226,7 @@ static enum status admit(struct inbox *inbox, const struct chunk *chunk, struct 
     return status;
 }
 
-/* A placeholder whose chunks are not here, as after a restart, must not keep a new load out. */
+/* A placeholder opened by another node of a fleet, which may be dead, gives way. */
 static enum status clear_orphan(struct inbox *inbox, struct actor *actor, struct bytes key)
 {
     actor_enter(actor);
