@@ -13,6 +13,8 @@ test-image: ## As root: build the container image with buildah, pulling nothing,
 # settings. On that side a stand-in takes its place.
 ARM := build/arm
 ARM_RUN := qemu-aarch64 -L /usr/aarch64-linux-gnu
+# qemu-user reports success for MADV_POPULATE_WRITE, and does nothing.
+NOT_EMULATED := pages/ripening_brings_a_block_into_memory_*
 PORTABLE := $(BUILD)/obj/tests/packaging/portable_test.o
 
 test-arm: ## Run the tests of lib/ and proto/ on emulated aarch64, and read its filter files
@@ -21,7 +23,8 @@ test-arm: ## Run the tests of lib/ and proto/ on emulated aarch64, and read its 
 	@$(MAKE) -j$(JOBS) BUILD=$(ARM) CC=aarch64-linux-gnu-gcc AR=aarch64-linux-gnu-ar \
 		CPPFLAGS='-isystem tests/packaging' $(ARM)/emulated-tests
 	@rm -rf $(ARM)/files && mkdir $(ARM)/files
-	TEST_FILES=$(ARM)/files $(ARM_RUN) $(ARM)/emulated-tests '$(or $(ONLY),*)' 'portable/*'
+	TEST_FILES=$(ARM)/files $(ARM_RUN) $(ARM)/emulated-tests '$(or $(ONLY),*)' 'portable/*' \
+		'!$(NOT_EMULATED)'
 	TEST_FILES=$(ARM)/files TEST_COMPARE=yes $(BUILD)/portable-tests
 
 $(BUILD)/portable-tests: $(PORTABLE) $(SUPPORT) $(CORE)

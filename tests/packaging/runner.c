@@ -1,4 +1,5 @@
-/* runner GLOB...: runs the tests whose names match, each in a process of its own. */
+/* runner GLOB...: runs the tests whose names match, each in a process of its own. A later
+ * !GLOB takes tests away again. */
 #include <fnmatch.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -38,8 +39,11 @@ int main(int argc, char **argv)
     unsigned n_run = 0, n_failed = 0;
     for (const struct test *test = tests; test != NULL; test = test->next) {
         bool wanted = false;
-        for (int i = 1; i < argc; i++)
-            wanted |= fnmatch(argv[i], test->name, 0) == 0;
+        for (int i = 1; i < argc; i++) {
+            const bool negated = argv[i][0] == '!';
+            if (fnmatch(argv[i] + negated, test->name, 0) == 0)
+                wanted = !negated;
+        }
         n_run += wanted;
         if (wanted && !passes(test)) {
             fprintf(stderr, "%s failed\n", test->name);
