@@ -5,10 +5,11 @@
 #include "lib/filter_file.h"
 #include "lib/hash.h"
 #include "tests/support/filters.h"
+#include "tests/support/suite.h"
 
 enum { HEADER_SIZE = 32, N_SAMPLE_ITEMS = 60 };
 
-TestSuite(bloom_file, .timeout = 120);
+SUITE(bloom_file);
 
 static const struct filter_spec specs[] = {
     {.kind = KIND_BLOOM, .seed = 7, .error_rate = 0.01, .capacity = 10, .expansion = 2},

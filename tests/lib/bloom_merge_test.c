@@ -3,10 +3,11 @@
 #include "lib/bloom/bloom.h"
 #include "lib/filter_file.h"
 #include "tests/support/filters.h"
+#include "tests/support/suite.h"
 
 enum { CAPACITY = 250000, STRANGERS = 100000000 }; /* Takes several steps of each sort. */
 
-TestSuite(bloom_merge, .timeout = 120);
+SUITE(bloom_merge);
 
 static const struct filter_spec usual = {
     .kind = KIND_BLOOM, .error_rate = 0.01, .capacity = CAPACITY, .expansion = 2};

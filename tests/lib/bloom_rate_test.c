@@ -7,10 +7,11 @@
 
 #include "lib/bloom/shape.h"
 #include "tests/support/filters.h"
+#include "tests/support/suite.h"
 
 #define STRANGERS ((uint64_t)1 << 60) /* The first item number that is never added. */
 
-TestSuite(bloom_rate, .timeout = 1200);
+SUITE(bloom_rate);
 
 static bool soaking(void)
 {

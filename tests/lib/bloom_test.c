@@ -6,8 +6,9 @@
 #include "lib/bloom/scalable.h"
 #include "tests/support/filters.h"
 #include "tests/support/random.h"
+#include "tests/support/suite.h"
 
-TestSuite(bloom, .timeout = 120);
+SUITE(bloom);
 
 static struct filter_spec spec_of(double error_rate, uint64_t capacity, uint32_t expansion)
 {

@@ -3,8 +3,9 @@
 
 #include "tests/support/filters.h"
 #include "tests/support/random.h"
+#include "tests/support/suite.h"
 
-TestSuite(counting, .timeout = 120);
+SUITE(counting);
 
 static struct filter *counting_of(double error_rate, uint64_t capacity)
 {

@@ -7,8 +7,9 @@
 #include "tests/support/cuckoos.h"
 #include "tests/support/filters.h"
 #include "tests/support/random.h"
+#include "tests/support/suite.h"
 
-TestSuite(cuckoo_model, .timeout = 600);
+SUITE(cuckoo_model);
 
 enum { N_KEYS = 6000 };
 

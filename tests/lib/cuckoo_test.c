@@ -9,8 +9,9 @@
 #include "tests/support/cuckoos.h"
 #include "tests/support/filters.h"
 #include "tests/support/random.h"
+#include "tests/support/suite.h"
 
-TestSuite(cuckoo, .timeout = 900);
+SUITE(cuckoo);
 
 #define STRANGERS ((uint64_t)1 << 50)
 

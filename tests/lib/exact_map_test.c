@@ -3,8 +3,9 @@
 #include <criterion/criterion.h>
 
 #include "tests/support/random.h"
+#include "tests/support/suite.h"
 
-TestSuite(exact_map, .timeout = 60);
+SUITE(exact_map);
 
 enum { N_KEYS = 300 };
 

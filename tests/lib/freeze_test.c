@@ -4,8 +4,9 @@
 #include "lib/buffer.h"
 #include "lib/freeze.h"
 #include "tests/support/random.h"
+#include "tests/support/suite.h"
 
-TestSuite(freeze, .timeout = 120);
+SUITE(freeze);
 
 /* Sizes that end within a word, a page and a step. */
 static const size_t sizes[] = {100003, 5, 65536};

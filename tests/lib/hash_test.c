@@ -3,8 +3,9 @@
 #include "lib/hash.h"
 #include "lib/shards.h"
 #include "tests/support/random.h"
+#include "tests/support/suite.h"
 
-TestSuite(hash, .timeout = 60);
+SUITE(hash);
 
 Test(hash, values_are_pinned_because_files_depend_on_them)
 {

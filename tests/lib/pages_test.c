@@ -3,8 +3,9 @@
 #include <unistd.h>
 
 #include "lib/pages.h"
+#include "tests/support/suite.h"
 
-TestSuite(pages, .timeout = 120);
+SUITE(pages);
 
 #define SIZE (2 * HUGE_PAGE + 100)
 

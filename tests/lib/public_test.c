@@ -12,8 +12,9 @@
 #include "lib/tamis.h"
 #include "tests/support/filters.h"
 #include "tests/support/scratch.h"
+#include "tests/support/suite.h"
 
-TestSuite(public, .timeout = 120);
+SUITE(public);
 
 /* The first N_MEMBERS items are members; the rest are strangers. */
 enum { N_MEMBERS = 3000, N_ITEMS = 23000, SEED = 7 };

@@ -8,8 +8,9 @@
 #include "tests/support/cuckoos.h"
 #include "tests/support/filters.h"
 #include "tests/support/redisbloom_samples.h"
+#include "tests/support/suite.h"
 
-TestSuite(redisbloom, .timeout = 300);
+SUITE(redisbloom);
 
 enum { BF_GROWN = 1, BF_FIXED = 2, CF_GROWN = 4, CHECK = 0 };
 

@@ -4,10 +4,11 @@
 #include "lib/filter_file.h"
 #include "tests/support/filters.h"
 #include "tests/support/random.h"
+#include "tests/support/suite.h"
 
 enum { WINDOW_MS = 1000, START_MS = 1000000, STRANGERS = 100000000 };
 
-TestSuite(window, .timeout = 120);
+SUITE(window);
 
 static struct filter_spec spec_of(double error_rate, uint64_t capacity)
 {

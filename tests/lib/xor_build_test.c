@@ -9,8 +9,9 @@
 #include "tests/lib/xor_support.h"
 #include "tests/support/filters.h"
 #include "tests/support/random.h"
+#include "tests/support/suite.h"
 
-TestSuite(xor_build, .timeout = 300);
+SUITE(xor_build);
 
 #define STRANGERS ((uint64_t)1 << 40) /* Numbers from here on are never members. */
 

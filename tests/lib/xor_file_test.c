@@ -5,8 +5,9 @@
 #include "tests/lib/xor_support.h"
 #include "tests/support/filters.h"
 #include "tests/support/random.h"
+#include "tests/support/suite.h"
 
-TestSuite(xor_file, .timeout = 300);
+SUITE(xor_file);
 
 enum { HEADER_SIZE = 32, CHECKSUM_SIZE = 8 };
 

@@ -5,8 +5,9 @@
 #include "tests/lib/xor_support.h"
 #include "tests/support/filters.h"
 #include "tests/support/random.h"
+#include "tests/support/suite.h"
 
-TestSuite(xor_overlay, .timeout = 300);
+SUITE(xor_overlay);
 
 #define NONE UINT64_MAX
 

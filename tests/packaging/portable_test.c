@@ -11,8 +11,9 @@
 #include "tests/support/filters.h"
 #include "tests/support/redisbloom_samples.h"
 #include "tests/support/scratch.h"
+#include "tests/support/suite.h"
 
-TestSuite(portable, .timeout = 300);
+SUITE(portable);
 
 /* Items are numbers. The first N_MEMBERS are added. */
 enum { N_MEMBERS = 5000, N_ITEMS = 20000, SEED = 11 };

@@ -1,8 +1,9 @@
 #include <criterion/criterion.h>
 
 #include "proto/reply.h"
+#include "tests/support/suite.h"
 
-TestSuite(reply, .timeout = 60);
+SUITE(reply);
 
 static void expect_written(struct reply *reply, const char *expected)
 {

@@ -2,8 +2,9 @@
 
 #include "tests/proto/splitting.h"
 #include "tests/support/random.h"
+#include "tests/support/suite.h"
 
-TestSuite(request, .timeout = 60);
+SUITE(request);
 
 static const struct {
     const char *stream, *parsed;

@@ -1,6 +1,7 @@
+#include "tests/support/suite.h"
 #include "tests/support/wire.h"
 
-TestSuite(access, .timeout = 120);
+SUITE(access);
 
 #define PASSWORDS "--requirepass", "hunter2", "--readonly-pass", "peephole"
 

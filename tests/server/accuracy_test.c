@@ -5,8 +5,9 @@
 #include <stdlib.h>
 
 #include "tests/support/server.h"
+#include "tests/support/suite.h"
 
-TestSuite(accuracy, .timeout = 300);
+SUITE(accuracy);
 
 #define FIXED_SEED STRINGS("--hash-seed", "1", "--dir", "")
 

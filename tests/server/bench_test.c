@@ -5,8 +5,9 @@
 #include "tests/support/redis.h"
 #include "tests/support/scratch.h"
 #include "tests/support/server.h"
+#include "tests/support/suite.h"
 
-TestSuite(bench, .timeout = 120);
+SUITE(bench);
 
 enum { EXIT_DENIED = 1, EXIT_TROUBLE = 2 };
 

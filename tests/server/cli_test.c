@@ -4,8 +4,9 @@
 #include "tests/server/cli_console.h"
 #include "tests/support/certificates.h"
 #include "tests/support/redis.h"
+#include "tests/support/suite.h"
 
-TestSuite(cli, .timeout = 300);
+SUITE(cli);
 
 static void play(const char *name)
 {

@@ -3,8 +3,9 @@
 #include <stdatomic.h>
 
 #include "tests/support/server.h"
+#include "tests/support/suite.h"
 
-TestSuite(concurrency, .timeout = 300);
+SUITE(concurrency);
 
 enum { N_THREADS = 4 };
 

@@ -1,8 +1,9 @@
 /* BF.RESERVE ... COUNTING and BF.DEL. */
 #include "tests/support/dumps.h"
 #include "tests/support/random.h"
+#include "tests/support/suite.h"
 
-TestSuite(counting_server, .timeout = 240);
+SUITE(counting_server);
 
 Test(counting_server, only_a_counting_filter_deletes)
 {

@@ -11,8 +11,9 @@
 #include "tests/server/crash_model.h"
 #include "tests/server/store_support.h"
 #include "tests/support/random.h"
+#include "tests/support/suite.h"
 
-TestSuite(crash, .timeout = 1800);
+SUITE(crash);
 
 enum { N_WRITERS = 3, SECTOR = 512 };
 

@@ -6,8 +6,9 @@
 #include "server/transfers/inbox.h"
 #include "server/transfers/outbox.h"
 #include "tests/support/dumps.h"
+#include "tests/support/suite.h"
 
-TestSuite(dump_chunks, .timeout = 240);
+SUITE(dump_chunks);
 
 /* Makes "big", whose dump is a header and three chunks. */
 static struct test_server start_with_big(const char *const flags[])

@@ -2,8 +2,9 @@
 #include "tests/support/dumps.h"
 
 #include "lib/filter_file.h"
+#include "tests/support/suite.h"
 
-TestSuite(dump, .timeout = 240);
+SUITE(dump);
 
 enum { N_ITEMS = 1500 };
 

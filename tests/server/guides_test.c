@@ -1,14 +1,12 @@
 /* The ```console blocks of the manual are sessions that must go as written: see cli_console.h. */
 #include "tests/server/cli_console.h"
+#include "tests/support/suite.h"
 
-TestSuite(guides, .timeout = 300);
+SUITE(guides);
 
 /* Each has a fresh server and an empty directory, which its blocks share. */
 static const char *const docs[] = {
-    "docs/choosing.md",
-    "docs/cli.md",
-    "docs/precheck.md",
-    "docs/refresh.md",
+    "README.md", "docs/choosing.md", "docs/cli.md", "docs/precheck.md", "docs/refresh.md",
 };
 
 static struct buffer console_blocks(const char *path)

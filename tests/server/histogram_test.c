@@ -4,8 +4,9 @@
 
 #include "lib/base.h"
 #include "server/util/histogram.h"
+#include "tests/support/suite.h"
 
-TestSuite(histogram, .timeout = 60);
+SUITE(histogram);
 
 Test(histogram, an_empty_one_reads_as_zero)
 {

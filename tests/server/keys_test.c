@@ -3,8 +3,9 @@
 #include "server/util/glob.h"
 #include "tests/support/random.h"
 #include "tests/support/server.h"
+#include "tests/support/suite.h"
 
-TestSuite(keys, .timeout = 120);
+SUITE(keys);
 
 /* Runs "<command> <prefix>N <tail>" for each N of a range, in one pipeline. */
 static void for_range(redisContext *client, const char *command, const char *prefix, int first,

@@ -1,8 +1,9 @@
 #include <signal.h>
 
 #include "tests/support/server.h"
+#include "tests/support/suite.h"
 
-TestSuite(lifecycle, .timeout = 120);
+SUITE(lifecycle);
 
 Test(lifecycle, a_first_answer_from_each_growing_kind)
 {

@@ -4,9 +4,10 @@
 #include <sys/socket.h>
 
 #include "server/client/request.h"
+#include "tests/support/suite.h"
 #include "tests/support/wire.h"
 
-TestSuite(limits, .timeout = 300);
+SUITE(limits);
 
 enum { MILLION = 1000000 };
 

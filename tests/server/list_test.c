@@ -8,8 +8,9 @@
 #include "server/lists/list.h"
 #include "tests/support/random.h"
 #include "tests/support/scratch.h"
+#include "tests/support/suite.h"
 
-TestSuite(list, .timeout = 120);
+SUITE(list);
 
 #define TEXT(literal) ((struct bytes){(literal), sizeof(literal) - 1})
 #define BOM "\xef\xbb\xbf"

@@ -1,6 +1,7 @@
 #include "tests/support/server.h"
+#include "tests/support/suite.h"
 
-TestSuite(log, .timeout = 120);
+SUITE(log);
 
 #define HOSTILE_KEY "\"a\\\"}\\nerror: %n\\xff\\x00\\\\\""
 

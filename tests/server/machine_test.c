@@ -1,8 +1,9 @@
 #include "server/config/machine.h"
 #include "tests/support/process.h"
 #include "tests/support/scratch.h"
+#include "tests/support/suite.h"
 
-TestSuite(machine, .timeout = 120);
+SUITE(machine);
 
 #define CGROUPS "sys/fs/cgroup/"
 

@@ -1,6 +1,7 @@
 #include "tests/support/server.h"
+#include "tests/support/suite.h"
 
-TestSuite(merge, .timeout = 240);
+SUITE(merge);
 
 /* Fills "part<number>" with its own range of ids. */
 static void make_part(redisContext *client, const char *shape, uint64_t number, uint64_t n_items)

@@ -9,8 +9,9 @@
 #include "server/util/log.h"
 #include "tests/support/dial.h"
 #include "tests/support/server.h"
+#include "tests/support/suite.h"
 
-TestSuite(metrics, .timeout = 120);
+SUITE(metrics);
 
 /* The whole response. */
 static const char *exchange(uint16_t port, const char *request)

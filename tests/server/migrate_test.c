@@ -9,8 +9,9 @@
 #include "server/util/files.h"
 #include "tests/support/dumps.h"
 #include "tests/support/redis.h"
+#include "tests/support/suite.h"
 
-TestSuite(migrate, .timeout = 240);
+SUITE(migrate);
 
 struct scene {
     struct test_server source, destination;

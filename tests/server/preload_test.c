@@ -5,9 +5,10 @@
 #include <unistd.h>
 
 #include "lib/filter_file.h"
+#include "tests/support/suite.h"
 #include "tests/support/xors.h"
 
-TestSuite(preload, .timeout = 120);
+SUITE(preload);
 
 /* A .tamis file of a Bloom filter that holds one item. */
 static const char *write_filter(const char *name, const char *item)

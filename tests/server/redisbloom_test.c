@@ -1,7 +1,8 @@
 /* Dumps that RedisBloom made, loaded as its clients would load them. */
 #include "tests/support/dumps.h"
+#include "tests/support/suite.h"
 
-TestSuite(redisbloom_load, .timeout = 240);
+SUITE(redisbloom_load);
 
 static void for_each_sample(redisContext *client,
                             void (*visit)(redisContext *, const struct redisbloom_sample *))

@@ -3,8 +3,9 @@
 #include "server/commands/table.h"
 #include "server/config/settings.h"
 #include "tests/support/server.h"
+#include "tests/support/suite.h"
 
-TestSuite(settings, .timeout = 120);
+SUITE(settings);
 
 Test(settings, a_flag_overrides_the_environment_which_overrides_the_file)
 {

@@ -5,9 +5,10 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "tests/support/suite.h"
 #include "tests/support/wire.h"
 
-TestSuite(starvation, .timeout = 300);
+SUITE(starvation);
 
 struct script {
     const char *const *commands;

@@ -7,8 +7,9 @@
 #include "server/util/files.h"
 #include "tests/support/dial.h"
 #include "tests/support/server.h"
+#include "tests/support/suite.h"
 
-TestSuite(stopping, .timeout = 120);
+SUITE(stopping);
 
 /* Returns the size of the reply. */
 static size_t send_echo(int fd, size_t size)

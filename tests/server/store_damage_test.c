@@ -7,8 +7,9 @@
 #include "server/store/store.h"
 #include "tests/server/store_support.h"
 #include "tests/support/random.h"
+#include "tests/support/suite.h"
 
-TestSuite(store_damage, .timeout = 600);
+SUITE(store_damage);
 
 #define SAMPLE "tests/data/v1/directory"
 

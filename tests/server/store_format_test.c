@@ -4,8 +4,9 @@
 #include "server/store/record.h"
 #include "tests/server/store_support.h"
 #include "tests/support/filters.h"
+#include "tests/support/suite.h"
 
-TestSuite(store_format, .timeout = 120);
+SUITE(store_format);
 
 static bool same_specs(const struct filter_spec *a, const struct filter_spec *b)
 {

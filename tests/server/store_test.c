@@ -5,8 +5,9 @@
 #include <unistd.h>
 
 #include "tests/server/store_support.h"
+#include "tests/support/suite.h"
 
-TestSuite(store, .timeout = 300);
+SUITE(store);
 
 static const char *const keys[] = {"bloom", "window", "counting", "cuckoo", "xor"};
 

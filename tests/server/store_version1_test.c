@@ -2,8 +2,9 @@
 #include "lib/filter_file.h"
 #include "tests/server/store_support.h"
 #include "tests/support/filters.h"
+#include "tests/support/suite.h"
 
-TestSuite(store_version1, .timeout = 120);
+SUITE(store_version1);
 
 static uint64_t count_maybes(const struct filter *filter, const char *prefix, unsigned n_items)
 {

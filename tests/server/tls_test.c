@@ -6,8 +6,9 @@
 #include "tests/support/certificates.h"
 #include "tests/support/dial.h"
 #include "tests/support/server.h"
+#include "tests/support/suite.h"
 
-TestSuite(tls, .timeout = 120);
+SUITE(tls);
 
 struct site {
     struct test_server server;

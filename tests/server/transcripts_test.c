@@ -2,9 +2,10 @@
  * "command => reply", with " | reply" where RESP3's differs. */
 #include "proto/words.h"
 #include "server/client/request.h"
+#include "tests/support/suite.h"
 #include "tests/support/wire.h"
 
-TestSuite(transcripts, .timeout = 120);
+SUITE(transcripts);
 
 /* A transcript's single quotes understand escapes, as only double ones do at redis-cli. */
 static const char *send_step(struct wire *wire, char *command)

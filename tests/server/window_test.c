@@ -4,8 +4,9 @@
 #include "tests/support/clock.h"
 #include "tests/support/dumps.h"
 #include "tests/support/random.h"
+#include "tests/support/suite.h"
 
-TestSuite(window_clock, .timeout = 240);
+SUITE(window_clock);
 
 #define START_MS ((uint64_t)1900000000 * 1000)
 #define WINDOW_MS ((uint64_t)60 * 1000)

@@ -5,9 +5,10 @@
 #include <stdatomic.h>
 #include <stdio.h>
 
+#include "tests/support/suite.h"
 #include "tests/support/xors.h"
 
-TestSuite(xor_churn, .timeout = 120);
+SUITE(xor_churn);
 
 enum { N_ROUNDS = 50, N_TAGS = 1100, N_LIVE = 200 };
 

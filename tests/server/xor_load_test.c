@@ -6,9 +6,10 @@
 #include <zlib.h>
 
 #include "lib/filter.h"
+#include "tests/support/suite.h"
 #include "tests/support/xors.h"
 
-TestSuite(xor_load, .timeout = 120);
+SUITE(xor_load);
 
 Test(xor_load, a_load_replaces_the_set_and_counts_distinct_items)
 {

@@ -6,9 +6,10 @@
 #include <unistd.h>
 
 #include "tests/support/random.h"
+#include "tests/support/suite.h"
 #include "tests/support/xors.h"
 
-TestSuite(xor_restart, .timeout = 120);
+SUITE(xor_restart);
 
 enum { N_ITEMS = 60000, N_SAMPLES = 1000 };
 

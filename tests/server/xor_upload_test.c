@@ -1,9 +1,10 @@
 /* Uploads, and how loads that are open together rank. */
 #include <criterion/criterion.h>
 
+#include "tests/support/suite.h"
 #include "tests/support/xors.h"
 
-TestSuite(xor_upload, .timeout = 120);
+SUITE(xor_upload);
 
 #define NOT_OPEN "-ERR no upload \"u\" is open on this key..."
 
