@@ -9,6 +9,7 @@
 #include "tests/support/process.h"
 #include "tests/support/redis.h"
 #include "tests/support/scratch.h"
+#include "tests/support/suite.h"
 
 enum { AMPLE_MS = 30000, BRIEF_MS = 50 };
 
@@ -25,7 +26,7 @@ static void tear_down(void)
     client_destroy(client);
 }
 
-TestSuite(client, .init = set_up, .fini = tear_down, .timeout = 120);
+SUITE(client, .init = set_up, .fini = tear_down);
 
 static struct url parsed(const char *text)
 {
