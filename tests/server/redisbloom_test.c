@@ -118,8 +118,8 @@ static void break_in_every_way(redisContext *client, const struct redisbloom_sam
     const struct test_chunk front = {1 + half, {data.data, half}};
     const struct test_chunk back = {1 + data.size, {data.data + half, data.size - half}};
     struct buffer blank = {0};
-    cr_assert(buffer_reserve(&blank, data.size + 1));
-    memset(blank.data, 0, data.size + 1);
+    for (size_t i = 0; i <= data.size; i++)
+        buffer_append(&blank, "", 1);
 
     const struct {
         struct chunks chunks;

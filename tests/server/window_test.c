@@ -10,7 +10,7 @@ SUITE(window_clock);
 
 #define START_MS ((uint64_t)1900000000 * 1000)
 #define WINDOW_MS ((uint64_t)60 * 1000)
-enum { BATCH = 20 };
+#define BATCH ((uint64_t)20)
 
 /* The rate is so low that "maybe" means "remembered". */
 static struct test_server start_with_window(const struct test_clock *clock)
