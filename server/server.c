@@ -12,6 +12,7 @@
 #include "server/commands/config.h"
 #include "server/commands/slowlog.h"
 #include "server/commands/stats.h"
+#include "server/fleet/fleet.h"
 #include "server/metrics/endpoint.h"
 #include "server/metrics/warnings.h"
 #include "server/net/network.h"
@@ -60,16 +61,20 @@ static void expire(void *argument)
 static bool load_filters(struct server *server, struct problem *problem)
 {
     const struct services *const services = &server->services;
-    if (!store_start(services->store, services->settings, problem))
+    struct fleet *const fleet = services->fleet;
+    if (fleet != NULL ? !store_read(services->store, services->settings, problem)
+                      : !store_start(services->store, services->settings, problem))
         return false;
     struct actor actor = {.keyspace = services->keyspace, .may_block = true};
     actor_pause(&actor);
     config_take_effect(services);
     actor_leave(&actor);
-    if (!preload_start(services->builds, services->store, &server->preload, problem))
+    if ((fleet != NULL && !fleet_join(fleet, problem)) ||
+        !preload_start(services->builds, services->store, &server->preload, problem))
         return false;
     actor_pause(&actor);
-    services->keyspace->readiness = READINESS_READY;
+    if (fleet == NULL)
+        services->keyspace->readiness = READINESS_READY;
     actor_leave(&actor);
     return true;
 }
@@ -142,7 +147,8 @@ static bool start(struct server *server, struct settings *settings, struct probl
 {
     if (!create_services(server, settings))
         return FAIL(problem, "not enough memory");
-    if (!store_open(settings->dir, server->services.keyspace, &server->services.store, problem))
+    if (!fleet_create(settings, server->services.keyspace, &server->services.fleet, problem) ||
+        !store_open(settings->dir, server->services.keyspace, &server->services.store, problem))
         return false;
     server->services.builds = builds_start(settings, server->services.keyspace);
     if (server->services.builds == NULL)
@@ -171,8 +177,10 @@ static void stop(struct server *server)
     struct services *const services = &server->services;
     if (services->keyspace != NULL)
         services->keyspace->stopping = true;
+    fleet_interrupt(services->fleet);
     if (server->has_loader)
         pthread_join(server->loader, NULL);
+    fleet_stop(services->fleet);
     network_stop(server->network);
     endpoint_stop(server->endpoint);
     warnings_stop(server->warnings);
@@ -190,6 +198,7 @@ static void stop(struct server *server)
     builds_destroy(services->builds);
     inbox_destroy(services->inbox);
     outbox_destroy(services->outbox);
+    fleet_destroy(services->fleet);
     keyspace_destroy(services->keyspace);
     slowlog_trim(&server->slowlog, 0);
     free(services->stats);

@@ -11,6 +11,7 @@
 #include "server/commands/stats.h"
 #include "server/commands/version.h"
 #include "server/config/settings.h"
+#include "server/fleet/fleet.h"
 #include "server/keyspace/keyspace.h"
 #include "server/store/store.h"
 #include "server/transfers/inbox.h"
@@ -138,6 +139,7 @@ void figures_report(const struct services *services, struct report *report)
     report->section(report, "Replication");
     report->text(report, "role", "master");
     report->text(report, "connected_slaves", "0");
+    fleet_report(services->fleet, report);
     report_cpu(report);
     report->section(report, "Cluster");
     report->text(report, "cluster_enabled", "0");

@@ -11,6 +11,7 @@ extern const struct command_group cuckoo_commands;
 extern const struct command_group dump_commands;
 extern const struct command_group expiry_commands;
 extern const struct command_group filter_commands;
+extern const struct command_group fleet_commands;
 extern const struct command_group introspection_commands;
 extern const struct command_group key_commands;
 extern const struct command_group persistence_commands;

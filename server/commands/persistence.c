@@ -1,24 +1,29 @@
 /* SAVE, BGSAVE and LASTSAVE. */
 #include "server/commands/call.h"
 #include "server/commands/groups.h"
+#include "server/fleet/fleet.h"
 #include "server/store/store.h"
 
 static bool require_directory(const struct call *call)
 {
     const bool keeps_data = store_keeps_data(call->services->store);
-    if (!keeps_data)
-        reply_error(call->reply, "ERR this server keeps no snapshots: it has no 'dir', or is part "
-                                 "of a fleet");
+    if (call->services->fleet != NULL)
+        reply_error(call->reply, "ERR a fleet's nodes keep no snapshots; SAVE writes a checkpoint "
+                                 "to the engine");
+    else if (!keeps_data)
+        reply_error(call->reply, "ERR this server keeps no snapshots: it has no 'dir'");
     return keeps_data;
 }
 
 static void save(const struct call *call)
 {
-    if (!require_directory(call))
+    struct fleet *const fleet = call->services->fleet;
+    if (fleet == NULL && !require_directory(call))
         return;
     struct problem problem;
     actor_leave(call->actor);
-    const bool saved = store_save(call->services->store, &problem);
+    const bool saved = fleet != NULL ? fleet_checkpoint(fleet, &problem)
+                                     : store_save(call->services->store, &problem);
     actor_enter(call->actor);
     if (saved)
         reply_ok(call->reply);

@@ -17,6 +17,7 @@ struct services {
     struct builds *builds;
     struct inbox *inbox;
     struct outbox *outbox;
+    struct fleet *fleet; /* NULL on a lone server. */
 
     bool needs_password; /* Protected mode is on, and a listener is reachable from outside. */
     uint64_t started_ms; /* On the steady clock. */

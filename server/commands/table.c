@@ -10,7 +10,7 @@ static const struct command_group *const groups[] = {
     &bloom_commands,         &cuckoo_commands,      &filter_commands,     &key_commands,
     &expiry_commands,        &transaction_commands, &connection_commands, &server_commands,
     &introspection_commands, &dump_commands,        &chunk_commands,      &xor_commands,
-    &persistence_commands,
+    &persistence_commands,   &fleet_commands,
 };
 
 /* Setting the 0x20 bit folds letter case. The names are fixed, so no client can cause collisions.

@@ -2,6 +2,8 @@
 #include "server/commands/clients.h"
 #include "server/commands/groups.h"
 #include "server/commands/pipeline.h"
+#include "server/fleet/block.h"
+#include "server/fleet/fleet.h"
 
 static void multi(const struct call *call)
 {
@@ -29,16 +31,59 @@ static void run_paused(const struct call *call, struct bytes requests)
     actor->pinned = false;
 }
 
+struct fleet_block {
+    struct block block;
+    const struct call *call;
+    struct bytes requests;
+};
+
+static void run_as(struct block *block, enum transaction_state state, struct actor *actor,
+                   struct reply *reply)
+{
+    const struct fleet_block *const self = CONTAINER_OF(block, struct fleet_block, block);
+    struct call call = *self->call;
+    call.actor = actor;
+    call.reply = reply;
+    call.session->transaction.state = state;
+    pipeline_run_block(&call, self->requests);
+}
+
+static void rehearse(struct block *block, struct actor *actor)
+{
+    struct reply unheard = {.buffer.failed = true}; /* Such a buffer takes nothing. */
+    run_as(block, TRANSACTION_REHEARSING, actor, &unheard);
+}
+
+static void perform(struct block *block, struct actor *actor)
+{
+    run_as(block, TRANSACTION_RUNNING, actor,
+           CONTAINER_OF(block, struct fleet_block, block)->call->reply);
+}
+
+/* A block that the fleet refuses, or does not confirm, has one error for all its replies. */
+static void run_in_fleet(const struct call *call, struct bytes requests, size_t reply_start)
+{
+    struct fleet_block block = {{rehearse, perform}, call, requests};
+    const enum status status = fleet_commit_block(call->services->fleet, call->actor, &block.block);
+    if (status != STATUS_OK) {
+        call->reply->buffer.size = reply_start;
+        call_fail(call, status);
+    }
+}
+
 static void run_block(const struct call *call)
 {
     struct transaction *const transaction = &call->session->transaction;
     const struct bytes requests = buffer_bytes(&transaction->requests);
     transaction->state = TRANSACTION_RUNNING;
+    const size_t reply_start = call->reply->buffer.size;
     reply_array(call->reply, transaction->n_commands);
-    if (transaction->flags & COMMAND_WRITES)
-        run_paused(call, requests);
-    else
+    if ((transaction->flags & COMMAND_WRITES) == 0)
         pipeline_run_block(call, requests);
+    else if (call->services->fleet != NULL)
+        run_in_fleet(call, requests, reply_start);
+    else
+        run_paused(call, requests);
 }
 
 static void exec(const struct call *call)

@@ -1,0 +1,26 @@
+/* fleet-url: a server's URL (see server/client/url.h), or Sentinels and the name of their master:
+ *
+ *   redis+sentinel://[[user:]password@]host[:port][,host[:port]]...]/master[/db][?parameters]
+ *
+ * With rediss+sentinel://, TLS is used throughout. The credentials are the master's. The Sentinels'
+ * own, if they have any, are the parameters sentinel-user and sentinel-password. */
+#ifndef SERVER_FLEET_ADDRESS_H
+#define SERVER_FLEET_ADDRESS_H
+
+#include <stddef.h>
+
+#include "server/client/url.h"
+
+enum { MAX_SENTINELS = 9 };
+
+struct engine_address {
+    struct url server; /* With Sentinels, its host and port are theirs to give. */
+    struct url sentinels[MAX_SENTINELS];
+    size_t n_sentinels;
+    char master_name[128];
+};
+
+/* Returns NULL, or a static phrase that says what is wrong and so never repeats a password. */
+const char *engine_address_parse(const char *text, struct engine_address *address);
+
+#endif

@@ -1,0 +1,102 @@
+#include "server/fleet/appender.h"
+
+#include "server/fleet/timing.h"
+#include "server/util/clock.h"
+
+/* One failure is only a connection that has been cut, and writes wait for the next attempt. After a
+ * second they are refused. */
+static bool is_down(const struct appender *appender)
+{
+    return appender->n_failures > 1;
+}
+
+static void note(struct appender *appender, enum status status)
+{
+    appender->n_failures = status == STATUS_OK ? 0 : appender->n_failures + 1;
+    standing_set_problem(appender->standing, ACTIVITY_WRITING,
+                         is_down(appender) ? &appender->connection->problem : NULL);
+    if (is_down(appender))
+        proposals_refuse_queued(appender->proposals);
+}
+
+/* Returns how long it is until the next. */
+static uint64_t beat(struct appender *appender)
+{
+    struct engine_connection *const connection = appender->connection;
+    const struct standing *const standing = appender->standing;
+    struct duties duties = {0};
+    if (standing->is_attached) {
+        struct buffer tokens = held_loads_tokens(appender->held_loads);
+        enum status status = engine_connect_to_write(connection);
+        if (status == STATUS_OK)
+            status = ledger_beat(connection, standing_membership(standing),
+                                 standing->keyspace->readiness == READINESS_READY,
+                                 (const uint64_t *)(const void *)tokens.data,
+                                 tokens.size / sizeof(uint64_t), &duties);
+        buffer_fini(&tokens);
+        note(appender, status);
+    }
+    appender->holds_lease = duties.holds_lease;
+    appender->checkpoint_is_due = duties.checkpoint_is_due;
+    const uint64_t beat_ms = fleet_beat_ms(standing->settings);
+    return appender->n_failures > 0 || !standing->is_attached ? beat_ms / 4 : beat_ms;
+}
+
+static enum status attempt(struct appender *appender, const struct shipment *shipment,
+                           uint64_t *token, bool *may_be_in_log)
+{
+    struct engine_connection *const connection = appender->connection;
+    enum status status = engine_connect_to_write(connection);
+    if (status != STATUS_OK)
+        return status;
+    status = ledger_append(connection, standing_membership(appender->standing), shipment->sequence,
+                           buffer_bytes(&shipment->batch), shipment->parcel, token);
+    *may_be_in_log |= status != STATUS_DECLINED;
+    return status == STATUS_OK ? engine_await_replicas(connection) : status;
+}
+
+/* A batch that may have arrived is sent again until its fate is known or its writers have given up.
+ * The engine knows a repeat by its sequence. */
+static void deliver(struct appender *appender, const struct shipment *shipment)
+{
+    struct engine *const engine = appender->connection->engine;
+    const uint64_t deadline_ms = clock_steady_ms() + fleet_patience_ms(engine->settings);
+    bool may_be_in_log = false;
+    do {
+        uint64_t token = 0;
+        const enum status status = attempt(appender, shipment, &token, &may_be_in_log);
+        note(appender, status);
+        if (status == STATUS_OK) {
+            proposals_acknowledge(appender->proposals, shipment->sequence, token);
+            return;
+        }
+        if (is_down(appender) && !may_be_in_log)
+            break;
+        if (is_down(appender))
+            engine_rest(engine, fleet_beat_ms(engine->settings) / 4);
+    } while (!engine->is_interrupted && clock_steady_ms() < deadline_ms);
+    proposals_fail(appender->proposals, shipment->sequence,
+                   may_be_in_log ? STATUS_UNCERTAIN : STATUS_STALE);
+}
+
+void *appender_run(void *argument)
+{
+    struct appender *const appender = argument;
+    uint64_t next_beat_ms = 0;
+    while (!appender->connection->engine->is_interrupted) {
+        if (clock_steady_ms() >= next_beat_ms) {
+            const uint64_t interval_ms = beat(appender);
+            next_beat_ms = clock_steady_ms() + interval_ms;
+        }
+        const uint64_t wait_ms = next_beat_ms - min_u64(clock_steady_ms(), next_beat_ms);
+        struct shipment shipment = {0};
+        if (!proposals_take(appender->proposals, &shipment, wait_ms))
+            continue;
+        if (shipment.batch.failed)
+            proposals_fail(appender->proposals, shipment.sequence, STATUS_NOMEM);
+        else
+            deliver(appender, &shipment);
+        buffer_fini(&shipment.batch);
+    }
+    return NULL;
+}

@@ -1,0 +1,25 @@
+/* The thread that takes this node's proposals to the engine, a batch at a time, and between batches
+ * tells the engine that the node is alive. */
+#ifndef SERVER_FLEET_APPENDER_H
+#define SERVER_FLEET_APPENDER_H
+
+#include "server/fleet/held_loads.h"
+#include "server/fleet/proposals.h"
+#include "server/fleet/standing.h"
+
+struct appender {
+    struct engine_connection *connection;
+    struct proposals *proposals;
+    struct standing *standing;
+    struct held_loads *held_loads;
+    unsigned n_failures; /* In a row. */
+
+    /* What the engine last said. Other threads read these. */
+    _Atomic bool holds_lease;
+    _Atomic bool checkpoint_is_due;
+};
+
+/* Runs a `struct appender` until the engine is interrupted and the proposals closed. */
+void *appender_run(void *argument);
+
+#endif

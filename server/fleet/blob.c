@@ -1,0 +1,100 @@
+#include "server/fleet/blob.h"
+
+#include "lib/filter_file.h"
+
+static enum status send_chunk(struct blob_writer *writer)
+{
+    const struct bytes chunk = buffer_bytes(&writer->chunk);
+    const uint64_t index = writer->blob.size / BLOB_CHUNK_SIZE;
+    writer->blob.size += chunk.size;
+    writer->chunk.size = 0;
+    return ledger_put_chunk(writer->connection, writer->blob.id, index, chunk);
+}
+
+static enum status write_blob(struct sink *sink, const void *data, size_t size)
+{
+    struct blob_writer *const writer = CONTAINER_OF(sink, struct blob_writer, sink);
+    enum status status = STATUS_OK;
+    for (size_t done = 0; done < size && status == STATUS_OK;) {
+        const size_t n = min_u64(size - done, BLOB_CHUNK_SIZE - writer->chunk.size);
+        buffer_append(&writer->chunk, (const char *)data + done, n);
+        done += n;
+        if (writer->chunk.failed)
+            status = STATUS_NOMEM;
+        else if (writer->chunk.size == BLOB_CHUNK_SIZE)
+            status = send_chunk(writer);
+    }
+    return status;
+}
+
+struct blob_writer blob_writer_open(struct engine_connection *connection)
+{
+    return (struct blob_writer){{write_blob}, connection, .blob.id = ledger_new_id()};
+}
+
+enum status blob_writer_close(struct blob_writer *writer, enum status status)
+{
+    if (status == STATUS_OK && writer->chunk.size > 0)
+        status = send_chunk(writer);
+    buffer_fini(&writer->chunk);
+    return status;
+}
+
+static enum status fetch_chunk(struct blob_reader *reader)
+{
+    blob_reader_close(reader);
+    const enum status status =
+        ledger_get_chunk(reader->connection, reader->id, reader->n_chunks++, &reader->chunk);
+    if (status == STATUS_OK)
+        reader->unread = (struct bytes){reader->chunk->str, (size_t)reader->chunk->len};
+    return status;
+}
+
+static enum status read_blob(struct source *source, void *data, size_t size)
+{
+    struct blob_reader *const reader = CONTAINER_OF(source, struct blob_reader, source);
+    for (size_t done = 0; done < size;) {
+        const enum status status = reader->unread.size > 0 ? STATUS_OK : fetch_chunk(reader);
+        if (status != STATUS_OK)
+            return status;
+        const size_t n = min_u64(size - done, reader->unread.size);
+        memcpy((char *)data + done, reader->unread.data, n);
+        reader->unread = (struct bytes){reader->unread.data + n, reader->unread.size - n};
+        done += n;
+    }
+    return STATUS_OK;
+}
+
+struct blob_reader blob_reader_open(struct engine_connection *connection, struct blob blob)
+{
+    return (struct blob_reader){{read_blob, blob.size}, connection, .id = blob.id};
+}
+
+void blob_reader_close(struct blob_reader *reader)
+{
+    freeReplyObject(reader->chunk);
+    reader->chunk = NULL;
+}
+
+enum status parcel_send(struct engine_connection *connection, struct filter *filter,
+                        struct blob *parcel)
+{
+    struct blob_writer writer = blob_writer_open(connection);
+    const enum status status =
+        blob_writer_close(&writer, filter_file_write(filter, filter_mark(filter), &writer.sink));
+    *parcel = writer.blob;
+    return status;
+}
+
+enum status parcel_fetch(struct engine_connection *connection, struct bytes parcel,
+                         struct budget *budget, struct filter **filter)
+{
+    struct blob blob;
+    if (parcel.size != sizeof blob)
+        return STATUS_CORRUPT;
+    memcpy(&blob, parcel.data, sizeof blob);
+    struct blob_reader reader = blob_reader_open(connection, blob);
+    const enum status status = filter_file_read(&reader.source, budget, filter);
+    blob_reader_close(&reader);
+    return status;
+}

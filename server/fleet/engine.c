@@ -1,0 +1,255 @@
+#include "server/fleet/engine.h"
+
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "server/fleet/sentinels.h"
+#include "server/fleet/timing.h"
+#include "server/util/clock.h"
+#include "server/util/thread.h"
+
+enum { INSPECTION_INTERVAL_MS = 1000, REPLICA_WAIT_MS = 500 };
+
+static bool is_good_name(const char *name)
+{
+    const size_t size =
+        strspn(name, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-.:");
+    return size > 0 && size <= MAX_FLEET_NAME_SIZE && name[size] == '\0';
+}
+
+bool engine_init(struct engine *engine, const struct settings *settings, struct problem *problem)
+{
+    *engine = (struct engine){.settings = settings,
+                              .mutex = PTHREAD_MUTEX_INITIALIZER,
+                              .interrupted = PTHREAD_COND_INITIALIZER};
+    list_init(&engine->connections);
+    const char *const complaint = engine_address_parse(settings->fleet_url, &engine->address);
+    if (complaint != NULL)
+        return FAIL(problem, "fleet-url is not valid: %s", complaint);
+    if (!is_good_name(settings->fleet_name))
+        return FAIL(problem, "fleet-name must be 1 to %d letters, digits and any of _-.:",
+                    MAX_FLEET_NAME_SIZE);
+    snprintf(engine->prefix, sizeof engine->prefix, "tamis:{%s}:", settings->fleet_name);
+    if (engine->address.n_sentinels == 0)
+        engine->master = url_label(&engine->address.server);
+    return true;
+}
+
+void engine_interrupt(struct engine *engine)
+{
+    pthread_mutex_lock(&engine->mutex);
+    engine->is_interrupted = true;
+    for (struct link *at = engine->connections.next; at != &engine->connections; at = at->next)
+        client_interrupt(CONTAINER_OF(at, struct engine_connection, link)->client);
+    pthread_cond_broadcast(&engine->interrupted);
+    pthread_mutex_unlock(&engine->mutex);
+}
+
+void engine_rest(struct engine *engine, uint64_t duration_ms)
+{
+    pthread_mutex_lock(&engine->mutex);
+    if (!engine->is_interrupted)
+        thread_wait_ms(&engine->interrupted, &engine->mutex, duration_ms);
+    pthread_mutex_unlock(&engine->mutex);
+}
+
+struct url_label engine_master(struct engine *engine)
+{
+    pthread_mutex_lock(&engine->mutex);
+    const struct url_label master = engine->master;
+    pthread_mutex_unlock(&engine->mutex);
+    return master;
+}
+
+struct engine_connection *engine_connection_create(struct engine *engine)
+{
+    struct engine_connection *const connection = calloc(1, sizeof *connection);
+    if (connection == NULL)
+        return NULL;
+    connection->engine = engine;
+    connection->client = client_create();
+    if (connection->client == NULL) {
+        free(connection);
+        return NULL;
+    }
+    pthread_mutex_lock(&engine->mutex);
+    list_append(&engine->connections, &connection->link);
+    pthread_mutex_unlock(&engine->mutex);
+    return connection;
+}
+
+void engine_connection_destroy(struct engine_connection *connection)
+{
+    if (connection == NULL)
+        return;
+    pthread_mutex_lock(&connection->engine->mutex);
+    list_remove(&connection->link);
+    pthread_mutex_unlock(&connection->engine->mutex);
+    client_destroy(connection->client);
+    free(connection);
+}
+
+enum status engine_fail(struct engine_connection *connection, enum status status,
+                        const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(connection->problem.text, sizeof connection->problem.text, format, arguments);
+    va_end(arguments);
+    connection->is_open = false;
+    return status;
+}
+
+/* A client forgets an interruption once it has reported it, so each wait is preceded by this. */
+static enum status check_interruption(struct engine_connection *connection)
+{
+    return connection->engine->is_interrupted
+               ? engine_fail(connection, STATUS_CANCELLED, "the server is stopping")
+               : STATUS_OK;
+}
+
+static enum status check_client(struct engine_connection *connection, enum status status)
+{
+    return status == STATUS_OK
+               ? STATUS_OK
+               : engine_fail(connection, status, "%s", client_error(connection->client));
+}
+
+enum status engine_expect(struct engine_connection *connection, int type, redisReply **reply)
+{
+    const enum status status = check_interruption(connection);
+    return status != STATUS_OK
+               ? status
+               : check_client(connection, client_expect(connection->client, type, reply));
+}
+
+enum status engine_locate(struct engine_connection *connection, struct url *master)
+{
+    struct engine *const engine = connection->engine;
+    connection->is_open = false;
+    *master = engine->address.server;
+    enum status status = check_interruption(connection);
+    if (status != STATUS_OK || engine->address.n_sentinels == 0)
+        return status;
+    status =
+        sentinels_find_master(&engine->address, connection->client, master, &connection->problem);
+    if (status != STATUS_OK)
+        return status;
+
+    const struct url_label label = url_label(master);
+    pthread_mutex_lock(&engine->mutex);
+    engine->n_moves += strcmp(label.text, engine->master.text) != 0;
+    engine->master = label;
+    connection->n_moves = engine->n_moves;
+    pthread_mutex_unlock(&engine->mutex);
+    return STATUS_OK;
+}
+
+static enum status read_info(struct engine_connection *connection, const char *section,
+                             redisReply **info)
+{
+    client_appendf(connection->client, "INFO %s", section);
+    return engine_expect(connection, REDIS_REPLY_STRING, info);
+}
+
+static enum status inspect_role(struct engine_connection *connection)
+{
+    redisReply *info = NULL;
+    const enum status status = read_info(connection, "replication", &info);
+    if (status != STATUS_OK)
+        return status;
+    const bool is_master = strstr(info->str, "\nrole:master") != NULL;
+    connection->n_replicas = 0;
+    for (const char *at = info->str; (at = strstr(at, ",state=online")) != NULL; at++)
+        connection->n_replicas++;
+    freeReplyObject(info);
+    return is_master ? STATUS_OK
+                     : engine_fail(connection, STATUS_DECLINED, "%s is a replica, not a master",
+                                   engine_master(connection->engine).text);
+}
+
+static enum status inspect_policy(struct engine_connection *connection)
+{
+    static const char label[] = "\nmaxmemory_policy:";
+    redisReply *info = NULL;
+    const enum status status = read_info(connection, "memory", &info);
+    if (status != STATUS_OK)
+        return status;
+    const char *const line = strstr(info->str, label);
+    const char *const policy = line != NULL ? line + strlen(label) : "unknown";
+    snprintf(connection->eviction_policy, sizeof connection->eviction_policy, "%.*s",
+             (int)strcspn(policy, "\r\n"), policy);
+    freeReplyObject(info);
+    return STATUS_OK;
+}
+
+static enum status inspect(struct engine_connection *connection)
+{
+    client_set_timeout(connection->client, fleet_patience_ms(connection->engine->settings));
+    connection->inspected_ms = clock_steady_ms();
+    const enum status status = inspect_role(connection);
+    return status == STATUS_OK ? inspect_policy(connection) : status;
+}
+
+/* A master that has lost a replica may have lost it to promotion, and goes on taking writes for
+ * seconds after that. Only the Sentinels know, so the connection is closed to have them asked. */
+static enum status inspect_again(struct engine_connection *connection)
+{
+    const uint64_t n_replicas = connection->n_replicas;
+    const enum status status = inspect(connection);
+    if (status == STATUS_OK && connection->n_replicas < n_replicas &&
+        connection->engine->address.n_sentinels > 0)
+        return engine_fail(connection, STATUS_IO, "the engine has lost a replica");
+    return status;
+}
+
+enum status engine_connect(struct engine_connection *connection)
+{
+    const struct engine *const engine = connection->engine;
+    if (connection->is_open && connection->n_moves == engine->n_moves &&
+        (clock_steady_ms() - connection->inspected_ms < INSPECTION_INTERVAL_MS ||
+         inspect_again(connection) == STATUS_OK))
+        return STATUS_OK;
+
+    struct url master;
+    enum status status = engine_locate(connection, &master);
+    if (status == STATUS_OK)
+        status = check_client(connection, client_connect(connection->client, &master,
+                                                         fleet_patience_ms(engine->settings)));
+    if (status == STATUS_OK)
+        status = inspect(connection);
+    connection->is_open = status == STATUS_OK;
+    return status;
+}
+
+enum status engine_connect_to_write(struct engine_connection *connection)
+{
+    const enum status status = engine_connect(connection);
+    if (status != STATUS_OK || strcmp(connection->eviction_policy, "noeviction") == 0)
+        return status;
+    return engine_fail(connection, STATUS_DECLINED,
+                       "the engine could evict the fleet's log: its maxmemory-policy is %s, and "
+                       "must be noeviction",
+                       connection->eviction_policy);
+}
+
+enum status engine_await_replicas(struct engine_connection *connection)
+{
+    if (connection->n_replicas == 0)
+        return STATUS_OK;
+    redisReply *count = NULL;
+    client_appendf(connection->client, "WAIT %u %d", (unsigned)connection->n_replicas,
+                   REPLICA_WAIT_MS);
+    const enum status status = engine_expect(connection, REDIS_REPLY_INTEGER, &count);
+    if (status != STATUS_OK)
+        return status;
+    const uint64_t n_confirmed = (uint64_t)count->integer;
+    freeReplyObject(count);
+    if (n_confirmed >= connection->n_replicas)
+        return STATUS_OK;
+    return engine_fail(connection, STATUS_IO,
+                       "only %" PRIu64 " of the engine's %" PRIu64 " replicas confirmed a write",
+                       n_confirmed, connection->n_replicas);
+}

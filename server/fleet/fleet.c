@@ -1,0 +1,163 @@
+#include "server/fleet/fleet.h"
+
+#include <stdlib.h>
+
+#include "server/fleet/commit.h"
+#include "server/fleet/marker.h"
+#include "server/fleet/state.h"
+#include "server/fleet/timing.h"
+#include "server/util/thread.h"
+
+enum { CHORE_INTERVAL_MS = 100, JOIN_POLL_MS = 5 };
+
+static bool create_parts(struct fleet *fleet)
+{
+    standing_init(&fleet->standing, fleet->settings, fleet->keyspace);
+    proposals_init(&fleet->proposals, fleet->standing.node_id);
+    mirror_init(&fleet->mirror, fleet->keyspace, &fleet->proposals);
+    held_loads_init(&fleet->held_loads);
+    fleet->follower = (struct follower){engine_connection_create(&fleet->engine), &fleet->mirror,
+                                        &fleet->standing, PTHREAD_MUTEX_INITIALIZER};
+    fleet->appender = (struct appender){engine_connection_create(&fleet->engine), &fleet->proposals,
+                                        &fleet->standing, &fleet->held_loads};
+    fleet->keeper.connection = engine_connection_create(&fleet->engine);
+    fleet->to_sentinels = engine_connection_create(&fleet->engine);
+    return fleet->follower.connection != NULL && fleet->appender.connection != NULL &&
+           fleet->keeper.connection != NULL && fleet->to_sentinels != NULL;
+}
+
+bool fleet_create(const struct settings *settings, struct keyspace *keyspace, struct fleet **out,
+                  struct problem *problem)
+{
+    *out = NULL;
+    if (settings->fleet_url[0] == '\0')
+        return true;
+    struct fleet *const fleet = malloc(sizeof *fleet);
+    if (fleet == NULL)
+        return FAIL(problem, "not enough memory");
+    *fleet = (struct fleet){
+        {fleet_commit}, settings, keyspace, .checkpoint_mutex = PTHREAD_MUTEX_INITIALIZER};
+    if (!engine_init(&fleet->engine, settings, problem)) {
+        free(fleet);
+        return false;
+    }
+    if (!create_parts(fleet)) {
+        fleet_destroy(fleet);
+        return FAIL(problem, "not enough memory or file descriptors");
+    }
+    keyspace->sequencer = &fleet->sequencer;
+    keyspace->recorder = &fleet->mirror.tail.recorder;
+    *out = fleet;
+    return true;
+}
+
+static void review_standing(void *standing)
+{
+    standing_review(standing);
+}
+
+/* A deposed master can go on answering, so it is not enough to ask when a connection fails. If no
+ * Sentinel answers, the connections stay where they are. */
+static void watch_sentinels(void *argument)
+{
+    struct fleet *const fleet = argument;
+    engine_rest(&fleet->engine, fleet_patience_ms(fleet->settings) / 2);
+    struct url master;
+    const enum status status = engine_locate(fleet->to_sentinels, &master);
+    (void)status;
+}
+
+static bool start_thread(struct fleet *fleet, const char *name, void *(*run)(void *), void *part)
+{
+    const bool started = thread_start(&fleet->threads[fleet->n_threads], name, run, part);
+    fleet->n_threads += started;
+    return started;
+}
+
+static bool start_threads(struct fleet *fleet)
+{
+    struct ticker **const tickers = fleet->tickers;
+    const bool has_sentinels = fleet->engine.address.n_sentinels > 0;
+    tickers[0] =
+        ticker_start("tamis-standing", CHORE_INTERVAL_MS, review_standing, &fleet->standing);
+    tickers[1] = ticker_start("tamis-keeper", CHORE_INTERVAL_MS, keeper_tick, fleet);
+    if (has_sentinels)
+        tickers[2] = ticker_start("tamis-sentinels", CHORE_INTERVAL_MS, watch_sentinels, fleet);
+    return tickers[0] != NULL && tickers[1] != NULL && (tickers[2] != NULL || !has_sentinels) &&
+           start_thread(fleet, "tamis-follower", follower_run, &fleet->follower) &&
+           start_thread(fleet, "tamis-appender", appender_run, &fleet->appender);
+}
+
+bool fleet_join(struct fleet *fleet, struct problem *problem)
+{
+    struct keyspace *const keyspace = fleet->keyspace;
+    struct actor actor = {.keyspace = keyspace, .may_block = true};
+    fleet->standing.fleet_id = marker_read(fleet->settings);
+    actor_pause(&actor);
+    fleet->follower.holds_own_data = catalog_counts(keyspace->catalog).keys > 0;
+    fleet->follower.is_whole = true;
+    keyspace->readiness = READINESS_STALE;
+    actor_leave(&actor);
+    if (!start_threads(fleet))
+        return FAIL(problem, "cannot start a thread");
+    while (!standing_takes_writes(&fleet->standing) && !fleet->engine.is_interrupted)
+        engine_rest(&fleet->engine, JOIN_POLL_MS);
+    return !fleet->engine.is_interrupted || FAIL(problem, "the server is stopping");
+}
+
+void fleet_interrupt(struct fleet *fleet)
+{
+    if (fleet != NULL) {
+        engine_interrupt(&fleet->engine);
+        proposals_close(&fleet->proposals);
+    }
+}
+
+void fleet_stop(struct fleet *fleet)
+{
+    for (size_t i = 0; fleet != NULL && i < COUNT_OF(fleet->tickers); i++)
+        ticker_stop(fleet->tickers[i]);
+    for (size_t i = 0; fleet != NULL && i < fleet->n_threads; i++)
+        pthread_join(fleet->threads[i], NULL);
+}
+
+void fleet_destroy(struct fleet *fleet)
+{
+    if (fleet == NULL)
+        return;
+    engine_connection_destroy(fleet->follower.connection);
+    engine_connection_destroy(fleet->appender.connection);
+    engine_connection_destroy(fleet->keeper.connection);
+    engine_connection_destroy(fleet->to_sentinels);
+    buffer_fini(&fleet->keeper.suspects);
+    held_loads_fini(&fleet->held_loads);
+    mirror_fini(&fleet->mirror);
+    free(fleet);
+}
+
+void fleet_report(struct fleet *fleet, struct report *report)
+{
+    if (fleet == NULL)
+        return;
+    const struct follower *const follower = &fleet->follower;
+    const uint64_t position = follower->position;
+    report->section(report, "Fleet");
+    report->text(report, "fleet_name", fleet->settings->fleet_name);
+    report->text(report, "fleet_engine", engine_master(&fleet->engine).text);
+    standing_report(&fleet->standing, report);
+    report_gauge(report, "fleet_position", "The last entry of the log applied here.", position);
+    report_gauge(report, "fleet_lag_entries", "Entries known to be in the log and not yet applied.",
+                 max_u64(follower->head, position) - position);
+    report_gauge(report, "fleet_holds_lease", "1 on the node that writes the checkpoints.",
+                 fleet->appender.holds_lease);
+    report_counter(report, "fleet_loads", "Times this node has started over from the checkpoint.",
+                   follower->n_loads);
+    report_counter(report, "fleet_divergences", "Times the engine lost entries applied here.",
+                   follower->n_divergences);
+    report_counter(report, "fleet_uncertain_writes", "Writes answered UNCERTAIN.",
+                   fleet->n_uncertain_writes);
+    report_counter(report, "fleet_checkpoints", "Checkpoints written by this node.",
+                   fleet->n_checkpoints);
+    report_counter(report, "fleet_failed_checkpoints", "Checkpoints that it had to give up.",
+                   fleet->n_failed_checkpoints);
+}

@@ -1,0 +1,49 @@
+/* A node of a fleet: servers that hold the same filters by applying one log, which a Redis or
+ * Valkey keeps for them. See docs/fleet.md.
+ *
+ *     keyspace_commit -> proposals -> appender -> engine -> follower -> mirror -> change_apply
+ */
+#ifndef SERVER_FLEET_FLEET_H
+#define SERVER_FLEET_FLEET_H
+
+#include "server/config/settings.h"
+#include "server/keyspace/keyspace.h"
+#include "server/util/report.h"
+
+struct block;
+struct fleet;
+
+/* Makes the keyspace a fleet's, before any other thread uses it. Both arguments must outlive *out,
+ * which is NULL if there is no fleet-url. */
+MUST_CHECK bool fleet_create(const struct settings *settings, struct keyspace *keyspace,
+                             struct fleet **out, struct problem *problem);
+
+/* Starts to follow the log, and waits until the node is ready or interrupted, however long that is.
+ * Filters already in the keyspace keep it out of the fleet until fleet_seed. */
+MUST_CHECK bool fleet_join(struct fleet *fleet, struct problem *problem);
+
+/* The three steps of stopping. Each accepts NULL. */
+void fleet_interrupt(struct fleet *fleet); /* Once the keyspace is stopping: ends every wait. */
+void fleet_stop(struct fleet *fleet);      /* Once fleet_join has returned. */
+void fleet_destroy(struct fleet *fleet);   /* Once no one commits. */
+
+/* As block_commit, and fails with STATUS_STALE if the node takes no writes. */
+MUST_CHECK enum status fleet_commit_block(struct fleet *fleet, struct actor *actor,
+                                          struct block *block);
+
+/* The next two block, so call them outside the gate. */
+
+/* Takes the lease and writes a checkpoint. */
+MUST_CHECK bool fleet_checkpoint(struct fleet *fleet, struct problem *problem);
+
+struct seeding {
+    bool replace; /* A fleet that the engine holds. */
+    bool empty;   /* The node has no filters, and that is meant. */
+};
+
+/* Starts the fleet anew from the filters of this node, which is out of it. */
+MUST_CHECK bool fleet_seed(struct fleet *fleet, struct seeding seeding, struct problem *problem);
+
+void fleet_report(struct fleet *fleet, struct report *report); /* Accepts NULL. */
+
+#endif

@@ -1,0 +1,31 @@
+/* The thread that keeps this node's filters in step with the log: it finds the fleet, loads its
+ * checkpoint when it must, applies each entry, and keeps proving that it has missed none. */
+#ifndef SERVER_FLEET_FOLLOWER_H
+#define SERVER_FLEET_FOLLOWER_H
+
+#include "server/fleet/mirror.h"
+#include "server/fleet/standing.h"
+
+struct follower {
+    struct engine_connection *connection;
+    struct mirror *mirror;
+    struct standing *standing;
+
+    pthread_mutex_t mutex; /* Held for each step. It guards all below that is not atomic. */
+    bool holds_own_data;   /* Filters from `dir`, which joining would throw away. */
+    bool is_whole;         /* The keyspace is not a load that was cut short. */
+    uint64_t next_survey_ms;
+    uint64_t next_load_ms;
+    uint64_t goal;    /* The log's head at some moment, which reaching it will confirm; or 0. */
+    uint64_t goal_ms; /* That moment. */
+
+    _Atomic uint64_t position;
+    _Atomic uint64_t head; /* As last seen. */
+    _Atomic uint64_t n_loads;
+    _Atomic uint64_t n_divergences;
+};
+
+/* Runs a `struct follower` until the engine is interrupted. */
+void *follower_run(void *argument);
+
+#endif

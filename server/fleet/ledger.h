@@ -1,0 +1,123 @@
+/* All that a fleet keeps in its engine, and every operation on it. Each is atomic there.
+ * docs/formats/fleet.md describes the keys.
+ *
+ * Calls take an open connection. STATUS_DECLINED means that the engine did nothing; after any other
+ * failure it may have done everything. */
+#ifndef SERVER_FLEET_LEDGER_H
+#define SERVER_FLEET_LEDGER_H
+
+#include "server/fleet/engine.h"
+
+/* An entry of the log. A failover can give a position to a second entry, but never a token. */
+struct place {
+    uint64_t position; /* From 1, without gaps. */
+    uint64_t token;
+};
+
+/* Bytes stored beside the log, in chunks: a checkpoint, or the filter that a change brings. */
+struct blob {
+    uint64_t id; /* 0 for none. */
+    uint64_t size;
+};
+
+#define BLOB_CHUNK_SIZE (512 * KIB)
+
+/* Who is asking. A fleet gets a new id when it is seeded, and a node whenever it starts. */
+struct membership {
+    uint64_t fleet_id;
+    uint64_t node_id;
+};
+
+/* For ids and tokens: random, and never 0. */
+uint64_t ledger_new_id(void);
+
+enum ledger_condition {
+    LEDGER_EMPTY = 0,    /* No trace of a fleet. */
+    LEDGER_RESERVED = 1, /* No fleet, but a node has said that an empty one would be wrong. */
+    LEDGER_BROKEN = 2,   /* The log or the state is gone, and the other is left. */
+    LEDGER_SOUND = 3,
+};
+
+/* Only `condition` is set unless it is LEDGER_SOUND. */
+struct survey {
+    enum ledger_condition condition;
+    uint64_t fleet_id;
+    uint64_t default_seed;
+    bool was_seeded; /* On purpose, rather than founded empty by the first node to come. */
+    uint64_t head;
+    uint64_t token_found; /* At the position asked about; 0 if the log has no such entry. */
+    struct place base;    /* Where a node starts: at the checkpoint, or empty at the beginning. */
+    struct blob checkpoint;
+};
+
+MUST_CHECK enum status ledger_survey(struct engine_connection *connection, uint64_t position,
+                                     struct survey *survey);
+
+/* These two do nothing unless the ledger is empty. */
+MUST_CHECK enum status ledger_found(struct engine_connection *connection, uint64_t default_seed);
+MUST_CHECK enum status ledger_reserve(struct engine_connection *connection);
+
+/* Starts a fleet from a checkpoint, at {1, fleet_id}, and deletes what was there. Unless it is to
+ * `replace` one, a sound ledger declines it. */
+MUST_CHECK enum status ledger_seed(struct engine_connection *connection, uint64_t fleet_id,
+                                   uint64_t default_seed, struct blob checkpoint, bool replace);
+
+/* Appends an entry, unless the node's entry of that `sequence` is there already, and gives its
+ * token. `parcel`, if there is one, is from then on kept as long as the entry. */
+MUST_CHECK enum status ledger_append(struct engine_connection *connection, struct membership who,
+                                     uint64_t sequence, struct bytes batch, struct blob parcel,
+                                     uint64_t *token);
+
+struct log_entry {
+    struct place place;
+    uint64_t previous_token;
+    uint64_t time_ms; /* The engine's, and never before that of the previous entry. */
+    struct bytes batch;
+};
+
+enum { LEDGER_MAX_READ = 64 };
+
+struct log_page {
+    struct log_entry entries[LEDGER_MAX_READ];
+    size_t n_entries;
+    redisReply *reply; /* Holds the batches. The caller frees it, whatever happened. */
+};
+
+/* Reads the entries after `position`, waiting for the first if need be. They may not be the very
+ * next ones: the caller checks that they chain. */
+MUST_CHECK enum status ledger_read(struct engine_connection *connection, uint64_t position,
+                                   unsigned wait_ms, struct log_page *page);
+
+struct duties {
+    bool holds_lease;
+    bool checkpoint_is_due;
+};
+
+/* Takes or renews the lease if the node `is_fit`, and vouches for the loads that it has open. */
+MUST_CHECK enum status ledger_beat(struct engine_connection *connection, struct membership who,
+                                   bool is_fit, const uint64_t *loads, size_t n_loads,
+                                   struct duties *duties);
+
+MUST_CHECK enum status ledger_is_vouched_for(struct engine_connection *connection, uint64_t load,
+                                             bool *is_vouched_for);
+
+/* Names the blob that is to be the next checkpoint, and deletes any unfinished one. It is declined
+ * unless the node holds the lease, or is to `seize` it. */
+MUST_CHECK enum status ledger_begin_checkpoint(struct engine_connection *connection,
+                                               struct membership who, uint64_t blob_id, bool seize);
+
+/* Makes it the fleet's checkpoint, and trims the log behind the one before. It was captured at
+ * position `from`, and is exact at `to`. */
+MUST_CHECK enum status ledger_commit_checkpoint(struct engine_connection *connection,
+                                                struct membership who, struct blob checkpoint,
+                                                uint64_t from, struct place to);
+
+/* A blob that no entry or checkpoint comes to own is deleted some minutes after its last chunk. */
+MUST_CHECK enum status ledger_put_chunk(struct engine_connection *connection, uint64_t blob_id,
+                                        uint64_t index, struct bytes chunk);
+
+/* Fails with STATUS_MISSING if it is gone. The caller frees *chunk, which is a string. */
+MUST_CHECK enum status ledger_get_chunk(struct engine_connection *connection, uint64_t blob_id,
+                                        uint64_t index, redisReply **chunk);
+
+#endif

@@ -1,0 +1,46 @@
+/* The parts of a node, for the files that implement fleet.h. */
+#ifndef SERVER_FLEET_STATE_H
+#define SERVER_FLEET_STATE_H
+
+#include "server/fleet/appender.h"
+#include "server/fleet/follower.h"
+
+/* The chores of whichever node holds the lease. */
+struct keeper {
+    struct engine_connection *connection;
+    uint64_t next_checkpoint_ms; /* These two are on the steady clock. */
+    uint64_t next_census_ms;
+    uint64_t n_openings_seen; /* The mirror's count, when no load was last found open. */
+    struct buffer suspects;   /* As held_loads_close_orphans left them. */
+};
+
+struct fleet {
+    struct sequencer sequencer;
+    const struct settings *settings;
+    struct keyspace *keyspace;
+
+    struct engine engine;
+    struct standing standing;
+    struct proposals proposals;
+    struct mirror mirror;
+    struct held_loads held_loads;
+
+    struct follower follower;
+    struct appender appender;
+    pthread_t threads[2];
+    size_t n_threads;
+
+    struct keeper keeper;
+    struct engine_connection *to_sentinels;
+    struct ticker *tickers[3];
+
+    pthread_mutex_t checkpoint_mutex; /* Held while this node writes one. */
+    _Atomic uint64_t n_checkpoints;
+    _Atomic uint64_t n_failed_checkpoints;
+    _Atomic uint64_t n_uncertain_writes;
+};
+
+/* Does what is due. Its argument is the fleet. */
+void keeper_tick(void *argument);
+
+#endif
