@@ -17,14 +17,34 @@ bool budget_exempt(bool exempt)
     return was_exempt;
 }
 
+/* Gives the use that left room for `size`. */
+static bool find_room(struct budget *budget, uint64_t size, uint64_t *used)
+{
+    const uint64_t limit = is_exempt ? BUDGET_UNLIMITED : budget->limit;
+    if (size > limit)
+        return false;
+    /* It looks once more after the last wait, for the last refund may have come just before. */
+    bool may_wait = budget->await_refunds != NULL;
+    while ((*used = budget->used) > limit - size) {
+        if (!may_wait)
+            return false;
+        may_wait = budget->await_refunds(budget);
+    }
+    return true;
+}
+
+bool budget_has_room(struct budget *budget, uint64_t size)
+{
+    return find_room(budget, size, &(uint64_t){0});
+}
+
 bool budget_charge(struct budget *budget, uint64_t size)
 {
     if (budget == NULL)
         return true;
-    const uint64_t limit = is_exempt ? BUDGET_UNLIMITED : budget->limit;
-    uint64_t used = budget->used;
+    uint64_t used = 0;
     do {
-        if (used > limit || size > limit - used)
+        if (!find_room(budget, size, &used))
             return false;
     } while (!atomic_compare_exchange_weak(&budget->used, &used, used + size));
     return true;

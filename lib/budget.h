@@ -14,11 +14,17 @@
 struct budget {
     _Atomic uint64_t used;
     _Atomic uint64_t limit;
+    /* Optional, and called before a refusal. If memory is being freed elsewhere it waits a moment
+     * and returns true, and the request is judged again. */
+    bool (*await_refunds)(struct budget *budget);
 };
 
 /* Sets whether the calling thread may exceed every limit, and returns the setting before. What it
  * takes is counted all the same. */
 bool budget_exempt(bool exempt);
+
+/* Whether a charge of that size would pass now. `budget` is not NULL. */
+bool budget_has_room(struct budget *budget, uint64_t size);
 
 /* Counts memory that is allocated by other means. */
 MUST_CHECK bool budget_charge(struct budget *budget, uint64_t size);

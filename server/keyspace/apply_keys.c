@@ -141,19 +141,31 @@ enum status apply_expire(struct keyspace *keyspace, const struct change *change,
     return STATUS_OK;
 }
 
-enum status apply_clear(struct keyspace *keyspace, const struct change *change, struct entry *entry,
-                        struct change_result *result)
+static enum status start_afresh(struct keyspace *keyspace, struct entry *entry)
 {
-    if (entry == NULL || entry->is_placeholder)
-        return STATUS_MISSING;
-    if (entry->filter->ops->family == FAMILY_XOR)
-        return apply_clear_xor(keyspace, change, entry, result);
-
     const struct filter_spec spec = filter_describe(entry->filter).spec;
     struct filter *empty = NULL;
     const enum status status = filter_create(&spec, &keyspace->budget, &empty);
     if (status == STATUS_OK)
         apply_swap_filter(keyspace, entry, empty);
+    return status;
+}
+
+enum status apply_clear(struct keyspace *keyspace, const struct change *change, struct entry *entry,
+                        struct change_result *result)
+{
+    if (entry == NULL || entry->is_placeholder)
+        return STATUS_MISSING;
+
+    /* It frees as much as it takes, unless a snapshot or a dump holds on to the old filter, or that
+     * is an imported one, whose successor is of another kind. */
+    const bool was_exempt = budget_exempt(true);
+    budget_exempt(was_exempt ||
+                  (entry->filter->references == 1 && entry->filter->ops->create != NULL));
+    const enum status status = entry->filter->ops->family == FAMILY_XOR
+                                   ? apply_clear_xor(keyspace, change, entry, result)
+                                   : start_afresh(keyspace, entry);
+    budget_exempt(was_exempt);
     return status;
 }
 

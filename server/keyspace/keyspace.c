@@ -4,33 +4,39 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "server/keyspace/disposal.h"
 #include "server/keyspace/ripening.h"
 #include "server/util/clock.h"
+#include "server/util/pool.h"
 
-enum { TICKS_PER_SLICE = 128 };
+enum { MAX_DISPOSERS = 4 };
 
 struct keyspace *keyspace_create(struct pool *pool)
 {
     struct keyspace *const keyspace = malloc(sizeof *keyspace);
     if (keyspace == NULL)
         return NULL;
-    *keyspace = (struct keyspace){.gate = GATE_INITIALIZER,
-                                  .budget = {.limit = BUDGET_UNLIMITED},
-                                  .readiness = READINESS_LOADING,
-                                  .stale_at_ms = UINT64_MAX,
-                                  .pool = pool,
-                                  .ripener = {ripening_submit}};
+    *keyspace =
+        (struct keyspace){.gate = GATE_INITIALIZER,
+                          .budget = {.limit = BUDGET_UNLIMITED, .await_refunds = disposal_await},
+                          .readiness = READINESS_LOADING,
+                          .stale_at_ms = UINT64_MAX,
+                          .disposers = pool_create(MAX_DISPOSERS),
+                          .pool = pool,
+                          .ripener = {ripening_submit}};
     keyspace->catalog = catalog_create(&keyspace->budget);
-    if (keyspace->catalog != NULL)
+    if (keyspace->disposers != NULL && keyspace->catalog != NULL)
         return keyspace;
-    free(keyspace);
+    keyspace_destroy(keyspace);
     return NULL;
 }
 
 void keyspace_destroy(struct keyspace *keyspace)
 {
-    if (keyspace != NULL)
-        catalog_destroy(keyspace->catalog);
+    if (keyspace == NULL)
+        return;
+    pool_destroy(keyspace->disposers);
+    catalog_destroy(keyspace->catalog);
     free(keyspace);
 }
 
@@ -71,6 +77,12 @@ void actor_yield(struct actor *actor)
 {
     actor_leave(actor);
     actor_enter(actor);
+}
+
+void actor_give_way(struct actor *actor)
+{
+    if (clock_wall_ms() != actor->now_ms)
+        actor_yield(actor);
 }
 
 struct entry *keyspace_find(const struct actor *actor, struct bytes key)
@@ -128,7 +140,7 @@ void keyspace_tick(struct actor *actor)
 {
     const struct keyspace *const keyspace = actor->keyspace;
     actor_enter(actor);
-    for (unsigned n = 1; keyspace->readiness == READINESS_READY && !keyspace->stopping; n++) {
+    while (keyspace->readiness == READINESS_READY && !keyspace->stopping) {
         const struct entry *const entry = catalog_next_due(keyspace->catalog);
         if (entry == NULL || !entry_is_due(entry, actor->now_ms))
             break;
@@ -137,8 +149,7 @@ void keyspace_tick(struct actor *actor)
         const struct change tick = {.type = CHANGE_TICK, .key = {key, entry->key_size}};
         if (keyspace_commit(actor, &tick, NULL) != STATUS_OK)
             break; /* The next call tries again. */
-        if (n % TICKS_PER_SLICE == 0)
-            actor_yield(actor);
+        actor_give_way(actor);
     }
     actor_leave(actor);
 }

@@ -64,7 +64,9 @@ struct keyspace {
     _Atomic uint64_t stale_at_ms; /* From then on it is stale, whatever `readiness` says. */
     _Atomic bool stopping;        /* Long jobs give up when they see it. */
     _Atomic uint64_t n_expired;
-    struct pool *pool;      /* Frees what is large. */
+    struct pool *disposers; /* Its own: see disposal.h. */
+    _Atomic uint64_t n_disposals;
+    struct pool *pool;      /* Ripens. */
     struct ripener ripener; /* Of every thread inside the gate. */
 
     /* Set before any thread but the first runs. */
@@ -103,6 +105,9 @@ void actor_enter(struct actor *actor);
 void actor_pause(struct actor *actor); /* Others may run first, even if the actor was inside. */
 void actor_leave(struct actor *actor);
 void actor_yield(struct actor *actor); /* Between the slices of a long job: leaves and enters. */
+
+/* Between the steps of a long job: yields once in each millisecond. */
+void actor_give_way(struct actor *actor);
 
 /* The entry that clients see under `key`, or NULL. The actor is inside. */
 struct entry *keyspace_find(const struct actor *actor, struct bytes key);

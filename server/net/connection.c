@@ -5,6 +5,7 @@
 
 #include "server/commands/stats.h"
 #include "server/config/settings.h"
+#include "server/keyspace/disposal.h"
 #include "server/net/output.h"
 #include "server/net/sockets.h"
 #include "server/net/tls.h"
@@ -25,8 +26,11 @@ static void on_closed(uv_handle_t *handle)
     struct connection *const connection = CONTAINER_OF(handle, struct connection, socket.handle);
     struct loop *const loop = connection->loop;
     list_remove(&connection->loop_link);
-    buffer_fini(&connection->input);
-    buffer_fini(&connection->sending);
+    struct keyspace *const keyspace = loop->services->keyspace;
+    dispose_buffer(keyspace, &connection->input);
+    dispose_buffer(keyspace, &connection->sending);
+    dispose_buffer(keyspace, &connection->session.reply.buffer);
+    dispose_buffer(keyspace, &connection->session.transaction.requests);
     tls_destroy(connection->tls);
     session_fini(&connection->session, loop->services->clients);
     free(connection);

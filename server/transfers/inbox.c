@@ -189,7 +189,7 @@ static enum status admit(struct inbox *inbox, const struct chunk *chunk, struct 
 {
     const uint64_t limit = inbox->keyspace->budget.limit;
     if (header.file_size > CHUNK_MAX_FILE_SIZE ||
-        header.file_size + inbox->keyspace->budget.used > limit)
+        !budget_has_room(&inbox->keyspace->budget, header.file_size))
         return STATUS_NOMEM;
     const size_t header_size = chunk->iterator == REDISBLOOM_HEADER_ITERATOR ? chunk->data.size : 0;
     struct arrival *const arrival = malloc(sizeof *arrival + chunk->key.size + header_size);
