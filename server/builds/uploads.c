@@ -124,19 +124,23 @@ struct append {
 };
 
 /* A filter keeps its seed for as long as a load is open on it. */
-static enum status append_batch(struct builds *builds, const struct actor *actor,
-                                struct append *append, const struct bytes *items, size_t n_items)
+static enum status append_batch(struct builds *builds, struct actor *actor, struct append *append,
+                                const struct bytes *items, size_t n_items)
 {
     const struct entry *const entry = catalog_find(actor->keyspace->catalog, append->id.key);
     if (entry == NULL || entry->filter == NULL)
         return STATUS_CANCELLED;
     uint64_t hashes[APPEND_BATCH];
-    hash_xxh3.hash(entry->filter->seed, items, n_items, hashes);
+    const uint64_t seed = entry->filter->seed;
+    actor_leave(actor);
+    hash_xxh3.hash(seed, items, n_items, hashes);
+    actor_enter(actor);
 
     enum status status = STATUS_CANCELLED;
     pthread_mutex_lock(&builds->mutex);
     struct upload *const upload = find(builds, actor, append->id);
-    if (upload != NULL && (!append->has_begun || upload->load->token == append->token)) {
+    if (upload != NULL && upload->load->spec.seed == seed &&
+        (!append->has_begun || upload->load->token == append->token)) {
         status = pile_add(upload->load->pile, hashes, n_items);
         upload->is_spoiled = status != STATUS_OK && append->has_begun;
         upload->active_ms = clock_steady_ms();
@@ -154,8 +158,6 @@ enum status uploads_append(struct builds *builds, struct actor *actor, struct up
 {
     struct append append = {.id = id};
     for (size_t done = 0; done < n_items; done += APPEND_BATCH) {
-        if (done > 0)
-            actor_yield(actor);
         const enum status status = append_batch(builds, actor, &append, items + done,
                                                 min_u64(n_items - done, APPEND_BATCH));
         if (status == STATUS_CANCELLED)

@@ -16,7 +16,7 @@ MUST_CHECK enum status uploads_begin(struct builds *builds, struct actor *actor,
                                      struct upload_id id, struct problem *problem);
 
 /* Gives the number of items received so far. A failure adds nothing, or else ends the upload. It
- * does not block, and leaves the gate only between batches of thousands of items. */
+ * does not block, and leaves the gate while it hashes. */
 MUST_CHECK enum status uploads_append(struct builds *builds, struct actor *actor,
                                       struct upload_id id, const struct bytes *items,
                                       size_t n_items, uint64_t *n_received,

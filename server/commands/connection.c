@@ -8,20 +8,20 @@
 #include "server/config/settings.h"
 #include "server/util/numbers.h"
 
+static void echo(const struct call *call)
+{
+    actor_leave(call->actor);
+    reply_bulk(call->reply, call->args[1]);
+}
+
 static void ping(const struct call *call)
 {
     if (actor_is_stale(call->actor))
         call_fail(call, STATUS_STALE);
     else if (call->n_args == 2)
-        reply_bulk(call->reply, call->args[1]);
+        echo(call);
     else
         reply_simple(call->reply, "PONG");
-}
-
-static void echo(const struct call *call)
-{
-    actor_leave(call->actor);
-    reply_bulk(call->reply, call->args[1]);
 }
 
 /* The time taken depends on the attempt's length alone. An empty password is one that is not set.
@@ -33,7 +33,9 @@ static bool password_matches(const char *password, struct bytes attempt)
         return false;
     const bool same_size = size == attempt.size;
     const void *const compared = same_size ? password : attempt.data;
-    return (CRYPTO_memcmp(compared, attempt.data, attempt.size) == 0) & same_size;
+    /* The gate is held, so a huge attempt is cut short, at a size that no stranger may send. */
+    const size_t n_compared = same_size ? size : min_u64(attempt.size, 64 * KIB);
+    return (CRYPTO_memcmp(compared, attempt.data, n_compared) == 0) & same_size;
 }
 
 /* Replies if it fails. */

@@ -2,8 +2,10 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "server/commands/dispatch.h"
 #include "server/commands/groups.h"
 #include "server/commands/items.h"
+#include "server/keyspace/disposal.h"
 
 #define NOT_FOUND "ERR not found"
 #define CAPACITY_RANGE "Capacity must be in the range [2 * BUCKETSIZE, 4398046511104]"
@@ -94,15 +96,27 @@ static void insert_new(const struct call *call)
     insert_as(call, ITEM_COMMAND(FAMILY_CUCKOO, OP_ADD_NEW, REPLY_INTEGERS, .missing = NOT_FOUND));
 }
 
+/* A huge item is hashed outside the gate. */
+static uint64_t count_item(struct actor *actor, struct filter *filter, struct bytes item)
+{
+    struct filter *const held = item.size > LOOP_MAX_BYTES ? filter_retain(filter) : NULL;
+    if (held != NULL)
+        actor_leave(actor);
+    uint64_t hash[HASH_MAX_WORDS];
+    filter_hash(filter, &item, 1, hash);
+    actor_enter(actor);
+    const uint64_t n_times = filter_count(filter, hash);
+    dispose_filter(actor->keyspace, held);
+    return n_times;
+}
+
 static void count(const struct call *call)
 {
     struct entry *entry = NULL;
     const enum status status = items_find(call, call->args[1], FAMILY_CUCKOO, &entry);
     bool answer = false;
     if (status == STATUS_OK) {
-        uint64_t hash[HASH_MAX_WORDS];
-        filter_hash(entry->filter, &call->args[2], 1, hash);
-        reply_count(call->reply, filter_count(entry->filter, hash));
+        reply_count(call->reply, count_item(call->actor, entry->filter, call->args[2]));
     } else if (items_answer_anyway(call, FAMILY_CUCKOO, status, &answer)) {
         reply_count(call->reply, answer);
     } else {

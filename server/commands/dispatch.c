@@ -169,6 +169,7 @@ size_t dispatch(struct call *call, const struct request *requests, size_t n_requ
         return 0;
     const size_t n_run = measure_run(command, requests, n_requests);
     if (is_queued) {
+        actor_leave(call->actor); /* The copy may be long. */
         for (size_t i = 0; i < n_run; i++)
             queue(call, &requests[i]);
         return n_run;

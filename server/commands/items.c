@@ -2,6 +2,7 @@
 
 #include <assert.h>
 
+#include "server/commands/dispatch.h"
 #include "server/config/settings.h"
 #include "server/keyspace/disposal.h"
 
@@ -117,6 +118,14 @@ static void hash_items(const struct group *group)
     }
 }
 
+/* Hashing needs no filter, and takes as long as the items are large. */
+static void hash_outside(struct actor *actor, const struct group *group)
+{
+    actor_leave(actor);
+    hash_items(group);
+    actor_enter(actor);
+}
+
 static uint64_t count_hits(const uint8_t *answers, size_t n_answers)
 {
     uint32_t n_hits = 0;
@@ -167,7 +176,7 @@ static void commit(const struct task *task, struct group *group)
             return;
         group->hash = result.hash;
         group->seed = result.seed;
-        hash_items(group);
+        hash_outside(task->call->actor, group);
     }
 }
 
@@ -238,8 +247,8 @@ static void reply_group(const struct task *task, const struct group *group)
     }
 }
 
-/* A request too large for one batch gives way between batches. A check keeps to the filter that it
- * began with, so that it sees one snapshot. */
+/* A request too large for one batch gives way while it hashes each. A check keeps to the filter
+ * that it began with, so that it sees one snapshot. */
 static void run_huge(const struct task *task, struct bytes key, struct span whole)
 {
     const struct call *const call = task->call;
@@ -259,20 +268,21 @@ static void run_huge(const struct task *task, struct bytes key, struct span whol
         group.n_items = span.n_items;
         group.status = resolved;
         if (resolved == STATUS_OK)
-            hash_items(&group);
+            hash_outside(call->actor, &group);
+        else
+            actor_yield(call->actor);
+        group.entry = keyspace_find(call->actor, key);
         execute(task, &group);
         if (done == 0 && group.status != STATUS_OK) {
             reply_failure(task, group.status);
             break;
         }
-        if (done == 0)
+        if (done == 0 && task->command->replies != REPLY_ONE)
             reply_array(call->reply, whole.n_items);
         if (group.status == STATUS_OK)
             reply_outcomes(task, outcomes, span.n_items);
         for (size_t i = 0; group.status != STATUS_OK && i < span.n_items; i++)
             reply_failure(task, group.status);
-        actor_yield(call->actor);
-        group.entry = keyspace_find(call->actor, key);
     }
     dispose_filter(call->actor->keyspace, pinned);
 }
@@ -300,6 +310,17 @@ static void run_groups(const struct task *task, struct group *groups, size_t n_g
     }
 }
 
+static bool is_huge(const struct actor *actor, struct span span)
+{
+    if (span.n_items > BATCH_ITEMS)
+        return true;
+    /* A loop is never given that many bytes, so it need not count them. */
+    size_t size = 0;
+    for (size_t i = 0; actor->may_block && i < span.n_items; i++)
+        size += span.items[i].size;
+    return size > LOOP_MAX_BYTES;
+}
+
 /* Runs as many of the requests as make a batch, and returns how many that was. */
 static size_t run_batch(const struct task *task, const struct request *requests, size_t n_requests,
                         size_t first_item)
@@ -314,7 +335,7 @@ static size_t run_batch(const struct task *task, const struct request *requests,
         const struct request *const request = &requests[n_spans];
         const struct bytes key = request->args[1];
         const struct span span = {request->args + first_item, request->n_args - first_item};
-        if (span.n_items > BATCH_ITEMS && n_spans == 0) {
+        if (n_spans == 0 && is_huge(task->call->actor, span)) {
             run_huge(task, key, span);
             return 1;
         }

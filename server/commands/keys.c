@@ -8,7 +8,10 @@
 #include "server/util/numbers.h"
 
 /* Matching costs up to the pattern's length times the key's. */
-enum { KEYS_PER_SLICE = 16, MAX_PATTERN_SIZE = 512 };
+enum { MAX_PATTERN_SIZE = 512 };
+
+/* No other client comes between this many keys of one DEL or EXISTS. */
+enum { KEYS_AT_ONCE = 16 };
 
 static void delete_keys(const struct call *call)
 {
@@ -21,8 +24,8 @@ static void delete_keys(const struct call *call)
             return;
         }
         n_deleted += status == STATUS_OK;
-        if (i % KEYS_PER_SLICE == 0)
-            actor_yield(call->actor);
+        if (i % KEYS_AT_ONCE == 0)
+            actor_give_way(call->actor);
     }
     reply_count(call->reply, n_deleted);
 }
@@ -32,8 +35,8 @@ static void exists(const struct call *call)
     uint64_t n_found = 0;
     for (size_t i = 1; i < call->n_args; i++) {
         n_found += keyspace_find(call->actor, call->args[i]) != NULL;
-        if (i % KEYS_PER_SLICE == 0)
-            actor_yield(call->actor);
+        if (i % KEYS_AT_ONCE == 0)
+            actor_give_way(call->actor);
     }
     reply_count(call->reply, n_found);
 }
@@ -102,9 +105,8 @@ static bool run_search(const struct call *call, struct search *search, uint64_t 
     search->actor = call->actor;
     search->found.buffer.budget = call->reply->buffer.budget;
     do {
-        *cursor = catalog_scan(call->actor->keyspace->catalog, *cursor,
-                               min_u64(count - search->n_seen, KEYS_PER_SLICE), consider, search);
-        actor_yield(call->actor);
+        *cursor = catalog_scan(call->actor->keyspace->catalog, *cursor, 1, consider, search);
+        actor_give_way(call->actor);
     } while (*cursor != 0 && search->n_seen < count);
     actor_leave(call->actor);
     return true;

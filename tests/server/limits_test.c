@@ -232,3 +232,61 @@ Test(limits, at_maxmemory_growth_is_refused_and_checks_and_deletes_go_on)
     EXPECT(server.client, "BF.ADD b z", "1");
     server_stop(&server);
 }
+
+Test(limits, what_was_just_deleted_or_cleared_is_no_reason_for_a_refusal)
+{
+#define RESERVE "BF.RESERVE b 0.01 2500000\r\n"
+    struct test_server server = server_start(STRINGS("--maxmemory", "4mb"));
+    struct wire wire = wire_open(&server);
+    for (int i = 0; i < 10; i++) {
+        wire_send(&wire, bytes_of(RESERVE "DEL b\r\n" RESERVE "FLUSHALL\r\n" RESERVE
+                                          "MULTI\r\nDEL b\r\n" RESERVE "EXEC\r\n"
+                                          "FILTER.CLEAR b\r\nBF.ADD small x\r\n"
+                                          "BF.RESERVE second 0.01 2500000\r\nDEL b small\r\n"));
+        static const char *const replies[] = {"+OK", "1",        "+OK",     "+OK",      "+OK",
+                                              "+OK", "+QUEUED",  "+QUEUED", "[1, +OK]", "+OK",
+                                              "1",   "-OOM ...", "2"};
+        for (size_t j = 0; j < COUNT_OF(replies); j++)
+            EXPECT_WIRE(wire_read(&wire), replies[j]);
+    }
+    EVENTUALLY(info_number(server.client, "used_memory") < 64 * KIB);
+    wire_close(&wire);
+    server_stop(&server);
+}
+
+/* Each is hashed outside the gate, on a path of its own. */
+Test(limits, huge_items_are_answered_as_small_ones_are)
+{
+    struct test_server server = server_start(NULL);
+    struct wire wire = wire_open(&server);
+    EXPECT(server.client, "CF.RESERVE c 100 SEED 7", "+OK");
+    EXPECT(server.client, "XF.BEGIN x u", "+OK");
+    static const struct {
+        const char *head[3], *reply;
+    } cases[] = {
+        {{"BF.EXISTS", "b"}, "0"},
+        {{"BF.ADD", "b"}, "1"},
+        {{"BF.EXISTS", "b"}, "1"},
+        {{"BF.MEXISTS", "b", "y"}, "[0, 1]"},
+        {{"CF.EXISTS", "b"}, "-WRONGTYPE ..."},
+        {{"CF.ADD", "c"}, "1"},
+        {{"CF.INSERT", "c", "ITEMS"}, "[1]"},
+        {{"CF.COUNT", "c"}, "2"},
+        {{"XF.APPEND", "x", "u"}, "1"},
+        {{"AUTH", "reader"}, "-WRONGPASS ..."},
+    };
+    const struct bytes item = bytes_of(scratch_text("%1100000s", ""));
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        const size_t n_words = cases[i].head[2] != NULL ? 3 : 2;
+        struct buffer request = {0};
+        request_begin(&request, n_words + 1);
+        for (size_t j = 0; j < n_words; j++)
+            request_arguments(&request, (struct bytes[]){bytes_of(cases[i].head[j])}, 1);
+        request_arguments(&request, &item, 1);
+        wire_send(&wire, buffer_bytes(&request));
+        buffer_fini(&request);
+        EXPECT_WIRE(wire_read(&wire), cases[i].reply);
+    }
+    wire_close(&wire);
+    server_stop(&server);
+}
