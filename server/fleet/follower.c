@@ -86,7 +86,7 @@ static enum status reload(struct follower *follower, const struct survey *survey
     struct engine_connection *const connection = follower->connection;
     struct standing *const standing = follower->standing;
     if (clock_steady_ms() < follower->next_load_ms)
-        return engine_fail(connection, STATUS_DECLINED, "waiting to load the checkpoint again");
+        return STATUS_OK; /* A later survey will come back to it. */
     struct survey at_base;
     enum status status = ledger_survey(connection, survey->base.position, &at_base);
     if (status == STATUS_OK && at_base.token_found != survey->base.token)
@@ -138,7 +138,6 @@ static enum status take_survey(struct follower *follower)
         return reload(follower, &survey);
     }
     standing_attach(standing);
-    standing_set_problem(standing, ACTIVITY_READING, NULL);
     follower->next_survey_ms = asked_ms + fleet_beat_ms(standing->settings);
     if (follower->goal == 0 || survey.head < follower->goal) {
         follower->goal = survey.head;
@@ -153,6 +152,7 @@ static void note_progress(struct follower *follower, uint64_t position)
     follower->head = max_u64(follower->head, position);
     if (follower->goal != 0 && position >= follower->goal) {
         follower->goal = 0;
+        standing_set_problem(follower->standing, ACTIVITY_READING, NULL);
         standing_confirm(follower->standing, follower->goal_ms);
     }
 }
@@ -224,6 +224,8 @@ void *follower_run(void *argument)
     while (!engine->is_interrupted) {
         pthread_mutex_lock(&follower->mutex);
         const enum status status = step(follower);
+        const bool awaits_load = mirror_place(follower->mirror).position == 0 &&
+                                 clock_steady_ms() < follower->next_load_ms;
         pthread_mutex_unlock(&follower->mutex);
 
         /* A connection that is cut once is simply made again. */
@@ -231,7 +233,7 @@ void *follower_run(void *argument)
         if (n_failures > 1 || (n_failures == 1 && status != STATUS_IO))
             standing_set_problem(follower->standing, ACTIVITY_READING,
                                  &follower->connection->problem);
-        if (n_failures > 1)
+        if (n_failures > 1 || awaits_load)
             engine_rest(engine, fleet_beat_ms(engine->settings) / 2);
     }
     return NULL;
