@@ -44,5 +44,5 @@ bool admission_allows(struct budget *budget, uint64_t size)
         budget_free(budget, block, size);
         return was_given;
     }
-    return size == 0 || budget->used + size <= budget->limit;
+    return size == 0 || budget_has_room(budget, size);
 }
