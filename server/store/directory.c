@@ -121,9 +121,16 @@ bool directory_lock(const char *dir, int *fd, struct problem *problem)
 
 enum status directory_list(const char *dir, directory_visitor *visit, void *context)
 {
-    DIR *const listing = opendir(dir);
-    if (listing == NULL)
+    /* ThreadSanitizer sees neither opendir's descriptor come nor libuv's sockets go, and would take
+     * one for the other. */
+    const int fd = open(dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (fd < 0)
         return STATUS_IO;
+    DIR *const listing = fdopendir(fd);
+    if (listing == NULL) {
+        close(fd);
+        return STATUS_IO;
+    }
     errno = 0;
     for (const struct dirent *file; (file = readdir(listing)) != NULL; errno = 0) {
         struct file_name name;
