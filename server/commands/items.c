@@ -180,14 +180,6 @@ static void commit(const struct task *task, struct group *group)
     }
 }
 
-static void execute(const struct task *task, struct group *group)
-{
-    if (task->command->op == 0)
-        check(task, group);
-    else
-        commit(task, group);
-}
-
 static void reply_failure(const struct task *task, enum status status)
 {
     struct reply *const reply = task->call->reply;
@@ -257,9 +249,9 @@ static void run_huge(const struct task *task, struct bytes key, struct span whol
     struct span span = {0};
     struct group group = {
         .key = key, .spans = &span, .n_spans = 1, .hashes = hashes, .outcomes = outcomes};
+    const bool checking = task->command->op == 0;
     resolve(task, &group, 1);
     const enum status resolved = group.status;
-    const bool checking = task->command->op == 0;
     struct filter *const pinned =
         checking && group.filter != NULL ? filter_retain(group.filter) : NULL;
 
@@ -272,7 +264,10 @@ static void run_huge(const struct task *task, struct bytes key, struct span whol
         else
             actor_yield(call->actor);
         group.entry = keyspace_find(call->actor, key);
-        execute(task, &group);
+        if (checking)
+            check(task, &group);
+        else
+            commit(task, &group);
         if (done == 0 && group.status != STATUS_OK) {
             reply_failure(task, group.status);
             break;
@@ -305,7 +300,10 @@ static void run_groups(const struct task *task, struct group *groups, size_t n_g
             filter_prefetch(group->filter, group->hashes, 1);
     }
     for (struct group *group = groups; group < groups + n_groups; group++) {
-        execute(task, group);
+        if (task->command->op == 0)
+            check(task, group);
+        else
+            commit(task, group);
         reply_group(task, group);
     }
 }
