@@ -246,3 +246,62 @@ uint64_t catalog_scan(const struct catalog *catalog, uint64_t cursor, uint64_t c
     } while (from != 0 && n_visited < count);
     return from >> CURSOR_SHIFT;
 }
+
+/* Entries pass through two queues, so that the misses of many overlap. While one waits in the
+ * first it is being fetched; while it waits in the second, its filter is. */
+enum { QUEUE_SIZE = 16 };
+
+struct queue {
+    struct entry *entries[QUEUE_SIZE];
+    size_t n_passed;
+};
+
+/* Returns what was put in QUEUE_SIZE calls ago, at first NULL. */
+static struct entry *pass_through(struct queue *queue, struct entry *entry)
+{
+    struct entry **const slot = &queue->entries[queue->n_passed++ % QUEUE_SIZE];
+    struct entry *const oldest = *slot;
+    *slot = entry;
+    return oldest;
+}
+
+struct tour {
+    struct queue fetching_entries, fetching_filters;
+    size_t n_waiting;
+    void (*visit)(void *context, struct entry *entry);
+    void *context;
+};
+
+/* Puts in an entry or NULL, and then the successor in its bucket of each that comes out. */
+static void advance(struct tour *tour, struct entry *entry)
+{
+    do {
+        if (entry != NULL) {
+            prefetch_entry(entry);
+            tour->n_waiting++;
+        }
+        struct entry *const fetched = pass_through(&tour->fetching_entries, entry);
+        if (fetched != NULL && fetched->filter != NULL)
+            prefetch_filter(fetched->filter);
+        struct entry *const ready = pass_through(&tour->fetching_filters, fetched);
+        if (ready != NULL) {
+            tour->visit(tour->context, ready);
+            tour->n_waiting--;
+        }
+        entry = fetched != NULL ? fetched->next : NULL;
+    } while (entry != NULL);
+}
+
+void catalog_visit_all(const struct catalog *catalog,
+                       void (*visit)(void *context, struct entry *entry), void *context)
+{
+    struct tour tour = {.visit = visit, .context = context};
+    for (const struct part *part = catalog->parts; part < catalog->parts + N_PARTS; part++) {
+        for (size_t i = 0; i < (size_t)1 << part->bucket_bits; i++) {
+            if (part->buckets[i] != NULL)
+                advance(&tour, part->buckets[i]);
+        }
+    }
+    while (tour.n_waiting > 0)
+        advance(&tour, NULL);
+}

@@ -46,4 +46,8 @@ struct entry *catalog_next_rebuildable(struct catalog *catalog);
 uint64_t catalog_scan(const struct catalog *catalog, uint64_t cursor, uint64_t count,
                       void (*visit)(void *context, struct entry *entry), void *context);
 
+/* Visits every entry in one go, several times as fast as a scan. */
+void catalog_visit_all(const struct catalog *catalog,
+                       void (*visit)(void *context, struct entry *entry), void *context);
+
 #endif
