@@ -16,11 +16,15 @@ static enum status explain(struct engine_connection *connection, enum status sta
 
 static struct image *capture(struct keyspace *keyspace)
 {
+    struct image *const image = image_create(keyspace);
     struct actor actor = {.keyspace = keyspace, .may_block = true};
     actor_pause(&actor);
-    struct image *const image = image_capture(keyspace);
+    const bool is_captured = image != NULL && image_capture(image, keyspace);
     actor_leave(&actor);
-    return image;
+    if (is_captured)
+        return image;
+    image_destroy(image);
+    return NULL;
 }
 
 /* Takes over the image, which is NULL if there was no memory for it. */

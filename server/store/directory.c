@@ -61,19 +61,11 @@ struct file_path directory_path(const char *dir, struct file_name name)
     return path;
 }
 
-static void close_quietly(int fd)
-{
-    const int cause = errno;
-    if (fd >= 0)
-        close(fd);
-    errno = cause;
-}
-
 enum status directory_sync(const char *dir)
 {
     const int fd = open(dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     const bool synced = fd >= 0 && fsync(fd) == 0;
-    close_quietly(fd);
+    file_close_quietly(fd);
     return synced ? STATUS_OK : STATUS_IO;
 }
 
@@ -169,7 +161,7 @@ enum status directory_sync_file(const char *path, uint64_t size)
     for (uint64_t piece = 0; synced && piece < size / PACE_SIZE; piece++)
         synced = pace(fd, piece);
     synced = synced && fsync(fd) == 0;
-    close_quietly(fd);
+    file_close_quietly(fd);
     return synced ? STATUS_OK : STATUS_IO;
 }
 
@@ -222,7 +214,7 @@ enum status draft_publish(struct draft *draft, struct file_name name)
 
 void draft_close(struct draft *draft)
 {
-    close_quietly(draft->fd);
+    file_close_quietly(draft->fd);
     if (draft->name.kind == FILE_TEMPORARY)
         directory_remove(draft->dir, draft->name);
     buffer_fini(&draft->pending);
@@ -274,7 +266,7 @@ enum status stored_file_open(struct stored_file *file, const char *dir, struct f
 
 void stored_file_close(struct stored_file *file)
 {
-    close_quietly(file->fd);
+    file_close_quietly(file->fd);
     buffer_fini(&file->room);
 }
 

@@ -6,7 +6,7 @@
 #include "lib/xor/xor.h"
 #include "server/util/spool.h"
 
-enum { IMAGE_VERSION = 1 };
+enum { IMAGE_VERSION = 1, USUAL_KEY_SIZE = 40 };
 enum { HAS_FILTER = 1, IS_PLACEHOLDER = 2 };
 
 static const char magic[8] = "\x89TAMKS\r\n";
@@ -39,7 +39,7 @@ static struct captured *entries_of(const struct image *image, size_t *n_entries)
 static void capture_entry(void *context, struct entry *entry)
 {
     struct image *const image = context;
-    if (!buffer_reserve(&image->entries, sizeof(struct captured)))
+    if (image->entries.failed || !buffer_reserve(&image->entries, sizeof(struct captured)))
         return;
     struct captured captured = {.expire_at_ms = entry->expire_at_ms,
                                 .key_size = entry->key_size,
@@ -58,19 +58,33 @@ static void capture_entry(void *context, struct entry *entry)
     buffer_append(&image->entries, &captured, sizeof captured);
 }
 
-struct image *image_capture(const struct keyspace *keyspace)
+/* A first touch of memory costs as much as all else that a capture does. */
+static void make_room(struct buffer *buffer, size_t size)
+{
+    if (buffer_reserve(buffer, size))
+        memset(buffer->data, 0, size);
+}
+
+struct image *image_create(struct keyspace *keyspace)
 {
     struct image *const image = calloc(1, sizeof *image);
     if (image == NULL)
         return NULL;
-    image->default_seed = keyspace->default_seed;
+    struct actor actor = {.keyspace = keyspace};
+    actor_enter(&actor);
     const uint64_t n_keys = catalog_counts(keyspace->catalog).keys;
-    if (buffer_reserve(&image->entries, n_keys * sizeof(struct captured)))
-        catalog_scan(keyspace->catalog, 0, UINT64_MAX, capture_entry, image);
-    if (!image->entries.failed && !image->keys.failed && !image->loads.failed)
-        return image;
-    image_destroy(image);
-    return NULL;
+    actor_leave(&actor);
+    const uint64_t n_expected = n_keys + n_keys / 16 + 1;
+    make_room(&image->entries, n_expected * sizeof(struct captured));
+    make_room(&image->keys, n_expected * USUAL_KEY_SIZE);
+    return image;
+}
+
+bool image_capture(struct image *image, const struct keyspace *keyspace)
+{
+    image->default_seed = keyspace->default_seed;
+    catalog_visit_all(keyspace->catalog, capture_entry, image);
+    return !image->entries.failed && !image->keys.failed && !image->loads.failed;
 }
 
 static void release_captured(struct captured *captured)

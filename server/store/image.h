@@ -27,8 +27,12 @@ struct image_options {
     const _Atomic bool *cancel; /* Or NULL. Once set, the call soon fails with STATUS_CANCELLED. */
 };
 
-/* Notes what the keyspace holds, and retains it. Call it in a pause. NULL if out of memory. */
-struct image *image_capture(const struct keyspace *keyspace);
+/* Makes room for a capture of the keyspace. Call it outside the gate. NULL if out of memory. */
+struct image *image_create(struct keyspace *keyspace);
+
+/* Notes what the keyspace holds, and retains it. Call it once, in a pause. False if out of memory.
+ */
+MUST_CHECK bool image_capture(struct image *image, const struct keyspace *keyspace);
 
 /* May free large filters, so call it outside the gate. Accepts NULL. */
 void image_destroy(struct image *image);

@@ -7,6 +7,7 @@
 #include <fcntl.h>
 #include <stdlib.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
 
@@ -53,6 +54,7 @@ struct journal {
     struct ticker *syncer;
     _Atomic int breakage;         /* An errno, or 0. */
     _Atomic uint64_t file_number; /* The current file's. */
+    _Atomic uint64_t failed_file; /* The one that was current when the disk last failed. */
     _Atomic uint64_t n_refusals;
 
     struct lock room_lock;
@@ -113,6 +115,7 @@ static void declare_synced(struct journal *journal, uint64_t position)
 
 void journal_break(struct journal *journal, int cause)
 {
+    journal->failed_file = journal->file_number;
     if (atomic_exchange(&journal->breakage, cause) == 0)
         log_message(LOG_ERROR,
                     "cannot write the journal in %s: %s. Writes are refused until a snapshot "
@@ -417,8 +420,37 @@ enum status journal_create_file(const char *dir, uint64_t number)
     return status;
 }
 
+/* Where posix_fallocate has to write zeros, it also reads what an earlier try left. */
+int journal_open_file(const char *dir, struct journal_place place)
+{
+    const struct file_name name = {FILE_JOURNAL, place.file};
+    const int fd = open(directory_path(dir, name).text, O_RDWR | O_CLOEXEC);
+    if (fd < 0)
+        return -1;
+    const off_t end = (off_t)place.offset;
+    if (ftruncate(fd, end) != 0 || fdatasync(fd) != 0 || lseek(fd, end, SEEK_SET) != end) {
+        file_close_quietly(fd);
+        return -1;
+    }
+    /* Even out of LEFT_FREE: this room was given back just now, or soon will be by the file before.
+     * If it is refused, the first change asks again. */
+    (void)posix_fallocate(fd, end, MARGIN + LAST_RESORT);
+    return fd;
+}
+
+bool journal_is_blank(struct journal *journal, uint64_t number)
+{
+    lock_acquire(&journal->write_lock);
+    write_pending(journal);
+    const struct journal_place end = journal->current.end;
+    lock_release(&journal->write_lock);
+    return end.file == number && end.offset == STORE_HEADING_SIZE && number != journal->failed_file;
+}
+
 bool journal_move(struct journal *journal, int fd, struct journal_place place)
 {
+    struct stat file;
+    const uint64_t size = fstat(fd, &file) == 0 ? (uint64_t)file.st_size : place.offset;
     lock_acquire(&journal->write_lock);
     assert(journal->ended.fd < 0);
     write_pending(journal);
@@ -427,7 +459,7 @@ bool journal_move(struct journal *journal, int fd, struct journal_place place)
     journal->ended = journal->current;
     journal->current = (struct open_file){.fd = fd, .end = place};
     journal->file_number = place.file;
-    journal->reserved = place.offset;
+    journal->reserved = size;
     journal->skew = place.offset - journal->position;
     const bool is_broken = journal->breakage != 0;
     lock_release(&journal->write_lock);

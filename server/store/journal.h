@@ -18,6 +18,9 @@ struct journal;
 /* Makes an empty journal file, durably. */
 MUST_CHECK enum status journal_create_file(const char *dir, uint64_t number);
 
+/* Opens one for writing at `place`, and drops whatever lies beyond. -1 on failure. */
+int journal_open_file(const char *dir, struct journal_place place);
+
 /* It has no file until journal_move gives it one. Everything passed must outlive it; `policy` is an
  * enum fsync_policy that may change at any time. NULL if memory or a thread is refused. */
 struct journal *journal_start(const char *dir, struct keyspace *keyspace, struct parcels *parcels,
@@ -30,6 +33,9 @@ struct recorder *journal_recorder(struct journal *journal);
  * pause, and call journal_sync before the next time. Returns whether the journal is broken: if so
  * nothing reaches the new file, and a snapshot captured in this pause can mend it. */
 bool journal_move(struct journal *journal, int fd, struct journal_place place);
+
+/* Whether the present file has this number, and is as good as new. Call it in a pause. */
+bool journal_is_blank(struct journal *journal, uint64_t number);
 
 /* Makes every record so far durable, and tells where they end. STATUS_IO if it is broken. */
 MUST_CHECK enum status journal_sync(struct journal *journal, struct journal_place *synced);

@@ -42,7 +42,7 @@ static void describe(const struct recovery *recovery, FILE *out)
             recovery->n_records,
             recovery->is_torn ? ", and a torn end that a start will drop" : "");
     fprintf(out, "filters: %" PRIu64 "\n", catalog_counts(catalog).keys);
-    catalog_scan(catalog, 0, UINT64_MAX, describe_entry, out);
+    catalog_visit_all(catalog, describe_entry, out);
 }
 
 /* Leaves the filters in recovery->keyspace. */

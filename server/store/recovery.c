@@ -73,6 +73,7 @@ static bool read_manifest(struct recovery *recovery, struct problem *problem)
     recovery->is_salvageable = false;
     if (manifest_guess(recovery->dir, manifest) != STATUS_OK)
         return FAIL(problem, "cannot list %s: %s", recovery->dir, strerror(errno));
+    recovery->is_guessed = true;
     recovery->is_new = was_missing && manifest->snapshot == 0 && manifest->end == 1;
     return recovery->is_new || recovery->codec.handling == PARCELS_SALVAGE;
 }
@@ -95,6 +96,8 @@ static bool read_snapshot(struct recovery *recovery, struct problem *problem)
     stored_file_close(&file);
     if (status == STATUS_OK) {
         recovery->snapshot_bytes = file.size;
+        if (recovery->is_guessed)
+            recovery->manifest.seed = seed;
         struct actor actor = {.keyspace = keyspace, .may_block = true};
         actor_pause(&actor);
         struct catalog *const empty = keyspace->catalog;
@@ -174,6 +177,8 @@ static bool read_journal(struct recovery *recovery, struct problem *problem)
         recovery->is_torn = survey.is_torn;
         if (!survey.is_ended)
             return check_tail(recovery, problem);
+        if (recovery->codec.handling == PARCELS_SALVAGE)
+            recovery->manifest.end = max_u64(recovery->manifest.end, name.number + 2);
     }
     /* A file is ended only once the manifest names the next, so this manifest is an old one. */
     return blame(recovery, (struct file_name){FILE_MANIFEST, 0}, 0, STATUS_CORRUPT, problem);

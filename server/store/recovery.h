@@ -18,7 +18,8 @@ struct recovery {
     struct parcel_codec codec;
 
     struct manifest manifest;
-    bool is_new; /* The directory holds no data, and no manifest. */
+    bool is_guessed; /* The manifest, from the other files. */
+    bool is_new;     /* The directory holds no data, and no manifest. */
     uint64_t snapshot_bytes;
     uint64_t journal_bytes;
     uint64_t n_records;
@@ -28,7 +29,7 @@ struct recovery {
 };
 
 /* A problem names the file at fault and the way forward. Under PARCELS_SALVAGE, a manifest that is
- * missing or damaged is guessed. */
+ * missing or damaged is guessed, and one that is out of date is followed past its end. */
 MUST_CHECK bool recovery_run(struct recovery *recovery, struct problem *problem);
 
 #endif

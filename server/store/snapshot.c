@@ -2,12 +2,11 @@
  * new file. The filters are then copied while they take writes. The copy may hold later writes, so
  * it counts only once the journal has been synced past them. */
 #include <errno.h>
-#include <fcntl.h>
 #include <inttypes.h>
-#include <unistd.h>
 
 #include "server/store/state.h"
 #include "server/util/clock.h"
+#include "server/util/files.h"
 #include "server/util/log.h"
 #include "server/util/thread.h"
 
@@ -16,20 +15,6 @@
 
 enum { FIRST_RETRY_MS = 100, LAST_RETRY_MS = 30000 };
 
-int snapshot_open_journal(const char *dir, struct journal_place place)
-{
-    const struct file_name name = {FILE_JOURNAL, place.file};
-    const int fd = open(directory_path(dir, name).text, O_WRONLY | O_CLOEXEC);
-    const off_t end = (off_t)place.offset;
-    if (fd < 0 ||
-        (ftruncate(fd, end) == 0 && fdatasync(fd) == 0 && lseek(fd, end, SEEK_SET) == end))
-        return fd;
-    const int cause = errno;
-    close(fd);
-    errno = cause;
-    return -1;
-}
-
 enum status snapshot_add_journal(struct store *store, int *fd, struct journal_place *place)
 {
     struct manifest next = store->manifest;
@@ -37,15 +22,12 @@ enum status snapshot_add_journal(struct store *store, int *fd, struct journal_pl
     enum status status = journal_create_file(store->dir, place->file);
     if (status != STATUS_OK)
         return status;
-    *fd = snapshot_open_journal(store->dir, *place);
+    *fd = journal_open_file(store->dir, *place);
     if (*fd < 0)
         return STATUS_IO;
     status = manifest_replace(store->dir, &store->manifest, next);
-    if (status != STATUS_OK) {
-        const int cause = errno;
-        close(*fd);
-        errno = cause;
-    }
+    if (status != STATUS_OK)
+        file_close_quietly(*fd);
     return status;
 }
 
@@ -68,30 +50,59 @@ static enum status sync_journal(struct attempt *attempt)
     return attempt->mends_journal ? STATUS_OK : status;
 }
 
-static enum status capture(struct attempt *attempt)
+/* An attempt that failed has moved the journal already. While the disk stays full or broken, a new
+ * file for each retry would use up what room is left. True leaves the actor paused. */
+static bool resume_last_move(struct attempt *attempt, struct actor *actor)
+{
+    const struct store *const store = attempt->store;
+    if (!store->last_save_failed || store->manifest.end - 1 <= store->manifest.snapshot)
+        return false;
+    actor_pause(actor);
+    attempt->mends_journal = journal_state(store->journal).is_broken;
+    if (journal_is_blank(store->journal, store->manifest.end - 1))
+        return true;
+    actor_leave(actor);
+    return false;
+}
+
+/* Pauses, with the journal at the start of its newest file. A failure leaves no pause. */
+static enum status pause_at_new_file(struct attempt *attempt, struct actor *actor)
 {
     struct store *const store = attempt->store;
-    int fd = -1;
-    struct journal_place place = {max_u64(store->manifest.end, store->manifest.snapshot + 1), 0};
-    if (store->journal != NULL) {
+    if (!resume_last_move(attempt, actor)) {
+        int fd = -1;
+        struct journal_place place;
         const enum status status = snapshot_add_journal(store, &fd, &place);
         if (status != STATUS_OK)
             return status;
-    }
-    attempt->manifest = (struct manifest){.seed = store->manifest.seed,
-                                          .snapshot = place.file,
-                                          .end = place.file + (store->journal != NULL)};
-
-    struct actor actor = {.keyspace = store->keyspace, .may_block = true};
-    actor_pause(&actor);
-    attempt->image = image_capture(store->keyspace);
-    if (store->journal != NULL) {
+        actor_pause(actor);
         attempt->mends_journal = journal_move(store->journal, fd, place);
-        attempt->journal_bytes = journal_state(store->journal).bytes_written;
     }
+    attempt->journal_bytes = journal_state(store->journal).bytes_written;
+    return STATUS_OK;
+}
+
+static enum status capture(struct attempt *attempt)
+{
+    struct store *const store = attempt->store;
+    attempt->image = image_create(store->keyspace);
+    if (attempt->image == NULL)
+        return STATUS_NOMEM;
+    const bool has_journal = store->journal != NULL;
+    struct actor actor = {.keyspace = store->keyspace, .may_block = true};
+    enum status status = has_journal ? pause_at_new_file(attempt, &actor) : STATUS_OK;
+    if (status != STATUS_OK)
+        return status;
+    actor_pause(&actor);
+    const bool is_captured = image_capture(attempt->image, store->keyspace);
     actor_leave(&actor);
-    const enum status status = sync_journal(attempt);
-    return attempt->image != NULL ? status : STATUS_NOMEM;
+
+    const struct manifest *const present = &store->manifest;
+    const uint64_t end = has_journal ? present->end : max_u64(present->end, present->snapshot + 1);
+    attempt->manifest =
+        (struct manifest){.seed = present->seed, .snapshot = end - has_journal, .end = end};
+    status = sync_journal(attempt);
+    return is_captured ? status : STATUS_NOMEM;
 }
 
 static enum status write_out(struct attempt *attempt, const _Atomic bool *cancel)

@@ -39,9 +39,6 @@ struct store {
     _Atomic uint64_t journal_skew;
 };
 
-/* Opens a journal file for writing at `place`, and drops whatever lies beyond. -1 on failure. */
-int snapshot_open_journal(const char *dir, struct journal_place place);
-
 /* Adds an empty journal file to the directory and the manifest, and opens it. */
 MUST_CHECK enum status snapshot_add_journal(struct store *store, int *fd,
                                             struct journal_place *place);

@@ -124,7 +124,7 @@ static enum status reopen_journal(struct store *store, int *fd, struct journal_p
         if (status != STATUS_OK)
             return status;
     }
-    *fd = snapshot_open_journal(store->dir, end);
+    *fd = journal_open_file(store->dir, end);
     return *fd >= 0 ? STATUS_OK : STATUS_IO;
 }
 

@@ -26,3 +26,11 @@ enum status file_read_at(int fd, void *data, size_t size, uint64_t offset)
     }
     return STATUS_OK;
 }
+
+void file_close_quietly(int fd)
+{
+    const int cause = errno;
+    if (fd >= 0)
+        close(fd);
+    errno = cause;
+}

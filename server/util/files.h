@@ -14,4 +14,6 @@ MUST_CHECK enum status file_write_all(int fd, const void *data, size_t size);
 /* STATUS_TRUNCATED if the file ends first. */
 MUST_CHECK enum status file_read_at(int fd, void *data, size_t size, uint64_t offset);
 
+void file_close_quietly(int fd); /* Leaves errno as it was. Accepts -1. */
+
 #endif

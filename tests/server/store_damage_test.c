@@ -112,6 +112,34 @@ Test(store_damage, a_journal_cut_short_after_a_clean_stop_is_not_a_torn_one)
     expect_refusal(&server, "journal-00000002", "is damaged after byte ");
 }
 
+Test(store_damage, repair_of_an_old_or_lost_manifest_keeps_every_write_and_the_seed)
+{
+    struct test_server server = server_prepare();
+    launch_on_faulty_disk(&server, NULL, scratch_text("DISK_LOW=%s", scratch_path("low")), NULL);
+    server_await(&server);
+    EXPECT(server.client, "BF.RESERVE key 0.01 1000000", "+OK");
+    const double seed = filter_number(server.client, "key", "seed");
+    const char *const manifest = path_in(server.dir, "manifest");
+    struct buffer old = file_contents(manifest);
+    const char *const low = scratch_write("low", bytes_of(""));
+    EXPECT(server.client, "SAVE", "-IOERR ...");
+    unlink(low);
+    EXPECT(server.client, "BF.ADD key item", "1");
+    server_kill(&server);
+
+    overwrite(manifest, buffer_bytes(&old));
+    buffer_fini(&old);
+    expect_refusal(&server, "manifest", "is damaged");
+    expect_command("repair", server.dir, 0, "Kept 1 filters...");
+    cr_assert_eq(unlink(manifest), 0);
+    expect_command("repair", server.dir, 0, "Kept 1 filters...");
+    server_restart(&server, NULL);
+    EXPECT(server.client, "BF.EXISTS key item", "1");
+    EXPECT(server.client, "BF.ADD new item", "1");
+    cr_assert_eq(filter_number(server.client, "new", "seed"), seed);
+    server_stop(&server);
+}
+
 Test(store_damage, a_newer_version_is_refused_by_name)
 {
     /* Each heading has its version at byte 8, and then its checksum at this offset. */

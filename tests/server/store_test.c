@@ -323,6 +323,66 @@ Test(store, room_is_reserved_even_where_there_is_no_fallocate)
     fill_the_disk("DISK_NO_FALLOCATE=1");
 }
 
+Test(store, a_reservation_that_ran_out_half_way_does_not_spoil_the_next)
+{
+    struct test_server server = server_prepare();
+    launch_on_faulty_disk(&server, NULL, "DISK_NO_FALLOCATE=1", NULL);
+    server_await(&server);
+    EXPECT(server.client, "CF.ADD key first", "1");
+    const uint64_t size = holdings_of(server.dir, "journal-").bytes + 16 * KIB;
+    cr_assert_eq(truncate(path_in(server.dir, "journal-00000001"), (off_t)size), 0);
+    cr_assert_eq(ask_range(server.client, "CF.INSERT key ITEMS", "item:", 0, 40000), 40000);
+    cr_assert_eq(info_number(server.client, "snapshots_started"), 0);
+    server_stop(&server);
+}
+
+Test(store, failed_snapshots_neither_pile_up_files_nor_cost_deletes_their_reserve)
+{
+    struct test_server server = server_prepare();
+    const char *const variable = scratch_text("DISK_LOW=%s", scratch_path("low"));
+    launch_on_faulty_disk(&server, NULL, variable, NULL);
+    server_await(&server);
+    EXPECT(server.client, "BF.RESERVE large 0.01 1000000", "+OK");
+    EXPECT(server.client, "BF.ADD doomed item", "1");
+    scratch_write("low", bytes_of(""));
+    const uint64_t n_added = add_until_refused(server.client);
+    for (unsigned i = 0; i < 3; i++)
+        EXPECT(server.client, "SAVE", "-IOERR ...No space left on device");
+    EXPECT(server.client, "DEL doomed", "1");
+    cr_assert_eq(holdings_of(server.dir, "journal-").n_files, 2);
+    server_kill(&server);
+
+    launch_on_faulty_disk(&server, NULL, variable, NULL);
+    server_await(&server);
+    EXPECT(server.client, "SAVE", "-IOERR ...No space left on device");
+    EXPECT(server.client, "DEL large", "1");
+    EXPECT(server.client, "SAVE", "+OK");
+    server_kill(&server);
+    server_restart(&server, NULL);
+    EXPECT(server.client, "EXISTS doomed large", "0");
+    expect_exactly(server.client, n_added);
+    server_stop(&server);
+}
+
+Test(store, a_snapshot_that_is_tried_again_takes_over_the_empty_journal_file)
+{
+    struct test_server server = server_prepare();
+    launch_on_faulty_disk(&server, NULL, scratch_text("DISK_LOW=%s", scratch_path("low")), NULL);
+    server_await(&server);
+    EXPECT(server.client, "BF.RESERVE large 0.01 1000000", "+OK");
+    EXPECT(server.client, "CF.ADD key item", "1");
+    const char *const low = scratch_write("low", bytes_of(""));
+    EXPECT(server.client, "SAVE", "-IOERR ...");
+    unlink(low);
+    EXPECT(server.client, "SAVE", "+OK");
+    cr_assert_eq(access(path_in(server.dir, "snapshot-00000002"), F_OK), 0);
+    EXPECT(server.client, "CF.ADD key item", "1");
+    server_kill(&server);
+    server_restart(&server, NULL);
+    EXPECT(server.client, "CF.COUNT key item", "2");
+    server_stop(&server);
+}
+
 Test(store, a_limit_on_file_size_is_got_round_by_a_snapshot)
 {
     struct test_server server = server_start(NULL);

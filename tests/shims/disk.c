@@ -6,6 +6,8 @@
  *   DISK_DURABLE=dir     Keeps there what a power cut would leave: each file as of its last sync,
  *                        named by its inode, and in "names" the directory as of its last sync.
  *   DISK_FULL=file       While that file exists, no file can grow.
+ *   DISK_LOW=file        While that file exists, half a megabyte is said to be free, and no file
+ *                        can be written past that size.
  *   DISK_STALL=file      While that file exists, reads wait.
  *   DISK_NO_FALLOCATE=1  The system call is unsupported, as on some file systems. */
 #include <dirent.h>
@@ -24,10 +26,13 @@
 #include <sys/prctl.h>
 #include <sys/sendfile.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #define NEXT(function) (__extension__(__typeof__(&(function))) dlsym(RTLD_NEXT, #function))
+
+enum { LOW_BYTES = 512 * 1024 };
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER; /* Guards the two below. */
 static long n_operations;
@@ -148,7 +153,9 @@ ssize_t write(int fd, const void *buf, size_t n)
 {
     if (!is_our_file(fd))
         return NEXT(write)(fd, buf, n);
-    if (is_flagged("DISK_FULL") && lseek(fd, 0, SEEK_CUR) + (off_t)n > facts_of(fd).st_size) {
+    const off_t end = lseek(fd, 0, SEEK_CUR) + (off_t)n;
+    if ((is_flagged("DISK_FULL") && end > facts_of(fd).st_size) ||
+        (is_flagged("DISK_LOW") && end > LOW_BYTES)) {
         errno = ENOSPC;
         return -1;
     }
@@ -172,6 +179,14 @@ int posix_fallocate(int fd, off_t offset, off_t len)
 {
     return is_our_file(fd) && is_flagged("DISK_FULL") ? ENOSPC
                                                       : NEXT(posix_fallocate)(fd, offset, len);
+}
+
+int fstatvfs(int fildes, struct statvfs *buf)
+{
+    const int result = NEXT(fstatvfs)(fildes, buf);
+    if (result == 0 && is_our_file(fildes) && is_flagged("DISK_LOW"))
+        buf->f_bavail = LOW_BYTES / buf->f_frsize;
+    return result;
 }
 
 ssize_t pread(int fd, void *buf, size_t nbytes, off_t offset)
