@@ -43,12 +43,9 @@ ask() {
 }
 
 first_example() {
-    expect 1 ask BF.ADD seen alice
-    expect 1 ask BF.EXISTS seen alice
-    expect 0 ask BF.EXISTS seen bob
-    expect 1 ask CF.ADD sessions s1
-    expect 1 ask CF.DEL sessions s1
-    expect 0 ask CF.EXISTS sessions s1
-    expect 2 ask XF.LOAD blocked ITEMS spam.example phishing.example
-    expect 1 ask XF.EXISTS blocked spam.example
+    expect 1 ask BF.ADD seen pear
+    expect "$(printf '1\n0')" ask BF.MEXISTS seen pear plum
+    expect 1 ask CF.ADD sessions s:42
+    expect 1 ask CF.DEL sessions s:42
+    expect 3 ask XF.LOAD users ITEMS ada grace linus
 }

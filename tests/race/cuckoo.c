@@ -14,7 +14,7 @@ struct race {
 
 static void write_run(struct race *race, enum filter_op op, uint64_t first, size_t n)
 {
-    uint64_t hashes[FILTER_BATCH];
+    uint64_t hashes[FILTER_BATCH] = {0};
     uint8_t outcomes[FILTER_BATCH];
     for (size_t i = 0; i < n; i++)
         hashes[i] = test_hash(first + i);

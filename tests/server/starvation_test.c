@@ -41,6 +41,14 @@ static bool play(const struct test_server *server, const struct script *script,
     return added;
 }
 
+static bool is_answering(const struct test_server *server)
+{
+    redisReply *const reply = redisCommand(server->client, "PING");
+    const bool answered = reply != NULL;
+    freeReplyObject(reply);
+    return answered;
+}
+
 static void starve(const struct script *script)
 {
     const char *const path = scratch_write("countdown", (struct bytes){(char[8]){0}, 8});
@@ -64,6 +72,8 @@ static void starve(const struct script *script)
         *countdown = n;
         const bool added = play(&server, script, &n_failures);
         starved = atomic_exchange(countdown, 0) <= 0;
+        if (!is_answering(&server))
+            server_stop(&server); /* It shows the log. */
         if (added)
             EXPECT(server.client, script->check, "1");
         EXPECT(server.client, "FLUSHALL", "+OK");
@@ -87,10 +97,10 @@ Test(starvation, bloom_and_key_commands)
 
 Test(starvation, cuckoo_commands_and_blocks)
 {
-    starve(&(struct script){STRINGS("CF.RESERVE c 4", "CF.ADD c kept",
-                                    "CF.INSERT c ITEMS r r r r r r r r r r r 1 2 3 4 5 6 7 8 9 10 "
-                                    "11 12 13 14 15 16 17 18 19 20",
-                                    "CF.COMPACT c", "MULTI", "CF.ADD d x", "CF.DEL d x", "EXEC"),
+    const char *const insert = "CF.INSERT c ITEMS r r r r r r r r r r r 1 2 3 4 5 6 7 8 9 10 11 12 "
+                               "13 14 15 16 17 18 19 20";
+    starve(&(struct script){STRINGS("CF.RESERVE c 4", "CF.ADD c kept", insert, "CF.COMPACT c",
+                                    "MULTI", "CF.ADD d x", "CF.DEL d x", "EXEC"),
                             "CF.ADD c kept", "CF.EXISTS c kept"});
 }
 

@@ -51,7 +51,7 @@ Test(xor_restart, a_kill_at_any_point_of_a_load_leaves_one_whole_set_and_every_a
 
         server_restart(&server, flags);
         redisContext *const client = server.client;
-        cr_assert(xor_is_ready(client, "k"));
+        EVENTUALLY(xor_is_ready(client, "k")); /* A rebuild may have begun by itself. */
         holds_b = ask_integer(client, "XF.EXISTS k b0") == 1;
         cr_assert_eq(count_samples(client, sets[holds_b]), N_SAMPLES);
         cr_assert_eq(count_samples(client, sets[!holds_b]), 0);
