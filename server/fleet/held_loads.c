@@ -1,64 +1,60 @@
 #include "server/fleet/held_loads.h"
 
-#include <stdlib.h>
-
 #include "server/util/log.h"
 
 enum { KEYS_PER_SLICE = 1024 };
 
+/* Names lie end to end in a buffer: a token, a key's size, and the key. */
 struct load_name {
-    struct link link;
     uint64_t token;
-    size_t key_size;
-    char key[];
+    struct bytes key;
+    size_t end; /* The offset of the next. */
 };
 
-static struct load_name *name_at(struct link *link)
-{
-    return CONTAINER_OF(link, struct load_name, link);
-}
+enum { NAME_HEADER_SIZE = 2 * sizeof(uint64_t) };
 
-static bool add_name(struct link *list, struct bytes key, uint64_t token)
+static bool add_name(struct buffer *names, struct bytes key, uint64_t token)
 {
-    struct load_name *const name = malloc(sizeof *name + key.size);
-    if (name == NULL)
-        return false;
-    name->token = token;
-    name->key_size = key.size;
-    memcpy(name->key, key.data, key.size);
-    list_append(list, &name->link);
-    return true;
-}
-
-static void free_names(struct link *list)
-{
-    for (struct link *at = list->next, *next; at != list; at = next) {
-        next = at->next;
-        free(name_at(at));
+    const bool has_room = buffer_reserve(names, NAME_HEADER_SIZE + key.size);
+    if (has_room) {
+        buffer_append(names, (const uint64_t[]){token, key.size}, NAME_HEADER_SIZE);
+        buffer_append(names, key.data, key.size);
     }
+    names->failed = false; /* What it holds is still good. */
+    return has_room;
 }
 
-static void drop_name(struct load_name *name)
+static struct load_name name_at(const struct buffer *names, size_t offset)
 {
-    list_remove(&name->link);
-    free(name);
+    uint64_t header[2];
+    memcpy(header, names->data + offset, NAME_HEADER_SIZE);
+    offset += NAME_HEADER_SIZE;
+    return (struct load_name){header[0], {names->data + offset, header[1]}, offset + header[1]};
+}
+
+/* Returns where the next name then is. */
+static size_t drop_name(struct buffer *names, size_t offset)
+{
+    const size_t end = name_at(names, offset).end;
+    memmove(names->data + offset, names->data + end, names->size - end);
+    names->size -= end - offset;
+    return offset;
 }
 
 void held_loads_init(struct held_loads *held)
 {
     *held = (struct held_loads){.mutex = PTHREAD_MUTEX_INITIALIZER};
-    list_init(&held->loads);
 }
 
 void held_loads_fini(struct held_loads *held)
 {
-    free_names(&held->loads);
+    buffer_fini(&held->names);
 }
 
 bool held_loads_add(struct held_loads *held, struct bytes key, uint64_t token)
 {
     pthread_mutex_lock(&held->mutex);
-    const bool added = add_name(&held->loads, key, token);
+    const bool added = add_name(&held->names, key, token);
     pthread_mutex_unlock(&held->mutex);
     return added;
 }
@@ -66,24 +62,21 @@ bool held_loads_add(struct held_loads *held, struct bytes key, uint64_t token)
 void held_loads_remove(struct held_loads *held, uint64_t token)
 {
     pthread_mutex_lock(&held->mutex);
-    struct link *at = held->loads.next;
-    while (at != &held->loads && name_at(at)->token != token)
-        at = at->next;
-    if (at != &held->loads)
-        drop_name(name_at(at));
+    for (size_t at = 0; at < held->names.size;) {
+        const struct load_name name = name_at(&held->names, at);
+        at = name.token == token ? drop_name(&held->names, at) : name.end;
+    }
     pthread_mutex_unlock(&held->mutex);
 }
 
 void held_loads_prune(struct held_loads *held, const struct actor *actor)
 {
     pthread_mutex_lock(&held->mutex);
-    for (struct link *at = held->loads.next, *next; at != &held->loads; at = next) {
-        next = at->next;
-        struct load_name *const name = name_at(at);
-        const struct entry *const entry =
-            catalog_find(actor->keyspace->catalog, (struct bytes){name->key, name->key_size});
-        if (entry == NULL || entry_find_load(entry, name->token) == NULL)
-            drop_name(name);
+    for (size_t at = 0; at < held->names.size;) {
+        const struct load_name name = name_at(&held->names, at);
+        const struct entry *const entry = catalog_find(actor->keyspace->catalog, name.key);
+        const bool is_open = entry != NULL && entry_find_load(entry, name.token) != NULL;
+        at = is_open ? name.end : drop_name(&held->names, at);
     }
     pthread_mutex_unlock(&held->mutex);
 }
@@ -92,14 +85,16 @@ struct buffer held_loads_tokens(struct held_loads *held)
 {
     struct buffer tokens = {0};
     pthread_mutex_lock(&held->mutex);
-    for (struct link *at = held->loads.next; at != &held->loads; at = at->next)
-        buffer_append(&tokens, &name_at(at)->token, sizeof(uint64_t));
+    for (struct load_name name = {0}; name.end < held->names.size;) {
+        name = name_at(&held->names, name.end);
+        buffer_append(&tokens, &name.token, sizeof name.token);
+    }
     pthread_mutex_unlock(&held->mutex);
     return tokens;
 }
 
 struct census {
-    struct link names;
+    struct buffer names;
     bool found_any;
 };
 
@@ -123,10 +118,9 @@ static bool is_among(const struct buffer *tokens, uint64_t token)
     return false;
 }
 
-static void close_orphan(struct actor *actor, const struct load_name *name)
+static void close_orphan(struct actor *actor, struct load_name name)
 {
-    const struct change close = {
-        .type = CHANGE_CLOSE, .key = {name->key, name->key_size}, .token = name->token};
+    const struct change close = {.type = CHANGE_CLOSE, .key = name.key, .token = name.token};
     actor_enter(actor);
     const enum status status = keyspace_commit(actor, &close, NULL);
     actor_leave(actor);
@@ -139,7 +133,6 @@ bool held_loads_close_orphans(struct actor *actor, struct engine_connection *con
                               struct buffer *suspects)
 {
     struct census census = {0};
-    list_init(&census.names);
     uint64_t cursor = 0;
     do {
         actor_enter(actor);
@@ -149,20 +142,20 @@ bool held_loads_close_orphans(struct actor *actor, struct engine_connection *con
     } while (cursor != 0 && !actor->keyspace->stopping);
 
     struct buffer unvouched = {0};
-    for (struct link *at = census.names.next; at != &census.names; at = at->next) {
-        const struct load_name *const name = name_at(at);
+    for (struct load_name name = {0}; name.end < census.names.size;) {
+        name = name_at(&census.names, name.end);
         bool is_vouched_for = true;
         if (engine_connect(connection) != STATUS_OK ||
-            ledger_is_vouched_for(connection, name->token, &is_vouched_for) != STATUS_OK)
+            ledger_is_vouched_for(connection, name.token, &is_vouched_for) != STATUS_OK)
             break;
         if (is_vouched_for)
             continue;
-        buffer_append(&unvouched, &name->token, sizeof name->token);
-        if (is_among(suspects, name->token))
+        buffer_append(&unvouched, &name.token, sizeof name.token);
+        if (is_among(suspects, name.token))
             close_orphan(actor, name);
     }
     buffer_fini(suspects);
     *suspects = unvouched;
-    free_names(&census.names);
+    buffer_fini(&census.names);
     return !census.found_any;
 }

@@ -12,7 +12,7 @@
 /* Those of this node. Any thread may call. */
 struct held_loads {
     pthread_mutex_t mutex;
-    struct link loads;
+    struct buffer names;
 };
 
 void held_loads_init(struct held_loads *held);
