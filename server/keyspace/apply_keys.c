@@ -21,6 +21,11 @@ void apply_remove(struct keyspace *keyspace, struct entry *entry)
     }
 }
 
+static void count_fresh(struct keyspace *keyspace, const struct filter *filter)
+{
+    keyspace->fresh_bytes += filter_describe(filter).bytes;
+}
+
 /* Puts a new entry that holds `filter` in the place of `old`, which may be NULL. */
 static enum status install(struct keyspace *keyspace, const struct change *change,
                            struct entry *old, struct filter *filter)
@@ -61,6 +66,8 @@ enum status apply_create(struct keyspace *keyspace, const struct change *change,
     enum status status = filter_create(change->spec, &keyspace->budget, &filter);
     if (status == STATUS_OK)
         status = install(keyspace, change, NULL, filter);
+    if (status == STATUS_OK)
+        count_fresh(keyspace, filter);
     filter_release(filter);
     return status;
 }
@@ -146,8 +153,10 @@ static enum status start_afresh(struct keyspace *keyspace, struct entry *entry)
     const struct filter_spec spec = filter_describe(entry->filter).spec;
     struct filter *empty = NULL;
     const enum status status = filter_create(&spec, &keyspace->budget, &empty);
-    if (status == STATUS_OK)
+    if (status == STATUS_OK) {
+        count_fresh(keyspace, empty);
         apply_swap_filter(keyspace, entry, empty);
+    }
     return status;
 }
 
@@ -198,7 +207,9 @@ enum status apply_tick(struct keyspace *keyspace, const struct change *change, s
     struct filter *turned = NULL;
     const enum status status = filter_turn(entry->filter, change->now_ms, &turned);
     budget_exempt(was_exempt);
-    if (status == STATUS_OK)
+    if (status == STATUS_OK) {
+        count_fresh(keyspace, turned);
         apply_swap_filter(keyspace, entry, turned);
+    }
     return status;
 }

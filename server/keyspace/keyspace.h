@@ -64,7 +64,8 @@ struct keyspace {
     _Atomic uint64_t stale_at_ms; /* From then on it is stale, whatever `readiness` says. */
     _Atomic bool stopping;        /* Long jobs give up when they see it. */
     _Atomic uint64_t n_expired;
-    struct pool *disposers; /* Its own: see disposal.h. */
+    _Atomic uint64_t fresh_bytes; /* Of all the filters ever created, emptied or turned. */
+    struct pool *disposers;       /* Its own: see disposal.h. */
     _Atomic uint64_t n_disposals;
     struct pool *pool;      /* Ripens. */
     struct ripener ripener; /* Of every thread inside the gate. */

@@ -13,6 +13,10 @@
 /* One is due when the journal and its side files outgrow both this and the data. */
 #define MIN_BACKLOG (32 * MIB)
 
+/* A record of a few bytes can make a huge empty filter, whose pages a replay must then touch. This
+ * many bytes of those take about as long as one byte of journal. */
+enum { FRESH_BYTES_PER_JOURNAL_BYTE = 32 };
+
 enum { FIRST_RETRY_MS = 100, LAST_RETRY_MS = 30000 };
 
 enum status snapshot_add_journal(struct store *store, int *fd, struct journal_place *place)
@@ -37,6 +41,7 @@ struct attempt {
     struct image *image;
     bool mends_journal;
     uint64_t journal_bytes; /* Written before the capture. */
+    uint64_t fresh_bytes;   /* The keyspace's, at the capture. */
     uint64_t size;
 };
 
@@ -95,6 +100,7 @@ static enum status capture(struct attempt *attempt)
         return status;
     actor_pause(&actor);
     const bool is_captured = image_capture(attempt->image, store->keyspace);
+    attempt->fresh_bytes = store->keyspace->fresh_bytes;
     actor_leave(&actor);
 
     const struct manifest *const present = &store->manifest;
@@ -133,6 +139,7 @@ static void conclude(const struct attempt *attempt, uint64_t took_ms)
     manifest_sweep(store->dir, store->manifest);
     parcels_sweep(store->parcels, store->manifest.snapshot);
     store->journal_skew = -attempt->journal_bytes;
+    store->saved_fresh_bytes = attempt->fresh_bytes;
     store->snapshot_bytes = attempt->size;
     store->last_save_s = clock_wall_ms() / 1000;
     store->last_save_took_ms = took_ms;
@@ -184,7 +191,9 @@ static bool is_due(struct store *store)
     /* Short of room, one is worth a try as soon as it would free more than it takes. */
     const bool would_free_room =
         journal.is_short_of_room && backlog + store->snapshot_bytes > 2 * data_size + 64 * KIB;
-    return journal.is_broken || would_free_room || backlog > max_u64(data_size, MIN_BACKLOG);
+    const uint64_t fresh_bytes = store->keyspace->fresh_bytes - store->saved_fresh_bytes;
+    const uint64_t replay_cost = backlog + fresh_bytes / FRESH_BYTES_PER_JOURNAL_BYTE;
+    return journal.is_broken || would_free_room || replay_cost > max_u64(data_size, MIN_BACKLOG);
 }
 
 void snapshot_if_due(void *argument)

@@ -21,9 +21,10 @@ struct store {
     struct ticker *snapshotter;
     _Atomic bool is_started;
 
-    pthread_mutex_t mutex; /* Held for the whole of a snapshot, and guards the next four. */
+    pthread_mutex_t mutex; /* Held for the whole of a snapshot, and guards the next five. */
     struct manifest manifest;
     uint64_t last_saved_attempt;
+    uint64_t saved_fresh_bytes;
     uint64_t retry_at_ms;
     uint64_t retry_delay_ms;
 

@@ -260,6 +260,22 @@ Test(store, snapshots_keep_the_disk_bounded_without_being_asked)
     server_stop(&server);
 }
 
+Test(store, short_records_that_are_slow_to_replay_bring_a_snapshot_too)
+{
+    struct test_server server = server_start(NULL);
+    EXPECT(server.client, "BF.RESERVE key 0.01 1500000", "+OK");
+    const uint64_t n_clears = 600 * MIB / (uint64_t)filter_number(server.client, "key", "bytes");
+    for (unsigned round = 0; round < 2; round++) {
+        server_kill(&server);
+        server_restart(&server, NULL);
+        cr_assert_eq(holdings_of(server.dir, "snapshot-").n_files, 0);
+        for (uint64_t i = 0; i < n_clears; i++)
+            EXPECT(server.client, "FILTER.CLEAR key", "+OK");
+    }
+    EVENTUALLY(holdings_of(server.dir, "snapshot-").n_files == 1);
+    server_stop(&server);
+}
+
 /* Adds until the disk's refusal, and returns how many it acknowledged. */
 static uint64_t add_until_refused(redisContext *client)
 {
