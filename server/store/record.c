@@ -326,15 +326,27 @@ void record_reader_fini(struct record_reader *reader)
     buffer_fini(&reader->words);
 }
 
-enum status record_read(struct record_reader *reader, struct change *change)
+bool record_next_is_short(const struct record_reader *reader)
+{
+    return reader->rest.size > 0 && ((unsigned char)reader->rest.data[0] & SHORT_FORM) != 0;
+}
+
+enum status record_read_short(struct record_reader *reader, struct effect *effect)
 {
     struct cursor cursor = {reader->rest, STATUS_OK};
-    *change = (struct change){.type = CHANGE_EFFECT};
-    const unsigned first = take_byte(&cursor);
-    if (first & SHORT_FORM)
-        take_short_effect(reader, &cursor, first, &change->effect);
-    else
-        take_fields(reader, &cursor, first, change);
+    effect->sequence = 0;
+    take_short_effect(reader, &cursor, take_byte(&cursor), effect);
+    reader->rest = cursor.rest;
+    return cursor.status;
+}
+
+enum status record_read(struct record_reader *reader, struct change *change)
+{
+    *change = (struct change){.type = CHANGE_EFFECT, .key = reader->key};
+    if (record_next_is_short(reader))
+        return record_read_short(reader, &change->effect);
+    struct cursor cursor = {reader->rest, STATUS_OK};
+    take_fields(reader, &cursor, take_byte(&cursor), change);
     change->key = reader->key;
     reader->rest = cursor.rest;
     return cursor.status;

@@ -65,4 +65,9 @@ static inline bool record_reader_is_done(const struct record_reader *reader)
  */
 MUST_CHECK enum status record_read(struct record_reader *reader, struct change *change);
 
+/* Most of a journal is effects on items of reader->key, in a short form. Filling in a whole change
+ * would take longer than to decode one. */
+bool record_next_is_short(const struct record_reader *reader);
+MUST_CHECK enum status record_read_short(struct record_reader *reader, struct effect *effect);
+
 #endif

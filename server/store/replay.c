@@ -81,21 +81,23 @@ static enum status drain(struct replay *replay)
     return status;
 }
 
-static enum status enqueue(struct replay *replay, const struct change *change)
+/* The effect is on the key of the record that was read last. */
+static enum status enqueue(struct replay *replay, const struct effect *effect, bool is_same_key)
 {
+    if (effect->n_words == 0 || effect->n_words > BATCH_WORDS)
+        return STATUS_CORRUPT;
     struct batch *const batch = &replay->batch;
-    const struct effect *const effect = &change->effect;
     if (batch->n_effects == BATCH_EFFECTS || batch->n_keys == CATALOG_MAX_PREFETCH ||
         batch->n_words + effect->n_words > BATCH_WORDS || batch->key_bytes > MAX_KEY_SIZE) {
         const enum status status = drain(replay);
         if (status != STATUS_OK)
             return status;
     }
-    if (batch->n_keys == 0 || !bytes_equal(change->key, batch->keys[batch->n_keys - 1])) {
-        char *const key = batch->key_room + batch->key_bytes;
-        memcpy(key, change->key.data, change->key.size);
-        batch->keys[batch->n_keys++] = (struct bytes){key, change->key.size};
-        batch->key_bytes += change->key.size;
+    const struct bytes key = replay->reader.key;
+    if (batch->n_keys == 0 || (!is_same_key && !bytes_equal(key, batch->keys[batch->n_keys - 1]))) {
+        char *const copy = memcpy(batch->key_room + batch->key_bytes, key.data, key.size);
+        batch->keys[batch->n_keys++] = (struct bytes){copy, key.size};
+        batch->key_bytes += key.size;
     }
     uint64_t *const words = batch->words + batch->n_words;
     memcpy(words, effect->words, effect->n_words * sizeof *words);
@@ -123,10 +125,21 @@ static enum status apply_alone(struct replay *replay, struct change *change)
     return status;
 }
 
-static bool is_on_items(const struct change *change)
+static enum status replay_record(struct replay *replay, bool is_first_of_run)
 {
-    return change->type == CHANGE_EFFECT && change->effect.op < OP_COMPACT &&
-           change->effect.n_words > 0 && change->effect.n_words <= BATCH_WORDS;
+    struct record_reader *const reader = &replay->reader;
+    if (!is_first_of_run && record_next_is_short(reader)) {
+        struct effect effect;
+        const enum status status = record_read_short(reader, &effect);
+        return status == STATUS_OK ? enqueue(replay, &effect, true) : status;
+    }
+    struct change change;
+    const enum status status = record_read(reader, &change);
+    if (status != STATUS_OK)
+        return status;
+    return change.type == CHANGE_EFFECT && change.effect.op < OP_COMPACT
+               ? enqueue(replay, &change.effect, false)
+               : apply_alone(replay, &change);
 }
 
 static enum status replay_run(struct run_visitor *visitor, struct bytes run)
@@ -135,10 +148,7 @@ static enum status replay_run(struct run_visitor *visitor, struct bytes run)
     enum status status = STATUS_OK;
     record_reader_start(&replay->reader, run);
     while (status == STATUS_OK && !record_reader_is_done(&replay->reader)) {
-        struct change change;
-        status = record_read(&replay->reader, &change);
-        if (status == STATUS_OK)
-            status = is_on_items(&change) ? enqueue(replay, &change) : apply_alone(replay, &change);
+        status = replay_record(replay, replay->reader.rest.size == run.size);
         if (status == STATUS_OK && replay->actor.keyspace->stopping)
             status = STATUS_CANCELLED;
         replay->n_records++;
