@@ -224,15 +224,14 @@ void *follower_run(void *argument)
     while (!engine->is_interrupted) {
         pthread_mutex_lock(&follower->mutex);
         const enum status status = step(follower);
-        const bool awaits_load = mirror_place(follower->mirror).position == 0 &&
-                                 clock_steady_ms() < follower->next_load_ms;
-        pthread_mutex_unlock(&follower->mutex);
-
         /* A connection that is cut once is simply made again. */
         n_failures = status == STATUS_OK ? 0 : n_failures + 1;
         if (n_failures > 1 || (n_failures == 1 && status != STATUS_IO))
             standing_set_problem(follower->standing, ACTIVITY_READING,
                                  &follower->connection->problem);
+        const bool awaits_load = mirror_place(follower->mirror).position == 0 &&
+                                 clock_steady_ms() < follower->next_load_ms;
+        pthread_mutex_unlock(&follower->mutex);
         if (n_failures > 1 || awaits_load)
             engine_rest(engine, fleet_beat_ms(engine->settings) / 2);
     }

@@ -11,7 +11,7 @@ struct follower {
     struct mirror *mirror;
     struct standing *standing;
 
-    pthread_mutex_t mutex; /* Held for each step. It guards all below that is not atomic. */
+    pthread_mutex_t mutex; /* Held for each step. Guards the connection and the plain fields. */
     bool holds_own_data;   /* Filters from `dir`, which joining would throw away. */
     bool is_whole;         /* The keyspace is not a load that was cut short. */
     uint64_t next_survey_ms;
