@@ -189,10 +189,10 @@ Test(fleet_faults, a_node_that_cannot_apply_an_entry_stops_serving)
     struct redis engine = redis_start(NULL);
     struct test_server node = node_start(engine.url, NULL);
     const char *const token = scratch_text("%s", ask_engine(&engine, "HGET " FLEET_STATE " token"));
+    ask_engine(&engine, "HSET " FLEET_STATE " position 2 token 5");
     ask_engine(&engine, scratch_text("XADD " FLEET_LOG " 2-0 token 5 previous %s time 0 batch "
                                      "\"not a batch at all\"",
                                      token));
-    ask_engine(&engine, "HSET " FLEET_STATE " position 2 token 5");
     EVENTUALLY(server_logged(&node, "applying entry 2: the data is damaged"));
     EXPECT(node.client, "BF.EXISTS seen pear", "-STALE ...");
     server_stop(&node);
