@@ -95,7 +95,8 @@ test: ## Install what is missing, build, and run the tests (ONLY='suite/*')
 
 test-programs: all $(BUILD)/core-tests $(BUILD)/server-tests $(RACES) $(SHIMS)
 
-CRITERION_FLAGS = --jobs $(JOBS) $(if $(TEST_SOAK),,--timeout 240) $(if $(ONLY),--filter '$(ONLY)')
+# Twice the cores, since many tests spend their time waiting for a server.
+CRITERION_FLAGS = --jobs $$((2 * $(JOBS))) $(if $(TEST_SOAK),,--timeout 240) $(if $(ONLY),--filter '$(ONLY)')
 
 test-core: $(BUILD)/core-tests
 	$< $(CRITERION_FLAGS)

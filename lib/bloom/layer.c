@@ -40,6 +40,13 @@ static struct lock *lock_of(struct layer *layer, uint32_t shard)
 
 void layers_prefetch(const struct layer *layer, const uint64_t *hashes, size_t n_items)
 {
+    /* A tiny table is not aligned, so each of its lines lies across two of the cache's. */
+    const size_t size = shape_bytes(&layer->shape);
+    if (size < BUDGET_ALIGNED_SIZE) {
+        for (size_t offset = 0; offset <= size; offset += CACHE_LINE)
+            prefetch_line((const char *)layer->words + offset);
+        return;
+    }
     shape_prefetch(&layer->shape, layer->words, layer->shape.n_probes, hashes, n_items);
     /* In an older layer most items get no further than their first line. */
     for (layer = layer->older; layer != NULL && shape_bytes(&layer->shape) > CACHED_BYTES;
