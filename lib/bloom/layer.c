@@ -43,8 +43,9 @@ void layers_prefetch(const struct layer *layer, const uint64_t *hashes, size_t n
     /* A tiny table is not aligned, so each of its lines lies across two of the cache's. */
     const size_t size = shape_bytes(&layer->shape);
     if (size < BUDGET_ALIGNED_SIZE) {
-        for (size_t offset = 0; offset <= size; offset += CACHE_LINE)
-            prefetch_line((const char *)layer->words + offset);
+        const size_t n_words = size / sizeof *layer->words;
+        for (size_t word = 0; word <= n_words; word += CACHE_LINE / sizeof *layer->words)
+            prefetch_line(&layer->words[word]);
         return;
     }
     shape_prefetch(&layer->shape, layer->words, layer->shape.n_probes, hashes, n_items);
