@@ -61,7 +61,7 @@ static void capture_entry(void *context, struct entry *entry)
 /* A first touch of memory costs as much as all else that a capture does. */
 static void make_room(struct buffer *buffer, size_t size)
 {
-    if (buffer_reserve(buffer, size))
+    if (buffer_grow(buffer, size))
         memset(buffer->data, 0, size);
 }
 

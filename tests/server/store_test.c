@@ -66,6 +66,19 @@ Test(store, every_kind_comes_back_from_the_journal_and_from_a_snapshot)
     server_stop(&server);
 }
 
+Test(store, a_snapshot_holds_each_of_many_keys_once)
+{
+    enum { N_KEYS = 2000 };
+    struct test_server server = server_start(NULL);
+    for (unsigned i = 0; i < N_KEYS; i++)
+        ask(server.client, "BF.RESERVE %0*u 0.1 10", (int)i % 200, i);
+    EXPECT(server.client, "SAVE", "+OK");
+    server_kill(&server);
+    server_restart(&server, NULL);
+    cr_assert_eq(ask_integer(server.client, "DBSIZE"), N_KEYS);
+    server_stop(&server);
+}
+
 Test(store, switching_the_journal_off_and_on_loses_nothing)
 {
     struct test_server server = server_start(NULL);
