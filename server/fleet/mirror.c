@@ -34,12 +34,18 @@ struct place mirror_place(struct mirror *mirror)
     return place;
 }
 
-void mirror_set_place(struct mirror *mirror, struct place place)
+/* A checkpoint that went on from here would be exact at no entry. */
+static void move_to(struct mirror *mirror, struct place place)
 {
-    pthread_mutex_lock(&mirror->mutex);
     mirror->place = place;
     spool_release(tail_stop(&mirror->tail));
     mirror->n_openings++;
+}
+
+void mirror_set_place(struct mirror *mirror, struct place place)
+{
+    pthread_mutex_lock(&mirror->mutex);
+    move_to(mirror, place);
     pthread_mutex_unlock(&mirror->mutex);
 }
 
@@ -146,7 +152,7 @@ enum status mirror_apply(struct mirror *mirror, const struct log_entry *entry,
     if (status == STATUS_OK)
         mirror->place = entry->place;
     else if (application.has_begun || status == STATUS_MISSING)
-        mirror->place = (struct place){0};
+        move_to(mirror, (struct place){0});
     tail_drain(&mirror->tail);
     pthread_mutex_unlock(&mirror->mutex);
     return status;
