@@ -6,6 +6,7 @@
 #include "server/commands/items.h"
 #include "server/commands/options.h"
 #include "server/config/settings.h"
+#include "server/fleet/fleet.h"
 #include "server/transfers/capture.h"
 #include "server/util/numbers.h"
 
@@ -186,7 +187,9 @@ static void copy(const struct call *call)
     }
 
     struct entry *entry = NULL;
-    enum status status = items_find(call, call->args[1], 0, &entry);
+    enum status status = fleet_catch_up(call->services->fleet, call->actor);
+    if (status == STATUS_OK)
+        status = items_find(call, call->args[1], 0, &entry);
     if (status == STATUS_OK)
         status = copy_entry(call, entry, values[REPLACE].given);
     if (status == STATUS_OK || status == STATUS_MISSING || status == STATUS_EXISTS)

@@ -4,12 +4,15 @@
 #include "server/commands/merge.h"
 
 #include "lib/bloom/bloom.h"
+#include "server/fleet/fleet.h"
 
 /* Retains the filter under each source key. Replies if it fails. */
 static bool gather(const struct call *call, struct filter **sources, size_t n_sources)
 {
     struct entry *destination = NULL;
-    enum status status = call_find(call, call->args[1], FAMILY_BLOOM, &destination);
+    enum status status = fleet_catch_up(call->services->fleet, call->actor);
+    if (status == STATUS_OK)
+        status = call_find(call, call->args[1], FAMILY_BLOOM, &destination);
     if (status != STATUS_OK && status != STATUS_MISSING) {
         call_fail(call, status);
         return false;

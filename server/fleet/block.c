@@ -11,7 +11,6 @@ struct rehearsal {
     struct forecast forecast;
     struct record_writer writer;
     struct buffer records;
-    uint64_t memory_needed;
     bool is_out_of_memory;
 };
 
@@ -23,9 +22,6 @@ static enum status collect(struct sequencer *sequencer, struct actor *actor,
     rehearsal->is_out_of_memory |= status == STATUS_NOMEM;
     if (status != STATUS_OK)
         return status;
-    if (__builtin_add_overflow(rehearsal->memory_needed, admission_estimate(actor, change),
-                               &rehearsal->memory_needed))
-        rehearsal->is_out_of_memory = true;
     record_append(&rehearsal->writer, change, &rehearsal->records);
     if (change_count_items(change) > 0)
         memset(result->outcomes, OUTCOME_NO, change_count_items(change));
@@ -88,13 +84,14 @@ static enum status rehearse_and_propose(struct block *block, struct actor *actor
     block->rehearse(block, actor);
     actor->sequencer = NULL;
     actor_leave(actor);
+    const double memory_needed = rehearsal.forecast.memory_needed;
     forecast_fini(&rehearsal.forecast);
 
     struct block_proposal proposed = {
         {.records = buffer_bytes(&rehearsal.records), .perform = perform}, block};
     enum status status = STATUS_NOMEM;
     if (!rehearsal.is_out_of_memory && !rehearsal.records.failed &&
-        admission_allows(&actor->keyspace->budget, rehearsal.memory_needed))
+        admission_allows(&actor->keyspace->budget, memory_needed))
         status = proposals_submit(proposals, &proposed.proposal, patience_ms);
     buffer_fini(&rehearsal.records);
     actor_enter(actor);

@@ -2,6 +2,7 @@
 
 #include <assert.h>
 
+#include "lib/hash.h"
 #include "server/fleet/admission.h"
 #include "server/fleet/blob.h"
 #include "server/fleet/block.h"
@@ -58,7 +59,7 @@ static enum status send_round(struct fleet *fleet, const struct change *change,
             ? STATUS_NOMEM
             : proposals_submit(&fleet->proposals, &proposal, fleet_patience_ms(fleet->settings));
     buffer_fini(&records);
-    fleet->n_uncertain_writes += status == STATUS_UNCERTAIN;
+    fleet->n_uncertain_writes += status == STATUS_UNCERTAIN && change->type != CHANGE_TICK;
     return status == STATUS_OK ? proposal.status : status;
 }
 
@@ -67,11 +68,16 @@ static enum status commit(struct fleet *fleet, struct actor *actor, const struct
 {
     if (!takes_writes(fleet, actor))
         return STATUS_STALE;
-    const uint64_t memory_needed = admission_estimate(actor, change);
+    const size_t slot =
+        hash_bytes(0, change->key.data, change->key.size) % COUNT_OF(fleet->n_items_ahead);
+    const uint64_t n_items = change_count_items(change);
+    const double memory_needed =
+        admission_estimate(actor, change, atomic_fetch_add(&fleet->n_items_ahead[slot], n_items));
     actor_leave(actor);
     const enum status status = admission_allows(&fleet->keyspace->budget, memory_needed)
                                    ? send_round(fleet, change, result)
                                    : STATUS_NOMEM;
+    fleet->n_items_ahead[slot] -= n_items;
     actor_enter(actor);
     return status;
 }
@@ -103,6 +109,16 @@ enum status fleet_commit(struct sequencer *sequencer, struct actor *actor,
         !held_loads_add(&fleet->held_loads, change->key, change->token))
         return STATUS_NOMEM;
     return status;
+}
+
+/* Whatever was acknowledged is in the log before this tick. */
+enum status fleet_catch_up(struct fleet *fleet, struct actor *actor)
+{
+    if (fleet == NULL)
+        return STATUS_OK;
+    const struct change tick = {.type = CHANGE_TICK, .key = bytes_of("")};
+    const enum status status = commit(fleet, actor, &tick, NULL);
+    return status == STATUS_UNCERTAIN ? STATUS_STALE : status;
 }
 
 enum status fleet_commit_block(struct fleet *fleet, struct actor *actor, struct block *block)

@@ -31,6 +31,10 @@ void fleet_destroy(struct fleet *fleet);   /* Once no one commits. */
 MUST_CHECK enum status fleet_commit_block(struct fleet *fleet, struct actor *actor,
                                           struct block *block);
 
+/* Waits until this node has applied every write that any node has acknowledged, for a command that
+ * stores what it reads. As keyspace_commit, but it changes nothing. Accepts NULL. */
+MUST_CHECK enum status fleet_catch_up(struct fleet *fleet, struct actor *actor);
+
 /* The next two block, so call them outside the gate. */
 
 /* Takes the lease and writes a checkpoint. */

@@ -7,10 +7,14 @@
 #include <search.h>
 #undef entry
 
+#include "server/fleet/admission.h"
+#include "server/fleet/playback.h"
+
 struct occupant {
     bool exists;
     const struct filter_ops *ops; /* NULL while a dump is arriving. */
     uint64_t seed;
+    struct headroom headroom;
 };
 
 struct binding {
@@ -46,7 +50,8 @@ static struct occupant occupant_of(const struct forecast *forecast, const struct
         forecast->has_flushed ? NULL : catalog_find(actor->keyspace->catalog, key);
     if (entry == NULL || entry->filter == NULL)
         return (struct occupant){.exists = entry != NULL};
-    return (struct occupant){true, entry->filter->ops, entry->filter->seed};
+    return (struct occupant){true, entry->filter->ops, entry->filter->seed,
+                             headroom_of_filter(entry->filter)};
 }
 
 static enum status bind_key(struct forecast *forecast, struct bytes key, struct occupant occupant)
@@ -69,10 +74,11 @@ static enum status bind_key(struct forecast *forecast, struct bytes key, struct 
 static enum status add_write_or_create(struct forecast *forecast, struct occupant occupant,
                                        const struct change *change, struct change_result *result)
 {
-    const bool creates =
-        !occupant.exists && change->spec != NULL && filter_spec_problem(change->spec) == NULL;
+    const bool could_create = change->spec != NULL && filter_spec_problem(change->spec) == NULL;
+    const bool creates = could_create && !occupant.exists;
     if (creates)
-        occupant = (struct occupant){true, filter_ops_of(change->spec->kind), change->spec->seed};
+        occupant = (struct occupant){true, filter_ops_of(change->spec->kind), change->spec->seed,
+                                     headroom_of_spec(change->spec)};
     if (change->type == CHANGE_WRITE && occupant.ops != NULL &&
         occupant.ops->family == change->family &&
         (occupant.ops->hash->id != change->hash_id || occupant.seed != change->seed)) {
@@ -82,7 +88,12 @@ static enum status add_write_or_create(struct forecast *forecast, struct occupan
         }
         return STATUS_REHASH;
     }
-    return creates ? bind_key(forecast, change->key, occupant) : STATUS_OK;
+    /* A key that is taken now may be free by the time a creation is applied. */
+    if (creates || (could_create && change->type == CHANGE_CREATE))
+        forecast->memory_needed += (double)filter_size_for(change->spec);
+    const size_t n_items = change_count_items(change);
+    forecast->memory_needed += headroom_take(&occupant.headroom, change->effect.op, n_items);
+    return creates || n_items > 0 ? bind_key(forecast, change->key, occupant) : STATUS_OK;
 }
 
 static enum status add_rename(struct forecast *forecast, const struct actor *actor,
@@ -100,7 +111,8 @@ enum status forecast_add(struct forecast *forecast, const struct actor *actor,
 {
     if (change->type == CHANGE_FLUSH) {
         forecast_fini(forecast);
-        *forecast = (struct forecast){.has_flushed = true};
+        *forecast =
+            (struct forecast){.has_flushed = true, .memory_needed = forecast->memory_needed};
         return STATUS_OK;
     }
     const struct occupant occupant = occupant_of(forecast, actor, change->key);

@@ -10,8 +10,9 @@
 
 /* A zeroed one is at the start of a block. */
 struct forecast {
-    void *bindings; /* A tsearch tree of the keys that the block has rebound. */
+    void *bindings; /* A tsearch tree of the keys that the block has changed. */
     bool has_flushed;
+    double memory_needed; /* By all the changes so far, as admission_estimate would have it. */
 };
 
 /* Takes the block's next change. Fails, and ignores the change, with STATUS_NOMEM, or with

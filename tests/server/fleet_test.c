@@ -1,4 +1,5 @@
 /* A fleet while nothing goes wrong. */
+#include <signal.h>
 #include <stdlib.h>
 
 #include "tests/support/fleet.h"
@@ -140,6 +141,46 @@ Test(fleet, maxmemory_is_judged_where_a_write_arrives)
     EXPECT(nodes[1].client, "BF.ADD big x", "1");
     EXPECT(nodes[1].client, "KEYS *", "[\"big\"]");
     nodes_expect_identical(nodes, 2);
+    nodes_stop(nodes, 2);
+    redis_stop(&engine);
+}
+
+Test(fleet, a_block_is_judged_by_all_the_growth_that_it_causes)
+{
+    struct redis engine = redis_start(NULL);
+    struct test_server node = node_start(engine.url, STRINGS("--maxmemory", "256kb"));
+    EXPECT(node.client, "BF.RESERVE old 0.0001 4 EXPANSION 32768", "+OK");
+    const char *const *const blocks[] = {
+        STRINGS("BF.MADD old a b c", "BF.MADD old d e f"),
+        STRINGS("BF.RESERVE new 0.0001 4 EXPANSION 32768", "BF.MADD new a b c d e f"),
+    };
+    for (size_t i = 0; i < COUNT_OF(blocks); i++)
+        cr_assert(text_matches(run_block(node.client, blocks[i]), "-OOM ..."), "block %zu", i);
+    EXPECT(node.client, "BF.INSERT new CAPACITY 4 EXPANSION 32768 ITEMS a b c d e f", "...OOM ...");
+    EXPECT(node.client, "BF.MADD old a b c d", "[1, 1, 1, 1]");
+    server_stop(&node);
+    redis_stop(&engine);
+}
+
+/* The node wakes to find the command and the adds waiting together. */
+Test(fleet, a_copy_or_merge_on_a_node_that_is_behind_lacks_no_add)
+{
+    struct redis engine = redis_start(NULL);
+    struct test_server nodes[2];
+    nodes_start(nodes, 2, engine.url, NULL);
+    EXPECT(nodes[0].client, "BF.RESERVE seen 0.000001 1000", "+OK");
+    for (int i = 0; i < 20; i++) {
+        kill(nodes[1].pid, SIGSTOP);
+        for (int j = 0; j < 5; j++)
+            cr_assert_eq(ask_integer(nodes[0].client, "BF.ADD seen %d.%d", i, j), 1);
+        redisAppendCommand(nodes[1].client, i % 2 ? "COPY seen to:%d" : "BF.MERGE to:%d seen", i);
+        cr_assert_eq(redisBufferWrite(nodes[1].client, NULL), REDIS_OK);
+        kill(nodes[1].pid, SIGCONT);
+        void *reply = NULL;
+        cr_assert_eq(redisGetReply(nodes[1].client, &reply), REDIS_OK);
+        freeReplyObject(reply);
+        cr_assert_eq(ask_integer(nodes[1].client, "BF.EXISTS to:%d %d.4", i, i), 1);
+    }
     nodes_stop(nodes, 2);
     redis_stop(&engine);
 }
