@@ -1,4 +1,4 @@
-.PHONY: bench micro footprint sizes
+.PHONY: bench micro measure sizes
 
 bench: ## Compare with Redis sets, or with PEER_URL or PEER_COMMAND (ARGS=--help)
 	$(call packages,$(BUILD_PACKAGES) redis-server redis-tools python3)
@@ -10,10 +10,11 @@ micro: ## Time the library's checks, adds and builds (ARGS="ITEMS...")
 	@$(MAKE) -j$(JOBS) $(MICROS)
 	@set -e; for micro in $(MICROS); do $$micro $(ARGS); done
 
-footprint: ## Measure memory at rest, and what one client can cost another
-	$(call packages,$(BUILD_PACKAGES) python3)
+measure: ## Measure the rest of docs/performance.md (ONLY=footprint, durability, loads or fleet)
+	$(call packages,$(BUILD_PACKAGES) python3 redis-server wpolish)
 	@$(MAKE) -j$(JOBS) all
-	@python3 -B loadtest/footprint.py $(BUILD)
+	@set -e; for name in $(or $(ONLY),footprint durability loads fleet); do \
+		python3 -B loadtest/$$name.py $(BUILD); done
 
 sizes: ## Measure bits per item and error rates, and draw build/sizes.svg
 	$(call packages,$(BUILD_PACKAGES) python3)

@@ -7,7 +7,7 @@ import statistics
 import sys
 import time
 
-from rig import encode, longest_wait_ms, served
+from rig import encode, longest_wait_ms, print_table, served
 
 MB = 1 << 20
 ROUNDS = 5
@@ -82,6 +82,4 @@ def beside_long_commands(build):
 
 
 if __name__ == "__main__":
-    for measure in at_rest, idle_connections, client_that_never_reads, beside_long_commands:
-        for what, figure in measure(sys.argv[1]):
-            print(f"| {what} | {figure} |", flush=True)
+    print_table(sys.argv[1], at_rest, idle_connections, client_that_never_reads, beside_long_commands)

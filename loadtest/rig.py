@@ -49,13 +49,19 @@ class Client:
 
 
 class Server:
-    def __init__(self, build, port, process):
-        self.build, self.port, self.pid = build, port, process.pid
+    def __init__(self, build, port, process, ready_seconds):
+        self.build, self.port, self.process, self.pid = build, port, process, process.pid
+        self.url = f"redis://127.0.0.1:{port}"
+        self.ready_seconds = ready_seconds
         self.call = Client(port)
 
     def status_bytes(self, field="VmRSS"):
         with open(f"/proc/{self.pid}/status") as status:
             return 1024 * next(int(line.split()[1]) for line in status if line.startswith(field))
+
+    def reset_peak(self):
+        with open(f"/proc/{self.pid}/clear_refs", "w") as control:
+            control.write("5")
 
     def n_descriptors(self):
         return len(os.listdir(f"/proc/{self.pid}/fd"))
@@ -63,32 +69,61 @@ class Server:
     def info(self, name):
         return float(self.call("INFO").partition(f"\n{name}:")[2].split()[0])
 
+    def bench_command(self, flags):
+        return [f"{self.build}/tamis-bench", "--json", "--url", self.url, *flags.split()]
+
     def bench(self, flags):
-        command = [f"{self.build}/tamis-bench", "--json", "--port", str(self.port), *flags.split()]
-        return json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
+        return json.loads(subprocess.check_output(self.bench_command(flags)))
+
+    def tamis(self, *arguments):
+        """Runs a client subcommand against this server, and returns the seconds that it took."""
+        start = time.monotonic()
+        command = [f"{self.build}/tamis", *arguments, "--url", self.url]
+        subprocess.run(command, check=True, capture_output=True)
+        return time.monotonic() - start
+
+
+@contextlib.contextmanager
+def running(command, **options):
+    process = subprocess.Popen(command, **options)
+    try:
+        yield process
+    finally:
+        process.terminate()
+        process.wait()
+
+
+@contextlib.contextmanager
+def free_port():
+    """Bound but not listening, a socket keeps the port for the server alone."""
+    with socket.socket() as holder:
+        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        holder.bind(("127.0.0.1", 0))
+        yield holder.getsockname()[1]
+
+
+def scratch():
+    return tempfile.TemporaryDirectory(prefix="tamis-")
 
 
 @contextlib.contextmanager
 def served(build, *flags):
-    with socket.socket() as holder, tempfile.TemporaryDirectory(prefix="tamis-") as data:
-        # Bound but not listening, it keeps the port for the server alone.
-        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        holder.bind(("127.0.0.1", 0))
-        port = holder.getsockname()[1]
-        with tempfile.NamedTemporaryFile("r") as log, open(log.name, "a") as stderr:
-            command = [f"{build}/tamis", "serve", "--port", str(port), "--dir", data, *flags]
-            env = {name: value for name, value in os.environ.items() if "TAMIS_" not in name}
-            process = subprocess.Popen(command, stderr=stderr, env=env)
-            try:
-                logged = ""
-                while ": ready\n" not in (logged := logged + log.read()):
-                    if process.poll() is not None:
-                        raise RuntimeError(f"the server did not start:\n{logged}")
-                    time.sleep(0.005)
-                yield Server(build, port, process)
-            finally:
-                process.terminate()
-                process.wait()
+    env = {name: value for name, value in os.environ.items() if "TAMIS_" not in name}
+    with free_port() as port, scratch() as home, open(f"{home}/log", "a") as stderr:
+        command = [f"{build}/tamis", "serve", "--port", str(port), "--dir", f"{home}/data", *flags]
+        start, logged = time.monotonic(), ""
+        with running(command, stderr=stderr, env=env) as process, open(stderr.name) as log:
+            while ": ready\n" not in (logged := logged + log.read()):
+                if process.poll() is not None:
+                    raise RuntimeError(f"the server did not start:\n{logged}")
+                time.sleep(0.002)
+            yield Server(build, port, process, time.monotonic() - start)
+
+
+def print_table(build, *measures):
+    for measure in measures:
+        for what, figure in measure(build):
+            print(f"| {what} | {figure} |", flush=True)
 
 
 def _time_requests(port, words, pipe):
