@@ -91,7 +91,7 @@ static enum status write_filter(const struct keyspace *keyspace, struct filter *
 }
 
 static enum status find_or_create(struct actor *actor, const struct change *change,
-                                  struct entry **entry)
+                                  struct entry **entry, bool *is_admitted)
 {
     enum status status = find_at(actor, change->key, change->now_ms, entry);
     if (status != STATUS_OK || *entry != NULL)
@@ -107,7 +107,11 @@ static enum status find_or_create(struct actor *actor, const struct change *chan
                                   .key = change->key,
                                   .spec = change->spec,
                                   .expire_at_ms = change->expire_at_ms};
-    status = apply_structural(actor, &create, NULL);
+    /* The write is admitted first, so that its refusal leaves no empty filter behind. */
+    status = admit(actor->keyspace, change);
+    *is_admitted = true;
+    if (status == STATUS_OK)
+        status = apply_structural(actor, &create, NULL);
     *entry = catalog_find(actor->keyspace->catalog, change->key);
     return status;
 }
@@ -118,7 +122,8 @@ static enum status apply_write(struct actor *actor, const struct change *change,
     if (change->effect.op >= OP_COMPACT)
         actor_pause(actor);
     struct entry *entry = NULL;
-    enum status status = find_or_create(actor, change, &entry);
+    bool is_admitted = false;
+    enum status status = find_or_create(actor, change, &entry, &is_admitted);
     if (status != STATUS_OK)
         return status;
 
@@ -133,7 +138,8 @@ static enum status apply_write(struct actor *actor, const struct change *change,
     result->seed = filter->seed;
     if (filter->ops->hash->id != change->hash_id || filter->seed != change->seed)
         return STATUS_REHASH;
-    status = admit(actor->keyspace, change);
+    if (!is_admitted)
+        status = admit(actor->keyspace, change);
     return status == STATUS_OK ? write_filter(actor->keyspace, filter, change, result) : status;
 }
 
