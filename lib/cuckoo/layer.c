@@ -127,7 +127,7 @@ bool cuckoo_layer_recount(struct layer *layer, const struct geometry *geometry)
 {
     const uint64_t end = bucket_at(layer, geometry->n_addresses);
     const unsigned n_slots =
-        (unsigned)min_u64(64 / layer->width, ones(layer->width)); /* So that their sum fits one. */
+        (unsigned)min_u64(64U / layer->width, ones(layer->width)); /* So that their sum fits one. */
     struct census census = {0};
     const uint64_t tail = take_census(layer, geometry->base_width, n_slots, 0, end, &census);
     take_census(layer, geometry->base_width, 1, tail, end, &census);
