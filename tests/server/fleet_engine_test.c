@@ -4,8 +4,9 @@
 #include "server/fleet/address.h"
 #include "tests/support/certificates.h"
 #include "tests/support/fleet_traffic.h"
+#include "tests/support/suite.h"
 
-TestSuite(fleet_engine, .timeout = 240);
+SUITE(fleet_engine);
 
 Test(fleet_engine, sentinel_urls)
 {

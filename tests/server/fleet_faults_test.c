@@ -4,8 +4,9 @@
 
 #include "tests/support/fleet_proxy.h"
 #include "tests/support/fleet_traffic.h"
+#include "tests/support/suite.h"
 
-TestSuite(fleet_faults, .timeout = 240);
+SUITE(fleet_faults);
 
 static void save(const struct test_server *node)
 {

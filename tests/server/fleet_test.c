@@ -3,8 +3,9 @@
 #include <stdlib.h>
 
 #include "tests/support/fleet.h"
+#include "tests/support/suite.h"
 
-TestSuite(fleet, .timeout = 240);
+SUITE(fleet);
 
 Test(fleet, every_kind_of_change_reaches_every_node)
 {
