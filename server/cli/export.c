@@ -61,9 +61,9 @@ const struct subcommand export_subcommand = {
     "export", "Save a filter from the server as a file",
     "Usage: tamis export KEY -o OUT.tamis [--url URL]\n"
     "\n"
-    "Writes a filter of any type and size to a filter file, with every write that was\n"
-    "acknowledged before the export began. The file appears whole or not at all. The\n"
-    "key's expiry is not part of it.\n"
+    "Writes a filter of any type and size to a filter file, with every write that this\n"
+    "server acknowledged before the export began. The file appears whole or not at all.\n"
+    "The key's expiry is not part of it.\n"
     "\n"
     "  -o, --output FILE Where the file goes; - is standard output\n" URL_FLAG_HELP "\n"
     "Examples:\n"
