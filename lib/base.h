@@ -23,11 +23,23 @@ _Static_assert(sizeof(size_t) == 8, "sizes are 64-bit throughout");
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__,
                "tables are stored as they lie in memory, and files are little-endian");
 
+/* GCC takes a function that only prefetches for one that does nothing, and deletes calls to it. */
+#define KEEP_THIS_CALL() __asm__ volatile("")
+
 /* Starts fetching a line into the second-level cache. Zen 4 drops most of a long run of prefetches
  * into the first level, which made batched checks of a large filter four times as slow. */
 static ALWAYS_INLINE void prefetch_line(const void *address)
 {
     __builtin_prefetch(address, 0, 2);
+    KEEP_THIS_CALL();
+}
+
+/* Into the first level, for the few lines that a writer is about to change. Some of the earlier
+ * prefetches are dropped, and a writer, unlike a check, would wait for those one after another. */
+static ALWAYS_INLINE void prefetch_to_write(const void *address)
+{
+    __builtin_prefetch(address, 1, 3);
+    KEEP_THIS_CALL();
 }
 
 static inline uint64_t min_u64(uint64_t a, uint64_t b)

@@ -70,6 +70,8 @@ static ALWAYS_INLINE void add_each(line_set *set, struct layer *layer, const uin
 {
     const struct shape shape = layer->shape;
     _Atomic uint64_t *const words = layer->words;
+    for (size_t i = 0; i < n_items; i++)
+        prefetch_to_write(&words[probe_line(&shape, hashes[i], hashes[i])]);
     for (size_t i = 0; i < n_items; i++) {
         const uint64_t hash = hashes[i];
         uint64_t key = hash;

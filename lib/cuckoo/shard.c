@@ -183,10 +183,21 @@ static enum outcome write_item(struct cuckoo *cuckoo, struct shard *shard,
     return outcome;
 }
 
+static void prefetch_places(const struct layer *layer, const struct probes *probes, size_t begin,
+                            size_t end)
+{
+    for (size_t i = begin; i < end; i++) {
+        const struct probe probe = probes_get(probes, i);
+        prefetch_to_write(&layer->words[bucket_at(layer, probe.addresses[0]) / 64]);
+        prefetch_to_write(&layer->words[bucket_at(layer, probe.addresses[1]) / 64]);
+    }
+}
+
 void shard_write(struct cuckoo *cuckoo, struct shard *shard, struct batch *batch, size_t begin,
                  size_t end)
 {
     const bool unconditional = batch->op == OP_ADD && cuckoo->spec.expansion > 0;
+    prefetch_places(shard->newest, &batch->probes, begin, end);
     for (size_t i = begin; i < end; i++) {
         const size_t n_quick = unconditional ? add_quickly(shard, batch, i, end) : 0;
         memset(&batch->outcomes[i], OUTCOME_YES, n_quick);
