@@ -24,13 +24,13 @@ def at_rest(build):
             server.call.replies.read(4 * 1000)
         time.sleep(1)
         each = (server.status_bytes() - before) / 100_000
+        time.sleep(15)  # For the snapshot that they set off.
         descriptors = server.n_descriptors() - descriptors
         yield "Each of 100,000 default Bloom filters", f"{each:.0f} bytes, {descriptors} descriptors"
 
         def cpu_seconds():
             return server.info("used_cpu_sys") + server.info("used_cpu_user")
 
-        time.sleep(15)
         before = cpu_seconds()
         time.sleep(10)
         yield "Idle server with those, CPU", f"{(cpu_seconds() - before) / 10:.2%} of a core"

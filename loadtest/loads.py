@@ -60,6 +60,7 @@ def folding(server):
 
 def beside_a_build(server):
     server.bench(CHECKS)
+    server.call("SAVE")  # Or the one that the load set off would spoil the idle figure.
     idle = server.bench(f"{CHECKS} --reuse")["p99_us"]
     server.call("XF.LOAD", "big", "ASYNC", "FILE", "ids")
     building = server.bench(f"{CHECKS} --reuse")["p99_us"]

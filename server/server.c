@@ -47,7 +47,18 @@ struct server {
     _Atomic bool failed;
 };
 
-static void expire(void *argument)
+/* In a fleet only this chore turns windows; a lone server's checks do it too. */
+static bool may_be_due_soon(struct actor *actor)
+{
+    actor_enter(actor);
+    const struct entry *const next = catalog_next_due(actor->keyspace->catalog);
+    const bool is_soon = actor->keyspace->sequencer != NULL ||
+                         (next != NULL && entry_is_due(next, actor->now_ms + IDLE_INTERVAL_MS));
+    actor_leave(actor);
+    return is_soon;
+}
+
+static enum pace expire(void *argument)
 {
     const struct services *const services = argument;
     struct actor actor = {.keyspace = services->keyspace, .may_block = true};
@@ -55,6 +66,7 @@ static void expire(void *argument)
     const uint64_t timeout_ms = services->settings->xf_upload_timeout_s * 1000;
     inbox_sweep(services->inbox, &actor, timeout_ms);
     outbox_sweep(services->outbox, timeout_ms);
+    return may_be_due_soon(&actor) ? PACE_USUAL : PACE_IDLE;
 }
 
 /* Brings the filters in. Clients are already being answered, with LOADING. */

@@ -10,7 +10,7 @@
 
 enum { TICK_MS = 250, MAX_SLOTS = 4, MAX_BACKGROUND_THREADS = 64 };
 
-static void keep_house(void *argument)
+static enum pace keep_house(void *argument)
 {
     struct builds *const builds = argument;
     struct actor actor = {.keyspace = builds->keyspace, .may_block = true};
@@ -18,11 +18,16 @@ static void keep_house(void *argument)
     load_retry_closes(builds, &actor);
     if (actor.committed)
         load_flush(builds->keyspace);
+
+    pthread_mutex_lock(&builds->mutex);
+    const bool is_idle = list_is_empty(&builds->uploads) && list_is_empty(&builds->unclosed);
+    pthread_mutex_unlock(&builds->mutex);
+    return is_idle ? PACE_IDLE : PACE_USUAL;
 }
 
-static void fold(void *builds)
+static enum pace fold(void *builds)
 {
-    folding_tick(builds);
+    return folding_tick(builds) ? PACE_USUAL : PACE_IDLE;
 }
 
 struct builds *builds_start(const struct settings *settings, struct keyspace *keyspace)

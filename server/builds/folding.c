@@ -27,8 +27,6 @@ enum {
 static bool needs_folding(const struct builds *builds, const struct entry *entry, uint64_t now_ms)
 {
     struct fold_history *const history = &entry->loads->folds;
-    if (xor_overlay_bytes(entry->filter) == 0)
-        return false;
     const struct filter_info about = filter_describe(entry->filter);
     const uint64_t n_pending = about.pending_adds + about.pending_deletes;
     if (history->changed_ms == 0 || n_pending != history->n_pending) {
@@ -75,20 +73,24 @@ static void fold(struct builds *builds, struct actor *actor, const struct entry 
     actor_enter(actor);
 }
 
-void folding_tick(struct builds *builds)
+bool folding_tick(struct builds *builds)
 {
     struct keyspace *const keyspace = builds->keyspace;
     if (keyspace->readiness != READINESS_READY)
-        return;
+        return true;
     struct actor actor = {.keyspace = keyspace, .may_block = true};
     actor_enter(&actor);
-    const uint64_t n_visits =
-        min_u64(catalog_counts(keyspace->catalog).rebuildable, VISITS_PER_TICK);
-    for (uint64_t i = 0; i < n_visits && !keyspace->stopping; i++) {
+    const uint64_t n_filters = catalog_counts(keyspace->catalog).rebuildable;
+    bool has_work = n_filters > VISITS_PER_TICK;
+    for (uint64_t i = 0; i < min_u64(n_filters, VISITS_PER_TICK) && !keyspace->stopping; i++) {
         const struct entry *const entry = catalog_next_rebuildable(keyspace->catalog);
-        if (entry != NULL && entry_is_visible(entry, actor.now_ms) &&
-            needs_folding(builds, entry, clock_steady_ms()))
+        if (entry == NULL || !entry_is_visible(entry, actor.now_ms) ||
+            xor_overlay_bytes(entry->filter) == 0)
+            continue;
+        has_work = true;
+        if (needs_folding(builds, entry, clock_steady_ms()))
             fold(builds, &actor, entry);
     }
     actor_leave(&actor);
+    return has_work;
 }

@@ -158,7 +158,7 @@ static bool attempt(const struct preload *preload, struct watch *watch, struct p
 }
 
 /* A file must look the same at two polls running, so that one being written is left to finish. */
-static void poll_files(void *argument)
+static enum pace poll_files(void *argument)
 {
     struct preload *const preload = argument;
     for (size_t i = 0; i < preload->n_watches && !preload->builds->keyspace->stopping; i++) {
@@ -172,6 +172,7 @@ static void poll_files(void *argument)
         if (is_settled && is_due && !attempt(preload, watch, &problem))
             log_message(LOG_WARNING, "%s", problem.text);
     }
+    return PACE_USUAL;
 }
 
 static struct preload *create(struct builds *builds, struct store *store)

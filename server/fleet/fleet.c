@@ -51,20 +51,22 @@ bool fleet_create(const struct settings *settings, struct keyspace *keyspace, st
     return true;
 }
 
-static void review_standing(void *standing)
+static enum pace review_standing(void *standing)
 {
     standing_review(standing);
+    return PACE_USUAL;
 }
 
 /* A deposed master can go on answering, so it is not enough to ask when a connection fails. If no
  * Sentinel answers, the connections stay where they are. */
-static void watch_sentinels(void *argument)
+static enum pace watch_sentinels(void *argument)
 {
     struct fleet *const fleet = argument;
     engine_rest(&fleet->engine, fleet_patience_ms(fleet->settings) / 2);
     struct url master;
     const enum status status = engine_locate(fleet->to_sentinels, &master);
     (void)status;
+    return PACE_USUAL;
 }
 
 static bool start_thread(struct fleet *fleet, const char *name, void *(*run)(void *), void *part)

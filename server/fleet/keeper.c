@@ -54,7 +54,7 @@ static void look_after_loads(struct fleet *fleet)
         keeper->n_openings_seen = n_openings;
 }
 
-void keeper_tick(void *argument)
+enum pace keeper_tick(void *argument)
 {
     struct fleet *const fleet = argument;
     struct keeper *const keeper = &fleet->keeper;
@@ -66,4 +66,5 @@ void keeper_tick(void *argument)
         look_after_loads(fleet);
         keeper->next_census_ms = clock_steady_ms() + patience_ms;
     }
+    return PACE_USUAL;
 }

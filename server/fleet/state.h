@@ -4,6 +4,7 @@
 
 #include "server/fleet/appender.h"
 #include "server/fleet/follower.h"
+#include "server/util/thread.h"
 
 /* The chores of whichever node holds the lease. */
 struct keeper {
@@ -44,6 +45,6 @@ struct fleet {
 };
 
 /* Does what is due. Its argument is the fleet. */
-void keeper_tick(void *argument);
+enum pace keeper_tick(void *argument);
 
 #endif

@@ -35,12 +35,12 @@ struct exchange {
     size_t n_sent;
 };
 
-static void render(void *argument)
+static enum pace render(void *argument)
 {
     struct endpoint *const endpoint = argument;
     const uint64_t last_scrape = endpoint->last_scrape;
     if (last_scrape == endpoint->last_served)
-        return;
+        return PACE_USUAL;
     struct buffer page = {0};
     exposition_write(endpoint->services, &page);
     pthread_mutex_lock(&endpoint->mutex);
@@ -49,6 +49,7 @@ static void render(void *argument)
     endpoint->last_served = last_scrape;
     pthread_mutex_unlock(&endpoint->mutex);
     lobby_wake(endpoint->lobby);
+    return PACE_USUAL;
 }
 
 static void respond(struct exchange *exchange, unsigned status, const char *text)

@@ -80,17 +80,17 @@ static uint64_t count_writes(const struct services *services)
     return n_writes;
 }
 
-static void look_around(void *argument)
+static enum pace look_around(void *argument)
 {
     struct warnings *const warnings = argument;
     const struct services *const services = warnings->services;
     if (services->keyspace->readiness == READINESS_LOADING ||
         clock_steady_ns() < warnings->rest_end_ns)
-        return;
+        return PACE_USUAL;
     /* In a fleet, writes also come from other nodes, and no tally counts those. */
     const uint64_t n_writes = count_writes(services);
     if (n_writes == warnings->n_writes_seen && services->settings->fleet_url[0] == '\0')
-        return;
+        return PACE_USUAL;
     warnings->n_writes_seen = n_writes;
 
     struct findings findings = {0};
@@ -99,6 +99,7 @@ static void look_around(void *argument)
     const uint64_t work_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_before_ns;
     warnings->rest_end_ns = clock_steady_ns() + work_ns * REST_PER_WORK;
     log_findings(&findings);
+    return PACE_USUAL;
 }
 
 struct warnings *warnings_start(const struct services *services)

@@ -20,6 +20,7 @@
 #include "server/util/thread.h"
 
 enum { TICK_MS = 100, SYNC_INTERVAL_MS = 1000 };
+_Static_assert((int)IDLE_INTERVAL_MS <= SYNC_INTERVAL_MS, "a write after a lull is synced in time");
 
 /* Reserved beyond what is admitted: for framing, and for other threads' records on their way. */
 #define MARGIN (32 * KIB)
@@ -389,7 +390,7 @@ static void look_for_room(struct journal *journal)
 }
 
 /* It also hands over what expiries and builds have recorded, for which no loop flushes. */
-static void keep_up(void *argument)
+static enum pace keep_up(void *argument)
 {
     struct journal *const journal = argument;
     if (journal->is_short_of_room)
@@ -404,6 +405,7 @@ static void keep_up(void *argument)
     struct journal_place unwanted;
     if (is_due && journal->synced < written && journal_sync(journal, &unwanted) == STATUS_OK)
         journal->next_sync_ms = now_ms + SYNC_INTERVAL_MS - TICK_MS;
+    return journal->is_short_of_room || now_ms < journal->next_sync_ms ? PACE_USUAL : PACE_IDLE;
 }
 
 /* Files */

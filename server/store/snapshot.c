@@ -196,7 +196,16 @@ static bool is_due(struct store *store)
     return journal.is_broken || would_free_room || replay_cost > max_u64(data_size, MIN_BACKLOG);
 }
 
-void snapshot_if_due(void *argument)
+/* Nothing has been written since the last look, and no snapshot has failed. */
+static bool is_quiet(struct store *store)
+{
+    const uint64_t seen = store->seen_journal_bytes;
+    if (store->journal != NULL)
+        store->seen_journal_bytes = journal_state(store->journal).bytes_written;
+    return store->seen_journal_bytes == seen && !store->last_save_failed;
+}
+
+enum pace snapshot_if_due(void *argument)
 {
     struct store *const store = argument;
     const _Atomic bool *const stopping = &store->keyspace->stopping;
@@ -204,7 +213,9 @@ void snapshot_if_due(void *argument)
     struct problem logged;
     if (!*stopping && (store->is_asked_to_save || is_due(store)))
         snapshot_take(store, stopping, &logged);
+    const enum pace pace = is_quiet(store) ? PACE_IDLE : PACE_USUAL;
     pthread_mutex_unlock(&store->mutex);
+    return pace;
 }
 
 bool store_save(struct store *store, struct problem *problem)

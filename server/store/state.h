@@ -9,6 +9,7 @@
 #include "server/store/manifest.h"
 #include "server/store/recovery.h"
 #include "server/store/store.h"
+#include "server/util/thread.h"
 
 struct store {
     const char *dir;
@@ -21,12 +22,13 @@ struct store {
     struct ticker *snapshotter;
     _Atomic bool is_started;
 
-    pthread_mutex_t mutex; /* Held for the whole of a snapshot, and guards the next five. */
+    pthread_mutex_t mutex; /* Held for the whole of a snapshot, and guards the next six. */
     struct manifest manifest;
     uint64_t last_saved_attempt;
     uint64_t saved_fresh_bytes;
     uint64_t retry_at_ms;
     uint64_t retry_delay_ms;
+    uint64_t seen_journal_bytes; /* Written, when the snapshotter last looked. */
 
     _Atomic uint64_t n_attempts;
     _Atomic uint64_t n_failures;
@@ -49,6 +51,6 @@ MUST_CHECK enum status snapshot_add_journal(struct store *store, int *fd,
 bool snapshot_take(struct store *store, const _Atomic bool *cancel, struct problem *problem);
 
 /* The snapshotter's chore: takes one of this store, if it was asked for or is due. */
-void snapshot_if_due(void *argument);
+enum pace snapshot_if_due(void *argument);
 
 #endif

@@ -31,7 +31,7 @@ bool thread_wait_ms(pthread_cond_t *condition, pthread_mutex_t *mutex, uint64_t 
 struct ticker {
     pthread_t thread;
     uint64_t interval_ms;
-    void (*tick)(void *);
+    chore *tick;
     void *argument;
 
     pthread_mutex_t mutex; /* Guards the flags. */
@@ -40,11 +40,12 @@ struct ticker {
     bool stopping;
 };
 
-static bool await_tick(struct ticker *ticker)
+static bool await_tick(struct ticker *ticker, enum pace pace)
 {
+    const uint64_t wait_ms = max_u64(ticker->interval_ms, pace == PACE_IDLE ? IDLE_INTERVAL_MS : 0);
     pthread_mutex_lock(&ticker->mutex);
     if (!ticker->woken && !ticker->stopping)
-        thread_wait_ms(&ticker->changed, &ticker->mutex, ticker->interval_ms);
+        thread_wait_ms(&ticker->changed, &ticker->mutex, wait_ms);
     ticker->woken = false;
     const bool stopping = ticker->stopping;
     pthread_mutex_unlock(&ticker->mutex);
@@ -54,13 +55,12 @@ static bool await_tick(struct ticker *ticker)
 static void *run_ticker(void *argument)
 {
     struct ticker *const ticker = argument;
-    while (await_tick(ticker))
-        ticker->tick(ticker->argument);
+    for (enum pace pace = PACE_USUAL; await_tick(ticker, pace);)
+        pace = ticker->tick(ticker->argument);
     return NULL;
 }
 
-struct ticker *ticker_start(const char *name, uint64_t interval_ms, void (*tick)(void *),
-                            void *argument)
+struct ticker *ticker_start(const char *name, uint64_t interval_ms, chore *tick, void *argument)
 {
     struct ticker *const ticker = malloc(sizeof *ticker);
     if (ticker == NULL)
