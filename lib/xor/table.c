@@ -139,6 +139,18 @@ void table_prefetch(const struct table *table, const uint64_t *hashes, size_t n_
         locate(table, hashes, n_items, &lookups);
 }
 
+static ALWAYS_INLINE void compare(const struct table *table, const struct lookups *lookups,
+                                  size_t load_size, size_t n_items, uint8_t *restrict answers)
+{
+    const uint32_t mask = UINT32_MAX >> (32 - table->width);
+    for (size_t i = 0; i < n_items; i++) {
+        const uint64_t sum = bits_load(table->data, lookups->positions[0][i], load_size) ^
+                             bits_load(table->data, lookups->positions[1][i], load_size) ^
+                             bits_load(table->data, lookups->positions[2][i], load_size);
+        answers[i] = (sum & mask) == lookups->fingerprints[i];
+    }
+}
+
 void table_check(const struct table *table, const uint64_t *hashes, size_t n_items,
                  uint8_t *restrict answers)
 {
@@ -148,13 +160,13 @@ void table_check(const struct table *table, const uint64_t *hashes, size_t n_ite
     }
     struct lookups lookups;
     locate(table, hashes, n_items, &lookups);
-    const uint32_t mask = UINT32_MAX >> (32 - table->width);
-    for (size_t i = 0; i < n_items; i++) {
-        const uint64_t sum = bits_load(table->data, lookups.positions[0][i]) ^
-                             bits_load(table->data, lookups.positions[1][i]) ^
-                             bits_load(table->data, lookups.positions[2][i]);
-        answers[i] = (sum & mask) == lookups.fingerprints[i];
-    }
+    /* A load that is wider than it need be often reaches into a line that was not prefetched. */
+    if (table->width <= 16 - 7)
+        compare(table, &lookups, sizeof(uint16_t), n_items, answers);
+    else if (table->width <= 32 - 7)
+        compare(table, &lookups, sizeof(uint32_t), n_items, answers);
+    else
+        compare(table, &lookups, sizeof(uint64_t), n_items, answers);
 }
 
 void table_encode(const struct table *table, struct encoder *encoder)

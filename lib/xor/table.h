@@ -57,18 +57,18 @@ void table_encode(const struct table *table, struct encoder *encoder);
 /* NULL both for the empty set and when it fails the decoder. */
 struct table *table_decode(struct decoder *decoder, unsigned width, struct budget *budget);
 
-/* At least 57 bits from that position on. */
-static ALWAYS_INLINE uint64_t bits_load(const uint8_t *data, uint64_t position)
+/* At least `8 * n_bytes - 7` bits from that position on. */
+static ALWAYS_INLINE uint64_t bits_load(const uint8_t *data, uint64_t position, size_t n_bytes)
 {
-    uint64_t word;
-    memcpy(&word, data + position / 8, sizeof word);
+    uint64_t word = 0;
+    memcpy(&word, data + position / 8, n_bytes);
     return word >> position % 8;
 }
 
 /* The slot is the low `width` bits of the result; those above belong to its neighbours. */
 static ALWAYS_INLINE uint64_t slot_load(const uint8_t *data, uint64_t slot, unsigned width)
 {
-    return width == 8 ? data[slot] : bits_load(data, slot * width);
+    return width == 8 ? data[slot] : bits_load(data, slot * width, sizeof(uint64_t));
 }
 
 static ALWAYS_INLINE void slot_xor(uint8_t *data, uint64_t slot, unsigned width, uint32_t value)
