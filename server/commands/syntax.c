@@ -87,17 +87,19 @@ static struct node *parse_choice(struct parser *parser)
 static struct node *parse_sequence(struct parser *parser)
 {
     struct node *first = NULL;
-    for (struct node **link = &first; skip(parser, "") && strchr("|)]", *parser->at) == NULL;
-         link = &(*link)->next) {
+    struct node **link = &first;
+    while (skip(parser, "") && strchr("|)]", *parser->at) == NULL) {
         const bool optional = skip(parser, "[");
-        if (optional || skip(parser, "(")) {
-            *link = parse_choice(parser);
+        const bool grouped = optional || skip(parser, "(");
+        struct node *const node = grouped ? parse_choice(parser) : parse_leaf(parser);
+        if (grouped)
             skip(parser, optional ? "]" : ")");
-        } else {
-            *link = parse_leaf(parser);
-        }
-        (*link)->optional |= optional;
-        (*link)->multiple |= skip(parser, "...");
+        if (optional)
+            node->optional = true;
+        if (skip(parser, "..."))
+            node->multiple = true;
+        *link = node;
+        link = &node->next;
     }
     return first;
 }
