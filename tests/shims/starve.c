@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <pthread.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stdint.h>
@@ -11,6 +12,8 @@
 #include <unistd.h>
 
 static _Atomic int64_t *countdown;
+/* The default model calls into the sanitizers, which may not be ready yet. */
+static _Thread_local bool spared __attribute__((tls_model("initial-exec")));
 
 static void *(*next_malloc)(size_t);
 static void *(*next_calloc)(size_t, size_t);
@@ -26,7 +29,7 @@ static bool must_fail(void)
         *(void **)&next_realloc = dlsym(RTLD_NEXT, "realloc");
         *(void **)&next_posix_memalign = dlsym(RTLD_NEXT, "posix_memalign");
     }
-    if (countdown == NULL || *countdown <= 0 || --*countdown != 0)
+    if (spared || countdown == NULL || *countdown <= 0 || --*countdown != 0)
         return false;
     errno = ENOMEM;
     return true;
@@ -61,4 +64,15 @@ void *realloc(void *ptr, size_t size)
 int posix_memalign(void **memptr, size_t alignment, size_t size)
 {
     return must_fail() ? ENOMEM : next_posix_memalign(memptr, alignment, size);
+}
+
+/* The sanitizers call this as each thread starts, and abort if it cannot allocate. */
+int pthread_getattr_np(pthread_t th, pthread_attr_t *attr)
+{
+    int (*next)(pthread_t, pthread_attr_t *);
+    spared = true;
+    *(void **)&next = dlsym(RTLD_NEXT, "pthread_getattr_np");
+    const int error = next(th, attr);
+    spared = false;
+    return error;
 }
