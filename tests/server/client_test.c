@@ -9,6 +9,7 @@
 #include "tests/support/process.h"
 #include "tests/support/redis.h"
 #include "tests/support/scratch.h"
+#include "tests/support/server.h"
 #include "tests/support/suite.h"
 
 enum { AMPLE_MS = 30000, BRIEF_MS = 50 };
@@ -274,7 +275,21 @@ static struct redis start_with_tls(uint16_t port, struct certificate authority, 
                                authority.cert, "--tls-auth-clients", client_certificates));
 }
 
-Test(client, tls_carries_pipelines_and_client_certificates)
+/* Not against Redis 7.0, which now and then drops a TLS client whose replies fill the socket: it
+ * retries the blocked write with fewer bytes, and OpenSSL refuses that as a "bad length". */
+Test(client, tls_carries_long_pipelines)
+{
+    const struct certificate authority = certificate_authority("ca");
+    const struct certificate identity = certificate_issue(authority, "server", LOOPBACK_NAMES);
+    const char *const port = scratch_text("%u", free_port());
+    struct test_server server = server_start(STRINGS(
+        "--tls-port", port, "--tls-cert-file", identity.cert, "--tls-key-file", identity.key));
+    must_connect(scratch_text("rediss://localhost:%s?cacert=%s", port, authority.cert));
+    echo_a_long_pipeline();
+    server_stop(&server);
+}
+
+Test(client, tls_presents_client_certificates)
 {
     const struct certificate authority = certificate_authority("ca");
     const struct certificate ours = certificate_issue(authority, "client", "DNS:client");
@@ -284,7 +299,6 @@ Test(client, tls_carries_pipelines_and_client_certificates)
 
     must_connect(scratch_text("rediss://127.0.0.1:%s&cert=%s&key=%s", trust, ours.cert, ours.key));
     must_connect(scratch_text("rediss://localhost:%s&cert=%s&key=%s", trust, ours.cert, ours.key));
-    echo_a_long_pipeline();
 
     /* In TLS 1.3 a client learns that it was refused only after its side of the handshake. */
     succeeds(connect_within(scratch_text("rediss://localhost:%s", trust), AMPLE_MS));
