@@ -9,6 +9,12 @@
 #include "proto/words.h"
 
 enum { MAX_FLAGS = 64, MAX_WORDS = 1100, RANGE_BATCH = 1000, MAX_SHOWN = 1 << 16 };
+enum { MAX_QUOTED = 80 };
+
+static const char *log_name(unsigned port)
+{
+    return scratch_text("log-%u", port);
+}
 
 struct test_server server_prepare(void)
 {
@@ -16,7 +22,7 @@ struct test_server server_prepare(void)
     const uint16_t port = free_port();
     return (struct test_server){.port = port,
                                 .dir = scratch_path(scratch_text("data-%u", port)),
-                                .log_path = scratch_path(scratch_text("log-%u", port)),
+                                .log_path = scratch_path(log_name(port)),
                                 .url = scratch_text("redis://127.0.0.1:%u", port)};
 }
 
@@ -29,7 +35,7 @@ void server_launch(struct test_server *server, const char *const flags[], const 
         cr_assert_lt(8 + i + 1, MAX_FLAGS);
         argv[8 + i] = flags[i];
     }
-    scratch_write(scratch_text("log-%u", server->port), bytes_of(""));
+    scratch_write(log_name(server->port), bytes_of(""));
     server->pid = process_start(argv, env, server->log_path);
 }
 
@@ -41,11 +47,20 @@ bool server_logged(const struct test_server *server, const char *text)
     return found;
 }
 
-static void fail_with_log(const struct test_server *server, int status)
+/* Shows nothing if the port is not that of one of these servers. */
+static void show_log(unsigned port)
 {
-    struct buffer log = file_contents(server->log_path);
+    const char *const path = scratch_path(log_name(port));
+    if (access(path, F_OK) != 0)
+        return;
+    struct buffer log = file_contents(path);
     fputs(log.data, stderr);
     buffer_fini(&log);
+}
+
+static void fail_with_log(const struct test_server *server, int status)
+{
+    show_log(server->port);
     cr_assert_fail("the server ended with status %d; its log is above", status);
 }
 
@@ -104,8 +119,9 @@ redisContext *server_connect(const struct test_server *server)
     return client;
 }
 
-static redisReply *send_line(redisContext *client, struct bytes line)
+static redisReply *send_line(redisContext *client, const struct bytes command)
 {
+    struct bytes line = command;
     const char *words[MAX_WORDS];
     size_t sizes[MAX_WORDS];
     int n_words = 0;
@@ -119,7 +135,9 @@ static redisReply *send_line(redisContext *client, struct bytes line)
     redisReply *const reply = redisCommandArgv(client, n_words, words, sizes);
     free(text);
     if (reply == NULL) {
-        cr_assert_fail("no reply: %s", client->errstr);
+        show_log((unsigned)client->tcp.port);
+        cr_assert_fail("no reply to %.*s: %s", (int)min_u64(command.size, MAX_QUOTED), command.data,
+                       client->errstr);
         abort();
     }
     return reply;
