@@ -88,19 +88,24 @@ static struct stat facts_of(int fd)
 }
 
 /* The descriptor is never closed, so that the inode's number is never given to another file. */
-static int hold(int dir_fd, const char *name)
+static int hold(const char *path)
 {
-    return openat(dir_fd, name, O_RDONLY | O_CLOEXEC);
+    return open(path, O_RDONLY | O_CLOEXEC);
 }
 
+/* Every descriptor comes from open. ThreadSanitizer would not see one from opendir or openat come,
+ * and would take it for the one of that number that libuv last closed, also unseen. */
 static void list_names(int out)
 {
     const char *const dir = getenv("DISK_DIR");
-    DIR *const listing = dir != NULL ? opendir(dir) : NULL;
+    const int dir_fd = dir != NULL ? open(dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
+    DIR *const listing = dir_fd >= 0 ? fdopendir(dir_fd) : NULL;
     if (listing == NULL)
         abort();
     for (const struct dirent *file; (file = readdir(listing)) != NULL;) {
-        const int fd = file->d_name[0] != '.' ? hold(dirfd(listing), file->d_name) : -1;
+        char path[PATH_MAX];
+        snprintf(path, sizeof path, "%s/%s", dir, file->d_name);
+        const int fd = file->d_name[0] != '.' ? hold(path) : -1;
         if (fd >= 0)
             dprintf(out, "%s %lu\n", file->d_name, (unsigned long)facts_of(fd).st_ino);
     }
@@ -118,7 +123,7 @@ static void make_durable(const char *durable, int fd)
         snprintf(path, sizeof path, "%s/names", durable);
     } else {
         snprintf(path, sizeof path, "/proc/self/fd/%d", fd);
-        if (sendfile(out, hold(AT_FDCWD, path), NULL, (size_t)facts.st_size) < 0)
+        if (sendfile(out, hold(path), NULL, (size_t)facts.st_size) < 0)
             abort();
         snprintf(path, sizeof path, "%s/%lu", durable, (unsigned long)facts.st_ino);
     }
