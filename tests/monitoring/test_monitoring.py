@@ -21,11 +21,6 @@ HOSTILE_KEYS = [b"", b'"} 1\ntamis_up\\', b"\xff\xfe", b"%FF%FE", b"\0", "café"
 HTTP = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
-
-
 def get(port, path):
     with HTTP.open(f"http://127.0.0.1:{port}{path}", timeout=10) as response:
         return response.read().decode()
@@ -60,7 +55,7 @@ class Monitoring(unittest.TestCase):
         run("openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256",
             "-nodes", "-subj", "/CN=tamis", "-addext", "subjectAltName=IP:127.0.0.1",
             "-out", self.cert, "-keyout", self.key)
-        self.port, self.tls_port, self.metrics_port = free_port(), free_port(), free_port()
+        self.port, self.tls_port, self.metrics_port = (self.free_port() for _ in range(3))
         self.server = self.serve(self.port, self.metrics_port, "--tls-port", self.tls_port,
                                  "--tls-cert-file", self.cert, "--tls-key-file", self.key,
                                  "--tls-ca-cert-file", self.cert, "--logformat", "json")
@@ -70,6 +65,14 @@ class Monitoring(unittest.TestCase):
     def tearDown(self):
         self.server.terminate()
         self.assertEqual(self.server.wait(), 0, self.log())
+
+    def free_port(self):
+        """Bound but not listening, a socket keeps the kernel from handing the port out again."""
+        holder = socket.socket()
+        self.addCleanup(holder.close)
+        holder.bind(("127.0.0.1", 0))
+        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        return holder.getsockname()[1]
 
     def start(self, *command):
         with open(self.dir / f"{Path(command[0]).name}.log", "ab") as log:
@@ -81,7 +84,8 @@ class Monitoring(unittest.TestCase):
     def serve(self, port, metrics_port, *flags):
         server = self.start(os.environ["TAMIS"], "serve", "--port", port, "--metrics-port",
                             metrics_port, "--dir", self.dir / str(port), *flags)
-        eventually(lambda: get(metrics_port, "/readyz"))
+        eventually(lambda: server.poll() is not None or get(metrics_port, "/readyz"))
+        self.assertIsNone(server.poll(), self.log())
         return server
 
     def log(self):
@@ -113,7 +117,7 @@ class Monitoring(unittest.TestCase):
             "rule_files": [str(ALERTS)],
             "scrape_configs": [{"job_name": "tamis", "static_configs": [
                 {"targets": [f"127.0.0.1:{self.metrics_port}"]}]}]}))
-        port = free_port()
+        port = self.free_port()
         self.start("prometheus", f"--config.file={config}", f"--storage.tsdb.path={self.dir}/tsdb",
                    f"--web.listen-address=127.0.0.1:{port}")
 
@@ -130,7 +134,7 @@ class Monitoring(unittest.TestCase):
 
     def test_the_redis_exporter_reports_it_up(self):
         n_filters = self.populate()
-        port = free_port()
+        port = self.free_port()
         self.start("prometheus-redis-exporter", f"-redis.addr=redis://127.0.0.1:{self.port}",
                    f"-web.listen-address=127.0.0.1:{port}")
         page = eventually(lambda: get(port, "/metrics"))
