@@ -159,8 +159,9 @@ Test(xor_churn, a_quiet_overlay_is_folded_in_and_a_failed_fold_is_tried_again)
     ask_range(client, "XF.MADD starved", "", 0, 4000);
     ask(client, "CONFIG SET maxmemory %.0f", info_number(client, "used_memory") + 60000);
     ask_range(client, "XF.MADD starved", "", 4000, 4100);
-    EVENTUALLY(info_number(client, "builds_failed") > 0);
-    EXPECT(client, "XF.INFO starved", "...\"last_error\", \"not enough memory...");
+    EVENTUALLY(
+        text_matches(ask(client, "XF.INFO starved"), "...\"last_error\", \"not enough memory..."));
+    cr_assert_gt(info_number(client, "builds_failed"), 0);
     EXPECT(client, "CONFIG SET maxmemory 0", "+OK");
 
     EVENTUALLY(filter_number(client, "renamed", "generation") == 2);
