@@ -83,7 +83,7 @@ class Monitoring(unittest.TestCase):
 
     def serve(self, port, metrics_port, *flags):
         server = self.start(os.environ["TAMIS"], "serve", "--port", port, "--metrics-port",
-                            metrics_port, "--dir", self.dir / str(port), *flags)
+                            metrics_port, "--dir", self.dir / str(port), "--hash-seed", 1, *flags)
         eventually(lambda: server.poll() is not None or get(metrics_port, "/readyz"))
         self.assertIsNone(server.poll(), self.log())
         return server

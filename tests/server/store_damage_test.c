@@ -115,7 +115,8 @@ Test(store_damage, a_journal_cut_short_after_a_clean_stop_is_not_a_torn_one)
 Test(store_damage, repair_of_an_old_or_lost_manifest_keeps_every_write_and_the_seed)
 {
     struct test_server server = server_prepare();
-    launch_on_faulty_disk(&server, NULL, scratch_text("DISK_LOW=%s", scratch_path("low")), NULL);
+    launch_on_faulty_disk(&server, DEFAULT_SEED, scratch_text("DISK_LOW=%s", scratch_path("low")),
+                          NULL);
     server_await(&server);
     EXPECT(server.client, "BF.RESERVE key 0.01 1000000", "+OK");
     const double seed = filter_number(server.client, "key", "seed");
@@ -133,7 +134,7 @@ Test(store_damage, repair_of_an_old_or_lost_manifest_keeps_every_write_and_the_s
     expect_command("repair", server.dir, 0, "Kept 1 filters...");
     cr_assert_eq(unlink(manifest), 0);
     expect_command("repair", server.dir, 0, "Kept 1 filters...");
-    server_restart(&server, NULL);
+    server_restart(&server, DEFAULT_SEED);
     EXPECT(server.client, "BF.EXISTS key item", "1");
     EXPECT(server.client, "BF.ADD new item", "1");
     cr_assert_eq(filter_number(server.client, "new", "seed"), seed);

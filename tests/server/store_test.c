@@ -131,8 +131,8 @@ static double seed_of_a_new_filter(redisContext *client)
 
 Test(store, the_default_seed_belongs_to_the_directory)
 {
-    struct test_server server = server_start(NULL);
-    struct test_server other = server_start(NULL);
+    struct test_server server = server_start(DEFAULT_SEED);
+    struct test_server other = server_start(DEFAULT_SEED);
     const double seed = seed_of_a_new_filter(server.client);
     cr_assert_neq(seed_of_a_new_filter(other.client), seed);
     server_stop(&other);
@@ -141,7 +141,7 @@ Test(store, the_default_seed_belongs_to_the_directory)
     cr_assert_eq(filter_number(server.client, "key", "seed"), seed);
     cr_assert_eq(seed_of_a_new_filter(server.client), 5);
     server_stop(&server);
-    server_restart(&server, NULL);
+    server_restart(&server, DEFAULT_SEED);
     cr_assert_eq(seed_of_a_new_filter(server.client), seed);
     server_stop(&server);
 }

@@ -55,7 +55,7 @@ static struct test_server start_on(const char *dir)
 {
     struct test_server server = server_prepare();
     copy_directory(dir, server.dir);
-    server_restart(&server, NULL);
+    server_restart(&server, DEFAULT_SEED);
     return server;
 }
 

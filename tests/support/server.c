@@ -18,9 +18,11 @@ static const char *log_name(unsigned port)
 
 struct test_server server_prepare(void)
 {
+    static _Atomic unsigned n_servers;
     signal(SIGPIPE, SIG_IGN);
     const uint16_t port = free_port();
     return (struct test_server){.port = port,
+                                .seed = ++n_servers,
                                 .dir = scratch_path(scratch_text("data-%u", port)),
                                 .log_path = scratch_path(log_name(port)),
                                 .url = scratch_text("redis://127.0.0.1:%u", port)};
@@ -28,12 +30,17 @@ struct test_server server_prepare(void)
 
 void server_launch(struct test_server *server, const char *const flags[], const char *const env[])
 {
-    const char *argv[MAX_FLAGS] = {
-        built("tamis"), "serve",     "--port",    scratch_text("%u", server->port),
-        "--dir",        server->dir, "--threads", "2"};
+    const char *argv[MAX_FLAGS] = {built("tamis"), "serve",
+                                   "--port",       scratch_text("%u", server->port),
+                                   "--dir",        server->dir,
+                                   "--threads",    "2",
+                                   "--hash-seed",  scratch_text("%u", server->seed)};
+    size_t argc = 0;
+    while (argv[argc] != NULL)
+        argc++;
     for (size_t i = 0; flags != NULL && flags[i] != NULL; i++) {
-        cr_assert_lt(8 + i + 1, MAX_FLAGS);
-        argv[8 + i] = flags[i];
+        cr_assert_lt(argc + 1, MAX_FLAGS);
+        argv[argc++] = flags[i];
     }
     scratch_write(log_name(server->port), bytes_of(""));
     server->pid = process_start(argv, env, server->log_path);

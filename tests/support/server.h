@@ -11,20 +11,25 @@
 struct test_server {
     pid_t pid;
     uint16_t port;
+    unsigned seed;
     const char *dir;
     const char *log_path;
     const char *url;
     redisContext *client; /* A connection, from the server's start to its end. */
 };
 
-/* A server that is not yet running, with a port and a data directory of its own. */
+/* A server that is not yet running, with a port, a data directory and a hash seed of its own. The
+ * seed is the same in every run, so that the false positives are too. */
 struct test_server server_prepare(void);
 
-/* Runs it with two threads and then these flags and variables, either of which may be NULL. It may
- * be launched again once it has ended. server_launch does not wait, or connect. */
+/* Runs it with two threads and its seed, and then these flags and variables, either of which may be
+ * NULL. It may be launched again once it has ended. server_launch does not wait, or connect. */
 void server_launch(struct test_server *server, const char *const flags[], const char *const env[]);
 void server_await(struct test_server *server); /* Until it has logged "ready". Connects. */
 void server_restart(struct test_server *server, const char *const flags[]); /* Both of those. */
+
+/* Flags that leave the choice of the seed to the server. */
+#define DEFAULT_SEED STRINGS("--hash-seed", "")
 
 /* Prepares, launches and awaits one. */
 struct test_server server_start(const char *const flags[]);
