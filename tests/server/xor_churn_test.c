@@ -138,6 +138,11 @@ Test(xor_churn, a_large_overlay_is_folded_in_unasked)
     write_list("ids", "", n_items);
     cr_assert_eq(ask_integer(client, "XF.LOAD k FILE ids"), n_items);
     ask_range(client, "XF.MADD k", "new", 0, n_adds);
+    const double large = (double)max_u64(4096, (n_items + n_adds) / 1024);
+    EVENTUALLY(filter_number(client, "k", "pending_adds") < large);
+    /* A fold that began among the adds leaves a small overlay, which may rest for a long time. */
+    if (filter_number(client, "k", "pending_adds") > 0)
+        ask(client, "XF.REBUILD k");
     EVENTUALLY(8 * info_number(client, "used_memory") < 10 * (double)(n_items + n_adds));
     cr_assert_eq(ask_range(client, "XF.MEXISTS k", "new", 0, n_adds), n_adds);
     cr_assert_eq(ask_range(client, "XF.MEXISTS k", "", 0, n_adds), n_adds);
