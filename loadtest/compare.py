@@ -19,7 +19,7 @@ import tempfile
 import time
 from dataclasses import dataclass, field, replace
 
-TAMIS = "tamis serve --port {port} --dir {dir} --threads 1"
+TAMIS = "tamis serve --port {port} --dir {dir} --threads 1 --appendfsync everysec"
 BASELINE = "redis-server --bind 127.0.0.1 --port {port} --dir {dir} --save ''"
 LOG_SETTINGS = {"appendfsync": "everysec", "appendonly": "yes"}
 START_SECONDS = 30

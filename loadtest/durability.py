@@ -19,6 +19,21 @@ def wait_until(condition):
         time.sleep(0.02)
 
 
+def sync_cost(build):
+    shapes = (
+        ("Adds, one at a time", "--connections 1 --pipeline 1 --batch 1"),
+        ("Adds, 8 × 4 × 100", "--connections 8 --pipeline 4 --batch 100"),
+    )
+    for what, shape in shapes:
+        rates = []
+        for policy in "always", "everysec":
+            # The filter is too large to fill, so that nearly every add changes it and is logged.
+            with served(build, "--appendfsync", policy) as server:
+                result = server.bench(f"--writes 100 --items 100000000 --seconds 3 {shape}")
+            rates.append(f"{result['items_per_second']:,.0f}")
+        yield f"{what}: `appendfsync always`, `everysec`", f"{'; '.join(rates)} items/s"
+
+
 def replay(build):
     for kind in "bloom", "cuckoo":
         with scratch() as data:
@@ -41,7 +56,8 @@ def snapshot(build):
 
     for kind, n_items in ("bloom", 380_000_000), ("cuckoo", 340_000_000):
         with scratch() as data:
-            with served(build, "--dir", data) as server:
+            # The probe is a write, and what is measured is the snapshot's pause and not a sync.
+            with served(build, "--dir", data, "--appendfsync", "everysec") as server:
                 with filling(server, f"--type {kind} --items {n_items} --connections 1"):
                     time.sleep(3)
                     usual = longest_wait_ms(server, lambda: time.sleep(1), PROBE)
@@ -62,4 +78,4 @@ def snapshot(build):
 
 
 if __name__ == "__main__":
-    print_table(sys.argv[1], replay, snapshot)
+    print_table(sys.argv[1], sync_cost, replay, snapshot)

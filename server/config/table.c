@@ -37,7 +37,7 @@ const struct setting setting_table[] = {
 
     {"dir", TEXT(dir, "./tamis-data")},
     {"appendonly", CHOICE(appendonly, "yes", no_yes)},
-    {"appendfsync", CHOICE(appendfsync, "everysec", fsync_policies), LIVE},
+    {"appendfsync", CHOICE(appendfsync, "always", fsync_policies), LIVE},
     {"hash-seed", FIELD(hash_seed, SETTING_SEED, "")},
     {"import-dir", TEXT(import_dir, "")},
     {"preload", FIELD(preload, SETTING_PAIRS, "")},
