@@ -40,8 +40,18 @@ bool budget_has_room(struct budget *budget, uint64_t size)
 
 bool budget_charge(struct budget *budget, uint64_t size)
 {
+    return budget_charge_growth(budget, 0, size);
+}
+
+bool budget_charge_growth(struct budget *budget, uint64_t old_size, uint64_t new_size)
+{
     if (budget == NULL)
         return true;
+    const uint64_t size = new_size - old_size;
+    if (new_size <= budget->guaranteed_size) {
+        budget->used += size;
+        return true;
+    }
     uint64_t used = 0;
     do {
         if (!find_room(budget, size, &used))

@@ -14,6 +14,7 @@
 struct budget {
     _Atomic uint64_t used;
     _Atomic uint64_t limit;
+    _Atomic uint64_t guaranteed_size; /* A block of up to this size is granted past the limit. */
     /* Optional, and called before a refusal. If memory is being freed elsewhere it waits a moment
      * and returns true, and the request is judged again. */
     bool (*await_refunds)(struct budget *budget);
@@ -28,6 +29,7 @@ bool budget_has_room(struct budget *budget, uint64_t size);
 
 /* Counts memory that is allocated by other means. */
 MUST_CHECK bool budget_charge(struct budget *budget, uint64_t size);
+MUST_CHECK bool budget_charge_growth(struct budget *budget, uint64_t old_size, uint64_t new_size);
 void budget_refund(struct budget *budget, uint64_t size);
 
 /* Returns zeroed memory, or NULL. A block of BUDGET_ALIGNED_SIZE or more starts on a cache line.

@@ -14,7 +14,7 @@ void buffer_fini(struct buffer *buffer)
 
 static bool resize(struct buffer *buffer, size_t capacity)
 {
-    if (!budget_charge(buffer->budget, capacity - buffer->capacity))
+    if (!budget_charge_growth(buffer->budget, buffer->capacity, capacity))
         return false;
     char *const data = realloc(buffer->data, capacity);
     if (data == NULL) {
