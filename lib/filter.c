@@ -109,7 +109,7 @@ uint64_t filter_next_turn_ms(const struct filter *filter)
     return filter->ops->next_turn_ms != NULL ? filter->ops->next_turn_ms(filter) : 0;
 }
 
-enum status filter_turn(const struct filter *filter, uint64_t now_ms, struct filter **out)
+enum status filter_turn(struct filter *filter, uint64_t now_ms, struct filter **out)
 {
     assert(filter->ops->turn != NULL && now_ms >= filter_next_turn_ms(filter));
     return filter->ops->turn(filter, now_ms, out);

@@ -149,8 +149,8 @@ struct filter_ops {
                             uint64_t *result, struct effect_log *); /* Optional. */
     enum status (*replay)(struct filter *, const struct effect *);
 
-    uint64_t (*next_turn_ms)(const struct filter *);                               /* Optional. */
-    enum status (*turn)(const struct filter *, uint64_t now_ms, struct filter **); /* Optional. */
+    uint64_t (*next_turn_ms)(const struct filter *);                         /* Optional. */
+    enum status (*turn)(struct filter *, uint64_t now_ms, struct filter **); /* Optional. */
 
     void (*describe)(const struct filter *, struct filter_info *); /* Given a zeroed info. */
     uint64_t (*mark)(const struct filter *);                       /* Optional. */
@@ -245,9 +245,10 @@ MUST_CHECK enum status filter_replay(struct filter *filter, const struct effect 
 uint64_t filter_next_turn_ms(const struct filter *filter);
 
 /* Makes the filter that succeeds this one at `now_ms`, at or after its next turn. The old one stays
- * good for checks and encoding but must take no more writes. Fails only with STATUS_NOMEM. */
-MUST_CHECK enum status filter_turn(const struct filter *filter, uint64_t now_ms,
-                                   struct filter **out);
+ * good for checks and encoding but must take no more writes or turns, and the caller releases it
+ * next: its successor is charged in its place. So a turn needs room in the budget only while
+ * another reference keeps what it drops in memory. Fails only with STATUS_NOMEM. */
+MUST_CHECK enum status filter_turn(struct filter *filter, uint64_t now_ms, struct filter **out);
 
 /* Reads counters, never the table, so it is quick at any size. */
 struct filter_info filter_describe(const struct filter *filter);

@@ -3,7 +3,8 @@
  * for at least a window after its last add, and at most half as long again.
  *
  * Each generation has the whole capacity, since a burst or steady renewal can put a window's items
- * into one, and a third of the error rate. */
+ * into one, and a third of the error rate. The budget is charged for all three from the start, so
+ * that time alone never makes a window take more. */
 #include <string.h>
 
 #include "lib/bloom/bloom.h"
@@ -16,6 +17,7 @@ struct window {
     struct filter_spec spec;
     /* The newest first. Older ones never change, and are NULL if they took no item. */
     struct filter *generations[GENERATIONS];
+    _Atomic uint64_t reserved_bytes; /* Charged for the generations that are NULL. */
 };
 
 static const struct window *window_of(const struct filter *filter)
@@ -44,6 +46,31 @@ static uint64_t generation_ms(const struct filter_spec *spec)
     return spec->window_ms / (GENERATIONS - 1);
 }
 
+/* Of a generation that has not grown. */
+static uint64_t generation_bytes(const struct filter_spec *spec)
+{
+    const struct filter_spec part = generation_spec(spec);
+    return bloom_ops.size_for(&part);
+}
+
+static uint64_t bytes_missing(const struct filter_spec *spec,
+                              struct filter *const older[GENERATIONS - 1])
+{
+    uint64_t n_missing = 0;
+    for (size_t i = 0; i < GENERATIONS - 1; i++)
+        n_missing += older[i] == NULL;
+    return n_missing * generation_bytes(spec);
+}
+
+static bool reserve_missing(struct window *window)
+{
+    const uint64_t size = bytes_missing(&window->spec, &window->generations[1]);
+    if (!budget_charge(window->filter.budget, size))
+        return false;
+    window->reserved_bytes = size;
+    return true;
+}
+
 static struct window *allocate(const struct filter_spec *spec, struct budget *budget)
 {
     struct window *const window = budget_alloc(budget, sizeof *window);
@@ -58,17 +85,24 @@ static void destroy(struct filter *filter)
 {
     for (size_t age = 0; age < GENERATIONS; age++)
         filter_release(window_of(filter)->generations[age]);
+    budget_refund(filter->budget, window_of(filter)->reserved_bytes);
     budget_free(filter->budget, filter, sizeof(struct window));
 }
 
-static enum status create(const struct filter_spec *spec, struct budget *budget,
-                          struct filter **out)
+/* Makes a window whose newest generation is empty, and retains the older ones for it. */
+static enum status assemble(const struct filter_spec *spec,
+                            struct filter *const older[GENERATIONS - 1], struct budget *budget,
+                            struct filter **out)
 {
     struct window *const window = allocate(spec, budget);
     if (window == NULL)
         return STATUS_NOMEM;
+    for (size_t age = 1; age < GENERATIONS; age++)
+        window->generations[age] = older[age - 1] != NULL ? filter_retain(older[age - 1]) : NULL;
     const struct filter_spec part = generation_spec(spec);
-    const enum status status = bloom_ops.create(&part, budget, &window->generations[0]);
+    const enum status status = reserve_missing(window)
+                                   ? bloom_ops.create(&part, budget, &window->generations[0])
+                                   : STATUS_NOMEM;
     if (status == STATUS_OK)
         *out = &window->filter;
     else
@@ -76,10 +110,15 @@ static enum status create(const struct filter_spec *spec, struct budget *budget,
     return status;
 }
 
+static enum status create(const struct filter_spec *spec, struct budget *budget,
+                          struct filter **out)
+{
+    return assemble(spec, (struct filter * [GENERATIONS - 1]){NULL}, budget, out);
+}
+
 static uint64_t size_for(const struct filter_spec *spec)
 {
-    const struct filter_spec part = generation_spec(spec);
-    return sizeof(struct window) + GENERATIONS * bloom_ops.size_for(&part);
+    return sizeof(struct window) + GENERATIONS * generation_bytes(spec);
 }
 
 static void prefetch(const struct filter *filter, const uint64_t *hashes, size_t n_items)
@@ -132,23 +171,65 @@ static uint64_t next_turn_ms(const struct filter *filter)
     return spec->start_ms + min_u64(generation_ms(spec), UINT64_MAX - spec->start_ms);
 }
 
-static enum status turn(const struct filter *filter, uint64_t now_ms, struct filter **out)
+/* The charges that a turn passes from a window to its successor. */
+struct handover {
+    uint64_t bytes;
+    struct filter *freed[GENERATIONS]; /* Or NULL. They are freed when the old window is. */
+};
+
+/* While a snapshot or a dump holds a dropped generation, it stays in memory and stays charged. */
+static void drop(struct handover *handover, const struct window *old, size_t age)
 {
-    const struct window *const old = window_of(filter);
+    struct filter *const generation = old->generations[age];
+    if (old->filter.references == 1 && generation->references == 1) {
+        handover->freed[age] = generation;
+        handover->bytes += filter_describe(generation).bytes;
+    }
+}
+
+static void hand_over(const struct handover *handover, struct window *old)
+{
+    budget_refund(old->filter.budget, handover->bytes);
+    old->reserved_bytes = 0;
+    old->filter.budget = NULL;
+    for (size_t age = 0; age < GENERATIONS; age++) {
+        if (handover->freed[age] != NULL)
+            handover->freed[age]->budget = NULL;
+    }
+}
+
+static enum status turn(struct filter *filter, uint64_t now_ms, struct filter **out)
+{
+    struct window *const old = CONTAINER_OF(filter, struct window, filter);
     struct filter_spec spec = old->spec;
     const uint64_t n_turns = max_u64(1, (now_ms - spec.start_ms) / generation_ms(&spec));
     spec.start_ms += min_u64(n_turns * generation_ms(&spec), now_ms - spec.start_ms);
-    const enum status status = create(&spec, filter->budget, out);
-    if (status != STATUS_OK)
-        return status;
 
-    struct window *const window = CONTAINER_OF(*out, struct window, filter);
-    for (uint64_t age = n_turns; age < GENERATIONS; age++) {
-        struct filter *const survivor = old->generations[age - n_turns];
-        if (survivor != NULL && filter_mark(survivor) > 0)
-            window->generations[age] = filter_retain(survivor);
+    struct filter *older[GENERATIONS - 1] = {NULL};
+    struct handover handover = {.bytes = sizeof *old + old->reserved_bytes};
+    for (size_t age = 0; age < GENERATIONS; age++) {
+        struct filter *const generation = old->generations[age];
+        if (generation == NULL)
+            continue;
+        if (n_turns < GENERATIONS - age && filter_mark(generation) > 0)
+            older[age + n_turns - 1] = generation;
+        else
+            drop(&handover, old, age);
     }
-    return STATUS_OK;
+
+    /* The limit applies only to what the successor needs beyond the handover. */
+    struct budget *const budget = filter->budget;
+    const uint64_t needed = sizeof *old + generation_bytes(&spec) + bytes_missing(&spec, older);
+    const uint64_t shortfall = needed - min_u64(needed, handover.bytes);
+    if (!budget_charge(budget, shortfall))
+        return STATUS_NOMEM;
+    const bool was_exempt = budget_exempt(true);
+    const enum status status = assemble(&spec, older, budget, out);
+    budget_exempt(was_exempt);
+    budget_refund(budget, shortfall);
+    if (status == STATUS_OK)
+        hand_over(&handover, old);
+    return status;
 }
 
 /* A renewed item counts once in each generation that holds it. */
@@ -156,7 +237,7 @@ static void describe(const struct filter *filter, struct filter_info *info)
 {
     *info = filter_describe(newest_of(filter));
     info->spec = window_of(filter)->spec;
-    info->bytes += sizeof(struct window);
+    info->bytes += sizeof(struct window) + window_of(filter)->reserved_bytes;
     double bits_set = info->fill_ratio * (double)info->bits;
     for (size_t age = 1; age < GENERATIONS; age++) {
         const struct filter *const generation = window_of(filter)->generations[age];
@@ -226,6 +307,8 @@ static struct filter *decode(struct decoder *decoder, uint64_t seed, struct budg
         if (decoder_require(decoder, present == 1 || (present == 0 && age > 0)) && present)
             window->generations[age] = decode_generation(decoder, &part, budget);
     }
+    if (decoder->status == STATUS_OK && !reserve_missing(window))
+        decoder_fail(decoder, STATUS_NOMEM);
     if (decoder->status == STATUS_OK)
         return &window->filter;
     destroy(&window->filter);

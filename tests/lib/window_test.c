@@ -122,24 +122,55 @@ Test(window, the_old_filter_stays_good_after_a_turn)
     filter_release(old);
 }
 
-Test(window, a_refused_turn_changes_nothing)
+Test(window, is_charged_in_full_from_the_start_and_turns_at_the_limit)
 {
-    struct budget budget = {.limit = BUDGET_UNLIMITED};
     const struct filter_spec spec = spec_of(0.01, 100);
-    struct filter *old = NULL;
-    cr_assert_eq(filter_create(&spec, &budget, &old), STATUS_OK);
-    write_range(old, OP_ADD, 0, 100, NULL);
-
-    const uint64_t used = budget.used;
+    const uint64_t size = filter_size_for(&spec);
+    struct budget budget = {.limit = size - 1};
     struct filter *filter = NULL;
-    for (budget.limit = used; filter_turn(old, START_MS + WINDOW_MS, &filter) != STATUS_OK;) {
-        cr_assert(budget.used == used && filter == NULL);
-        budget.limit += 16;
+    cr_assert_eq(filter_create(&spec, &budget, &filter), STATUS_NOMEM);
+    budget.limit = size;
+    cr_assert_eq(filter_create(&spec, &budget, &filter), STATUS_OK);
+
+    uint64_t seed = 1;
+    for (uint64_t item = 0; item < 200; item++) {
+        if (random_below(&seed, 3) > 0)
+            cr_assert_leq(write_one(filter, OP_ADD, test_hash(item)), OUTCOME_YES);
+        struct filter *const old = filter;
+        const uint64_t late_ms = random_below(&seed, 4) == 0 ? random_below(&seed, 2000) : 0;
+        cr_assert_eq(filter_turn(old, filter_next_turn_ms(old) + late_ms, &filter), STATUS_OK);
+        cr_assert_eq(budget.used, size);
+        filter_release(old);
+        cr_assert_eq(budget.used, size);
     }
-    cr_assert_gt(budget.limit, used);
-    filter_release(old);
-    cr_assert_eq(check_range(filter, 0, 100), 100);
     filter_release(filter);
+    cr_assert_eq(budget.used, 0);
+}
+
+Test(window, a_turn_needs_room_while_what_it_drops_is_held_and_a_refused_one_changes_nothing)
+{
+    const struct filter_spec spec = spec_of(0.01, 100);
+    const uint64_t size = filter_size_for(&spec);
+    struct budget budget = {.limit = size};
+    struct filter *filter = NULL;
+    cr_assert_eq(filter_create(&spec, &budget, &filter), STATUS_OK);
+    write_range(filter, OP_ADD, 0, 50, NULL);
+    struct filter *const held = filter_retain(filter);
+    advance(&filter, START_MS + WINDOW_MS / 2);
+    advance(&filter, START_MS + WINDOW_MS);
+
+    struct filter *turned = NULL;
+    while (filter_turn(filter, START_MS + WINDOW_MS * 3 / 2, &turned) != STATUS_OK) {
+        cr_assert(budget.used == size && turned == NULL);
+        budget.limit++;
+    }
+    cr_assert_gt(budget.limit, size);
+    filter_release(filter);
+    cr_assert_eq(budget.used, budget.limit);
+    cr_assert_eq(check_range(held, 0, 50), 50);
+    filter_release(held);
+    cr_assert_eq(budget.used, size);
+    filter_release(turned);
     cr_assert_eq(budget.used, 0);
 }
 
