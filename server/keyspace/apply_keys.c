@@ -194,19 +194,18 @@ enum status apply_tick(struct keyspace *keyspace, const struct change *change, s
                        struct change_result *result)
 {
     (void)result;
-    if (entry == NULL || !entry_is_due(entry, change->now_ms))
+    if (entry == NULL)
         return STATUS_OK;
     if (entry_has_expired(entry, change->now_ms)) {
         apply_remove(keyspace, entry);
         keyspace->n_expired++;
         return STATUS_OK;
     }
+    if (!entry_must_turn(entry, change->now_ms))
+        return STATUS_OK;
 
-    /* A turn frees as much as it takes. Refusing it at maxmemory would only keep memory full. */
-    const bool was_exempt = budget_exempt(true);
     struct filter *turned = NULL;
     const enum status status = filter_turn(entry->filter, change->now_ms, &turned);
-    budget_exempt(was_exempt);
     if (status == STATUS_OK) {
         count_fresh(keyspace, turned);
         apply_swap_filter(keyspace, entry, turned);

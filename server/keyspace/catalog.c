@@ -184,10 +184,7 @@ void catalog_insert(struct catalog *catalog, struct entry *entry)
         catalog->counts.rebuildable++;
     }
 
-    const uint64_t turn_ms = entry->filter != NULL ? filter_next_turn_ms(entry->filter) : 0;
-    const bool turns_first =
-        turn_ms != 0 && (entry->expire_at_ms == 0 || turn_ms < entry->expire_at_ms);
-    entry->due_ms = turns_first ? turn_ms : entry->expire_at_ms;
+    entry->due_ms = entry_next_due_ms(entry);
     if (entry->due_ms != 0)
         deadlines_add(&catalog->deadlines, entry);
 }
@@ -212,6 +209,15 @@ void catalog_remove(struct catalog *catalog, struct entry *entry)
         deadlines_remove(&catalog->deadlines, entry);
     if (part->bucket_bits > 3 && part->n_entries < (uint64_t)1 << (part->bucket_bits - 3))
         resize(catalog, part, part->bucket_bits - 2);
+}
+
+void catalog_wake(struct catalog *catalog, struct entry *entry)
+{
+    if (!entry_is_dormant(entry))
+        return;
+    deadlines_remove(&catalog->deadlines, entry);
+    entry->due_ms = entry_next_due_ms(entry);
+    deadlines_add(&catalog->deadlines, entry);
 }
 
 struct entry *catalog_next_due(const struct catalog *catalog)

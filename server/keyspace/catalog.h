@@ -33,6 +33,10 @@ MUST_CHECK bool catalog_reserve(struct catalog *catalog);
 void catalog_insert(struct catalog *catalog, struct entry *entry);
 void catalog_remove(struct catalog *catalog, struct entry *entry);
 
+/* Follows every write to an entry's filter. If that is a dormant window, it schedules the turn, and
+ * needs a pause. */
+void catalog_wake(struct catalog *catalog, struct entry *entry);
+
 /* The entry with the soonest due_ms, or NULL. */
 struct entry *catalog_next_due(const struct catalog *catalog);
 

@@ -40,17 +40,36 @@ static enum status apply_structural(struct actor *actor, const struct change *ch
     return status;
 }
 
-/* Looks a key up as it is at `now_ms`, pausing if something is due. */
-static enum status find_at(struct actor *actor, struct bytes key, uint64_t now_ms,
-                           struct entry **entry)
+/* Pauses, and applies what is due for the key. */
+static enum status tick(struct actor *actor, struct bytes key, uint64_t now_ms)
 {
-    *entry = catalog_find(actor->keyspace->catalog, key);
-    if (*entry == NULL || !entry_is_due(*entry, now_ms))
-        return STATUS_OK;
     actor_pause(actor);
-    const struct change tick = {.type = CHANGE_TICK, .key = key, .now_ms = now_ms};
-    const enum status status = apply_structural(actor, &tick, NULL);
-    *entry = catalog_find(actor->keyspace->catalog, key);
+    const struct change change = {.type = CHANGE_TICK, .key = key, .now_ms = now_ms};
+    return apply_structural(actor, &change, NULL);
+}
+
+/* A turn matters only to writes, so one that cannot be made stands in the way of nothing else. */
+static enum status expire_if_due(struct actor *actor, struct bytes key, uint64_t now_ms)
+{
+    const struct entry *const entry = catalog_find(actor->keyspace->catalog, key);
+    return entry != NULL && entry_has_expired(entry, now_ms) ? tick(actor, key, now_ms) : STATUS_OK;
+}
+
+/* Looks the key of a write up as it is at the write's time. It pauses if something is due, and for
+ * a dormant window, which the write is going to wake. */
+static enum status find_for_write(struct actor *actor, const struct change *write,
+                                  struct entry **entry)
+{
+    *entry = catalog_find(actor->keyspace->catalog, write->key);
+    if (*entry != NULL && entry_is_dormant(*entry)) {
+        actor_pause(actor);
+        *entry = catalog_find(actor->keyspace->catalog, write->key);
+    }
+    if (*entry == NULL ||
+        !(entry_has_expired(*entry, write->now_ms) || entry_must_turn(*entry, write->now_ms)))
+        return STATUS_OK;
+    const enum status status = tick(actor, write->key, write->now_ms);
+    *entry = catalog_find(actor->keyspace->catalog, write->key);
     return status;
 }
 
@@ -93,14 +112,14 @@ static enum status write_filter(const struct keyspace *keyspace, struct filter *
 static enum status find_or_create(struct actor *actor, const struct change *change,
                                   struct entry **entry, bool *is_admitted)
 {
-    enum status status = find_at(actor, change->key, change->now_ms, entry);
+    enum status status = find_for_write(actor, change, entry);
     if (status != STATUS_OK || *entry != NULL)
         return status;
     if (change->spec == NULL)
         return STATUS_MISSING;
 
     actor_pause(actor);
-    status = find_at(actor, change->key, change->now_ms, entry);
+    status = find_for_write(actor, change, entry);
     if (status != STATUS_OK || *entry != NULL)
         return status;
     const struct change create = {.type = CHANGE_CREATE,
@@ -140,16 +159,21 @@ static enum status apply_write(struct actor *actor, const struct change *change,
         return STATUS_REHASH;
     if (!is_admitted)
         status = admit(actor->keyspace, change);
-    return status == STATUS_OK ? write_filter(actor->keyspace, filter, change, result) : status;
+    if (status == STATUS_OK)
+        status = write_filter(actor->keyspace, filter, change, result);
+    catalog_wake(actor->keyspace->catalog, entry);
+    return status;
 }
 
 static enum status apply_effect(struct actor *actor, const struct change *change)
 {
     actor_pause(actor);
-    const struct entry *const entry = catalog_find(actor->keyspace->catalog, change->key);
+    struct entry *const entry = catalog_find(actor->keyspace->catalog, change->key);
     if (entry == NULL || entry->filter == NULL)
         return STATUS_MISSING;
-    return filter_replay(entry->filter, &change->effect);
+    const enum status status = filter_replay(entry->filter, &change->effect);
+    catalog_wake(actor->keyspace->catalog, entry);
+    return status;
 }
 
 enum status change_apply(struct actor *actor, const struct change *change,
@@ -165,11 +189,10 @@ enum status change_apply(struct actor *actor, const struct change *change,
         return apply_effect(actor, change);
 
     actor_pause(actor);
-    struct entry *entry = NULL;
     enum status status = STATUS_OK;
     if (change->type != CHANGE_TICK && change->type != CHANGE_FLUSH)
-        status = find_at(actor, change->key, change->now_ms, &entry);
+        status = expire_if_due(actor, change->key, change->now_ms);
     if (status == STATUS_OK && change->type == CHANGE_RENAME)
-        status = find_at(actor, change->target, change->now_ms, &entry);
+        status = expire_if_due(actor, change->target, change->now_ms);
     return status == STATUS_OK ? apply_structural(actor, change, result) : status;
 }

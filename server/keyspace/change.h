@@ -62,7 +62,9 @@ struct change {
     enum change_type type;
     unsigned flags;
     struct bytes key;
-    uint64_t now_ms; /* Whatever is due for the key by then happens first. 0 lets no time pass. */
+    /* The key first expires, and for a write its window turns, if that is due by then. 0 lets no
+     * time pass. */
+    uint64_t now_ms;
 
     struct effect effect; /* As a request it may hold any number of items. */
     enum filter_family family;

@@ -42,6 +42,16 @@ const struct open_load *entry_find_load(const struct entry *entry, uint64_t toke
     return NULL;
 }
 
+uint64_t entry_next_due_ms(const struct entry *entry)
+{
+    uint64_t turn_ms = entry->filter != NULL ? filter_next_turn_ms(entry->filter) : 0;
+    if (turn_ms == 0)
+        return entry->expire_at_ms;
+    if (filter_describe(entry->filter).items == 0)
+        turn_ms = UINT64_MAX;
+    return entry->expire_at_ms != 0 ? min_u64(turn_ms, entry->expire_at_ms) : turn_ms;
+}
+
 uint64_t entry_bytes(const struct entry *entry)
 {
     uint64_t bytes = sizeof *entry + entry->key_size;

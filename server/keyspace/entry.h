@@ -49,7 +49,7 @@ struct loads {
 struct entry {
     struct entry *next;
     struct filter *filter; /* NULL while a dump is arriving. */
-    uint64_t due_ms;       /* The sooner of its expiry and its filter's turn; 0 for neither. */
+    uint64_t due_ms;       /* See entry_next_due_ms. */
     uint64_t expire_at_ms; /* 0 for never. */
     struct loads *loads;   /* Or NULL. */
 
@@ -77,6 +77,25 @@ static inline bool entry_is_due(const struct entry *entry, uint64_t now_ms)
 static inline bool entry_has_expired(const struct entry *entry, uint64_t now_ms)
 {
     return entry->expire_at_ms != 0 && entry->expire_at_ms <= now_ms;
+}
+
+/* Whether the entry holds a window whose turn has come, dormant or not. */
+static inline bool entry_must_turn(const struct entry *entry, uint64_t now_ms)
+{
+    const uint64_t turn_ms =
+        entry->due_ms != 0 && entry->filter != NULL ? filter_next_turn_ms(entry->filter) : 0;
+    return turn_ms != 0 && turn_ms <= now_ms;
+}
+
+/* The sooner of the entry's expiry and its filter's turn; 0 for neither. An empty window has
+ * nothing to forget, so it is *dormant*: its turn is put off for ever, and the next write makes up
+ * for it. It keeps its place among the deadlines, so that waking it needs no memory. */
+uint64_t entry_next_due_ms(const struct entry *entry);
+
+/* Whether due_ms leaves the filter's turn out. */
+static inline bool entry_is_dormant(const struct entry *entry)
+{
+    return entry->due_ms != 0 && entry_must_turn(entry, entry->due_ms - 1);
 }
 
 /* Whether clients see the key. */

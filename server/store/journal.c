@@ -26,10 +26,14 @@ _Static_assert((int)IDLE_INTERVAL_MS <= SYNC_INTERVAL_MS, "a write after a lull 
 #define MARGIN (32 * KIB)
 /* Kept beyond that for the changes that make the next snapshot smaller. */
 #define LAST_RESORT (32 * KIB)
+/* And beyond that for expiry and turns, which come by themselves and would use up the last resort.
+ */
+#define TICKS_RESERVE (32 * KIB)
 /* Never taken from the disk, so that a manifest and a small snapshot can still be written. */
 #define LEFT_FREE MIB
 #define MIN_STEP (128 * KIB)
 #define MAX_STEP (4 * MIB)
+#define RESERVE_STEP ((off_t)4096)
 #define NOTE_INTERVAL (4 * KIB) /* Between the frames that tell of syncs. */
 
 _Static_assert(RECORD_MAX_FIXED_SIZE + 2 * (size_t)MAX_KEY_SIZE + PARCEL_MAX_SIZE +
@@ -176,15 +180,20 @@ static int reserve(struct journal *journal, uint64_t needed)
     return cause;
 }
 
+static uint64_t room_to_leave(enum change_type type)
+{
+    if (type == CHANGE_DELETE || type == CHANGE_FLUSH || type == CHANGE_CLOSE)
+        return MARGIN;
+    return MARGIN + LAST_RESORT + (type == CHANGE_TICK ? 0 : TICKS_RESERVE);
+}
+
 static enum status admit(struct recorder *recorder, const struct change *change, size_t size)
 {
     struct journal *const journal = journal_of(recorder);
-    const bool frees = change->type == CHANGE_DELETE || change->type == CHANGE_FLUSH ||
-                       change->type == CHANGE_TICK || change->type == CHANGE_CLOSE;
     int cause = journal->breakage;
     if (cause == 0)
-        cause = reserve(journal, journal->position + journal->skew + size + MARGIN +
-                                     (frees ? 0 : LAST_RESORT));
+        cause = reserve(journal,
+                        journal->position + journal->skew + size + room_to_leave(change->type));
     if (cause == 0)
         return STATUS_OK;
     journal->n_refusals++;
@@ -385,7 +394,7 @@ enum status journal_finish(struct journal *journal, struct journal_place *sure)
 static void look_for_room(struct journal *journal)
 {
     lock_acquire(&journal->write_lock);
-    reserve(journal, journal->reserved + MARGIN + LAST_RESORT);
+    reserve(journal, journal->reserved + room_to_leave(CHANGE_WRITE));
     lock_release(&journal->write_lock);
 }
 
@@ -435,8 +444,10 @@ int journal_open_file(const char *dir, struct journal_place place)
         return -1;
     }
     /* Even out of LEFT_FREE: this room was given back just now, or soon will be by the file before.
-     * If it is refused, the first change asks again. */
-    (void)posix_fallocate(fd, end, MARGIN + LAST_RESORT);
+     * It is taken in steps, so that a full disk still gives what it has. */
+    const off_t wanted = end + (off_t)room_to_leave(CHANGE_WRITE);
+    for (off_t at = end; at < wanted && posix_fallocate(fd, at, RESERVE_STEP) == 0;)
+        at += RESERVE_STEP;
     return fd;
 }
 

@@ -49,22 +49,23 @@ static void prefetch_words(const struct filter *filter, const uint64_t *words, s
         filter_prefetch(filter, words + done * width, min_u64(n_items - done, FILTER_BATCH));
 }
 
-static enum status apply_effects(const struct batch *batch, const struct catalog *catalog)
+static enum status apply_effects(const struct batch *batch, struct catalog *catalog)
 {
-    struct filter *filters[CATALOG_MAX_PREFETCH];
+    struct entry *entries[CATALOG_MAX_PREFETCH];
     const size_t n_keys = batch->n_keys;
     catalog_prefetch(catalog, batch->keys, n_keys);
     for (size_t i = 0, start = 0; i < n_keys; start = batch->ends[i++].words) {
-        const struct entry *const entry = catalog_find(catalog, batch->keys[i]);
+        struct entry *const entry = catalog_find(catalog, batch->keys[i]);
         if (entry == NULL || entry->filter == NULL)
             return STATUS_MISSING;
-        filters[i] = entry->filter;
+        entries[i] = entry;
         prefetch_words(entry->filter, batch->words + start, batch->ends[i].words - start);
     }
     enum status status = STATUS_OK;
     for (size_t i = 0, next = 0; i < n_keys; i++) {
         for (; next < batch->ends[i].effects && status == STATUS_OK; next++)
-            status = filter_replay(filters[i], &batch->effects[next]);
+            status = filter_replay(entries[i]->filter, &batch->effects[next]);
+        catalog_wake(catalog, entries[i]);
     }
     return status;
 }

@@ -1,8 +1,10 @@
 /* BF.RESERVE ... WINDOW, under a clock that the tests set. */
 #include <inttypes.h>
 
+#include "tests/server/store_support.h"
 #include "tests/support/clock.h"
 #include "tests/support/dumps.h"
+#include "tests/support/fleet.h"
 #include "tests/support/random.h"
 #include "tests/support/suite.h"
 
@@ -136,5 +138,111 @@ Test(window_clock, the_error_bound_holds_with_the_whole_capacity_in_every_genera
     }
     cr_assert_leq(ask_range(server.client, "BF.MEXISTS burst", "probe:", 0, N_PROBES),
                   N_PROBES / 50);
+    server_stop(&server);
+}
+
+Test(window_clock, windows_stay_within_maxmemory_however_they_arrive)
+{
+    const struct test_clock clock = test_clock_create(START_MS);
+    struct test_server server = server_prepare();
+    server_launch(&server, STRINGS("--maxmemory", "20mb", "--appendonly", "no"), clock.env);
+    server_await(&server);
+    EXPECT(server.client, "BF.RESERVE w0 0.01 1000000 WINDOW 60", "+OK");
+    unsigned n_windows = 1;
+    while (ask(server.client,
+               n_windows % 2 == 0 ? "BF.RESERVE w%u 0.01 1000000 WINDOW 60" : "COPY w0 w%u",
+               n_windows)[0] != '-')
+        n_windows++;
+    cr_assert_eq(n_windows, 4);
+    const double used = info_number(server.client, "used_memory");
+    EXPECT(server.client, scratch_text("CONFIG SET maxmemory %.0f", used), "+OK");
+
+    for (unsigned step = 0; step < 6; step++) {
+        for (unsigned i = 0; i < n_windows; i++) {
+            cr_assert_eq(ask_integer(server.client, "BF.ADD w%u item:%u", i, step), 1);
+            cr_assert_eq(info_number(server.client, "used_memory"), used);
+        }
+        *clock.now_ms += WINDOW_MS / 2;
+    }
+    server_stop(&server);
+}
+
+Test(window_clock, an_empty_window_is_left_alone_until_it_is_written_to)
+{
+    const struct test_clock clock = test_clock_create(START_MS);
+    struct test_server server = start_with_window(&clock);
+    EXPECT(server.client, "BF.RESERVE used 0.01 100 WINDOW 60", "+OK");
+    EXPECT(server.client, "BF.ADD used item", "1");
+    *clock.now_ms += 2 * WINDOW_MS;
+    EVENTUALLY(filter_number(server.client, "used", "items") == 0);
+    EXPECT(server.client, "BF.RESERVE other 0.01 100", "+OK"); /* Writes the journal out. */
+
+    const double journal_bytes = info_number(server.client, "journal_bytes");
+    for (int i = 0; i < 10; i++) {
+        *clock.now_ms += WINDOW_MS;
+        EXPECT(server.client, "BF.EXISTS used item", "0");
+        cr_assert_eq(n_remembered(server.client, 0), 0);
+    }
+    cr_assert_eq(info_number(server.client, "journal_bytes"), journal_bytes);
+
+    add_batch(server.client, 0);
+    server_kill(&server);
+    server_restart_with_clock(&server, &clock);
+    *clock.now_ms += WINDOW_MS;
+    cr_assert_eq(n_remembered(server.client, 0), BATCH);
+    *clock.now_ms += WINDOW_MS / 2;
+    EVENTUALLY(filter_number(server.client, "w", "items") == 0);
+    server_stop(&server);
+}
+
+Test(window_clock, an_empty_window_adds_nothing_to_the_log_of_a_fleet)
+{
+    struct redis engine = redis_start(NULL);
+    struct test_server nodes[2];
+    nodes_start(nodes, 2, engine.url, NULL);
+    redisContext *const client = nodes[0].client;
+    EXPECT(client, "BF.RESERVE w 0.01 100 WINDOW 1", "+OK");
+    EXPECT(client, "BF.RESERVE timer 0.01 100", "+OK");
+    EXPECT(client, "PEXPIRE timer 1200", "1");
+    const double position = info_number(client, "fleet_position");
+    const struct bytes before = dump_of(client, "w");
+    EVENTUALLY(info_number(client, "expired_keys") == 1);
+    cr_assert(bytes_equal(dump_of(client, "w"), before));
+    cr_assert_lt(info_number(client, "fleet_position") - position, 3);
+
+    EXPECT(client, "BF.ADD w item", "1");
+    EVENTUALLY(ask_integer(nodes[1].client, "BF.EXISTS w item") == 1);
+    EVENTUALLY(ask_integer(nodes[1].client, "BF.EXISTS w item") == 0);
+    nodes_expect_identical(nodes, 2);
+    nodes_stop(nodes, 2);
+    redis_stop(&engine);
+}
+
+/* Long names make long records, so a few turns would use up any reserve. */
+Test(window_clock, turns_leave_deletes_their_room_on_a_full_disk)
+{
+    enum { N_WINDOWS = 40 };
+    struct test_server server = server_prepare();
+    const char *const variable = scratch_text("DISK_LOW=%s", scratch_path("low"));
+    launch_on_faulty_disk(&server, NULL, variable, NULL);
+    server_await(&server);
+    EXPECT(server.client, "BF.RESERVE too-large-to-save 0.01 1000000", "+OK");
+    EXPECT(server.client, "BF.RESERVE idle 0.01 100 WINDOW 1", "+OK");
+    for (int i = 0; i < N_WINDOWS; i++) {
+        cr_assert_str_eq(ask(server.client, "BF.RESERVE %04000d 0.01 100 WINDOW 1", i), "+OK");
+        cr_assert_eq(ask_integer(server.client, "BF.ADD %04000d item", i), 1);
+    }
+    scratch_write("low", bytes_of(""));
+    for (int i = 0; ask(server.client, "BF.ADD %04000d item", N_WINDOWS + i)[0] != '-';)
+        i++;
+    const double n_refusals = info_number(server.client, "journal_refusals");
+    EVENTUALLY(info_number(server.client, "journal_refusals") > n_refusals);
+
+    cr_assert_str_eq(ask(server.client, "DEL idle %04000d", 0), "2");
+    server_kill(&server);
+    launch_on_faulty_disk(&server, NULL, variable, NULL);
+    server_await(&server);
+    EVENTUALLY(info_number(server.client, "journal_refusals") > 0);
+    cr_assert_str_eq(ask(server.client, "DEL %04000d %04000d", 0, N_WINDOWS - 1), "1");
     server_stop(&server);
 }
