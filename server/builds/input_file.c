@@ -96,6 +96,7 @@ void input_file_close(struct input_file *file)
     if (file->stream != NULL)
         fclose(file->stream);
     free(file->name);
+    free(file->list);
     *file = (struct input_file){0};
 }
 

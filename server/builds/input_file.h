@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 
 #include "lib/bytes.h"
+#include "server/lists/list.h"
 #include "server/util/problem.h"
 
 /* A regular file. A zeroed one is closed. */
@@ -14,6 +15,7 @@ struct input_file {
     FILE *stream;
     char *name; /* As the user gave it. */
     struct stat as_opened;
+    struct list_options *list; /* How to read it as a list. The file owns this copy. */
 };
 
 MUST_CHECK bool input_file_open(const char *path, struct input_file *file, struct problem *problem);

@@ -1,8 +1,10 @@
 #include "server/builds/load.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <stdio.h>
 
+#include "server/builds/shrink.h"
 #include "server/builds/state.h"
 #include "server/util/log.h"
 #include "server/util/numbers.h"
@@ -21,6 +23,21 @@ enum status load_explain(enum status status, struct problem *problem)
     else
         problem_set(problem, "%s", status_text(status));
     return status;
+}
+
+enum status load_check_shrink(const struct filter *old, const struct filter *fresh,
+                              struct problem *problem)
+{
+    const uint64_t n_old = filter_describe(old).items;
+    const uint64_t n_new = filter_describe(fresh).items;
+    if (!shrink_is_suspect(n_old, n_new))
+        return STATUS_OK;
+    problem_set(problem,
+                "the file would shrink the set from %" PRIu64 " items to %" PRIu64
+                ", which usually means a failed export; if that is right, put \"allow-shrink "
+                "yes\" after the path",
+                n_old, n_new);
+    return STATUS_RANGE;
 }
 
 static uint64_t hash_of_key(struct bytes key)

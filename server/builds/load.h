@@ -17,6 +17,7 @@ struct load {
     uint64_t token;
     bool is_rebuild;
     bool is_automatic;
+    bool refuses_shrink;     /* A preload without allow-shrink. */
     struct filter_spec spec; /* What to build. It starts as the filter's own. */
     struct pile *pile;       /* Hashes under spec.seed. */
     struct input_file file;  /* If open, a list that the build reads into the pile. */
@@ -45,6 +46,11 @@ struct entry *load_entry(const struct load *load, const struct actor *actor);
 
 /* Needs no actor. After STATUS_NOMEM the pile may hold some of the items. */
 MUST_CHECK enum status load_add(struct load *load, const struct bytes *items, size_t n_items);
+
+/* Fails with STATUS_RANGE if `fresh` has so many fewer items than `old` that its file was probably
+ * cut short. Needs no actor. */
+MUST_CHECK enum status load_check_shrink(const struct filter *old, const struct filter *fresh,
+                                         struct problem *problem);
 
 /* Sets the problem to the usual words for a failure of a load, and returns `status`. */
 enum status load_explain(enum status status, struct problem *problem);

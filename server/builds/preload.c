@@ -7,6 +7,7 @@
 #include "server/builds/contents.h"
 #include "server/builds/receipt.h"
 #include "server/builds/state.h"
+#include "server/config/preloads.h"
 #include "server/store/store.h"
 #include "server/util/clock.h"
 #include "server/util/log.h"
@@ -15,12 +16,11 @@
 enum { POLL_MS = 500, RETRY_MS = 10000 };
 
 struct watch {
-    struct bytes key;
-    const char *path;
+    struct preload_entry entry;
     struct stat seen;  /* At the last poll. Like the next, zeroed for a path that names nothing. */
     struct stat tried; /* At the last attempt, whatever came of it. */
     uint64_t retry_ms; /* After a failure that was not the file's fault; otherwise 0. */
-    bool has_checksum; /* Of the file that the key's filter came from. */
+    bool has_checksum; /* Of the file and the options that the key's filter came from. */
     uint64_t checksum;
 };
 
@@ -28,7 +28,7 @@ struct preload {
     struct builds *builds;
     struct store *store;
     struct ticker *ticker;
-    char *pairs; /* A copy of the setting, cut up into the keys and paths. */
+    struct preloads setting; /* The entries' strings. */
     size_t n_watches;
     struct watch watches[];
 };
@@ -48,33 +48,49 @@ static bool has_filter(struct keyspace *keyspace, struct bytes key)
     return found;
 }
 
-static enum status put_filter(struct actor *actor, struct bytes key, const struct input_file *file,
-                              struct problem *problem)
+static enum status put_filter(struct actor *actor, const struct preload_entry *entry,
+                              const struct input_file *file, struct problem *problem)
 {
-    struct change change = {.type = CHANGE_PUT, .flags = CHANGE_REPLACE, .key = key};
+    if (list_options_given(&entry->list) || entry->error_rate > 0) {
+        problem_set(problem, "%s is a filter, not a list, so only allow-shrink applies to it",
+                    printable(bytes_of(entry->path)).text);
+        return STATUS_RANGE;
+    }
+    struct change change = {.type = CHANGE_PUT, .flags = CHANGE_REPLACE, .key = entry->key};
     enum status status = contents_read_filter(file, actor->keyspace, &change.filter, problem);
     if (status != STATUS_OK)
         return status;
     actor_enter(actor);
-    status = keyspace_commit(actor, &change, NULL);
-    if (status != STATUS_OK)
-        load_explain(status, problem);
+    const struct entry *const old = keyspace_find(actor, entry->key);
+    if (old != NULL && !entry->allow_shrink)
+        status = load_check_shrink(old->filter, change.filter, problem);
+    if (status == STATUS_OK) {
+        status = keyspace_commit(actor, &change, NULL);
+        if (status != STATUS_OK)
+            load_explain(status, problem);
+    }
     actor_leave(actor);
     filter_release(change.filter);
     return status;
 }
 
 /* Takes the file over. */
-static enum status load_list(struct builds *builds, struct actor *actor, struct bytes key,
-                             struct input_file *file, struct problem *problem)
+static enum status load_list(struct builds *builds, struct actor *actor,
+                             const struct preload_entry *entry, struct input_file *file,
+                             struct problem *problem)
 {
+    file->list = list_options_copy(&entry->list);
+    if (file->list == NULL)
+        return load_explain(STATUS_NOMEM, problem);
     struct load *load = NULL;
     struct build_result result;
     actor_enter(actor);
-    enum status status = load_open(builds, actor, key, false, &load, &result.problem);
+    enum status status = load_open(builds, actor, entry->key, false, &load, &result.problem);
     if (status == STATUS_OK) {
         load->file = *file;
         *file = (struct input_file){0};
+        load->refuses_shrink = !entry->allow_shrink;
+        load_configure(load, actor, &(struct load_options){.error_rate = entry->error_rate});
         status = build_now(load, actor, &result);
     }
     actor_leave(actor);
@@ -91,9 +107,9 @@ static void leave_receipt(const struct preload *preload, const struct watch *wat
         return;
     struct problem problem;
     if (!store_sync(preload->store, &problem) ||
-        !receipt_write(dir, watch->key, watch->checksum, &problem))
+        !receipt_write(dir, watch->entry.key, watch->checksum, &problem))
         log_message(LOG_WARNING, "preload of %s will be repeated at the next start: %s",
-                    printable(watch->key).text, problem.text);
+                    printable(watch->entry.key).text, problem.text);
 }
 
 /* There is no receipt while it is unsure which file a restart would find loaded. */
@@ -103,12 +119,12 @@ static enum status replace(const struct preload *preload, struct watch *watch,
 {
     struct builds *const builds = preload->builds;
     const char *const dir = builds->settings->dir;
-    if (dir[0] != '\0' && !receipt_remove(dir, watch->key))
+    if (dir[0] != '\0' && !receipt_remove(dir, watch->entry.key))
         return load_explain(STATUS_IO, problem);
     struct actor actor = {.keyspace = builds->keyspace, .may_block = true};
     const enum status status = contents.is_filter
-                                   ? put_filter(&actor, watch->key, file, problem)
-                                   : load_list(builds, &actor, watch->key, file, problem);
+                                   ? put_filter(&actor, &watch->entry, file, problem)
+                                   : load_list(builds, &actor, &watch->entry, file, problem);
     if (status == STATUS_OK || status == STATUS_UNCERTAIN) {
         watch->has_checksum = status == STATUS_OK;
         watch->checksum = contents.checksum;
@@ -116,9 +132,18 @@ static enum status replace(const struct preload *preload, struct watch *watch,
     leave_receipt(preload, watch);
     if (status == STATUS_OK) {
         builds->n_preloads++;
-        log_message(LOG_NOTICE, "preloaded %s from %s", printable(watch->key).text, watch->path);
+        log_message(LOG_NOTICE, "preloaded %s from %s", printable(watch->entry.key).text,
+                    watch->entry.path);
     }
     return status;
+}
+
+/* The same file under other options is another set, and so must be loaded again. */
+static uint64_t mix_in_options(uint64_t checksum, const struct preload_entry *entry)
+{
+    if (entry->error_rate > 0)
+        checksum = hash_bytes(checksum, &entry->error_rate, sizeof entry->error_rate);
+    return list_options_given(&entry->list) ? list_options_hash(&entry->list, checksum) : checksum;
 }
 
 static enum status load_if_new(const struct preload *preload, struct watch *watch,
@@ -126,14 +151,15 @@ static enum status load_if_new(const struct preload *preload, struct watch *watc
 {
     struct builds *const builds = preload->builds;
     struct input_file file;
-    watch->tried = look_at(watch->path);
-    if (!input_file_open(watch->path, &file, problem))
+    watch->tried = look_at(watch->entry.path);
+    if (!input_file_open(watch->entry.path, &file, problem))
         return STATUS_IO;
     watch->tried = file.as_opened;
-    struct contents contents;
+    struct contents contents = {0};
     enum status status = contents_identify(&file, &builds->keyspace->stopping, &contents, problem);
+    contents.checksum = mix_in_options(contents.checksum, &watch->entry);
     if (status == STATUS_OK && (!watch->has_checksum || watch->checksum != contents.checksum ||
-                                !has_filter(builds->keyspace, watch->key)))
+                                !has_filter(builds->keyspace, watch->entry.key)))
         status = replace(preload, watch, &file, contents, problem);
     input_file_close(&file);
     return status;
@@ -149,8 +175,9 @@ static bool attempt(const struct preload *preload, struct watch *watch, struct p
     watch->retry_ms = may_pass && watch->tried.st_nlink > 0 ? clock_steady_ms() + RETRY_MS : 0;
     if (status == STATUS_OK || builds->keyspace->stopping)
         return true;
-    problem_set(problem, "preload of %s failed: %s", printable(watch->key).text, problem->text);
-    const bool has_old = has_filter(builds->keyspace, watch->key);
+    problem_set(problem, "preload of %s failed: %s", printable(watch->entry.key).text,
+                problem->text);
+    const bool has_old = has_filter(builds->keyspace, watch->entry.key);
     if (has_old)
         log_message(LOG_WARNING, "%s; the old filter stays", problem->text);
     builds->n_failed_preloads++;
@@ -163,7 +190,7 @@ static enum pace poll_files(void *argument)
     struct preload *const preload = argument;
     for (size_t i = 0; i < preload->n_watches && !preload->builds->keyspace->stopping; i++) {
         struct watch *const watch = &preload->watches[i];
-        const struct stat now = look_at(watch->path);
+        const struct stat now = look_at(watch->entry.path);
         const bool is_settled = input_file_same_version(&now, &watch->seen);
         const bool is_due = !input_file_same_version(&now, &watch->tried) ||
                             (watch->retry_ms != 0 && clock_steady_ms() >= watch->retry_ms);
@@ -175,38 +202,36 @@ static enum pace poll_files(void *argument)
     return PACE_USUAL;
 }
 
-static struct preload *create(struct builds *builds, struct store *store)
+static struct preload *create(struct builds *builds, struct store *store, struct problem *problem)
 {
-    const char *const setting = builds->settings->preload;
-    size_t n_pairs = 1;
-    for (const char *c = setting; *c != '\0'; c++)
-        n_pairs += *c == ',';
-    struct preload *const preload = calloc(1, sizeof *preload + n_pairs * sizeof(struct watch));
-    if (preload == NULL)
+    struct preloads setting;
+    struct preload *preload = NULL;
+    if (preloads_parse(bytes_of(builds->settings->preload), &setting, problem)) {
+        preload = calloc(1, sizeof *preload + setting.n_entries * sizeof(struct watch));
+        if (preload == NULL)
+            problem_set(problem, "not enough memory");
+    }
+    if (preload == NULL) {
+        preloads_fini(&setting);
         return NULL;
+    }
     preload->builds = builds;
     preload->store = store;
-    preload->pairs = strdup(setting);
-    if (preload->pairs == NULL) {
-        free(preload);
-        return NULL;
-    }
-    for (char *rest = preload->pairs; rest != NULL;) {
-        char *path = strsep(&rest, ",");
-        const struct bytes key = bytes_of(strsep(&path, "="));
-        preload->watches[preload->n_watches++] = (struct watch){.key = key, .path = path};
-    }
+    preload->setting = setting;
+    preload->n_watches = setting.n_entries;
+    for (size_t i = 0; i < setting.n_entries; i++)
+        preload->watches[i].entry = setting.entries[i];
     return preload;
 }
 
 static bool check_keys(const struct preload *preload, struct problem *problem)
 {
     for (size_t i = 0; i < preload->n_watches; i++) {
-        const struct bytes key = preload->watches[i].key;
+        const struct bytes key = preload->watches[i].entry.key;
         if (key.size > MAX_KEY_SIZE)
             return FAIL(problem, "a key to preload may be at most %d bytes long", MAX_KEY_SIZE);
         for (size_t j = 0; j < i; j++) {
-            if (bytes_equal(key, preload->watches[j].key))
+            if (bytes_equal(key, preload->watches[j].entry.key))
                 return FAIL(problem, "preload names %s twice", printable(key).text);
         }
     }
@@ -219,7 +244,8 @@ static bool load_all(struct preload *preload, struct problem *problem)
     const char *const dir = builds->settings->dir;
     for (size_t i = 0; i < preload->n_watches; i++) {
         struct watch *const watch = &preload->watches[i];
-        watch->has_checksum = dir[0] != '\0' && receipt_read(dir, watch->key, &watch->checksum);
+        watch->has_checksum =
+            dir[0] != '\0' && receipt_read(dir, watch->entry.key, &watch->checksum);
         if (!attempt(preload, watch, problem))
             return false;
         if (builds->keyspace->stopping)
@@ -235,9 +261,9 @@ bool preload_start(struct builds *builds, struct store *store, struct preload **
     *out = NULL;
     if (builds->settings->preload[0] == '\0')
         return true;
-    struct preload *const preload = create(builds, store);
+    struct preload *const preload = create(builds, store, problem);
     if (preload == NULL)
-        return FAIL(problem, "not enough memory");
+        return false;
     if (!check_keys(preload, problem) || !load_all(preload, problem)) {
         preload_stop(preload);
         return false;
@@ -251,6 +277,6 @@ void preload_stop(struct preload *preload)
     if (preload == NULL)
         return;
     ticker_stop(preload->ticker);
-    free(preload->pairs);
+    preloads_fini(&preload->setting);
     free(preload);
 }

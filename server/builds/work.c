@@ -43,17 +43,19 @@ static enum status read_items(struct build_work *work, struct list_reader *reade
 static enum status read_list(struct build_work *work)
 {
     const struct input_file *const file = &work->load->file;
-    const struct list_options options = {.name = file->name, .flagless = true};
+    struct list_options options = *file->list;
+    options.name = file->name;
     struct list_reader *const reader = list_create(fileno(file->stream), &options);
     if (reader == NULL)
         return load_explain(STATUS_NOMEM, &work->problem);
     const enum status status = read_items(work, reader);
+    const uint64_t n_items = list_counts(reader).items;
     list_destroy(reader);
     if (status != STATUS_OK)
         return status;
     if (!input_file_check_unchanged(file, &work->problem))
         return STATUS_TRUNCATED;
-    if (pile_count(work->load->pile) > 0)
+    if (n_items > 0)
         return STATUS_OK;
     problem_set(&work->problem, "%s holds no items; for an empty filter say XF.LOAD key EMPTY",
                 printable(bytes_of(file->name)).text);

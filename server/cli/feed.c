@@ -16,9 +16,7 @@
 
 bool feed_has_list_flags(const struct feed *feed)
 {
-    const struct list_options *const list = &feed->options.list;
-    return list->column != NULL || list->delimiter != NULL || list->comment != NULL ||
-           list->encoding != NULL || list->header || list->raw;
+    return list_options_given(&feed->options.list);
 }
 
 static bool is_stdin(const struct feed_options *options)
@@ -40,8 +38,8 @@ bool feed_check(struct feed *feed)
     options->list.name = options->command != NULL ? "the command's output"
                          : is_stdin(options)      ? "standard input"
                                                   : options->path;
-    const char *const problem = list_options_problem(&options->list);
-    return problem == NULL || MISUSE("%s", problem);
+    struct list_message wrong;
+    return list_options_check(&options->list, &wrong) || MISUSE("%s", wrong.text);
 }
 
 /* Returns an errno value. A plain sh would call `export | filter` a success though the export

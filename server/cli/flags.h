@@ -37,6 +37,7 @@ MUST_CHECK bool flags_parse(int argc, char **argv, const struct flag *flags,
 /* The rows that fill a struct list_options. */
 // clang-format off
 #define LIST_FLAGS(options)                        \
+    {"format", .text = &(options).format},         \
     {"column", .text = &(options).column},         \
     {"header", .on = &(options).header},           \
     {"delimiter", .text = &(options).delimiter},   \

@@ -51,7 +51,9 @@ static bool check_may_wait(const struct call *call, bool is_async)
     return false;
 }
 
-enum { ERROR, BITS, LAYOUT, KEEP, NOKEEP, SINCE, ASYNC, ITEMS, EMPTY, PATH, UPLOAD, N_OPTIONS };
+enum { ERROR, BITS, LAYOUT, KEEP, NOKEEP, SINCE, ASYNC, ITEMS, EMPTY, PATH, UPLOAD, LIST_OPTIONS };
+enum { FORMAT = LIST_OPTIONS, COLUMN, DELIMITER, COMMENT, ENCODING, HEADER, RAW, N_OPTIONS };
+enum { MAX_LIST_OPTION = 255 };
 
 static const struct option load_options[N_OPTIONS] = {
     [ERROR] = {"ERROR", OPTION_RATE},
@@ -65,6 +67,13 @@ static const struct option load_options[N_OPTIONS] = {
     [EMPTY] = {"EMPTY", OPTION_LAST},
     [PATH] = {"FILE", OPTION_LAST},
     [UPLOAD] = {"UPLOAD", OPTION_LAST},
+    [FORMAT] = {"FORMAT", OPTION_TEXT},
+    [COLUMN] = {"COLUMN", OPTION_TEXT},
+    [DELIMITER] = {"DELIMITER", OPTION_TEXT},
+    [COMMENT] = {"COMMENT", OPTION_TEXT},
+    [ENCODING] = {"ENCODING", OPTION_TEXT},
+    [HEADER] = {"HEADER", OPTION_FLAG},
+    [RAW] = {"RAW", OPTION_FLAG},
 };
 
 struct load_request {
@@ -73,6 +82,8 @@ struct load_request {
     const struct bytes *operands; /* The source's. */
     size_t n_operands;
     uint64_t n_uploaded;
+    struct list_options list;
+    char list_texts[N_OPTIONS - LIST_OPTIONS][MAX_LIST_OPTION + 1]; /* What `list` points into. */
 };
 
 static bool parse_layout(struct bytes word, enum xor_layout *layout)
@@ -126,6 +137,42 @@ static const char *source_problem(const struct load_request *request)
                : "SINCE and UPLOAD must name the same upload";
 }
 
+static bool parse_list_options(const struct call *call, struct load_request *request)
+{
+    const char *texts[N_OPTIONS] = {0};
+    for (size_t i = LIST_OPTIONS; i < N_OPTIONS; i++) {
+        const struct bytes text = request->values[i].text;
+        if (!request->values[i].given)
+            continue;
+        if (!request->values[PATH].given) {
+            call_fail_usage(call, "%s goes with FILE", load_options[i].name);
+            return false;
+        }
+        char *const copy = request->list_texts[i - LIST_OPTIONS];
+        if (text.size > 0)
+            memcpy(copy, text.data, min_u64(text.size, MAX_LIST_OPTION));
+        if (strlen(copy) != text.size) {
+            call_fail_usage(call, "%s takes at most %d bytes, with no NUL", load_options[i].name,
+                            MAX_LIST_OPTION);
+            return false;
+        }
+        texts[i] = copy;
+    }
+    request->list = (struct list_options){.syntax = LIST_SYNTAX_COMMAND,
+                                          .format = texts[FORMAT],
+                                          .column = texts[COLUMN],
+                                          .delimiter = texts[DELIMITER],
+                                          .comment = texts[COMMENT],
+                                          .encoding = texts[ENCODING],
+                                          .header = request->values[HEADER].given,
+                                          .raw = request->values[RAW].given};
+    struct list_message wrong;
+    if (list_options_check(&request->list, &wrong))
+        return true;
+    call_fail_usage(call, "%s", wrong.text);
+    return false;
+}
+
 static bool parse_load(const struct call *call, struct load_request *request)
 {
     static const struct option_table table = {load_options, N_OPTIONS};
@@ -149,22 +196,30 @@ static bool parse_load(const struct call *call, struct load_request *request)
     }
     if (complaint != NULL)
         call_fail_usage(call, "%s", complaint);
-    return complaint == NULL;
+    return complaint == NULL && parse_list_options(call, request);
 }
 
-static bool open_file(const struct call *call, struct bytes path, struct input_file *file)
+static bool open_file(const struct call *call, const struct load_request *request,
+                      struct input_file *file)
 {
     const char *const dir = call->services->settings->import_dir;
     struct problem problem;
     actor_leave(call->actor);
     const bool opened = dir[0] != '\0'
-                            ? input_file_open_inside(dir, path, file, &problem)
+                            ? input_file_open_inside(dir, request->operands[0], file, &problem)
                             : FAIL(&problem, "FILE needs the setting import-dir; to send a file "
                                              "from where you are, use tamis load");
     actor_enter(call->actor);
-    if (!opened)
+    if (!opened) {
         reply_error(call->reply, "ERR %s", problem.text);
-    return opened;
+        return false;
+    }
+    file->list = list_options_copy(&request->list);
+    if (file->list != NULL)
+        return true;
+    input_file_close(file);
+    call_fail(call, STATUS_NOMEM);
+    return false;
 }
 
 static enum status obtain_load(const struct call *call, const struct load_request *request,
@@ -194,7 +249,7 @@ static void load_set(const struct call *call)
     struct load_request request = {0};
     struct input_file file = {0};
     if (!parse_load(call, &request) || !check_may_wait(call, request.values[ASYNC].given) ||
-        (request.values[PATH].given && !open_file(call, request.operands[0], &file)))
+        (request.values[PATH].given && !open_file(call, &request, &file)))
         return;
 
     struct build_result result = {0};
@@ -303,7 +358,8 @@ static void info(const struct call *call)
 static const struct command commands[] = {
     {"XF.LOAD",
      "key [ERROR rate | BITS bits] [LAYOUT (AUTO | XOR | FUSE)] [KEEP | NOKEEP] [SINCE upload] "
-     "[ASYNC] (ITEMS item... | EMPTY | FILE path | UPLOAD upload count)",
+     "[ASYNC] [FORMAT format] [COLUMN column] [HEADER] [DELIMITER delimiter] [COMMENT prefix] "
+     "[ENCODING encoding] [RAW] (ITEMS item... | EMPTY | FILE path | UPLOAD upload count)",
      "Builds an Xor filter of a whole set, and swaps it in.", 3, 0, COMMAND_WRITES | COMMAND_BLOCKS,
      KEYS_FIRST, .handler = load_set},
     {"XF.BEGIN", "key upload", "Opens an upload. Adds and deletes from now on survive its load.", 3,

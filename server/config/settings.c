@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "server/config/machine.h"
+#include "server/config/preloads.h"
 #include "server/util/log.h"
 #include "server/util/numbers.h"
 
@@ -46,18 +47,12 @@ static bool parse_choice(const struct setting *setting, struct bytes text, uint6
     return false;
 }
 
-static bool are_pairs(struct bytes text)
+static bool check_preloads(struct bytes text, struct problem *problem)
 {
-    size_t start = 0;
-    for (size_t end = 0; text.size > 0 && end <= text.size; end++) {
-        if (end < text.size && text.data[end] != ',')
-            continue;
-        const char *const equals = memchr(text.data + start, '=', end - start);
-        if (equals == NULL || equals == text.data + start || equals + 1 == text.data + end)
-            return false;
-        start = end + 1;
-    }
-    return true;
+    struct preloads preloads;
+    const bool parsed = preloads_parse(text, &preloads, problem);
+    preloads_fini(&preloads);
+    return parsed || FAIL(problem, "preload %s", problem->text);
 }
 
 /* On failure the problem names what was wanted. */
@@ -85,8 +80,7 @@ static bool parse_value(const struct setting *setting, struct bytes text, union 
     case SETTING_SEED:
         return text.size == 0 || parse_u64(text, &value->number) ||
                FAIL(wanted, "a whole number below 2^64");
-    case SETTING_PAIRS:
-        return are_pairs(text) || FAIL(wanted, "key=path pairs, separated by commas");
+    case SETTING_PRELOADS:
     case SETTING_TEXT:
     case SETTING_WORDS:
         break;
@@ -97,9 +91,10 @@ static bool parse_value(const struct setting *setting, struct bytes text, union 
 static bool parse(const struct setting *setting, struct bytes text, union value *value,
                   struct problem *problem)
 {
-    return parse_value(setting, text, value, problem) ||
-           FAIL(problem, "%s must be %s, not %s", setting->name, problem->text,
-                setting->is_secret ? "the value given" : printable(text).text);
+    if (!parse_value(setting, text, value, problem))
+        return FAIL(problem, "%s must be %s, not %s", setting->name, problem->text,
+                    setting->is_secret ? "the value given" : printable(text).text);
+    return setting->type != SETTING_PRELOADS || check_preloads(text, problem);
 }
 
 bool setting_check(const struct setting *setting, struct bytes value, struct problem *problem)

@@ -35,7 +35,7 @@ struct settings {
     _Atomic uint64_t appendfsync; /* An enum fsync_policy. */
     char *hash_seed;
     char *import_dir;
-    char *preload; /* key=path pairs, separated by commas. */
+    char *preload; /* For preloads_parse. */
 
     _Atomic uint64_t maxmemory;
     _Atomic uint64_t maxmemory_clients;
@@ -73,9 +73,9 @@ enum setting_type {
     SETTING_RATE,
     SETTING_CHOICE,
     SETTING_TEXT,
-    SETTING_SEED,  /* A text that is empty or a 64-bit number. */
-    SETTING_WORDS, /* A text that a file may give as several words. */
-    SETTING_PAIRS, /* "a=b,c=d"; each line of a file gives one pair, as two words. */
+    SETTING_SEED,     /* A text that is empty or a 64-bit number. */
+    SETTING_WORDS,    /* A text that a file may give as several words. */
+    SETTING_PRELOADS, /* As preloads.h describes; each line of a file gives one entry. */
 };
 
 struct setting {

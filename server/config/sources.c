@@ -6,29 +6,27 @@
 #include <stdlib.h>
 
 #include "proto/words.h"
+#include "server/config/preloads.h"
 #include "server/util/log.h"
 
-enum { MAX_WORDS = 17, MAX_FILE_SIZE = 1 << 20 };
+enum { MAX_WORDS = 21, MAX_FILE_SIZE = 1 << 20 };
 
 /* One file, or one command line. */
 struct origin {
     struct settings *settings;
-    bool has_pairs; /* Its first pair replaces those of earlier origins; the rest add to it. */
+    bool
+        has_preloads; /* Its first preload replaces those of earlier origins; the rest add to it. */
 };
 
-static void append_pair(struct origin *origin, const struct setting *setting,
-                        const struct bytes *words, size_t n_words, struct buffer *value)
+static void append_preload(struct origin *origin, const struct setting *setting,
+                           const struct bytes *words, size_t n_words, struct buffer *value)
 {
-    if (origin->has_pairs) {
+    if (origin->has_preloads) {
         setting_format(setting, origin->settings, value);
         buffer_append(value, ",", value->size > 0);
     }
-    origin->has_pairs = true;
-    buffer_append(value, words[0].data, words[0].size);
-    if (n_words == 2) {
-        buffer_append(value, "=", 1);
-        buffer_append(value, words[1].data, words[1].size);
-    }
+    origin->has_preloads = true;
+    preloads_append_words(value, words, n_words);
 }
 
 static bool store_words(struct origin *origin, struct bytes name, const struct bytes *words,
@@ -39,16 +37,15 @@ static bool store_words(struct origin *origin, struct bytes name, const struct b
         return FAIL(problem, "there is no setting named %s", printable(name).text);
     if (n_words == 0)
         return FAIL(problem, "%s needs a value (\"\" for an empty one)", setting->name);
-    if (setting->type == SETTING_PAIRS ? n_words > 2
-                                       : setting->type != SETTING_WORDS && n_words > 1)
+    if (setting->type != SETTING_PRELOADS && setting->type != SETTING_WORDS && n_words > 1)
         return FAIL(problem,
                     "%s has too many values; quote one that holds spaces, and give a comment "
                     "a line of its own",
                     setting->name);
 
     struct buffer value = {0};
-    if (setting->type == SETTING_PAIRS) {
-        append_pair(origin, setting, words, n_words, &value);
+    if (setting->type == SETTING_PRELOADS) {
+        append_preload(origin, setting, words, n_words, &value);
     } else {
         for (size_t i = 0; i < n_words; i++) {
             buffer_append(&value, " ", i > 0);

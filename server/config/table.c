@@ -40,7 +40,7 @@ const struct setting setting_table[] = {
     {"appendfsync", CHOICE(appendfsync, "always", fsync_policies), LIVE},
     {"hash-seed", FIELD(hash_seed, SETTING_SEED, "")},
     {"import-dir", TEXT(import_dir, "")},
-    {"preload", FIELD(preload, SETTING_PAIRS, "")},
+    {"preload", FIELD(preload, SETTING_PRELOADS, "")},
 
     {"maxmemory", SIZE(maxmemory, NULL, 0, INT64_MAX), LIVE},
     {"maxmemory-clients", SIZE(maxmemory_clients, NULL, 0, INT64_MAX), LIVE},

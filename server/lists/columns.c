@@ -61,6 +61,8 @@ static bool has_extension(const char *name, const char *extension)
 
 bool list_has_columns(const struct list_options *options)
 {
+    if (options->format != NULL)
+        return strcasecmp(options->format, "lines") != 0;
     return options->column != NULL || options->delimiter != NULL ||
            (!options->raw &&
             (has_extension(options->name, ".csv") || has_extension(options->name, ".tsv")));
@@ -71,7 +73,10 @@ static unsigned char delimiter_of(const struct list_options *options)
 {
     const char *const text = options->delimiter;
     if (text == NULL)
-        return has_extension(options->name, ".tsv") ? '\t' : ',';
+        return (options->format != NULL ? strcasecmp(options->format, "tsv") == 0
+                                        : has_extension(options->name, ".tsv"))
+                   ? '\t'
+                   : ',';
     if (strcmp(text, "\\t") == 0 || strcasecmp(text, "tab") == 0)
         return '\t';
     const unsigned char first = (unsigned char)text[0];

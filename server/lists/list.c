@@ -16,17 +16,6 @@ struct list_reader {
     struct list_lines lines;
 };
 
-const char *list_options_problem(const struct list_options *options)
-{
-    if (options->encoding != NULL && options->raw)
-        return "--raw decodes nothing, so it does not go with --encoding";
-    if (options->encoding != NULL && !list_is_encoding(options->encoding))
-        return "--encoding takes a name that `iconv -l` lists, such as UTF-16 or WINDOWS-1252";
-    if (options->comment != NULL && options->comment[0] == '\0')
-        return "--comment takes what comment lines begin with, such as '#'";
-    return list_columns_problem(options);
-}
-
 struct list_reader *list_create(int fd, const struct list_options *options)
 {
     struct list_reader *const reader = calloc(1, sizeof *reader);
@@ -36,9 +25,8 @@ struct list_reader *list_create(int fd, const struct list_options *options)
     reader->problem.options = &reader->options;
     reader->header_pending = options->header;
 
-    const char *const problem = list_options_problem(options);
-    if (problem != NULL) {
-        list_fail(&reader->problem, STATUS_RANGE, "%s", problem);
+    if (!list_options_check(options, &reader->problem.message)) {
+        reader->problem.status = STATUS_RANGE;
     } else if (list_lines_init(&reader->lines, fd, &reader->problem) && list_has_columns(options)) {
         reader->columns = list_columns_create(&reader->problem);
         if (reader->columns == NULL)
@@ -135,7 +123,7 @@ enum status list_next(struct list_reader *reader, struct bytes items[FILTER_BATC
 
 const char *list_error(const struct list_reader *reader)
 {
-    return reader->problem.text;
+    return reader->problem.message.text;
 }
 
 struct list_counts list_counts(const struct list_reader *reader)

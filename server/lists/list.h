@@ -13,16 +13,24 @@
 
 #define LIST_MAX_LINE MIB /* Bytes in a line, or in a row that quotes carry over several. */
 
-/* The command line's flags as they were typed. Zeroed, it reads a UTF-8 item from each line. */
+/* How the user gives options, and so how messages spell them. */
+enum list_syntax {
+    LIST_SYNTAX_FLAGS,   /* --column id --header */
+    LIST_SYNTAX_COMMAND, /* COLUMN id HEADER */
+    LIST_SYNTAX_SETTING, /* column id header yes */
+};
+
+/* The options as they were typed. Zeroed, it reads a UTF-8 item from each line. */
 struct list_options {
     const char *name;      /* Begins messages. Ending in .csv or .tsv, it calls for a column. */
+    const char *format;    /* By default the name's extension chooses it. */
     const char *column;    /* A number from 1, or a name in the header. */
     const char *delimiter; /* One character, "\t" or "tab". By default a comma; a tab in a .tsv. */
     const char *comment;   /* Lines that begin with this are skipped. */
     const char *encoding;  /* As iconv names it. */
     bool header;           /* The first row holds names. A column given by name implies it. */
     bool raw;              /* No decoding or trimming. Only LF ends a line; an empty one counts. */
-    bool flagless;         /* The user can give no flags, so messages refer to `tamis load`. */
+    enum list_syntax syntax;
 };
 
 struct list_counts {
@@ -34,8 +42,21 @@ struct list_counts {
 
 struct list_reader;
 
-/* NULL if the options make sense, otherwise a static phrase that says what is wrong with them. */
-const char *list_options_problem(const struct list_options *options);
+struct list_message {
+    char text[1024];
+};
+
+/* Whether the options make sense. If not, `wrong` says why. */
+MUST_CHECK bool list_options_check(const struct list_options *options, struct list_message *wrong);
+
+/* Whether the user gave any option. */
+bool list_options_given(const struct list_options *options);
+
+/* Differs between options that the user gave differently. */
+uint64_t list_options_hash(const struct list_options *options, uint64_t seed);
+
+/* A copy with its strings, in one block for the caller to free. NULL when out of memory. */
+MUST_CHECK struct list_options *list_options_copy(const struct list_options *options);
 
 /* Reads nothing yet. The blocking descriptor and the options' strings stay the caller's, and must
  * outlast the reader. Returns NULL only when out of memory; bad options fail list_next. */

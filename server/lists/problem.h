@@ -9,7 +9,7 @@
 struct list_problem {
     const struct list_options *options;
     enum status status;
-    char text[1024];
+    struct list_message message;
 };
 
 /* Both return false, for the caller to pass on. */

@@ -277,7 +277,7 @@ Test(list, a_missing_column_shows_the_columns_seen)
     const struct bytes file = TEXT("Users\nid,mail\n1,a\n");
     const char *const seen = "line 2 has 1 \"id\", 2 \"mail\"";
     fails(file, WITH(.name = "u.CSV"), seen, "--column NAME");
-    fails(file, WITH(.name = "u.csv.gz", .flagless = true), seen, "tamis load");
+    fails(file, WITH(.name = "u.csv.gz", .syntax = LIST_SYNTAX_COMMAND), seen, "COLUMN NAME");
     fails(file, WITH(.delimiter = ","), seen, "--column NAME");
     fails(file, WITH(.column = "email"), seen, "no column \"email\"");
     fails(file, WITH(.column = "3"), seen, "no column \"3\"");
@@ -302,7 +302,7 @@ Test(list, ambiguous_rows_are_errors)
 
 Test(list, bad_options_name_their_flag)
 {
-    cr_assert_null(list_options_problem(&PLAIN));
+    cr_assert(list_options_check(&PLAIN, &(struct list_message){0}));
     fails(TEXT("a"), WITH(.column = "0"), "--column", "from 1");
     fails(TEXT("a"), WITH(.column = ""), "--column", "name");
     fails(TEXT("a"), WITH(.delimiter = ";;"), "--delimiter", "one");

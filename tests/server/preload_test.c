@@ -1,10 +1,13 @@
 #include <criterion/criterion.h>
 #include <fcntl.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "lib/filter_file.h"
+#include "server/config/preloads.h"
+#include "server/config/sources.h"
 #include "tests/support/suite.h"
 #include "tests/support/xors.h"
 
@@ -98,8 +101,9 @@ Test(preload, a_bad_file_with_no_filter_to_fall_back_on_stops_the_start)
     scratch_write("table.csv", bytes_of("id,name\n1,one\n"));
     cr_assert_eq(mkfifo(scratch_path("fifo"), 0600), 0);
     static const char *const cases[][2] = {
-        {"missing", "No such file"}, {"fifo", "not a regular file"}, {"empty", "holds no items"},
-        {"longer", "damaged"},       {"table.csv", "tamis load"},    {"empty,k=b", "\"k\" twice"},
+        {"missing", "No such file"},       {"fifo", "not a regular file"},
+        {"empty", "holds no items"},       {"longer", "damaged"},
+        {"table.csv", "with column NAME"}, {"empty,k=b", "\"k\" twice"},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         struct test_server server = server_prepare();
@@ -165,4 +169,96 @@ Test(preload, without_a_journal_a_crash_does_not_bring_the_last_file_back)
     server_restart(&server, flags);
     EXPECT(server.client, "BF.MEXISTS bloom one two added", "[0, 1, 1]");
     server_stop(&server);
+}
+
+Test(preload, a_set_cut_to_less_than_half_is_refused_unless_allowed)
+{
+    write_list("list", "a", 1000);
+    const char *const path = scratch_path("list");
+    struct test_server server = server_start(STRINGS("--preload", "k", path));
+    replace("list", write_list("next", "b", 499));
+    EVENTUALLY(info_number(server.client, "preloads_failed") == 1);
+    cr_assert(server_logged(&server, "from 1000 items to 499"));
+    cr_assert(server_logged(&server, "allow-shrink yes"));
+    replace("list", write_filter("next", "one"));
+    EVENTUALLY(info_number(server.client, "preloads_failed") == 2);
+    cr_assert_eq(ask_range(server.client, "XF.MEXISTS k", "a", 0, 1000), 1000);
+
+    write_list("list", "b", 499);
+    restart_and_expect_loads(&server, STRINGS("--preload", "k", path), 0);
+    cr_assert_eq(ask_range(server.client, "XF.MEXISTS k", "a", 0, 1000), 1000);
+    restart_and_expect_loads(&server, STRINGS("--preload", "k", path, "allow-shrink", "yes"), 1);
+    cr_assert_eq(filter_number(server.client, "k", "items"), 499);
+
+    write_list("list", "a", 1000);
+    restart_and_expect_loads(&server, STRINGS("--preload", "k", path), 1);
+    write_list("list", "c", 500);
+    restart_and_expect_loads(&server, STRINGS("--preload", "k", path), 1);
+    server_stop(&server);
+}
+
+Test(preload, options_say_how_to_read_the_list_and_new_ones_load_it_again)
+{
+    const char *const path = scratch_write("my list", bytes_of("#x\nid;name, full\n1;caf\xe9\n"));
+    struct test_server server = server_start(
+        STRINGS("--preload", "k", path, "format", "csv", "column", "name, full", "delimiter", ";",
+                "comment", "#", "encoding", "CP1252", "error", "1e-6"));
+    EXPECT(server.client, "XF.MEXISTS k café 1", "[1, 0]");
+    cr_assert_leq(filter_number(server.client, "k", "error_rate"), 1e-6);
+
+    const char *const *const by_number = STRINGS(
+        "--preload", scratch_text("k=%s column 1 header yes raw yes comment # delimiter ;", path));
+    restart_and_expect_loads(&server, by_number, 1);
+    EXPECT(server.client, "XF.MEXISTS k café 1 id", "[0, 1, 0]");
+    restart_and_expect_loads(&server, by_number, 0);
+    server_stop(&server);
+}
+
+/* Each entry as "key|path|column;", or else the error. */
+static const char *parse_setting(const char *environment, const char *file)
+{
+    if (environment != NULL)
+        cr_assert_eq(setenv("TAMIS_PRELOAD", environment, true), 0);
+    struct settings settings;
+    struct preloads preloads = {0};
+    struct problem problem = {{0}};
+    if (settings_init(&settings, &problem) &&
+        (file != NULL
+             ? settings_read_file(&settings, scratch_write("conf", bytes_of(file)), &problem)
+             : settings_read_environment(&settings, &problem)))
+        cr_assert(preloads_parse(bytes_of(settings.preload), &preloads, &problem));
+    const char *text = scratch_text("%s", problem.text);
+    for (size_t i = 0; i < preloads.n_entries; i++) {
+        const struct preload_entry *const entry = &preloads.entries[i];
+        text = scratch_text("%s%s|%s|%s;", text, entry->key.data, entry->path,
+                            entry->list.column != NULL ? entry->list.column : "");
+    }
+    preloads_fini(&preloads);
+    settings_fini(&settings);
+    return text;
+}
+
+Test(preload, the_setting_reads_alike_from_a_file_and_the_environment)
+{
+    static const char *const cases[][3] = {
+        {"a=/x,b=y", "preload a /x\npreload b=y", "a|/x|;b|y|;"},
+        {"my key=/it's my/day=1", "preload 'my key' \"/it's my/day=1\"", "my key|/it's my/day=1|;"},
+        {"a /day=1 column id,b y", "preload a /day=1 column id\npreload b y", "a|/day=1|id;b|y|;"},
+        {"a=/x y column 'p,q',b=z", "preload a '/x y' COLUMN p,q\npreload b z", "a|/x y|p,q;b|z|;"},
+        {"\"a=b\" \"x,\\\"y\"", "preload a=b 'x,\"y'", "a=b|x,\"y|;"},
+        {"a", "preload a", "needs a key and a path"},
+        {"a=x,", "preload a ''", "needs a key and a path"},
+        {"a x colunm id", "preload a x colunm id", "\"colunm\" is not one of format,"},
+        {"a x column", "preload a x column", "column needs a value"},
+        {"a=x raw yes raw no", "preload a x raw yes raw no", "raw is given twice"},
+        {"a=x allow-shrink 1", "preload a x allow-shrink 1", "allow-shrink takes yes or no"},
+        {"a=x error 2", "preload a x error 2", "between 0 and 1"},
+        {"a=x format xml", "preload a x format xml", ": format takes lines"},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        const char *const results[] = {parse_setting(cases[i][0], NULL),
+                                       parse_setting(NULL, cases[i][1])};
+        for (size_t j = 0; j < COUNT_OF(results); j++)
+            cr_assert_not_null(strstr(results[j], cases[i][2]), "%s: %s", cases[i][j], results[j]);
+    }
 }

@@ -77,6 +77,9 @@ Test(xor_load, bad_requests_name_the_cause_and_change_nothing)
         {"XF.LOAD k EMPTY a", "-ERR nothing may follow EMPTY..."},
         {"XF.LOAD k FILE a ASYNC", "-ERR FILE takes one path..."},
         {"XF.LOAD k FILE a", "-ERR FILE needs the setting import-dir..."},
+        {"XF.LOAD k COLUMN id ITEMS a", "-ERR COLUMN goes with FILE..."},
+        {"XF.LOAD k FORMAT xml FILE a", "-ERR FORMAT takes lines, ..."},
+        {"XF.LOAD k COLUMN \"a\\x00\" FILE a", "-ERR COLUMN takes at most 255 bytes..."},
         {"XF.LOAD k BITS 0 EMPTY", "-ERR BITS must be a whole number from 1 to 32..."},
         {"XF.LOAD k BITS 33 EMPTY", "-ERR BITS must be..."},
         {"XF.LOAD k ERROR 1 EMPTY", "-ERR ERROR must be between 0 and 1..."},
@@ -175,6 +178,24 @@ Test(xor_load, a_million_items_take_about_nine_bits_each)
     server_stop(&server);
 }
 
+Test(xor_load, file_takes_the_options_that_its_refusals_name)
+{
+    struct test_server server = start_importing();
+    redisContext *const client = server.client;
+    scratch_write("in/users.csv", bytes_of("#x\nid|--mail\n1|caf\xe9\n"));
+    EXPECT(client, "XF.LOAD k FILE users.csv", "-ERR users.csv: line 3 ...file's ENCODING ...");
+    EXPECT(client, "XF.LOAD k ENCODING CP1252 DELIMITER | FILE users.csv",
+           "-ERR ...2 \"--mail\"; choose one with COLUMN NAME...");
+    EXPECT(client,
+           "XF.LOAD k BITS 32 ASYNC FORMAT csv ENCODING CP1252 COMMENT # DELIMITER | COLUMN 2 "
+           "HEADER FILE users.csv",
+           "+OK");
+    EVENTUALLY(xor_is_ready(client, "k"));
+    EXPECT(client, "XF.MEXISTS k café --mail", "[1, 0]");
+    EXPECT(client, "XF.LOAD k RAW FILE users.csv", "3");
+    server_stop(&server);
+}
+
 Test(xor_load, file_reads_only_regular_files_inside_import_dir)
 {
     struct test_server server = start_importing();
@@ -217,7 +238,7 @@ Test(xor_load, a_bad_list_leaves_the_old_set_and_says_why)
     scratch_write("in/blank", bytes_of("\n\n"));
     scratch_write("in/table.csv", bytes_of("id,name\n1,one\n"));
     EXPECT(client, "XF.LOAD k FILE list.gz", "-ERR list.gz...");
-    EXPECT(client, "XF.LOAD k FILE table.csv", "-ERR table.csv...tamis load...");
+    EXPECT(client, "XF.LOAD k FILE table.csv", "-ERR table.csv...COLUMN NAME...");
     EXPECT(client, "XF.LOAD k ASYNC FILE blank", "+OK");
     EVENTUALLY(xor_is_ready(client, "k"));
     EXPECT(client, "XF.REBUILD k", "3");
