@@ -113,24 +113,38 @@ static enum status socket_receive(struct stream *stream, char *out, size_t room,
 
 /* TLS. OpenSSL's own transport would write() to the socket, and so raise SIGPIPE. */
 
-static int transport_result(BIO *bio, enum status status, size_t size, int direction)
+static enum status send_records(struct stream *stream)
 {
-    BIO_clear_retry_flags(bio);
-    if (status == STATUS_OK && size == 0)
-        BIO_set_flags(bio, direction | BIO_FLAGS_SHOULD_RETRY);
-    return size > 0;
+    struct buffer *const records = &stream->records;
+    if (records->failed)
+        return fail(stream, "%s", status_text(STATUS_NOMEM));
+    if (records->size == 0)
+        return STATUS_OK;
+    size_t n_sent = 0;
+    const enum status status = socket_send(stream, buffer_bytes(records), &n_sent);
+    records->size -= n_sent;
+    memmove(records->data, records->data + n_sent, records->size);
+    return status;
 }
 
-static int transport_write(BIO *bio, const char *data, size_t size, size_t *n_sent)
+/* Takes every record whole, even if the socket is full. OpenSSL may answer a key update while it
+ * reads, and would fail the connection if a write of its own were then unfinished. */
+static int transport_write(BIO *bio, const char *data, size_t size, size_t *n_taken)
 {
-    const enum status status = socket_send(BIO_get_data(bio), (struct bytes){data, size}, n_sent);
-    return transport_result(bio, status, *n_sent, BIO_FLAGS_WRITE);
+    struct stream *const stream = BIO_get_data(bio);
+    BIO_clear_retry_flags(bio);
+    buffer_append(&stream->records, data, size);
+    *n_taken = send_records(stream) == STATUS_OK ? size : 0;
+    return *n_taken > 0;
 }
 
 static int transport_read(BIO *bio, char *out, size_t room, size_t *size)
 {
     const enum status status = socket_receive(BIO_get_data(bio), out, room, size);
-    return transport_result(bio, status, *size, BIO_FLAGS_READ);
+    BIO_clear_retry_flags(bio);
+    if (status == STATUS_OK && *size == 0)
+        BIO_set_retry_read(bio);
+    return *size > 0;
 }
 
 static long transport_control(BIO *bio, int command, long number, void *pointer)
@@ -145,7 +159,6 @@ static enum status tls_moved(struct stream *stream, int result)
     switch (SSL_get_error(stream->tls, result)) {
     case SSL_ERROR_NONE:
     case SSL_ERROR_WANT_READ:
-    case SSL_ERROR_WANT_WRITE:
         return STATUS_OK;
     case SSL_ERROR_ZERO_RETURN:
         return fail(stream, CLOSED);
@@ -234,7 +247,7 @@ static enum status create_tls(struct stream *stream, const struct url *url)
     SSL_set_verify(tls, SSL_VERIFY_PEER, NULL);
     SSL_set_min_proto_version(tls, TLS1_2_VERSION);
     SSL_set_options(tls, SSL_OP_NO_RENEGOTIATION);
-    SSL_set_mode(tls, SSL_MODE_ENABLE_PARTIAL_WRITE | SSL_MODE_ACCEPT_MOVING_WRITE_BUFFER);
+    SSL_set_mode(tls, SSL_MODE_ENABLE_PARTIAL_WRITE); /* One record at a time. */
     return STATUS_OK;
 }
 
@@ -246,7 +259,12 @@ static enum status start_tls(struct stream *stream, const struct url *url, unsig
         if (result == 1)
             break;
         status = tls_moved(stream, result);
-        if (status == STATUS_OK && (status = stream_wait(stream, false, timeout_ms)) == STATUS_IO)
+        if (status == STATUS_OK)
+            status = send_records(stream);
+        if (status != STATUS_OK)
+            break;
+        status = stream_wait(stream, stream->records.size > 0, timeout_ms);
+        if (status == STATUS_IO)
             fail(stream, "no TLS handshake within %u ms; is this a port for redis://?", timeout_ms);
     }
     return status;
@@ -288,6 +306,8 @@ void stream_close(struct stream *stream)
 {
     SSL_free(stream->tls);
     stream->tls = NULL;
+    buffer_fini(&stream->records);
+    stream->n_encrypted = 0;
     if (stream->fd >= 0)
         close(stream->fd);
     stream->fd = -1;
@@ -299,7 +319,15 @@ enum status stream_send(struct stream *stream, struct bytes data, size_t *n_sent
         return socket_send(stream, data, n_sent);
     *n_sent = 0;
     ERR_clear_error();
-    return tls_moved(stream, SSL_write_ex(stream->tls, data.data, data.size, n_sent));
+    const enum status status =
+        stream->n_encrypted > 0 ? send_records(stream)
+                                : tls_moved(stream, SSL_write_ex(stream->tls, data.data, data.size,
+                                                                 &stream->n_encrypted));
+    if (status == STATUS_OK && stream->records.size == 0) {
+        *n_sent = stream->n_encrypted;
+        stream->n_encrypted = 0;
+    }
+    return status;
 }
 
 enum status stream_receive(struct stream *stream, char *out, size_t room, size_t *size)
@@ -313,8 +341,7 @@ enum status stream_receive(struct stream *stream, char *out, size_t room, size_t
 
 enum status stream_wait(struct stream *stream, bool sending, unsigned timeout_ms)
 {
-    const bool writes = sending || (stream->tls != NULL && SSL_want_write(stream->tls));
-    return wait_for(stream, writes ? POLLIN | POLLOUT : POLLIN, timeout_ms);
+    return wait_for(stream, sending ? POLLIN | POLLOUT : POLLIN, timeout_ms);
 }
 
 void stream_interrupt(struct stream *stream)

@@ -6,7 +6,7 @@
 #include <stdbool.h>
 
 #include "lib/base.h"
-#include "lib/bytes.h"
+#include "lib/buffer.h"
 #include "lib/status.h"
 #include "server/client/url.h"
 
@@ -16,6 +16,8 @@ struct stream {
     int interrupt_fd; /* An eventfd. */
     BIO_METHOD *transport;
     SSL *tls;
+    struct buffer records; /* Those that OpenSSL has written and the socket has yet to take. */
+    size_t n_encrypted;    /* Of the caller's bytes, which count as sent once `records` is empty. */
     char cause[384];
 };
 

@@ -4,6 +4,9 @@
 #include <openssl/ssl.h>
 #include <stdlib.h>
 
+/* Room for the answers to over 2,000 key updates, from a peer that sends no request among them. */
+#define MAX_HELD_SIZE (64 * KIB)
+
 static int read_records(BIO *bio, char *out, size_t room, size_t *size)
 {
     struct bytes *const unread = &((struct tls *)BIO_get_data(bio))->unread;
@@ -18,14 +21,13 @@ static int read_records(BIO *bio, char *out, size_t room, size_t *size)
     return true;
 }
 
-/* While decrypting there is no sink. All that OpenSSL would write then is an alert, about a bad
- * record or a renegotiation, and the connection is closed instead. */
+/* Where there is no sink, or too much is held, the connection is closed instead. */
 static int write_records(BIO *bio, const char *data, size_t size, size_t *n_written)
 {
     struct tls *const tls = BIO_get_data(bio);
     if (tls->sink != NULL)
         buffer_append(tls->sink, data, size);
-    tls->broken |= tls->sink == NULL || tls->sink->failed;
+    tls->broken |= tls->sink == NULL || tls->sink->failed || tls->held.size > MAX_HELD_SIZE;
     *n_written = tls->broken ? 0 : size;
     return !tls->broken;
 }
@@ -55,7 +57,7 @@ struct tls *tls_create(SSL *ssl, const BIO_METHOD *method, struct budget *budget
         free(tls);
         return NULL;
     }
-    *tls = (struct tls){.ssl = ssl, .records.budget = budget};
+    *tls = (struct tls){.ssl = ssl, .held.budget = budget, .records.budget = budget};
     BIO_set_data(bio, tls);
     BIO_set_init(bio, true);
     SSL_set_bio(ssl, bio, bio);
@@ -67,6 +69,7 @@ void tls_destroy(struct tls *tls)
     if (tls == NULL)
         return;
     SSL_free(tls->ssl);
+    buffer_fini(&tls->held);
     buffer_fini(&tls->records);
     free(tls);
 }
@@ -82,10 +85,15 @@ static bool conclude(struct tls *tls, bool succeeded)
     return !tls->broken;
 }
 
+/* OpenSSL answers a TLS 1.3 key update with its next write, or as soon as it reads another. That
+ * answer is held, since tls->records may be on its way out; the peer needs it only before our next
+ * text. All that OpenSSL would write here in TLS 1.2 is an alert, about a bad record or a
+ * renegotiation. */
 bool tls_decrypt(struct tls *tls, struct bytes records, char *text, size_t *text_size)
 {
     const size_t room = records.size + TLS_MAX_RECORD_TEXT;
     tls->unread = records;
+    tls->sink = SSL_version(tls->ssl) >= TLS1_3_VERSION ? &tls->held : NULL;
     *text_size = 0;
     while (tls->unread.size > 0) {
         size_t size = 0;
@@ -99,15 +107,24 @@ bool tls_decrypt(struct tls *tls, struct bytes records, char *text, size_t *text
     return conclude(tls, true);
 }
 
+static void begin_writing(struct tls *tls)
+{
+    tls->sink = &tls->records;
+    if (tls->held.size > 0) {
+        buffer_append(tls->sink, tls->held.data, tls->held.size);
+        buffer_fini(&tls->held);
+    }
+}
+
 bool tls_encrypt(struct tls *tls, struct bytes text)
 {
     size_t n_taken = 0;
-    tls->sink = &tls->records;
+    begin_writing(tls);
     return conclude(tls, !tls->broken && SSL_write_ex(tls->ssl, text.data, text.size, &n_taken));
 }
 
 bool tls_say_goodbye(struct tls *tls)
 {
-    tls->sink = &tls->records;
+    begin_writing(tls);
     return conclude(tls, !tls->broken && SSL_shutdown(tls->ssl) >= 0);
 }

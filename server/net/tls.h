@@ -14,8 +14,9 @@ struct tls {
     SSL *ssl;
     struct bytes unread; /* What OpenSSL may read, and where it may write, during a call. */
     struct buffer *sink;
-    bool ended;  /* The peer has said that it will send no more. */
-    bool broken; /* Nothing more may be sent. */
+    struct buffer held; /* Records that OpenSSL wrote while it decrypted. They are sent next. */
+    bool ended;         /* The peer has said that it will send no more. */
+    bool broken;        /* Nothing more may be sent. */
 
     /* For the connection: the records that it is writing, and how far into its text they reach. */
     struct buffer records;

@@ -1,11 +1,13 @@
 #include <criterion/criterion.h>
 #include <netinet/in.h>
+#include <openssl/ssl.h>
 #include <pthread.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
 #include "server/client/client.h"
 #include "tests/support/certificates.h"
+#include "tests/support/dial.h"
 #include "tests/support/process.h"
 #include "tests/support/redis.h"
 #include "tests/support/scratch.h"
@@ -287,6 +289,63 @@ Test(client, tls_carries_long_pipelines)
     must_connect(scratch_text("rediss://localhost:%s?cacert=%s", port, authority.cert));
     echo_a_long_pipeline();
     server_stop(&server);
+}
+
+struct rekeying_server {
+    int listener;
+    SSL_CTX *context;
+    size_t request_size;
+};
+
+/* Reads one request, with two key updates after each MiB of it, and answers OK. It pauses there,
+ * so that the socket fills and the updates meet a write that is blocked. */
+static void *serve_with_key_updates(void *argument)
+{
+    const struct rekeying_server *const server = argument;
+    SSL *const ssl = SSL_new(server->context);
+    const int peer = accept(server->listener, NULL, NULL);
+    bool is_well = SSL_set_fd(ssl, peer) && SSL_accept(ssl) == 1;
+    for (size_t done = 0, next_update = 0, size = 0; is_well && done < server->request_size;
+         done += size) {
+        if (done >= next_update) {
+            next_update += MIB;
+            for (int i = 0; i < 2; i++)
+                is_well &=
+                    SSL_key_update(ssl, SSL_KEY_UPDATE_REQUESTED) && SSL_do_handshake(ssl) == 1;
+            usleep(10000);
+        }
+        char text[16384];
+        is_well &= SSL_read_ex(ssl, text, sizeof text, &size);
+    }
+    if (is_well && SSL_write(ssl, "+OK\r\n", 5) > 0)
+        await_hang_up(peer);
+    else
+        close(peer);
+    SSL_free(ssl);
+    return NULL;
+}
+
+Test(client, tls_takes_key_updates_in_a_row_while_it_sends)
+{
+    static char payload[16 * MIB];
+    const struct certificate authority = certificate_authority("ca");
+    const struct certificate identity = certificate_issue(authority, "server", LOOPBACK_NAMES);
+    const uint16_t port = free_port();
+    struct rekeying_server server = {listen_on(port), SSL_CTX_new(TLS_server_method()),
+                                     strlen("*1\r\n$16777216\r\n\r\n") + sizeof payload};
+    cr_assert(SSL_CTX_use_certificate_chain_file(server.context, identity.cert) &&
+              SSL_CTX_use_PrivateKey_file(server.context, identity.key, SSL_FILETYPE_PEM));
+    pthread_t thread;
+    cr_assert_eq(pthread_create(&thread, NULL, serve_with_key_updates, &server), 0);
+
+    succeeds(connect_within(scratch_text("rediss://localhost:%u?cacert=%s", port, authority.cert),
+                            AMPLE_MS));
+    client_append(client, &(struct bytes){payload, sizeof payload}, 1);
+    succeeds(client_expect(client, REDIS_REPLY_STATUS, NULL));
+    client_destroy(client);
+    client = NULL;
+    pthread_join(thread, NULL);
+    SSL_CTX_free(server.context);
 }
 
 Test(client, tls_presents_client_certificates)

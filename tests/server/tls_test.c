@@ -136,6 +136,37 @@ Test(tls, a_pipeline_sent_whole_is_answered_in_order_up_to_the_goodbye)
     server_stop(&site.server);
 }
 
+static bool update_keys(SSL *ssl, unsigned n_updates)
+{
+    bool sent = true;
+    for (unsigned i = 0; sent && i < n_updates; i++)
+        sent = SSL_key_update(ssl, SSL_KEY_UPDATE_REQUESTED) && SSL_do_handshake(ssl) == 1;
+    return sent;
+}
+
+Test(tls, key_updates_in_a_row_keep_the_connection)
+{
+    struct site site = site_prepare();
+    server_restart(&site.server, STRINGS(TLS_FLAGS(site)));
+    SSL *const ssl = shake(&site, TLS1_3_VERSION, NULL);
+    cr_assert(update_keys(ssl, 2) && pings(ssl));
+    cr_assert(update_keys(ssl, 30) && pings(ssl));
+
+    /* These arrive while a reply is on its way out. */
+    struct buffer request = {0}, reply = {0};
+    add_echo(&request, &reply, 16 * MIB);
+    cr_assert(say(ssl, buffer_bytes(&request)) && update_keys(ssl, 3));
+    cr_assert(hear(ssl, buffer_bytes(&reply)) && pings(ssl));
+
+    /* The answers to a peer that sends nothing else do not pile up without end. */
+    cr_assert_not(update_keys(ssl, 3000) && pings(ssl));
+    EXPECT(site.server.client, "PING", "+PONG");
+    hang_up(ssl);
+    buffer_fini(&request);
+    buffer_fini(&reply);
+    server_stop(&site.server);
+}
+
 Test(tls, a_client_that_does_not_read_is_dropped_at_either_limit)
 {
     struct site site = site_prepare();
