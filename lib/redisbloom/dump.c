@@ -3,6 +3,7 @@
 #include "lib/redisbloom/imported.h"
 
 enum { BLOOM_HEADER_SIZE = 20, BLOOM_LAYER_SIZE = 53, CUCKOO_HEADER_SIZE = 38 };
+enum { OLD_CUCKOO_HEADER_SIZE = 46 };
 enum { OPTION_UNROUNDED = 1, OPTION_HASH_64 = 4, OPTION_FIXED = 8 };
 
 /* A header chunk, read as far as one of its layers. */
@@ -44,6 +45,8 @@ static const char *open_cuckoo(struct header *header, size_t size)
     header->options.bucket_size = decode_u16(&header->decoder);
     header->options.max_iterations = decode_u16(&header->decoder);
     header->options.expansion = decode_u16(&header->decoder);
+    if (size == OLD_CUCKOO_HEADER_SIZE)
+        return "Cuckoo dumps of RedisBloom 2.2.0 to 2.2.10 are not supported; upgrade the source";
     return size != CUCKOO_HEADER_SIZE ? "the header is not that of a Cuckoo filter" : NULL;
 }
 

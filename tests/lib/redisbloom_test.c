@@ -226,6 +226,15 @@ Test(redisbloom, unsupported_options_are_named)
     }
 }
 
+Test(redisbloom, the_longer_cuckoo_header_of_old_versions_is_named)
+{
+    static const char header[46] = {[8] = 2, [24] = 1, [32] = 2, [34] = 20, [36] = 2};
+    uint64_t size = 0;
+    const char *const problem =
+        redisbloom_header_problem(FAMILY_CUCKOO, (struct bytes){header, sizeof header}, &size);
+    cr_assert(problem != NULL && strstr(problem, "RedisBloom 2.2.0 to 2.2.10") != NULL);
+}
+
 Test(redisbloom, a_damaged_file_is_refused_or_harmless)
 {
     /* Empty: two buckets of two, growing twofold. */
