@@ -175,8 +175,6 @@ static bool extend(struct adds *adds)
 {
     const struct loader *const loader = adds->loader;
     const struct printable key = printable(bytes_of(loader->key));
-    if (loader->recipe.error_rate > 0 || loader->recipe.capacity > 0)
-        tell("%s exists, and keeps its own error rate and capacity.", key.text);
     if (!add_all(adds, loader->key)) {
         tell("At least %s of the %s went into %s; the others may answer \"no\".",
              amount_of(adds->n_added, NULL).text, amount_of(loader->feed.n_items, "item").text,
@@ -187,6 +185,13 @@ static bool extend(struct adds *adds)
     return true;
 }
 
+/* Says that the key is as it was, and is false. */
+static bool give_up(const struct loader *loader)
+{
+    tell("Nothing was added to %s.", printable(bytes_of(loader->key)).text);
+    return false;
+}
+
 static bool read_and_add(struct adds *adds)
 {
     struct loader *const loader = adds->loader;
@@ -195,16 +200,18 @@ static bool read_and_add(struct adds *adds)
         return false;
     /* The key may have come or gone while the source was read. */
     if (!read_source(adds, !exists) || (loader_has_idled(loader) && !loader_reconnect(loader)) ||
-        !loader_find(loader, &exists)) {
-        tell("Nothing was added to %s.", printable(bytes_of(loader->key)).text);
-        return false;
-    }
+        !loader_find(loader, &exists))
+        return give_up(loader);
+    if (exists)
+        return extend(adds);
+
     bool created = false;
-    if (!exists && !create(adds, &created))
+    if (!create(adds, &created))
         return false;
-    if (created)
-        loader_conclude(loader, "stored", adds->n_places, "in");
-    return created || extend(adds);
+    if (!created) /* Somebody else has taken the name meanwhile. */
+        return loader_find(loader, &exists) ? extend(adds) : give_up(loader);
+    loader_conclude(loader, "stored", adds->n_places, "in");
+    return true;
 }
 
 bool load_adds(struct loader *loader)

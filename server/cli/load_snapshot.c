@@ -6,6 +6,7 @@
 #include "server/cli/interrupt.h"
 #include "server/cli/loader.h"
 #include "server/cli/messages.h"
+#include "server/cli/replies.h"
 #include "server/util/log.h"
 
 static bool await_replies(struct client *client, size_t *n_unanswered, size_t n_left)
@@ -78,7 +79,7 @@ bool load_snapshot(struct loader *loader)
         return true;
     }
 
-    const bool was_refused = status == STATUS_DECLINED && !loader_was_told(loader, "UNCERTAIN");
+    const bool was_refused = status == STATUS_DECLINED && !was_told(client, "UNCERTAIN");
     if (uploaded && !interrupted())
         complain("%s", client_error(client));
     const struct bytes abort[] = {bytes_of("XF.ABORT"), bytes_of(loader->key),

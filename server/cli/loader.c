@@ -3,8 +3,10 @@
 #include "server/cli/connect.h"
 #include "server/cli/interrupt.h"
 #include "server/cli/messages.h"
+#include "server/cli/replies.h"
 #include "server/util/clock.h"
 #include "server/util/log.h"
+#include "server/util/numbers.h"
 
 enum {
     IDLE_MS = 900, /* The server's `timeout` is at least a second. */
@@ -33,20 +35,27 @@ bool loader_reconnect(struct loader *loader)
     return may_go_on(loader->client, status);
 }
 
-bool loader_was_told(const struct loader *loader, const char *code)
+/* A Bloom or Cuckoo filter keeps the error rate and capacity that it has. */
+static bool check_parameters(const struct loader *loader, const redisReply *info)
 {
-    return strncmp(client_cause(loader->client), code, strlen(code)) == 0;
-}
+    const struct recipe *const recipe = &loader->recipe;
+    const redisReply *const rate = map_field(info, "error_rate", REDIS_REPLY_STRING);
+    const redisReply *const capacity = map_field(info, "capacity", REDIS_REPLY_INTEGER);
+    double error_rate = 0;
+    if (rate == NULL || capacity == NULL || !parse_double(bytes_of(rate->str), &error_rate))
+        return COMPLAIN("the reply to FILTER.INFO has no error rate and capacity");
 
-static const redisReply *field_of(const redisReply *map, const char *name, int type)
-{
-    for (size_t i = 0; map != NULL && i + 1 < map->elements; i += 2) {
-        const redisReply *const label = map->element[i];
-        if (bytes_is((struct bytes){label->str, label->len}, name) &&
-            map->element[i + 1]->type == type)
-            return map->element[i + 1];
-    }
-    return NULL;
+    /* The server gives 15 digits, so a rate that was asked for with more comes back rounded. */
+    const bool errs_more = recipe->error_rate > 0 && error_rate > recipe->error_rate * (1 + 1e-14);
+    const bool is_smaller = (uint64_t)capacity->integer < recipe->capacity;
+    return (!errs_more && !is_smaller) ||
+           COMPLAIN("%s exists with an error rate of %s and a capacity of %s, so %s cannot be "
+                    "honoured; load under a new name, or add to this filter as it is",
+                    printable(bytes_of(loader->key)).text, rate->str,
+                    amount_of((uint64_t)capacity->integer, NULL).text,
+                    !is_smaller ? "--error"
+                    : errs_more ? "--error and --capacity"
+                                : "--capacity");
 }
 
 bool loader_find(struct loader *loader, bool *exists)
@@ -57,16 +66,17 @@ bool loader_find(struct loader *loader, bool *exists)
     const enum status status =
         client_call(client, REDIS_REPLY_ARRAY, &info, "FILTER.INFO %s", loader->key);
     *exists = status == STATUS_OK;
-    if (status == STATUS_DECLINED && loader_was_told(loader, "NOFILTER"))
+    if (status == STATUS_DECLINED && was_told(client, "NOFILTER"))
         return true;
 
     const char *const wanted = recipe_type_names[loader->recipe.type];
-    const redisReply *const type = field_of(info, "type", REDIS_REPLY_STRING);
+    const redisReply *const type = map_field(info, "type", REDIS_REPLY_STRING);
     const bool fits =
         may_go_on(client, status) &&
         (type == NULL || strcmp(type->str, wanted) == 0 ||
          COMPLAIN("%s holds a filter of type %s, not %s: say --type %s, or delete it",
-                  printable(bytes_of(loader->key)).text, type->str, wanted, type->str));
+                  printable(bytes_of(loader->key)).text, type->str, wanted, type->str)) &&
+        (loader->recipe.type == TYPE_XOR || check_parameters(loader, info));
     freeReplyObject(info);
     return fits;
 }
@@ -93,7 +103,7 @@ void loader_conclude(const struct loader *loader, const char *verb, uint64_t n_i
     redisReply *info = NULL;
     const bool described = client_call(loader->client, REDIS_REPLY_ARRAY, &info, "FILTER.INFO %s",
                                        loader->key) == STATUS_OK;
-    const redisReply *const size = described ? field_of(info, "bytes", REDIS_REPLY_INTEGER) : NULL;
+    const redisReply *const size = described ? map_field(info, "bytes", REDIS_REPLY_INTEGER) : NULL;
     tell("%s, %s %s %s %s (%s, %s).", feed_summary(&loader->feed).text, verb,
          amount_of(n_items, "item").text, preposition, printable(bytes_of(loader->key)).text,
          recipe_type_names[loader->recipe.type],

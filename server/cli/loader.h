@@ -31,10 +31,8 @@ MUST_CHECK bool loader_send(struct loader *loader, const struct bytes *head, siz
 bool loader_has_idled(const struct loader *loader);
 MUST_CHECK bool loader_reconnect(struct loader *loader); /* No reply may be outstanding. */
 
-/* Whether the latest error reply begins with this code. */
-bool loader_was_told(const struct loader *loader, const char *code);
-
-/* Whether the key holds a filter. One of another type than the recipe's is a failure. */
+/* Whether the key holds a filter. One of another type than the recipe's is a failure, as is one
+ * that cannot be given the recipe's error rate or capacity. */
 MUST_CHECK bool loader_find(struct loader *loader, bool *exists);
 
 /* Sends a command that takes back this run's work, on a new connection, since the old one may be
