@@ -3,16 +3,15 @@
 #define SERVER_CLI_KEYSCAN_H
 
 #include "lib/filter.h"
-#include "server/client/client.h"
+#include "server/cli/redis_source.h"
 
 /* Set `match` and `strip`, and zero the rest. */
 struct keyscan {
     const char *match;
     const char *strip; /* A prefix that every matching key must have. */
-    struct client *client;
-    redisReply *page; /* The latest reply to SCAN. */
-    size_t n_taken;   /* Of its keys. */
-    bool is_last;
+    struct redis_source source;
+    redisReply *keys; /* The source's latest page; NULL at its end. */
+    size_t n_taken;
 };
 
 MUST_CHECK bool keyscan_open(struct keyscan *scan, const struct url *url);

@@ -6,43 +6,35 @@
 #include "server/cli/flags.h"
 #include "server/cli/messages.h"
 #include "server/cli/migrate_key.h"
+#include "server/cli/redis_source.h"
+#include "server/cli/replies.h"
 #include "server/cli/subcommand.h"
 #include "server/util/log.h"
-#include "server/util/numbers.h"
 
-enum { DEFAULT_ATTEMPTS = 3, SCAN_COUNT = 1000 };
+enum { DEFAULT_ATTEMPTS = 3 };
 
-struct survey {
+#define VALKEY_BLOOM_TYPE "bloomfltr"
+
+/* One run of the subcommand. */
+struct run {
     struct migration migration;
-    const char *pattern;
+    struct redis_source source;
+    uint32_t db; /* The database whose filters are copied. */
     uint64_t n_skipped;
 };
 
-/* The value of a line of INFO, or nothing. */
-static struct bytes info_field(const redisReply *info, const char *label)
+static bool identify_servers(struct run *run)
 {
-    const char *const line = info != NULL ? strstr(info->str, label) : NULL;
-    const char *const value = line != NULL ? line + strlen(label) : "";
-    return (struct bytes){value, strcspn(value, "\r\n")};
-}
-
-static bool identify_servers(struct migration *migration)
-{
-    redisReply *theirs = NULL;
+    struct client *const destination = run->migration.destination;
+    const redisReply *const theirs = run->source.info; /* A source that denies it is no Tamis. */
     redisReply *ours = NULL;
-    /* A hosted Redis may deny INFO, and then it is no Tamis. */
-    const enum status status =
-        client_call(migration->source, REDIS_REPLY_STRING, &theirs, "INFO server");
     bool fit =
-        (status == STATUS_DECLINED || went_well(migration->source, status)) &&
-        went_well(migration->destination,
-                  client_call(migration->destination, REDIS_REPLY_STRING, &ours, "INFO server"));
-    if (fit && info_field(ours, "\ntamis_version:").size == 0)
+        went_well(destination, client_call(destination, REDIS_REPLY_STRING, &ours, "INFO server"));
+    if (fit && info_field(ours, "tamis_version").size == 0)
         fit = COMPLAIN("the destination is not a Tamis server");
-    if (fit && bytes_equal(info_field(theirs, "\nrun_id:"), info_field(ours, "\nrun_id:")))
+    if (fit && bytes_equal(info_field(theirs, "run_id"), info_field(ours, "run_id")))
         fit = COMPLAIN("the source and the destination are the same server");
-    migration->is_from_tamis = info_field(theirs, "\ntamis_version:").size > 0;
-    freeReplyObject(theirs);
+    run->migration.is_from_tamis = info_field(theirs, "tamis_version").size > 0;
     freeReplyObject(ours);
     return fit;
 }
@@ -65,90 +57,101 @@ static bool visit_filter(struct migration *migration, struct bytes key)
     return flush_results() && verdict != VERDICT_CUT_OFF;
 }
 
-/* Asks for all the types at once, since most of a Redis's keys may be something else. Moves the
- * filters to the front of `keys`. */
-static bool pick_filters(struct survey *survey, redisReply *keys, size_t *n_filters)
+/* Returns whether the key is a filter to copy. If it is not, this accounts for it. */
+static bool sort_key(struct run *run, struct bytes key, const redisReply *type)
 {
-    struct client *const source = survey->migration.source;
+    const bool is_valkeys = strcmp(type->str, VALKEY_BLOOM_TYPE) == 0;
+    const bool is_filter = (is_valkeys || migrate_family_of(type) != 0) && !is_staging_key(key);
+    const uint32_t db = run->source.url.db;
+    if (!is_filter) {
+        if (db == run->db && strcmp(type->str, "none") != 0) {
+            printf("skipped %s of type %s\n", printable(key).text,
+                   printable(bytes_of(type->str)).text);
+            run->n_skipped++;
+        }
+        return false;
+    }
+    if (db != run->db)
+        complain("%s was not copied: it is in database %" PRIu32 "; name a database in the URL, as "
+                 "in %s, to copy only that one",
+                 printable(key).text, db, url_label(&run->source.url).text);
+    else if (is_valkeys)
+        complain("%s was not copied: it is a valkey-bloom filter (" VALKEY_BLOOM_TYPE "), which "
+                 "Tamis cannot read; make it from its items with `tamis load`",
+                 printable(key).text);
+    else
+        return true;
+    run->migration.n_keys[VERDICT_FAILED]++;
+    return false;
+}
+
+/* Asks for all the types at once, since most of a Redis's keys may be something else. Moves the
+ * filters that are to be copied to the front of `keys`. */
+static bool pick_filters(struct run *run, redisReply *keys, size_t *n_filters)
+{
+    struct client *const source = run->source.client;
     for (size_t i = 0; i < keys->elements; i++)
         client_appendf(source, "TYPE %b", keys->element[i]->str, keys->element[i]->len);
     progress_erase();
     for (size_t i = 0; i < keys->elements; i++) {
-        redisReply *const element = keys->element[i];
-        const struct bytes key = {element->str, element->len};
+        redisReply *const key = keys->element[i];
         redisReply *type = NULL;
         if (!went_well(source, client_expect(source, REDIS_REPLY_STATUS, &type)))
             return false;
-        if (migrate_family_of(type) != 0 && !is_staging_key(key)) {
+        if (sort_key(run, (struct bytes){key->str, key->len}, type)) {
             keys->element[i] = keys->element[*n_filters];
-            keys->element[(*n_filters)++] = element;
-        } else if (strcmp(type->str, "none") != 0) {
-            printf("skipped %s of type %s\n", printable(key).text,
-                   printable(bytes_of(type->str)).text);
-            survey->n_skipped++;
+            keys->element[(*n_filters)++] = key;
         }
         freeReplyObject(type);
     }
     return true;
 }
 
-static bool read_page(const redisReply *page, uint64_t *cursor)
-{
-    bool fit = page->elements == 2 && page->element[0]->type == REDIS_REPLY_STRING &&
-               page->element[1]->type == REDIS_REPLY_ARRAY &&
-               parse_u64((struct bytes){page->element[0]->str, page->element[0]->len}, cursor);
-    for (size_t i = 0; fit && i < page->element[1]->elements; i++)
-        fit = page->element[1]->element[i]->type == REDIS_REPLY_STRING;
-    return fit || COMPLAIN("the source did not answer SCAN with a cursor and keys");
-}
-
 /* Returns whether every key was visited. */
-static bool visit_all(struct survey *survey)
+static bool visit_all(struct run *run)
 {
-    struct client *const source = survey->migration.source;
-    uint64_t cursor = 0;
-    bool going = true;
-    do {
-        redisReply *page = NULL;
+    for (redisReply *keys; redis_source_next(&run->source, &keys);) {
+        if (keys == NULL)
+            return true;
         size_t n_filters = 0;
-        going = went_well(source, client_call(source, REDIS_REPLY_ARRAY, &page,
-                                              "SCAN %" PRIu64 " MATCH %s COUNT %d", cursor,
-                                              survey->pattern, SCAN_COUNT)) &&
-                read_page(page, &cursor) && pick_filters(survey, page->element[1], &n_filters);
-        for (size_t i = 0; going && i < n_filters; i++) {
-            const redisReply *const key = page->element[1]->element[i];
-            going = visit_filter(&survey->migration, (struct bytes){key->str, key->len});
+        if (!pick_filters(run, keys, &n_filters))
+            return false;
+        run->migration.source = run->source.client;
+        for (size_t i = 0; i < n_filters; i++) {
+            const redisReply *const key = keys->element[i];
+            if (!visit_filter(&run->migration, (struct bytes){key->str, key->len}))
+                return false;
         }
-        freeReplyObject(page);
-    } while (going && cursor != 0);
-    return going;
+    }
+    return false;
 }
 
-static bool migrate_all(struct survey *survey)
+static bool migrate_all(struct run *run)
 {
-    const bool finished = visit_all(survey);
-    const uint64_t *const n_keys = survey->migration.n_keys;
+    const bool finished = visit_all(run);
+    const uint64_t *const n_keys = run->migration.n_keys;
     const uint64_t n_left =
         n_keys[VERDICT_CHANGING] + n_keys[VERDICT_FAILED] + n_keys[VERDICT_CUT_OFF];
     tell("Copied %s; %" PRIu64 " already there, %" PRIu64 " not copied, %s of other types skipped.",
          amount_of(n_keys[VERDICT_COPIED], "filter").text, n_keys[VERDICT_PRESENT], n_left,
-         amount_of(survey->n_skipped, "key").text);
+         amount_of(run->n_skipped, "key").text);
     if (!finished)
-        complain("stopped early; run it again to go on");
+        complain("the migration is incomplete; mend the cause above, and run it again");
     return finished && n_left == 0;
 }
 
 static int migrate(int argc, char **argv)
 {
-    struct survey survey = {.migration.max_attempts = DEFAULT_ATTEMPTS, .pattern = "*"};
-    struct migration *const migration = &survey.migration;
+    struct run run = {.migration.max_attempts = DEFAULT_ATTEMPTS};
+    struct migration *const migration = &run.migration;
+    struct redis_source_options options = {"*", chunks_connect};
     const char *url_flag = NULL;
     const char *from_flag = NULL;
     bool replace = false, skip = false;
     const struct flag flags[] = {
         {"url", .text = &url_flag},
         {"from", .text = &from_flag},
-        {"match", .text = &survey.pattern},
+        {"match", .text = &options.pattern},
         {"replace", .on = &replace},
         {"skip-existing", .on = &skip},
         {"attempts", .number = &migration->max_attempts, .min = 1},
@@ -163,12 +166,13 @@ static int migrate(int argc, char **argv)
         return EXIT_USAGE;
 
     migration->existing = replace ? EXISTING_REPLACE : skip ? EXISTING_SKIP : EXISTING_COMPARE;
-    migration->source = chunks_connect(&from);
-    migration->destination = migration->source != NULL ? chunks_connect(&to) : NULL;
-    const bool done =
-        migration->destination != NULL && identify_servers(migration) && migrate_all(&survey);
+    run.db = from.db;
+    options.all_databases = !from.names_db;
+    if (redis_source_open(&run.source, &from, options))
+        migration->destination = chunks_connect(&to);
+    const bool done = migration->destination != NULL && identify_servers(&run) && migrate_all(&run);
     client_destroy(migration->destination);
-    client_destroy(migration->source);
+    redis_source_close(&run.source);
     return done ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
@@ -185,7 +189,9 @@ const struct subcommand migrate_subcommand = {
     "interruption. A key that the destination already has is compared with the source's,\n"
     "and is left alone and reported if they differ.\n"
     "\n"
-    "  --from URL        The source, written as for --url\n"
+    "  --from URL        The source, written as for --url. Any node of a cluster stands\n"
+    "                    for all its primaries. Unless the URL names a database, as in\n"
+    "                    /0, a filter outside database 0 counts as left out\n"
     "  --match GLOB      Only these keys (*)\n"
     "  --replace         Overwrite keys that the destination has\n"
     "  --skip-existing   Keep them without comparing: the quickest way to resume\n"

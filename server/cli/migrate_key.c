@@ -9,6 +9,7 @@
 
 #include "lib/xxh3.h"
 #include "server/cli/messages.h"
+#include "server/cli/replies.h"
 #include "server/util/log.h"
 
 /* For a staged filter whose migration is killed and never run again. */
@@ -69,13 +70,10 @@ static enum status digest_of(const struct move *move, struct remote_key filter, 
     return status;
 }
 
-static long long field_of(const redisReply *info, const char *name)
+static long long number_in(const redisReply *info, const char *name)
 {
-    for (size_t i = 0; i + 1 < info->elements; i += 2) {
-        if (info->element[i]->str != NULL && strcmp(info->element[i]->str, name) == 0)
-            return info->element[i + 1]->integer;
-    }
-    return 0;
+    const redisReply *const field = map_field(info, name, REDIS_REPLY_INTEGER);
+    return field != NULL ? field->integer : 0;
 }
 
 /* RedisBloom has no dump of a Cuckoo filter without items, so one is made to its description. */
@@ -88,13 +86,13 @@ static enum status stage_empty_cuckoo(const struct move *move)
         client_call(source, REDIS_REPLY_ARRAY, &info, "CF.INFO %b", move->key.data, move->key.size);
     if (status != STATUS_OK)
         return chunks_explain(source, status, move->problem);
-    const long long bucket_size = field_of(info, "Bucket size");
+    const long long bucket_size = number_in(info, "Bucket size");
     const unsigned long long capacity =
-        max_u64((uint64_t)field_of(info, "Number of buckets"), 2) * (uint64_t)bucket_size;
+        max_u64((uint64_t)number_in(info, "Number of buckets"), 2) * (uint64_t)bucket_size;
     status = client_call(destination, REDIS_REPLY_STATUS, NULL,
                          "CF.RESERVE %s %llu BUCKETSIZE %lld MAXITERATIONS %lld EXPANSION %lld",
                          move->staging.text, capacity, bucket_size,
-                         field_of(info, "Max iterations"), field_of(info, "Expansion rate"));
+                         number_in(info, "Max iterations"), number_in(info, "Expansion rate"));
     freeReplyObject(info);
     return chunks_explain(destination, status, move->problem);
 }

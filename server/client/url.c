@@ -62,6 +62,7 @@ static bool parse_number(struct bytes text, uint32_t max, uint32_t *number)
 
 static const char *parse_db(struct bytes text, struct url *url)
 {
+    url->names_db = true;
     return parse_number(text, INT32_MAX, &url->db) ? NULL
                                                    : "the database must be a number" ESCAPE_ADVICE;
 }

@@ -22,6 +22,7 @@ struct url {
     uint16_t port;
     char path[108]; /* Of a Unix socket, which allows no more. */
     uint32_t db;
+    bool names_db; /* It was given, even if as 0. */
     char user[256];
     char password[1024];
     char cacert[1024]; /* Without it, the system's authorities are trusted. */

@@ -3,7 +3,6 @@
 
 #include "tests/server/cli_console.h"
 #include "tests/support/certificates.h"
-#include "tests/support/redis.h"
 #include "tests/support/suite.h"
 
 SUITE(cli);
@@ -66,29 +65,18 @@ static void expect_run(const char *const argv[], const char *const env[], int st
     process_result_fini(&result);
 }
 
-Test(cli, from_refuses_one_node_of_a_cluster)
-{
-    struct test_server server = server_start(NULL);
-    struct redis node = redis_start(
-        STRINGS("--cluster-enabled", "yes", "--cluster-port", scratch_text("%u", free_port())));
-    expect_run(STRINGS(built("tamis"), "load", "k", "--url", server.url, "--from", node.url), NULL,
-               1, "...one node of a cluster...");
-    redis_stop(&node);
-    server_stop(&server);
-}
-
 static bool has_draft(redisContext *client)
 {
     return strcmp(ask(client, "KEYS tamis-load-*"), "[]") != 0;
 }
 
 /* Leaves the loader stopped while it fills a new filter under its temporary name. */
-static pid_t catch_filling(const struct test_server *server, const char *list)
+static pid_t catch_filling(const struct test_server *server, const char *list, const char *flag)
 {
     for (;;) {
-        const pid_t loader = process_start(
-            STRINGS(built("tamis"), "load", "new", list, "--type", "bloom", "--url", server->url),
-            NULL, scratch_path("said"));
+        const pid_t loader = process_start(STRINGS(built("tamis"), "load", "new", list, "--type",
+                                                   "bloom", "--url", server->url, flag),
+                                           NULL, scratch_path("said"));
         while (!has_draft(server->client) && !process_has_ended(loader))
             continue;
         kill(loader, SIGSTOP);
@@ -110,7 +98,7 @@ Test(cli, a_new_filter_appears_whole_and_displaces_nothing)
     buffer_fini(&text);
     struct test_server server = server_start(NULL);
 
-    pid_t loader = catch_filling(&server, list);
+    pid_t loader = catch_filling(&server, list, NULL);
     EXPECT(server.client, "BF.INSERT new EX 5000 ITEMS theirs", "[1]");
     cr_assert_eq(process_stop(loader, SIGCONT), 0);
     EXPECT(server.client, "BF.MEXISTS new theirs 0 149999", "[1, 1, 1]");
@@ -118,12 +106,18 @@ Test(cli, a_new_filter_appears_whole_and_displaces_nothing)
     EXPECT(server.client, "KEYS *", "[\"new\"]");
     EXPECT(server.client, "DEL new", "1");
 
-    loader = catch_filling(&server, list);
+    loader = catch_filling(&server, list, "--capacity=200000");
+    EXPECT(server.client, "BF.ADD new theirs", "1");
+    cr_assert_eq(process_stop(loader, SIGCONT), 1);
+    cr_assert_eq(filter_number(server.client, "new", "items"), 1);
+    EXPECT(server.client, "DEL new", "1");
+
+    loader = catch_filling(&server, list, NULL);
     kill(loader, SIGTERM);
     cr_assert_eq(process_stop(loader, SIGCONT), 128 + SIGTERM);
     EXPECT(server.client, "KEYS *", "[]");
 
-    process_stop(catch_filling(&server, list), SIGKILL);
+    process_stop(catch_filling(&server, list, NULL), SIGKILL);
     EXPECT(server.client, "EXISTS new", "0");
     const char *const keys = ask(server.client, "KEYS *");
     const char *const draft = scratch_text("%.*s", (int)strlen(keys) - 2, keys + 1);

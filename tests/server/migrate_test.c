@@ -19,6 +19,8 @@ struct scene {
     bool (*intercept)(struct scene *scene, const redisReply *request, struct reply *reply);
     unsigned n_chunks; /* SCANDUMPs so far, the present one included. */
     unsigned n_dumps;  /* Those of them with iterator 0. */
+    const char *user;  /* For the source's URL: "name:password@", or "". */
+    const char *db;    /* Likewise: "/1", or "". */
     unsigned cue;      /* For the interceptor. */
     pid_t pid;
     const char *output; /* Of the last run: stdout and stderr. */
@@ -26,7 +28,8 @@ struct scene {
 
 static struct scene scene_start(void)
 {
-    return (struct scene){.source = server_start(NULL), .destination = server_start(NULL)};
+    return (struct scene){
+        .source = server_start(NULL), .destination = server_start(NULL), .user = "", .db = ""};
 }
 
 static void scene_stop(struct scene *scene)
@@ -103,10 +106,12 @@ static int run_migrate(struct scene *scene, const char *flag, const char *value)
                   0);
     const char *const path = scratch_write("output", bytes_of(""));
     scene->n_chunks = scene->n_dumps = 0;
-    scene->pid = process_start(
-        STRINGS(built("tamis"), "migrate", "--url", scene->destination.url, "--from",
-                scratch_text("redis://127.0.0.1:%u", ntohs(address.sin_port)), flag, value),
-        NULL, path);
+    scene->pid =
+        process_start(STRINGS(built("tamis"), "migrate", "--url", scene->destination.url, "--from",
+                              scratch_text("redis://%s127.0.0.1:%u%s", scene->user,
+                                           ntohs(address.sin_port), scene->db),
+                              flag, value),
+                      NULL, path);
     relay_until_closed(scene, accept(listener, NULL, NULL));
     close(listener);
     const int status = process_wait(scene->pid);
@@ -300,6 +305,107 @@ Test(migrate, brings_redisblooms_dumps_over_and_tells_a_torn_one_from_a_damaged_
     }
     EXPECT(scene.destination.client, "CF.INFO empty", "...Bucket size, 2,...Max iterations, 9]");
     scene_stop(&scene);
+}
+
+/* A real Redis stands behind the relay. Its string "TYPE" stands for a key of that type, whose dump
+ * is a sample's, or else begins with the header of an old RedisBloom. */
+static bool play_modules(struct scene *scene, const redisReply *request, struct reply *reply)
+{
+    if (strcmp(request->element[0]->str, "TYPE") == 0) {
+        redisReply *const type =
+            redisCommand(scene->source.client, "GET %s", request->element[1]->str);
+        reply_simple(reply, type->str);
+        freeReplyObject(type);
+        return true;
+    }
+    if (is_scandump(request) && strcmp(request->element[1]->str, "old") == 0) {
+        static const char header[46] = {[0] = 1, [8] = 2, [24] = 1};
+        reply_array(reply, 2);
+        reply_count(reply, 1);
+        reply_bulk(reply, (struct bytes){header, sizeof header});
+        return true;
+    }
+    return is_scandump(request) && play_redisbloom(scene, request, reply);
+}
+
+static struct scene scene_over(const struct redis *redis)
+{
+    return (struct scene){.source.client = redisConnect("127.0.0.1", redis->port),
+                          .destination = server_start(NULL),
+                          .intercept = play_modules,
+                          .user = "",
+                          .db = ""};
+}
+
+static void scene_over_stop(struct scene *scene, struct redis *redis)
+{
+    redisFree(scene->source.client);
+    server_stop(&scene->destination);
+    redis_stop(redis);
+}
+
+Test(migrate, filters_that_tamis_cannot_read_are_failures_by_name)
+{
+    struct redis redis = redis_start(NULL);
+    struct scene scene = scene_over(&redis);
+    EXPECT(scene.source.client, "MSET 0 MBbloom-- valkeys bloomfltr old MBbloomCF", "+OK");
+    expect_migrate(&scene, "--match", "[0v]*", 1,
+                   "...\"valkeys\" was not copied: it is a valkey-bloom filter (bloomfltr)..."
+                   "Copied 1 filter; 0 already there, 1 not copied, 0 keys of other types...");
+    expect_migrate(&scene, "--match", "old", 1,
+                   "...\"old\" was not copied...RedisBloom 2.2.0 to 2.2.10...1 not copied...");
+    EXPECT(scene.destination.client, "KEYS *", "[\"0\"]");
+    scene_over_stop(&scene, &redis);
+}
+
+Test(migrate, filters_in_other_databases_are_failures_unless_the_url_names_one)
+{
+    struct redis redis = redis_start(NULL);
+    struct scene scene = scene_over(&redis);
+    redisContext *const source = scene.source.client;
+    for (const char *const *command =
+             STRINGS("SELECT 15", "SET 1 MBbloom--", "SELECT 3", "SET page string", "SELECT 0",
+                     "SET 0 MBbloom--", "ACL SETUSER hosted on >pw ~* +@all -info",
+                     "ACL SETUSER reader on >pw ~* +@read");
+         *command != NULL; command++)
+        EXPECT(source, *command, "+OK");
+
+    for (const char *const *user = STRINGS("", "hosted:pw@"); *user != NULL; user++) {
+        scene.user = *user;
+        expect_migrate(&scene, "--replace", NULL, 1,
+                       "copied \"0\"\ntamis migrate: \"1\" was not copied: it is in database 15;..."
+                       "Copied 1 filter; 0 already there, 1 not copied, 0 keys of other types...");
+        EXPECT(source, "SELECT 0", "+OK");
+        expect_migrate(&scene, "--match", "0", 0, "present \"0\"\n...");
+        EXPECT(source, "SELECT 0", "+OK");
+    }
+    scene.user = "reader:pw@";
+    expect_migrate(&scene, NULL, NULL, 1,
+                   "...cannot look in database 1 (...NOPERM...incomplete...");
+    scene.db = "/0";
+    expect_migrate(&scene, NULL, NULL, 0, "present \"0\"\n...");
+    scene.user = "hosted:pw@";
+    scene.db = "/15";
+    expect_migrate(&scene, NULL, NULL, 0, "copied \"1\"\n...");
+    scene_over_stop(&scene, &redis);
+}
+
+static bool lose_the_primary(struct scene *scene, const redisReply *request, struct reply *reply)
+{
+    if (strcmp(request->element[0]->str, "SCAN") == 0)
+        EXPECT(scene->source.client, scratch_text("REPLICAOF 127.0.0.1 %u", free_port()), "+OK");
+    return play_modules(scene, request, reply);
+}
+
+Test(migrate, a_link_that_goes_down_during_the_scan_is_a_failure)
+{
+    struct redis redis = redis_start(NULL);
+    struct scene scene = scene_over(&redis);
+    scene.intercept = lose_the_primary;
+    EXPECT(scene.source.client, "SET 0 MBbloom--", "+OK");
+    expect_migrate(&scene, NULL, NULL, 1,
+                   "copied \"0\"\n...link to its primary is down...incomplete...");
+    scene_over_stop(&scene, &redis);
 }
 
 static void expect_direct(const char *from, const char *to, int status, const char *out,
