@@ -157,6 +157,8 @@ static bool create_services(struct server *server, struct settings *settings)
 
 static bool start(struct server *server, struct settings *settings, struct problem *problem)
 {
+    if (!log_start())
+        return FAIL(problem, "cannot start a thread");
     if (!create_services(server, settings))
         return FAIL(problem, "not enough memory");
     if (!fleet_create(settings, server->services.keyspace, &server->services.fleet, problem) ||

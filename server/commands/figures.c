@@ -17,6 +17,7 @@
 #include "server/transfers/inbox.h"
 #include "server/transfers/outbox.h"
 #include "server/util/clock.h"
+#include "server/util/log_queue.h"
 
 static void report_number_as_text(struct report *report, const char *name, uint64_t value)
 {
@@ -96,6 +97,8 @@ static void report_stats(const struct services *services, struct report *report)
     report_counter(report, "evicted_clients",
                    "Connections dropped for stalling or for their buffers.", clients->n_dropped);
     report_counter(report, "expired_keys", "Filters that expired.", services->keyspace->n_expired);
+    report_counter(report, "log_dropped_lines", "Log lines that stderr did not take.",
+                   log_queue_dropped_lines());
 }
 
 static void report_tls(const struct services *services, struct report *report)

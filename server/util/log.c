@@ -1,11 +1,13 @@
 #include "server/util/log.h"
 
+#include <inttypes.h>
 #include <stdarg.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <time.h>
 
 #include "server/util/clock.h"
+#include "server/util/log_queue.h"
 
 enum { MAX_MESSAGE_SIZE = 1024 };
 
@@ -51,16 +53,9 @@ struct printable printable(struct bytes bytes)
     return out;
 }
 
-void log_message(enum log_level level, const char *format, ...)
+/* `message` is shorter than MAX_MESSAGE_SIZE. */
+static void write_line(enum log_level level, const char *message)
 {
-    if (level < lowest_level)
-        return;
-    char message[MAX_MESSAGE_SIZE];
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(message, sizeof message, format, arguments);
-    va_end(arguments);
-
     const bool json = line_format == LOG_JSON;
     char escaped[5 * MAX_MESSAGE_SIZE];
     size_t size = 0;
@@ -79,8 +74,36 @@ void log_message(enum log_level level, const char *format, ...)
     struct tm utc;
     char time[32];
     strftime(time, sizeof time, "%Y-%m-%dT%H:%M:%S", gmtime_r(&seconds, &utc));
-    fprintf(stderr,
-            json ? "{\"time\":\"%s.%03uZ\",\"level\":\"%s\",\"message\":\"%s\"}\n"
-                 : "%s.%03uZ %s: %s\n",
-            time, (unsigned)(now_ms % 1000), log_level_names[level], escaped);
+    char line[sizeof escaped + 128];
+    snprintf(line, sizeof line,
+             json ? "{\"time\":\"%s.%03uZ\",\"level\":\"%s\",\"message\":\"%s\"}\n"
+                  : "%s.%03uZ %s: %s\n",
+             time, (unsigned)(now_ms % 1000), log_level_names[level], escaped);
+    log_queue_write(bytes_of(line));
+}
+
+void log_message(enum log_level level, const char *format, ...)
+{
+    if (level < lowest_level)
+        return;
+    char message[MAX_MESSAGE_SIZE];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(message, sizeof message, format, arguments);
+    va_end(arguments);
+    write_line(level, message);
+}
+
+/* This is logged at every loglevel, since the dropped lines may have been errors. */
+static void report_dropped(uint64_t n_lines)
+{
+    char message[MAX_MESSAGE_SIZE];
+    snprintf(message, sizeof message,
+             "dropped %" PRIu64 " log lines, because stderr was not read fast enough", n_lines);
+    write_line(LOG_WARNING, message);
+}
+
+bool log_start(void)
+{
+    return log_queue_start(report_dropped);
 }

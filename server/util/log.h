@@ -14,6 +14,10 @@ extern const char *const log_format_names[];
 
 void log_configure(enum log_level level, enum log_format format);
 
+/* From this call on, logging never waits for the reader of stderr: see log_queue.h. Call it once.
+ * It fails if a thread cannot be started. */
+MUST_CHECK bool log_start(void);
+
 /* Whatever the message holds, it stays one line of valid text. */
 PRINTF_LIKE(2) void log_message(enum log_level level, const char *format, ...);
 
