@@ -101,9 +101,26 @@ void reply_map(struct reply *reply, size_t n_pairs)
     append_number(reply, reply->resp3 ? '%' : '*', false, reply->resp3 ? n_pairs : 2 * n_pairs);
 }
 
+static void prepend(struct buffer *buffer, struct bytes head)
+{
+    if (head.size == 0 || !buffer_reserve(buffer, head.size))
+        return;
+    memmove(buffer->data + head.size, buffer->data, buffer->size);
+    memcpy(buffer->data, head.data, head.size);
+    buffer->size += head.size;
+}
+
+/* A part that is larger than the reply's buffer takes its place, so that it is never held twice. */
 void reply_splice(struct reply *reply, struct reply *part)
 {
-    buffer_append(&reply->buffer, part->buffer.data, part->buffer.size);
+    if (part->buffer.size > reply->buffer.capacity && part->buffer.budget == reply->buffer.budget) {
+        const struct buffer head = reply->buffer;
+        prepend(&part->buffer, buffer_bytes(&head));
+        reply->buffer = part->buffer;
+        part->buffer = head;
+    } else {
+        buffer_append(&reply->buffer, part->buffer.data, part->buffer.size);
+    }
     reply->buffer.failed |= part->buffer.failed;
     buffer_fini(&part->buffer);
 }

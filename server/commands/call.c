@@ -36,6 +36,11 @@ void call_fail(const struct call *call, enum status status)
     }
 }
 
+void call_fail_buffers(const struct call *call)
+{
+    reply_error(call->reply, "OOM not enough memory for this within 'maxmemory-clients'");
+}
+
 void call_fail_arity(const struct call *call)
 {
     reply_error(call->reply, "ERR wrong number of arguments for '%s' command", call->listing->name);
@@ -63,7 +68,7 @@ void call_conclude(const struct call *call, enum status status)
 void call_conclude_with_text(const struct call *call, struct buffer *text)
 {
     if (text->failed)
-        call_fail(call, STATUS_NOMEM);
+        call_fail_buffers(call);
     else
         reply_verbatim(call->reply, buffer_bytes(text));
     buffer_fini(text);

@@ -21,6 +21,7 @@ struct call {
 
 /* The error that fits a failure, unless the command has better words of its own. */
 void call_fail(const struct call *call, enum status status);
+void call_fail_buffers(const struct call *call); /* No room within maxmemory-clients. */
 void call_fail_arity(const struct call *call);
 
 /* "ERR <what is wrong>; usage: <the command's syntax>". */

@@ -6,6 +6,23 @@
 
 #include "server/util/clock.h"
 
+#define MIN_SHARE (64 * KIB)
+
+/* Under the mutex. A lone connection has several buffers, so none is guaranteed the whole limit. */
+static void share_out(struct clients *clients)
+{
+    clients->buffers.guaranteed_size =
+        max_u64(clients->buffers.limit / max_u64(clients->n_open, 2), MIN_SHARE);
+}
+
+void clients_set_limit(struct clients *clients, uint64_t max_bytes)
+{
+    pthread_mutex_lock(&clients->mutex);
+    clients->buffers.limit = max_bytes > 0 ? max_bytes : BUDGET_UNLIMITED;
+    share_out(clients);
+    pthread_mutex_unlock(&clients->mutex);
+}
+
 void clients_init(struct clients *clients)
 {
     *clients = (struct clients){.mutex = PTHREAD_MUTEX_INITIALIZER,
@@ -24,16 +41,18 @@ void session_init(struct session *session, struct clients *clients, const char *
     snprintf(session->address, sizeof session->address, "%s", address);
     pthread_mutex_lock(&clients->mutex);
     list_append(&clients->sessions, &session->link);
-    pthread_mutex_unlock(&clients->mutex);
     clients->n_open++;
+    share_out(clients);
+    pthread_mutex_unlock(&clients->mutex);
 }
 
 void session_fini(struct session *session, struct clients *clients)
 {
     pthread_mutex_lock(&clients->mutex);
     list_remove(&session->link);
-    pthread_mutex_unlock(&clients->mutex);
     clients->n_open--;
+    share_out(clients);
+    pthread_mutex_unlock(&clients->mutex);
     for (size_t i = 0; i < N_LABELS; i++)
         free(session->labels[i]);
     session_end_transaction(session);
@@ -56,6 +75,7 @@ bool session_set_label(struct session *session, struct clients *clients, enum la
 void session_end_transaction(struct session *session)
 {
     buffer_fini(&session->transaction.requests);
+    buffer_fini(&session->transaction.room);
     session->transaction = (struct transaction){.requests = session->transaction.requests};
 }
 

@@ -26,6 +26,7 @@ struct transaction {
     unsigned flags; /* Those of all its commands. */
     size_t n_commands;
     struct buffer requests; /* As they arrived. */
+    struct buffer room;     /* To parse the largest in, so that EXEC cannot fail half-way for it. */
 };
 
 /* One thread at a time uses a session: its loop, or a worker that the loop has lent it to. */
@@ -53,10 +54,14 @@ struct clients {
     _Atomic uint64_t n_received;
     _Atomic uint64_t n_rejected;
     _Atomic uint64_t n_dropped; /* For stalling, or for holding too much memory. */
-    struct budget buffers;      /* Only counts: the loops enforce maxmemory-clients. */
+
+    /* maxmemory-clients, on whichever thread a buffer grows. The guaranteed size is an even share
+     * of it, so a connection that holds too much is no reason to refuse a modest one. */
+    struct budget buffers;
 };
 
 void clients_init(struct clients *clients);
+void clients_set_limit(struct clients *clients, uint64_t max_bytes); /* 0 for none. */
 
 void session_init(struct session *session, struct clients *clients, const char *address);
 void session_fini(struct session *session, struct clients *clients);

@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 
+#include "server/commands/clients.h"
 #include "server/config/settings.h"
 #include "server/util/glob.h"
 #include "server/util/log.h"
@@ -95,5 +96,6 @@ void config_take_effect(const struct services *services)
     const struct settings *const settings = services->settings;
     const uint64_t maxmemory = settings->maxmemory;
     services->keyspace->budget.limit = maxmemory > 0 ? maxmemory : BUDGET_UNLIMITED;
+    clients_set_limit(services->clients, settings->maxmemory_clients);
     log_configure((enum log_level)settings->loglevel, (enum log_format)settings->logformat);
 }

@@ -195,7 +195,7 @@ static void client_set_info(const struct call *call)
 static void client_list(const struct call *call)
 {
     actor_leave(call->actor);
-    struct buffer text = {0};
+    struct buffer text = {.budget = &call->services->clients->buffers};
     clients_describe(call->services->clients, &text);
     call_conclude_with_text(call, &text);
 }

@@ -108,7 +108,7 @@ static void queue(const struct call *call, const struct request *request)
         }
         buffer_append(&transaction->requests, request->raw.data, request->raw.size);
         if (transaction->requests.failed) {
-            call_fail(call, STATUS_NOMEM);
+            call_fail_buffers(call);
             transaction->state = TRANSACTION_FAILED;
             return;
         }

@@ -107,9 +107,13 @@ static bool run_search(const struct call *call, struct search *search, uint64_t 
     do {
         *cursor = catalog_scan(call->actor->keyspace->catalog, *cursor, 1, consider, search);
         actor_give_way(call->actor);
-    } while (*cursor != 0 && search->n_seen < count);
+    } while (*cursor != 0 && search->n_seen < count && !search->found.buffer.failed);
     actor_leave(call->actor);
-    return true;
+    if (!search->found.buffer.failed)
+        return true;
+    buffer_fini(&search->found.buffer);
+    call_fail_buffers(call);
+    return false;
 }
 
 static void reply_found(const struct call *call, struct search *search)

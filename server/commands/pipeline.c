@@ -29,6 +29,13 @@ struct pipeline {
     uint64_t deadline_ns;
 };
 
+/* Moves the input on to the end of `last`. */
+static void consume(struct pipeline *pipeline, struct bytes last)
+{
+    pipeline->input.size -= (size_t)(last.data + last.size - pipeline->input.data);
+    pipeline->input.data = last.data + last.size;
+}
+
 /* Runs parsed requests until one has to wait. PIPELINE_HUNGRY means that all of them ran. */
 static enum pipeline_state run_requests(struct pipeline *pipeline, const struct request *requests,
                                         size_t n_requests)
@@ -52,12 +59,20 @@ static enum pipeline_state run_requests(struct pipeline *pipeline, const struct 
         if (n == 0)
             return PIPELINE_BLOCKED;
         done += n;
-        const struct bytes last = requests[done - 1].raw;
-        pipeline->input.size -= (size_t)(last.data + last.size - pipeline->input.data);
-        pipeline->input.data = last.data + last.size;
+        consume(pipeline, requests[done - 1].raw);
         if (!pipeline->is_block && (call->session->closing || call->reply->buffer.failed))
             return PIPELINE_CLOSED;
     }
+    return PIPELINE_HUNGRY;
+}
+
+static enum pipeline_state refuse_oversized(struct pipeline *pipeline, struct bytes raw)
+{
+    struct transaction *const transaction = &pipeline->call.session->transaction;
+    if (transaction->state == TRANSACTION_OPEN)
+        transaction->state = TRANSACTION_FAILED;
+    call_fail_buffers(&pipeline->call);
+    consume(pipeline, raw);
     return PIPELINE_HUNGRY;
 }
 
@@ -65,23 +80,27 @@ static enum pipeline_state run_requests(struct pipeline *pipeline, const struct 
 static enum pipeline_state run_oversized(struct pipeline *pipeline, const struct request *measured)
 {
     struct call *const call = &pipeline->call;
+    struct transaction *const transaction = &call->session->transaction;
     const size_t args_size = measured->n_args * sizeof(struct bytes);
     const size_t text_size = request_is_inline(measured) ? measured->raw.size : 0;
-    struct budget *const budget = &call->services->clients->buffers;
+    struct buffer own = {.budget = &call->services->clients->buffers};
+    struct buffer *const memory = pipeline->is_block ? &transaction->room : &own;
     actor_leave(call->actor);
-    char *const memory = budget_alloc(budget, args_size + text_size);
-    if (memory == NULL) {
-        call_fail(call, STATUS_NOMEM);
-        call->session->closing = true;
-        return PIPELINE_CLOSED;
-    }
+    if (!buffer_reserve(memory, args_size + text_size))
+        return refuse_oversized(pipeline, measured->raw);
 
-    struct request_room room = {(void *)memory, measured->n_args, memory + args_size, text_size};
+    struct request_room room = {(void *)memory->data, measured->n_args, memory->data + args_size,
+                                text_size};
     struct request request = {0};
     request_parse(&(struct request_parser){0}, &pipeline->limits, measured->raw, &room, &request);
     const enum pipeline_state state = run_requests(pipeline, &request, 1);
     actor_leave(call->actor);
-    budget_free(budget, memory, args_size + text_size);
+    if (transaction->state == TRANSACTION_OPEN && own.capacity > transaction->room.capacity) {
+        buffer_fini(&transaction->room);
+        transaction->room = own;
+    } else {
+        buffer_fini(&own);
+    }
     return state;
 }
 

@@ -31,6 +31,7 @@ static void on_closed(uv_handle_t *handle)
     dispose_buffer(keyspace, &connection->sending);
     dispose_buffer(keyspace, &connection->session.reply.buffer);
     dispose_buffer(keyspace, &connection->session.transaction.requests);
+    dispose_buffer(keyspace, &connection->session.transaction.room);
     tls_destroy(connection->tls);
     session_fini(&connection->session, loop->services->clients);
     free(connection);
@@ -60,14 +61,14 @@ static void drop(struct connection *connection, const char *reason)
 /* While the clients together hold too much, those with more than an even share must go. */
 static bool drop_if_greedy(struct connection *connection)
 {
-    const struct services *const services = connection->loop->services;
-    const uint64_t cap = services->settings->maxmemory_clients;
-    if (cap == 0 || services->clients->buffers.used <= cap)
+    const struct budget *const budget = &connection->loop->services->clients->buffers;
+    if (budget->used <= budget->limit)
         return false;
     const struct session *const session = &connection->session;
     const size_t held = connection->input.capacity + connection->sending.capacity +
-                        session->reply.buffer.capacity + session->transaction.requests.capacity;
-    if (held <= max_u64(cap / services->clients->n_open, MAX_SPARE_SIZE))
+                        session->reply.buffer.capacity + session->transaction.requests.capacity +
+                        session->transaction.room.capacity;
+    if (held <= budget->guaranteed_size)
         return false;
     drop(connection, "client buffers exceed maxmemory-clients");
     return true;
@@ -225,7 +226,7 @@ static bool deliver(struct connection *connection)
 {
     struct loop *const loop = connection->loop;
     if (connection->input.failed || connection->session.reply.buffer.failed) {
-        drop(connection, "there was no memory for its buffers");
+        drop(connection, "its buffers would exceed maxmemory-clients, or the system refused them");
         return false;
     }
     list_remove(&connection->hold_link);

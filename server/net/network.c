@@ -131,6 +131,7 @@ bool network_start(uv_loop_t *acceptor, struct services *services, struct networ
     if (network == NULL)
         return FAIL(problem, "not enough memory");
     network->services = services;
+    clients_set_limit(services->clients, services->settings->maxmemory_clients);
     network->max_connections = raise_file_limit(services->settings);
     if (!open_sockets(network, services, problem))
         return false;

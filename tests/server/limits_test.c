@@ -134,6 +134,73 @@ Test(limits, the_greedy_client_is_the_one_dropped_at_the_shared_cap)
     server_stop(&server);
 }
 
+/* Nobody reads until all have run, and the kernel takes only a part of each reply. */
+Test(limits, replies_made_on_pool_threads_stay_within_the_shared_cap)
+{
+    enum { N_KEYS = 2000, N_CLIENTS = 30 };
+    struct test_server server =
+        server_start(STRINGS("--maxmemory-clients", "20mb", "--appendonly", "no"));
+    for (int i = 0; i < N_KEYS; i++)
+        cr_assert_str_eq(ask(server.client, "BF.RESERVE %04000d 0.1 1", i), "+OK");
+    struct wire wires[N_CLIENTS];
+    for (size_t i = 0; i < N_CLIENTS; i++) {
+        wires[i] = wire_open(&server);
+        EXPECT_WIRE(wire_ask(&wires[i], "PING"), "+PONG");
+    }
+    for (size_t i = 0; i < N_CLIENTS; i++)
+        wire_send(&wires[i], bytes_of("KEYS *\r\n"));
+    for (size_t i = 0; i < N_CLIENTS; i++)
+        EVENTUALLY(info_number(server.client, "used_memory_clients") > 40 * MIB ||
+                   recv(wires[i].fd, &(char){0}, 1, MSG_PEEK | MSG_DONTWAIT) >= 0);
+    cr_assert_leq(info_number(server.client, "used_memory_clients"), 21 * MIB);
+
+    size_t n_refused = 0;
+    for (size_t i = 0; i < N_CLIENTS; i++) {
+        const char *const reply = wire_read(&wires[i]);
+        n_refused += reply[0] == '-';
+        EXPECT_WIRE(reply, reply[0] == '-' ? "-OOM ...'maxmemory-clients'" : "[\"000...\"]");
+        wire_close(&wires[i]);
+    }
+    cr_assert_gt(n_refused, 0);
+    redisReply *const keys = redisCommand(server.client, "KEYS *");
+    cr_assert(keys != NULL && keys->elements == N_KEYS);
+    freeReplyObject(keys);
+    server_stop(&server);
+}
+
+Test(limits, a_command_whose_arguments_pass_the_shared_cap_is_refused_and_the_next_one_runs)
+{
+    enum { N_ITEMS = 300000 };
+    struct test_server server = server_start(STRINGS("--maxmemory-clients", "6mb"));
+    struct wire wire = wire_open(&server);
+    struct buffer add = {0};
+    request_begin(&add, 2 + N_ITEMS);
+    request_arguments(&add, (struct bytes[]){bytes_of("BF.MADD"), bytes_of("b")}, 2);
+    for (int i = 0; i < N_ITEMS; i++)
+        request_arguments(&add, (struct bytes[]){bytes_of("x")}, 1);
+
+    wire_send(&wire, buffer_bytes(&add));
+    EXPECT_WIRE(wire_read(&wire), "-OOM ...'maxmemory-clients'");
+    EXPECT_WIRE(wire_ask(&wire, "MULTI"), "+OK");
+    EXPECT_WIRE(wire_ask(&wire, "BF.ADD first x"), "+QUEUED");
+    wire_send(&wire, buffer_bytes(&add));
+    EXPECT_WIRE(wire_read(&wire), "-OOM ...'maxmemory-clients'");
+    EXPECT_WIRE(wire_ask(&wire, "EXEC"), "-EXECABORT ...");
+    EXPECT(server.client, "DBSIZE", "0");
+
+    /* Once it is queued, its room is kept for it. */
+    EXPECT(server.client, "CONFIG SET maxmemory-clients 14mb", "+OK");
+    EXPECT_WIRE(wire_ask(&wire, "MULTI"), "+OK");
+    wire_send(&wire, buffer_bytes(&add));
+    EXPECT_WIRE(wire_read(&wire), "+QUEUED");
+    cr_assert_gt(info_number(server.client, "used_memory_clients"), N_ITEMS * sizeof(struct bytes));
+    EXPECT_WIRE(wire_ask(&wire, "EXEC"), "[[1, 0, ...0]]");
+    EVENTUALLY(info_number(server.client, "used_memory_clients") < MIB);
+    buffer_fini(&add);
+    wire_close(&wire);
+    server_stop(&server);
+}
+
 Test(limits, a_declared_length_allocates_nothing)
 {
     struct test_server server = server_start(NULL);
