@@ -28,6 +28,14 @@ static bool has_value(const redisReply *map, const char *name, const char *value
     return field != NULL && strcmp(field->str, value) == 0;
 }
 
+/* A cluster has only database 0, except in Valkey from version 9. */
+static bool has_one_database(const redisReply *hello)
+{
+    const redisReply *const version = map_field(hello, "version", REDIS_REPLY_STRING);
+    return has_value(hello, "mode", "cluster") && version != NULL &&
+           (!has_value(hello, "server", "valkey") || strtoul(version->str, NULL, 10) < 9);
+}
+
 /* Every user may send HELLO, which tells the mode and the role but nothing of a replica's link. */
 static bool identify_node(struct redis_source *source, enum node_kind *kind)
 {
@@ -43,6 +51,7 @@ static bool identify_node(struct redis_source *source, enum node_kind *kind)
     *kind = has_value(hello, "mode", "cluster")  ? NODE_OF_CLUSTER
             : has_value(hello, "role", "master") ? NODE_PRIMARY
                                                  : NODE_UNVERIFIED;
+    source->has_one_database = has_one_database(hello);
     freeReplyObject(hello);
     if (status == STATUS_DECLINED)
         return COMPLAIN(
@@ -86,8 +95,10 @@ static bool connect_to_node(struct redis_source *source, struct url url)
 
 static bool go_to_primary(struct redis_source *source, size_t primary)
 {
+    const struct url url = cluster_url(source->cluster, primary);
+    const bool is_there = strcmp(url_label(&url).text, url_label(&source->url).text) == 0;
     source->primary = primary;
-    return connect_to_node(source, cluster_url(source->cluster, primary)) && check_node(source);
+    return (is_there || connect_to_node(source, url)) && check_node(source);
 }
 
 bool redis_source_open(struct redis_source *source, const struct url *url,
@@ -126,15 +137,14 @@ static uint32_t next_in_info(const redisReply *info, uint32_t db)
     return 0;
 }
 
-/* Without INFO it tries each number until the server knows no more. A cluster is then taken to have
- * only one database, if the user may not SELECT either. */
+/* Without INFO it tries each number until the server knows no more. */
 static bool select_next_database(struct redis_source *source, bool *found)
 {
     struct client *const client = source->client;
     const bool is_listed = source->info != NULL;
     const uint32_t db = is_listed ? next_in_info(source->info, source->url.db) : source->url.db + 1;
     *found = false;
-    if (!source->options.all_databases || db == 0 || db > UINT16_MAX)
+    if (!source->options.all_databases || source->has_one_database || db == 0 || db > UINT16_MAX)
         return true;
     const enum status status = client_call(client, REDIS_REPLY_STATUS, NULL, "SELECT %" PRIu32, db);
     *found = status == STATUS_OK;
@@ -142,7 +152,7 @@ static bool select_next_database(struct redis_source *source, bool *found)
         source->url.db = db;
     if (status != STATUS_DECLINED)
         return may_go_on(client, status);
-    if (!is_listed && (source->cluster != NULL || !was_told(client, "NOPERM")))
+    if (!is_listed && !was_told(client, "NOPERM"))
         return true;
     return COMPLAIN("cannot look in database %" PRIu32 " (%s); grant the user +select, or name "
                     "database 0 in the URL to read only that one",

@@ -22,6 +22,7 @@ struct redis_source {
     struct redis_source_options options;
     struct cluster *cluster; /* NULL for a lone server. */
     size_t primary;
+    bool has_one_database; /* According to HELLO. */
     redisReply *page;
     uint64_t cursor;
     bool is_requested; /* The SCAN from `cursor` has been sent. */

@@ -390,6 +390,38 @@ Test(migrate, filters_in_other_databases_are_failures_unless_the_url_names_one)
     scene_over_stop(&scene, &redis);
 }
 
+/* The only node of a Valkey cluster, whose version is the cue. */
+static bool play_valkey_cluster(struct scene *scene, const redisReply *request, struct reply *reply)
+{
+    const char *const command = request->element[0]->str;
+    if (strcmp(command, "TYPE") == 0) {
+        reply_simple(reply, "none");
+        return true;
+    }
+    if (strcmp(command, "HELLO") != 0)
+        return false;
+    const char *const words[] = {"server",  "valkey",  "mode",
+                                 "cluster", "version", scratch_text("%u.1.0", scene->cue)};
+    reply_array(reply, COUNT_OF(words));
+    for (size_t i = 0; i < COUNT_OF(words); i++)
+        reply_text(reply, words[i]);
+    return true;
+}
+
+Test(migrate, a_cluster_that_can_have_other_databases_is_not_taken_to_have_one)
+{
+    struct redis redis = redis_start(NULL);
+    struct scene scene = scene_over(&redis);
+    EXPECT(scene.source.client, "ACL SETUSER reader on >pw ~* +@read", "+OK");
+    scene.intercept = play_valkey_cluster;
+    scene.user = "reader:pw@";
+    scene.cue = 8;
+    expect_migrate(&scene, NULL, NULL, 0, "Copied 0 filters...");
+    scene.cue = 9;
+    expect_migrate(&scene, NULL, NULL, 1, "...cannot look in database 1...");
+    scene_over_stop(&scene, &redis);
+}
+
 static bool lose_the_primary(struct scene *scene, const redisReply *request, struct reply *reply)
 {
     if (strcmp(request->element[0]->str, "SCAN") == 0)
