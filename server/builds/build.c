@@ -123,8 +123,10 @@ static enum status publish(struct build_work *work, struct actor *actor, uint64_
     if (entry != NULL) {
         entry->loads->last_build_ms = build_ms;
         entry->loads->last_build_attempts = work->attempts;
-        if (work->status == STATUS_OK && load->refuses_shrink)
-            work->status = load_check_shrink(entry->filter, work->built, &work->problem);
+        if (work->status == STATUS_OK && load->refuses_shrink && !entry->is_placeholder) {
+            const uint64_t n_new = filter_describe(work->built).items - load->has_empty_item;
+            work->status = load_check_shrink(entry->filter, n_new, &work->problem);
+        }
     }
     const bool wanted = entry != NULL && !actor->keyspace->stopping;
     actor_yield(actor);

@@ -25,17 +25,15 @@ enum status load_explain(enum status status, struct problem *problem)
     return status;
 }
 
-enum status load_check_shrink(const struct filter *old, const struct filter *fresh,
-                              struct problem *problem)
+enum status load_check_shrink(const struct filter *old, uint64_t n_new, struct problem *problem)
 {
     const uint64_t n_old = filter_describe(old).items;
-    const uint64_t n_new = filter_describe(fresh).items;
     if (!shrink_is_suspect(n_old, n_new))
         return STATUS_OK;
     problem_set(problem,
-                "the file would shrink the set from %" PRIu64 " items to %" PRIu64
-                ", which usually means a failed export; if that is right, put \"allow-shrink "
-                "yes\" after the path",
+                "the load would shrink the set from %" PRIu64 " items to %" PRIu64
+                ", which usually means a failed export; if that is right, say --allow-shrink to "
+                "tamis load, or \"allow-shrink yes\" after a preload's path",
                 n_old, n_new);
     return STATUS_RANGE;
 }
@@ -182,6 +180,14 @@ void load_configure(struct load *load, const struct actor *actor,
         load->spec.keep_hashes = options->keep_hashes;
 }
 
+enum status load_add_hashed(struct load *load, const struct bytes *items, const uint64_t *hashes,
+                            size_t n_items)
+{
+    for (size_t i = 0; i < n_items; i++)
+        load->has_empty_item |= items[i].size == 0;
+    return pile_add(load->pile, hashes, n_items);
+}
+
 enum status load_add(struct load *load, const struct bytes *items, size_t n_items)
 {
     enum status status = STATUS_OK;
@@ -189,7 +195,7 @@ enum status load_add(struct load *load, const struct bytes *items, size_t n_item
         uint64_t hashes[FILTER_BATCH];
         const size_t n = min_u64(n_items - done, FILTER_BATCH);
         hash_xxh3.hash(load->spec.seed, items + done, n, hashes);
-        status = pile_add(load->pile, hashes, n);
+        status = load_add_hashed(load, items + done, hashes, n);
     }
     return status;
 }

@@ -17,7 +17,8 @@ struct load {
     uint64_t token;
     bool is_rebuild;
     bool is_automatic;
-    bool refuses_shrink;     /* A preload without allow-shrink. */
+    bool refuses_shrink;     /* NOSHRINK, or a preload without allow-shrink. */
+    bool has_empty_item;     /* A blank line can give it, so it does not count against a shrink. */
     struct filter_spec spec; /* What to build. It starts as the filter's own. */
     struct pile *pile;       /* Hashes under spec.seed. */
     struct input_file file;  /* If open, a list that the build reads into the pile. */
@@ -46,10 +47,13 @@ struct entry *load_entry(const struct load *load, const struct actor *actor);
 
 /* Needs no actor. After STATUS_NOMEM the pile may hold some of the items. */
 MUST_CHECK enum status load_add(struct load *load, const struct bytes *items, size_t n_items);
+/* The same, for a caller that has hashed the items under spec.seed. */
+MUST_CHECK enum status load_add_hashed(struct load *load, const struct bytes *items,
+                                       const uint64_t *hashes, size_t n_items);
 
-/* Fails with STATUS_RANGE if `fresh` has so many fewer items than `old` that its file was probably
- * cut short. Needs no actor. */
-MUST_CHECK enum status load_check_shrink(const struct filter *old, const struct filter *fresh,
+/* Fails with STATUS_RANGE if `n_new` distinct items are so much fewer than `old` has that their
+ * source was probably cut short. Needs no actor. */
+MUST_CHECK enum status load_check_shrink(const struct filter *old, uint64_t n_new,
                                          struct problem *problem);
 
 /* Sets the problem to the usual words for a failure of a load, and returns `status`. */

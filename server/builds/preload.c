@@ -63,7 +63,7 @@ static enum status put_filter(struct actor *actor, const struct preload_entry *e
     actor_enter(actor);
     const struct entry *const old = keyspace_find(actor, entry->key);
     if (old != NULL && !entry->allow_shrink)
-        status = load_check_shrink(old->filter, change.filter, problem);
+        status = load_check_shrink(old->filter, filter_describe(change.filter).items, problem);
     if (status == STATUS_OK) {
         status = keyspace_commit(actor, &change, NULL);
         if (status != STATUS_OK)

@@ -141,7 +141,7 @@ static enum status append_batch(struct builds *builds, struct actor *actor, stru
     struct upload *const upload = find(builds, actor, append->id);
     if (upload != NULL && upload->load->spec.seed == seed &&
         (!append->has_begun || upload->load->token == append->token)) {
-        status = pile_add(upload->load->pile, hashes, n_items);
+        status = load_add_hashed(upload->load, items, hashes, n_items);
         upload->is_spoiled = status != STATUS_OK && append->has_begun;
         upload->active_ms = clock_steady_ms();
         append->has_begun = true;

@@ -42,16 +42,16 @@ bool feed_check(struct feed *feed)
     return list_options_check(&options->list, &wrong) || MISUSE("%s", wrong.text);
 }
 
-/* Returns an errno value. A plain sh would call `export | filter` a success though the export
- * died half way, and the filter would then deny the other half. */
+/* Returns an errno value. A plain sh would call `export | filter` or `first; second` a success
+ * though one part died half way, and the filter would then deny the rest of its items. */
 static int spawn_shell(const char *command, int stdout_fd, pid_t *pid)
 {
     char *const script = strdup(command);
     posix_spawn_file_actions_t actions;
     int cause = script != NULL ? posix_spawn_file_actions_init(&actions) : ENOMEM;
     if (cause == 0) {
-        char *const argv[] = {(char[]){"bash"}, (char[]){"-o"}, (char[]){"pipefail"},
-                              (char[]){"-c"},   script,         NULL};
+        char *const argv[] = {(char[]){"bash"}, (char[]){"-eo"}, (char[]){"pipefail"},
+                              (char[]){"-c"},   script,          NULL};
         cause = posix_spawn_file_actions_adddup2(&actions, stdout_fd, STDOUT_FILENO);
         if (cause == 0)
             cause = posix_spawnp(pid, argv[0], &actions, NULL, argv, environ);

@@ -20,6 +20,7 @@ static bool configure(struct loader *loader, int argc, char **argv)
         {"match", .text = &source->match},
         {"strip", .text = &source->strip},
         {"allow-empty", .on = &source->allow_empty},
+        {"allow-shrink", .on = &loader->allow_shrink},
         {"url", .text = &url_flag},
         RECIPE_FLAGS(loader->recipe),
         LIST_FLAGS(source->list),
@@ -68,7 +69,7 @@ const struct subcommand load_subcommand = {
     "that appears whole. If the source fails, the filter stays as it was.\n"
     "\n"
     "  --exec COMMAND    Read what this bash command prints, and use it only if every\n"
-    "                    part of its pipeline exits 0\n"
+    "                    step and every part of a pipeline exits 0\n"
     "  --from URL        Read the key names of a Redis, or of a whole cluster\n"
     "  --match GLOB      With --from: only these keys (*)\n"
     "  --strip PREFIX    With --from: remove this from the front of each\n"
@@ -78,7 +79,9 @@ const struct subcommand load_subcommand = {
     "  --capacity N      Make a new Bloom or Cuckoo filter this large, if that is more\n"
     "                    than the input needs. An existing one that falls short of\n"
     "                    --error or --capacity is an error\n"
-    "  --allow-empty     Accept a source with no items\n" URL_FLAG_HELP "\n" LIST_FLAGS_HELP "\n"
+    "  --allow-empty     Accept a source with no items\n"
+    "  --allow-shrink    Replace a set of 1,000 or more with less than half as many\n" URL_FLAG_HELP
+    "\n" LIST_FLAGS_HELP "\n"
     "Examples:\n"
     "  tamis load blocked domains.txt --comment '#'\n"
     "  tamis load emails customers.csv --column email --type bloom --error 0.001\n"

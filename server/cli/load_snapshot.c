@@ -43,14 +43,18 @@ static enum status publish(struct loader *loader, uint64_t *n_stored)
     snprintf(rate, sizeof rate, "%.17g", loader->recipe.error_rate);
     snprintf(count, sizeof count, "%" PRIu64, loader->feed.n_items);
     const bool is_empty = loader->feed.n_items == 0;
-    const struct bytes head[] = {bytes_of("XF.LOAD"), bytes_of(loader->key), bytes_of("ERROR"),
-                                 bytes_of(rate)};
-    const struct bytes source[] = {bytes_of(is_empty ? "SINCE" : "UPLOAD"), bytes_of(loader->draft),
-                                   bytes_of(is_empty ? "EMPTY" : count)};
-    const size_t n_head = COUNT_OF(head) - (loader->recipe.error_rate > 0 ? 0 : 2);
-    client_begin(loader->client, n_head + COUNT_OF(source));
-    client_arguments(loader->client, head, n_head);
-    client_arguments(loader->client, source, COUNT_OF(source));
+    struct bytes argv[8] = {bytes_of("XF.LOAD"), bytes_of(loader->key)};
+    size_t argc = 2;
+    if (loader->recipe.error_rate > 0) {
+        argv[argc++] = bytes_of("ERROR");
+        argv[argc++] = bytes_of(rate);
+    }
+    if (!loader->allow_shrink) /* The server judges, since only it counts the distinct items. */
+        argv[argc++] = bytes_of("NOSHRINK");
+    argv[argc++] = bytes_of(is_empty ? "SINCE" : "UPLOAD");
+    argv[argc++] = bytes_of(loader->draft);
+    argv[argc++] = bytes_of(is_empty ? "EMPTY" : count);
+    client_append(loader->client, argv, argc);
 
     progress_show_now("Building a filter of", loader->feed.n_items, "item");
     client_set_timeout(loader->client, 0); /* It may wait its turn behind other builds. */

@@ -9,6 +9,7 @@
 struct loader {
     const char *key;
     struct recipe recipe;
+    bool allow_shrink;
     struct url url;
     struct client *client;
     struct feed feed;

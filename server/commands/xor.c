@@ -51,7 +51,8 @@ static bool check_may_wait(const struct call *call, bool is_async)
     return false;
 }
 
-enum { ERROR, BITS, LAYOUT, KEEP, NOKEEP, SINCE, ASYNC, ITEMS, EMPTY, PATH, UPLOAD, LIST_OPTIONS };
+enum { ERROR, BITS, LAYOUT, KEEP, NOKEEP, NOSHRINK, SINCE, ASYNC, SOURCES };
+enum { ITEMS = SOURCES, EMPTY, PATH, UPLOAD, LIST_OPTIONS };
 enum { FORMAT = LIST_OPTIONS, COLUMN, DELIMITER, COMMENT, ENCODING, HEADER, RAW, N_OPTIONS };
 enum { MAX_LIST_OPTION = 255 };
 
@@ -61,6 +62,7 @@ static const struct option load_options[N_OPTIONS] = {
     [LAYOUT] = {"LAYOUT", OPTION_TEXT},
     [KEEP] = {"KEEP", OPTION_FLAG},
     [NOKEEP] = {"NOKEEP", OPTION_FLAG},
+    [NOSHRINK] = {"NOSHRINK", OPTION_FLAG},
     [SINCE] = {"SINCE", OPTION_TEXT},
     [ASYNC] = {"ASYNC", OPTION_FLAG},
     [ITEMS] = {"ITEMS", OPTION_LAST},
@@ -257,6 +259,7 @@ static void load_set(const struct call *call)
     enum status status = obtain_load(call, &request, &load, &result.problem);
     if (status == STATUS_OK) {
         load->file = file;
+        load->refuses_shrink = request.values[NOSHRINK].given;
         load_configure(load, call->actor, &request.options);
     } else {
         input_file_close(&file);
@@ -357,9 +360,10 @@ static void info(const struct call *call)
 
 static const struct command commands[] = {
     {"XF.LOAD",
-     "key [ERROR rate | BITS bits] [LAYOUT (AUTO | XOR | FUSE)] [KEEP | NOKEEP] [SINCE upload] "
-     "[ASYNC] [FORMAT format] [COLUMN column] [HEADER] [DELIMITER delimiter] [COMMENT prefix] "
-     "[ENCODING encoding] [RAW] (ITEMS item... | EMPTY | FILE path | UPLOAD upload count)",
+     "key [ERROR rate | BITS bits] [LAYOUT (AUTO | XOR | FUSE)] [KEEP | NOKEEP] [NOSHRINK] "
+     "[SINCE upload] [ASYNC] [FORMAT format] [COLUMN column] [HEADER] [DELIMITER delimiter] "
+     "[COMMENT prefix] [ENCODING encoding] [RAW] "
+     "(ITEMS item... | EMPTY | FILE path | UPLOAD upload count)",
      "Builds an Xor filter of a whole set, and swaps it in.", 3, 0, COMMAND_WRITES | COMMAND_BLOCKS,
      KEYS_FIRST, .handler = load_set},
     {"XF.BEGIN", "key upload", "Opens an upload. Adds and deletes from now on survive its load.", 3,
