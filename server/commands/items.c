@@ -88,8 +88,12 @@ static bool turn_if_due(const struct task *task, const struct group *group)
         actor->keyspace->sequencer != NULL)
         return false;
     const struct change tick = {.type = CHANGE_TICK, .key = group->key};
+    const bool had_committed = actor->committed;
     const enum status status = keyspace_commit(actor, &tick, NULL);
     (void)status;
+    /* The check's reply need not wait for a sync: a turn that a crash loses is simply made again.
+     */
+    actor->committed = had_committed;
     return true;
 }
 

@@ -1,10 +1,14 @@
 /* Makes the disk under the directory $DISK_DIR misbehave.
  *
- *   DISK_FAIL_AT=n       Its nth write, sync, rename or link fails. Half of a failed write lands,
- *                        and a file whose sync failed never again becomes durable.
+ *   DISK_FAIL_AT=n       Its nth write, sync, rename or link fails. Half of a failed write lands.
+ *   DISK_FAIL_SYNCS=file Once that name leads to a file, a sync of it fails, and every later sync.
+ *   DISK_HOLD=file       A sync that finds that file adds a byte to it, and waits until it has
+ *                        been removed or replaced.
  *   DISK_CUT_AT=n        The process is killed in place of the nth.
  *   DISK_DURABLE=dir     Keeps there what a power cut would leave: each file as of its last sync,
  *                        named by its inode, and in "names" the directory as of its last sync.
+ *                        As on Linux, later syncs pass over the sectors that a failed sync lost,
+ *                        in any process, until they are written again. "<inode>.lost" marks them.
  *   DISK_FULL=file       While that file exists, no file can grow.
  *   DISK_LOW=file        While that file exists, half a megabyte is said to be free, and no file
  *                        can be written past that size.
@@ -32,11 +36,10 @@
 
 #define NEXT(function) (__extension__(__typeof__(&(function))) dlsym(RTLD_NEXT, #function))
 
-enum { LOW_BYTES = 512 * 1024 };
+enum { LOW_BYTES = 512 * 1024, SECTOR = 512 };
 
-static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER; /* Guards the two below. */
+static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER; /* Guards it and $DISK_DURABLE. */
 static long n_operations;
-static ino_t spoiled_inode;
 
 static bool is_ours(const char *path)
 {
@@ -112,6 +115,108 @@ static void list_names(int out)
     closedir(listing);
 }
 
+/* A file in $DISK_DURABLE that belongs to the open file `fd`, or -1. */
+static int open_durable(int fd, const char *suffix, int flags)
+{
+    const char *const durable = getenv("DISK_DURABLE");
+    if (durable == NULL)
+        return -1;
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s/%lu%s", durable, (unsigned long)facts_of(fd).st_ino, suffix);
+    return open(path, flags | O_CLOEXEC, 0600);
+}
+
+static void close_if_open(int fd)
+{
+    if (fd >= 0)
+        close(fd);
+}
+
+/* What is past the end of a file, or in no file, reads as zeros. */
+static void read_sector(int fd, off_t sector, char data[static SECTOR])
+{
+    memset(data, 0, SECTOR);
+    if (fd >= 0 && NEXT(pread)(fd, data, SECTOR, sector * SECTOR) < 0)
+        abort();
+}
+
+static void mark_sector(int marks, off_t sector, bool is_lost)
+{
+    if (marks >= 0 && pwrite(marks, &(char){(char)is_lost}, 1, sector) != 1)
+        abort();
+}
+
+static int reopen(int fd)
+{
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "/proc/self/fd/%d", fd);
+    return hold(path);
+}
+
+static void lose_unsynced_sectors(int fd)
+{
+    const int marks = open_durable(fd, ".lost", O_WRONLY | O_CREAT);
+    const int disk = open_durable(fd, "", O_RDONLY), cache = reopen(fd);
+    for (off_t sector = 0; sector * SECTOR < facts_of(fd).st_size; sector++) {
+        char on_disk[SECTOR], in_cache[SECTOR];
+        read_sector(disk, sector, on_disk);
+        read_sector(cache, sector, in_cache);
+        if (memcmp(on_disk, in_cache, SECTOR) != 0)
+            mark_sector(marks, sector, true);
+    }
+    close_if_open(marks);
+    close_if_open(disk);
+}
+
+/* Puts the disk's old contents back in `out`, which is a copy of the file. */
+static void revert_lost_sectors(int fd, int out)
+{
+    const int marks = open_durable(fd, ".lost", O_RDONLY), disk = open_durable(fd, "", O_RDONLY);
+    const off_t size = facts_of(out).st_size;
+    char is_lost = 0;
+    for (off_t sector = 0; marks >= 0 && read(marks, &is_lost, 1) == 1; sector++) {
+        char old[SECTOR];
+        read_sector(disk, sector, old);
+        if (is_lost && pwrite(out, old, SECTOR, sector * SECTOR) != SECTOR)
+            abort();
+    }
+    if (ftruncate(out, size) != 0)
+        abort();
+    close_if_open(marks);
+    close_if_open(disk);
+}
+
+static void make_sectors_dirty(int fd, off_t start, off_t end)
+{
+    pthread_mutex_lock(&mutex);
+    const int marks = open_durable(fd, ".lost", O_WRONLY);
+    for (off_t sector = start / SECTOR; start < end && sector * SECTOR < end; sector++)
+        mark_sector(marks, sector, false);
+    close_if_open(marks);
+    pthread_mutex_unlock(&mutex);
+}
+
+static bool has_disk_failed(int fd)
+{
+    static _Atomic bool has_failed;
+    const char *const path = getenv("DISK_FAIL_SYNCS");
+    struct stat named;
+    if (path != NULL && stat(path, &named) == 0 && named.st_ino == facts_of(fd).st_ino)
+        has_failed = true;
+    return has_failed;
+}
+
+static void wait_while_held(void)
+{
+    const char *const path = getenv("DISK_HOLD");
+    const int fd = path != NULL ? open(path, O_WRONLY | O_APPEND | O_CLOEXEC) : -1;
+    if (fd >= 0 && NEXT(write)(fd, "s", 1) == 1) {
+        while (facts_of(fd).st_nlink > 0)
+            usleep(1000);
+    }
+    close_if_open(fd);
+}
+
 static void make_durable(const char *durable, int fd)
 {
     const struct stat facts = facts_of(fd);
@@ -122,9 +227,9 @@ static void make_durable(const char *durable, int fd)
         list_names(out);
         snprintf(path, sizeof path, "%s/names", durable);
     } else {
-        snprintf(path, sizeof path, "/proc/self/fd/%d", fd);
-        if (sendfile(out, hold(path), NULL, (size_t)facts.st_size) < 0)
+        if (sendfile(out, reopen(fd), NULL, (size_t)facts.st_size) < 0)
             abort();
+        revert_lost_sectors(fd, out);
         snprintf(path, sizeof path, "%s/%lu", durable, (unsigned long)facts.st_ino);
     }
     if (close(out) != 0 || NEXT(rename)(draft, path) != 0)
@@ -136,13 +241,13 @@ int fsync(int fd)
 {
     if (!is_our_file(fd))
         return 0;
-    const bool fails = must_fail("sync");
-    const struct stat facts = facts_of(fd);
+    wait_while_held();
+    const bool fails = must_fail("sync") || has_disk_failed(fd);
     const char *const durable = getenv("DISK_DURABLE");
     pthread_mutex_lock(&mutex);
-    if (fails && S_ISREG(facts.st_mode) && dup(fd) >= 0)
-        spoiled_inode = facts.st_ino;
-    if (!fails && durable != NULL && facts.st_ino != spoiled_inode)
+    if (fails && durable != NULL && S_ISREG(facts_of(fd).st_mode))
+        lose_unsynced_sectors(fd);
+    if (!fails && durable != NULL)
         make_durable(durable, fd);
     pthread_mutex_unlock(&mutex);
     errno = EIO;
@@ -164,8 +269,10 @@ ssize_t write(int fd, const void *buf, size_t n)
         errno = ENOSPC;
         return -1;
     }
-    if (!must_fail("write"))
+    if (!must_fail("write")) {
+        make_sectors_dirty(fd, end - (off_t)n, end);
         return NEXT(write)(fd, buf, n);
+    }
     errno = NEXT(write)(fd, buf, n / 2) >= 0 ? EIO : errno;
     return -1;
 }
