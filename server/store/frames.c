@@ -205,12 +205,19 @@ enum status frames_read(struct source *source, uint64_t number, struct run_visit
     store_decode_heading(&decoder, magic);
     if (decoder.status != STATUS_OK)
         return decoder.status;
-    survey->whole_size = STORE_HEADING_SIZE;
+    const struct journal_place start = {number, STORE_HEADING_SIZE};
+    return frames_read_from(source, start, visitor, cancel, survey);
+}
 
+enum status frames_read_from(struct source *source, struct journal_place start,
+                             struct run_visitor *visitor, const _Atomic bool *cancel,
+                             struct frames_survey *survey)
+{
+    *survey = (struct frames_survey){.whole_size = start.offset};
     struct walk *const walk = calloc(1, sizeof *walk);
     if (walk == NULL)
         return STATUS_NOMEM;
-    walk->place = (struct journal_place){number, STORE_HEADING_SIZE};
+    walk->place = start;
     walk->visitor = visitor;
     walk->survey = survey;
     enum status status = STATUS_OK;

@@ -30,6 +30,11 @@ struct journal_place {
     uint64_t offset;
 };
 
+static inline bool journal_place_precedes(struct journal_place a, struct journal_place b)
+{
+    return a.file < b.file || (a.file == b.file && a.offset < b.offset);
+}
+
 MUST_CHECK enum status frames_write_heading(struct sink *sink);
 
 /* Each frames something for `place`, which it advances, and returns the end of what it wrote. A
@@ -57,5 +62,10 @@ struct run_visitor {
 MUST_CHECK enum status frames_read(struct source *source, uint64_t number,
                                    struct run_visitor *visitor, const _Atomic bool *cancel,
                                    struct frames_survey *survey);
+
+/* As frames_read, for a source that begins at `start`, which lies between two runs. */
+MUST_CHECK enum status frames_read_from(struct source *source, struct journal_place start,
+                                        struct run_visitor *visitor, const _Atomic bool *cancel,
+                                        struct frames_survey *survey);
 
 #endif

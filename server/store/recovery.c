@@ -142,8 +142,8 @@ static enum status replay_journal(struct recovery *recovery, struct file_name na
  * records in later files, unless something shows that the journal had been synced further. */
 static bool check_tail(struct recovery *recovery, struct problem *problem)
 {
-    const struct journal_place end = recovery->end, sure = recovery->manifest.sure;
-    bool was_synced = sure.file > end.file || (sure.file == end.file && sure.offset > end.offset);
+    const struct journal_place end = recovery->end;
+    bool was_synced = journal_place_precedes(end, recovery->manifest.sure);
     for (uint64_t number = end.file + 1; number < recovery->manifest.end; number++) {
         const struct file_name name = {FILE_JOURNAL, number};
         struct frames_survey survey;
@@ -157,9 +157,17 @@ static bool check_tail(struct recovery *recovery, struct problem *problem)
     return !was_synced || blame(recovery, name, end.offset, STATUS_TRUNCATED, problem);
 }
 
+static void note_synced(struct recovery *recovery, struct journal_place place)
+{
+    if (place.offset > 0 && journal_place_precedes(recovery->synced, place))
+        recovery->synced = place;
+}
+
 static bool read_journal(struct recovery *recovery, struct problem *problem)
 {
     struct file_name name = {FILE_JOURNAL, manifest_first_journal(&recovery->manifest)};
+    recovery->synced = (struct journal_place){name.number, STORE_HEADING_SIZE};
+    note_synced(recovery, recovery->manifest.sure);
     if (name.number == recovery->manifest.end)
         return true;
     for (; name.number < recovery->manifest.end; name.number++) {
@@ -174,6 +182,7 @@ static bool read_journal(struct recovery *recovery, struct problem *problem)
         }
         if (status != STATUS_OK)
             return blame(recovery, name, survey.whole_size, status, problem);
+        note_synced(recovery, (struct journal_place){name.number, survey.synced_size});
         recovery->is_torn = survey.is_torn;
         if (!survey.is_ended)
             return check_tail(recovery, problem);

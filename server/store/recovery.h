@@ -23,9 +23,10 @@ struct recovery {
     uint64_t snapshot_bytes;
     uint64_t journal_bytes;
     uint64_t n_records;
-    struct journal_place end; /* Of the last whole commit. File 0 if the manifest names none. */
-    bool is_torn;             /* Unfinished writes follow it. */
-    bool is_salvageable;      /* After a failure: the keyspace holds all that precedes the fault. */
+    struct journal_place end;    /* Of the last whole commit. File 0 if the manifest names none. */
+    struct journal_place synced; /* A sync that succeeded is known to have reached this far. */
+    bool is_torn;                /* Unfinished writes follow `end`. */
+    bool is_salvageable; /* After a failure: the keyspace holds all that precedes the fault. */
 };
 
 /* A problem names the file at fault and the way forward. Under PARCELS_SALVAGE, a manifest that is

@@ -7,6 +7,7 @@
 
 #include "server/config/settings.h"
 #include "server/store/replay.h"
+#include "server/store/rewrite.h"
 #include "server/store/state.h"
 #include "server/util/clock.h"
 #include "server/util/log.h"
@@ -103,17 +104,6 @@ bool store_read(struct store *store, const struct settings *settings, struct pro
     return status == STATUS_OK || fail_with(store, status, problem);
 }
 
-/* A process that was killed leaves writes that the kernel has and the disk has not. They have just
- * been read, and answers will rest on them. */
-static enum status sync_what_was_read(const struct store *store, struct journal_place end)
-{
-    enum status status = directory_sync(store->dir);
-    struct file_name name = {FILE_JOURNAL, manifest_first_journal(&store->manifest)};
-    for (; status == STATUS_OK && name.number < end.file; name.number++)
-        status = directory_sync_file(directory_path(store->dir, name).text, 0);
-    return status;
-}
-
 /* Goes on where the last whole commit ended. Later files hold nothing that counts. */
 static enum status reopen_journal(struct store *store, int *fd, struct journal_place end)
 {
@@ -137,7 +127,7 @@ static void set_recorder(struct keyspace *keyspace, struct recorder *recorder)
 }
 
 /* A disk that takes no writes must not stop the checks, so then the journal starts out broken. */
-static enum status start_journal(struct store *store, struct journal_place end,
+static enum status start_journal(struct store *store, const struct recovery *recovery,
                                  const _Atomic uint64_t *policy)
 {
     struct keyspace *const keyspace = store->keyspace;
@@ -147,7 +137,10 @@ static enum status start_journal(struct store *store, struct journal_place end,
     store->journal = journal;
 
     int fd = -1;
-    enum status status = sync_what_was_read(store, end);
+    struct journal_place end = recovery->end;
+    enum status status = directory_sync(store->dir);
+    if (status == STATUS_OK)
+        status = rewrite_journal(store->dir, recovery->synced, end);
     if (status == STATUS_OK)
         status = end.file != 0 ? reopen_journal(store, &fd, end)
                                : snapshot_add_journal(store, &fd, &end);
@@ -182,7 +175,7 @@ bool store_start(struct store *store, const struct settings *settings, struct pr
     if (recovery.is_new)
         status = manifest_replace(store->dir, &store->manifest, recovery.manifest);
     if (status == STATUS_OK)
-        status = settings->appendonly ? start_journal(store, recovery.end, &settings->appendfsync)
+        status = settings->appendonly ? start_journal(store, &recovery, &settings->appendfsync)
                                       : replay_close_loads(store->keyspace);
     if (status != STATUS_OK)
         return fail_with(store, status, problem);

@@ -88,7 +88,8 @@ static void mix_in_sectors(struct buffer *durable, const char *live_path, uint64
     buffer_fini(&live);
 }
 
-/* Replaces the directory with what the shim says is on the disk. */
+/* Replaces the directory with what the shim says is on the disk. With a `random` of NULL, that is
+ * nothing but what was synced. */
 static void cut_the_power(const char *dir, const char *durable, uint64_t *random)
 {
     const char *const live = scratch_path("live");
@@ -99,14 +100,56 @@ static void cut_the_power(const char *dir, const char *durable, uint64_t *random
         struct buffer contents = {0};
         if (access(path_in(durable, inode), F_OK) == 0)
             contents = file_contents(path_in(durable, inode));
-        if (strncmp(name, "journal", 7) == 0 && access(path_in(live, name), F_OK) == 0 &&
-            random_below(random, 2) == 0)
+        if (random != NULL && strncmp(name, "journal", 7) == 0 &&
+            access(path_in(live, name), F_OK) == 0 && random_below(random, 2) == 0)
             mix_in_sectors(&contents, path_in(live, name), random);
         overwrite(path_in(dir, name), buffer_bytes(&contents));
         buffer_fini(&contents);
     }
     if (names != NULL)
         fclose(names);
+}
+
+/* The first server's last sync fails, so the second reads writes that only the kernel's cache has.
+ * What the second then acknowledges rests on them, or lies behind them in the journal. */
+static void fail_a_sync_then_kill_then_cut_the_power(const char *syncing_command)
+{
+    struct test_server server = server_prepare();
+    const char *const durable = scratch_path("durable");
+    cr_assert(mkdir(durable, 0700) == 0 && mkdir(server.dir, 0700) == 0);
+    const char *const keeping = scratch_text("DISK_DURABLE=%s", durable);
+    const char *const failing = scratch_path("failing");
+    launch_on_faulty_disk(&server, STRINGS("--appendfsync", "no"), keeping,
+                          scratch_text("DISK_FAIL_SYNCS=%s", failing));
+    server_await(&server);
+    EXPECT(server.client, "BF.RESERVE key 0.000001 10000", "+OK");
+    cr_assert_eq(ask_range(server.client, "BF.MADD key", "item", 0, 3000), 3000);
+    cr_assert_eq(symlink(path_in(server.dir, "journal-00000001"), failing), 0);
+    ask(server.client, "%s", syncing_command);
+    EVENTUALLY(info_number(server.client, "journal_refusing") == 1);
+    server_kill(&server);
+
+    launch_on_faulty_disk(&server, NULL, keeping, NULL);
+    server_await(&server);
+    cr_assert_eq(ask_range(server.client, "BF.MADD key", "item", 0, 3001), 1);
+    cr_assert_eq(info_number(server.client, "snapshots_started"), 0, "the start must stay quick");
+    server_kill(&server);
+
+    cut_the_power(server.dir, durable, NULL);
+    server_restart(&server, NULL);
+    cr_assert_eq(ask_range(server.client, "BF.MEXISTS key", "item", 0, 3001), 3001);
+    server_stop(&server);
+}
+
+Test(crash, a_start_after_a_failed_sync_makes_what_it_recovered_durable)
+{
+    fail_a_sync_then_kill_then_cut_the_power("CONFIG SET appendfsync always");
+}
+
+/* A snapshot moves the journal on to a new file, and then syncs the old one. */
+Test(crash, a_start_makes_an_earlier_journal_file_durable_too)
+{
+    fail_a_sync_then_kill_then_cut_the_power("SAVE");
 }
 
 static bool take_scripted_step(struct model *model, unsigned step)
@@ -138,8 +181,7 @@ static bool strike(const char *how, unsigned nth)
     const char *const durable = scratch_path("durable");
     remove_directory(durable);
     cr_assert(mkdir(durable, 0700) == 0 && mkdir(server.dir, 0700) == 0);
-    launch_on_faulty_disk(&server, STRINGS("--appendfsync", "always"),
-                          scratch_text("%s=%u", how, nth),
+    launch_on_faulty_disk(&server, NULL, scratch_text("%s=%u", how, nth),
                           scratch_text("DISK_DURABLE=%s", durable));
     EVENTUALLY(server_logged(&server, "notice: ready") || process_has_ended(server.pid));
 
