@@ -50,8 +50,7 @@ static bool send_file(struct import *import, struct remote_key to)
 {
     struct problem *const problem = &import->problem;
     uint64_t iterator = chunk_first_iterator(random_u64());
-    chunk_header_write(import->header, import->chunk);
-    struct bytes chunk = {import->chunk, CHUNK_HEADER_SIZE};
+    struct bytes chunk = chunk_header_write(import->header, import->chunk);
     if (chunks_send(to, iterator, chunk, problem) != STATUS_OK)
         return false;
 

@@ -1,7 +1,10 @@
-/* SCANDUMP and LOADCHUNK: a filter of any size, a chunk to a command. */
+/* SCANDUMP, LOADCHUNK and BACKUP: a file of any size, a chunk to a command. */
+#include <errno.h>
+
 #include "server/commands/call.h"
 #include "server/commands/clients.h"
 #include "server/commands/groups.h"
+#include "server/fleet/fleet.h"
 #include "server/transfers/chunk.h"
 #include "server/transfers/inbox.h"
 #include "server/transfers/outbox.h"
@@ -41,6 +44,21 @@ static void reply_end(const struct call *call, const struct dialect *dialect)
         reply_text(call->reply, "");
 }
 
+static void reply_opened(const struct call *call, enum status status, uint64_t iterator,
+                         struct chunk_header header)
+{
+    char room[CHUNK_MAX_HEADER_SIZE];
+    if (status == STATUS_OK)
+        reply_chunk(call, iterator, chunk_header_write(header, room));
+    else if (status == STATUS_DECLINED)
+        reply_error(call->reply, "ERR too many dumps are being fetched; try again in ten seconds");
+    else if (status == STATUS_IO)
+        reply_error(call->reply, "IOERR cannot write a temporary file in 'dir': %s",
+                    strerror(errno));
+    else
+        call_fail(call, status);
+}
+
 static void begin_dump(const struct call *call, const struct dialect *dialect)
 {
     if (actor_is_stale(call->actor)) {
@@ -61,26 +79,37 @@ static void begin_dump(const struct call *call, const struct dialect *dialect)
     uint64_t iterator = 0;
     const enum status status =
         outbox_open(call->services->outbox, call->args[1], capture, &iterator, &header.file_size);
-    if (status == STATUS_OK) {
-        char bytes[CHUNK_HEADER_SIZE];
-        chunk_header_write(header, bytes);
-        reply_chunk(call, iterator, (struct bytes){bytes, sizeof bytes});
-    } else if (status == STATUS_DECLINED) {
-        reply_error(call->reply, "ERR too many dumps are being fetched; try again in ten seconds");
-    } else {
-        call_fail(call, status);
-    }
+    reply_opened(call, status, iterator, header);
     filter_release(capture.filter);
 }
 
-static void continue_dump(const struct call *call, const struct dialect *dialect, uint64_t iterator)
+/* The backup must hold what the other nodes of a fleet have acknowledged, too. */
+static void begin_backup(const struct call *call)
+{
+    enum status status = fleet_catch_up(call->services->fleet, call->actor);
+    actor_leave(call->actor);
+    struct chunk_header header = {0};
+    uint64_t iterator = 0;
+    struct printable culprit = {""};
+    if (status == STATUS_OK)
+        status = outbox_open_backup(call->services->outbox, &iterator, &header.file_size, &culprit);
+    if (status == STATUS_CORRUPT)
+        reply_error(call->reply, "ERR the kept hashes of %s are damaged; load that filter again",
+                    culprit.text);
+    else
+        reply_opened(call, status, iterator, header);
+}
+
+/* `key` is NULL for a backup. */
+static void continue_dump(const struct call *call, const struct dialect *dialect,
+                          const struct bytes *key, uint64_t iterator)
 {
     actor_leave(call->actor);
     struct buffer chunk = {.budget = &call->services->clients->buffers};
-    const enum status status = outbox_read(call->services->outbox, call->args[1], iterator, &chunk);
+    const enum status status = outbox_read(call->services->outbox, key, iterator, &chunk);
     if (status == STATUS_MISSING)
-        reply_error(call->reply, "ERR that iterator is not from an open dump of this key; "
-                                 "start again from 0");
+        reply_error(call->reply, "ERR that iterator is not from an open %s; start again from 0",
+                    key != NULL ? "dump of this key" : "backup");
     else if (status != STATUS_OK)
         call_fail(call, status);
     else if (chunk.size == 0)
@@ -98,7 +127,18 @@ static void scan_dump(const struct call *call, const struct dialect *dialect)
     else if (iterator == 0)
         begin_dump(call, dialect);
     else
-        continue_dump(call, dialect, iterator);
+        continue_dump(call, dialect, &call->args[1], iterator);
+}
+
+static void back_up(const struct call *call)
+{
+    uint64_t iterator = 0;
+    if (!parse_u64(call->args[1], &iterator))
+        reply_error(call->reply, "%s", any.bad_scan_iterator);
+    else if (iterator == 0)
+        begin_backup(call);
+    else
+        continue_dump(call, &any, NULL, iterator);
 }
 
 static void fail_load(const struct call *call, const struct dialect *dialect, enum status status,
@@ -188,6 +228,8 @@ static const struct command commands[] = {
      COMMAND_BLOCKS, KEYS_FIRST, .handler = scan_any},
     {"FILTER.LOADCHUNK", "key iterator data", "Takes the next chunk of any filter's dump.", 4, 4,
      LOADS, KEYS_FIRST, .handler = load_any},
+    {"BACKUP", "iterator", "Returns the next chunk of a backup of every filter.", 2, 2,
+     COMMAND_ADMIN | COMMAND_BLOCKS | COMMAND_NOT_IN_MULTI, .handler = back_up},
 };
 
 const struct command_group chunk_commands = {"dumps", commands, COUNT_OF(commands)};

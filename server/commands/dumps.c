@@ -140,15 +140,8 @@ static enum status copy_kept(const struct call *call, const struct spool *kept, 
     struct keyspace *const keyspace = call->actor->keyspace;
     *out = spool_create(call->services->settings->dir, &keyspace->budget);
     enum status status = *out != NULL ? spool_expect(*out, kept->size) : STATUS_NOMEM;
-    struct spool_reader reader = spool_reader_open(kept, 0);
-    while (status == STATUS_OK && reader.source.remaining > 0) {
-        char piece[64 * KIB];
-        const size_t size = min_u64(reader.source.remaining, sizeof piece);
-        status = keyspace->stopping ? STATUS_CANCELLED : source_read(&reader.source, piece, size);
-        if (status == STATUS_OK)
-            status = spool_write(*out, piece, size);
-    }
-    spool_reader_close(&reader);
+    if (status == STATUS_OK)
+        status = capture_verify_kept(keyspace, kept, &(*out)->sink);
     return status == STATUS_OK ? spool_finish(*out) : status;
 }
 

@@ -25,9 +25,10 @@ struct captured {
  * counted against maxmemory: a full server must still be able to take a snapshot. */
 struct image {
     uint64_t default_seed;
-    struct buffer entries; /* Of struct captured. */
-    struct buffer keys;    /* End to end, in the entries' order. */
-    struct buffer loads;   /* Of struct open_load, likewise. */
+    struct buffer entries;                  /* Of struct captured. */
+    struct buffer keys;                     /* End to end, in the entries' order. */
+    struct buffer loads;                    /* Of struct open_load, likewise. */
+    size_t next_entry, next_key, next_load; /* Where image_next has got to in each. */
 };
 
 static struct captured *entries_of(const struct image *image, size_t *n_entries)
@@ -109,6 +110,32 @@ void image_destroy(struct image *image)
     free(image);
 }
 
+bool image_next(struct image *image, struct image_entry *entry)
+{
+    size_t n_entries = 0;
+    struct captured *const entries = entries_of(image, &n_entries);
+    if (image->next_entry > 0)
+        release_captured(&entries[image->next_entry - 1]);
+    if (image->next_entry == n_entries)
+        return false;
+    const struct captured *const captured = &entries[image->next_entry++];
+    const struct open_load *const loads = (const void *)image->loads.data;
+    *entry = (struct image_entry){
+        .key = {captured->key_size > 0 ? image->keys.data + image->next_key : "",
+                captured->key_size},
+        .filter = captured->filter,
+        .mark = captured->mark,
+        .kept = captured->kept,
+        .expire_at_ms = captured->expire_at_ms,
+        .is_placeholder = captured->is_placeholder,
+        .open = captured->n_open > 0 ? loads + image->next_load : NULL,
+        .n_open = captured->n_open,
+    };
+    image->next_key += captured->key_size;
+    image->next_load += captured->n_open;
+    return true;
+}
+
 static bool is_cancelled(const struct image_options *options)
 {
     return options->cancel != NULL && *options->cancel;
@@ -122,8 +149,6 @@ struct writing {
     struct sink *destination;
     struct image_options options;
     struct buffer token;
-    const char *next_key;
-    const struct open_load *next_load;
 };
 
 static enum status write_unless_cancelled(struct sink *sink, const void *data, size_t size)
@@ -146,22 +171,19 @@ static void encode_kept(struct writing *writing, struct spool *kept)
     encode_bytes(&writing->encoder, writing->token.data, writing->token.size);
 }
 
-static void encode_entry(struct writing *writing, const struct captured *entry)
+static void encode_entry(struct writing *writing, const struct image_entry *entry)
 {
     struct encoder *const encoder = &writing->encoder;
-    encode_u16(encoder, entry->key_size);
-    if (entry->key_size > 0) {
-        encode_bytes(encoder, writing->next_key, entry->key_size);
-        writing->next_key += entry->key_size;
-    }
+    encode_u16(encoder, (uint16_t)entry->key.size);
+    encode_bytes(encoder, entry->key.data, entry->key.size);
     encode_u8(encoder, (entry->filter != NULL ? HAS_FILTER : 0) |
                            (entry->is_placeholder ? IS_PLACEHOLDER : 0));
     encode_u64(encoder, entry->expire_at_ms);
-    encode_u8(encoder, entry->n_open);
-    for (size_t i = 0; i < entry->n_open; i++, writing->next_load++) {
-        encode_u64(encoder, writing->next_load->token);
-        encode_u64(encoder, writing->next_load->epoch);
-        encode_u8(encoder, writing->next_load->is_rebuild);
+    encode_u8(encoder, (uint8_t)entry->n_open);
+    for (size_t i = 0; i < entry->n_open; i++) {
+        encode_u64(encoder, entry->open[i].token);
+        encode_u64(encoder, entry->open[i].epoch);
+        encode_u8(encoder, entry->open[i].is_rebuild);
     }
     encode_kept(writing, entry->kept);
     encode_checksum(encoder);
@@ -172,26 +194,16 @@ static void encode_entry(struct writing *writing, const struct captured *entry)
 enum status image_write(struct image *image, struct sink *sink, struct image_options options)
 {
     struct writing writing = {
-        .sink = {write_unless_cancelled},
-        .destination = sink,
-        .options = options,
-        .next_key = image->keys.data,
-        .next_load = (const struct open_load *)(const void *)image->loads.data,
-    };
-    size_t n_entries = 0;
-    struct captured *const entries = entries_of(image, &n_entries);
-
+        .sink = {write_unless_cancelled}, .destination = sink, .options = options};
     struct encoder *const encoder = &writing.encoder;
     encoder_init(encoder, &writing.sink);
     encode_bytes(encoder, magic, sizeof magic);
     encode_u64(encoder, IMAGE_VERSION);
     encode_u64(encoder, image->default_seed);
-    encode_u64(encoder, n_entries);
+    encode_u64(encoder, image->entries.size / sizeof(struct captured));
     encode_checksum(encoder);
-    for (size_t i = 0; i < n_entries && encoder->status == STATUS_OK; i++) {
-        encode_entry(&writing, &entries[i]);
-        release_captured(&entries[i]);
-    }
+    for (struct image_entry entry; encoder->status == STATUS_OK && image_next(image, &entry);)
+        encode_entry(&writing, &entry);
     buffer_fini(&writing.token);
     return encoder->status;
 }

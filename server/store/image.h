@@ -37,8 +37,23 @@ MUST_CHECK bool image_capture(struct image *image, const struct keyspace *keyspa
 /* May free large filters, so call it outside the gate. Accepts NULL. */
 void image_destroy(struct image *image);
 
-/* Call it once, outside the gate: it lets go of each filter that it has written. Many of the writes
- * are a few bytes long. Fails as the sink or the codec does, or with STATUS_NOMEM. */
+/* A key as it was at the capture. All that it points to is borrowed from the image. */
+struct image_entry {
+    struct bytes key;
+    struct filter *filter; /* NULL while a dump is arriving. */
+    uint64_t mark;
+    struct spool *kept; /* Or NULL. */
+    uint64_t expire_at_ms;
+    bool is_placeholder;
+    const struct open_load *open;
+    size_t n_open;
+};
+
+/* Gives each entry in turn, and lets go of the one before, so call it outside the gate. */
+bool image_next(struct image *image, struct image_entry *entry);
+
+/* Takes every entry through image_next, and writes it. Many of the writes are a few bytes long.
+ * Fails as the sink or the codec does, or with STATUS_NOMEM. */
 MUST_CHECK enum status image_write(struct image *image, struct sink *sink,
                                    struct image_options options);
 

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "lib/filter_file.h"
+#include "server/util/checksummed.h"
 #include "server/util/spool.h"
 
 /* Kept hashes are seven times their filter's size, so a start verifies only this much of them. */
@@ -334,19 +335,6 @@ static enum status open_side_file(struct parcel_codec *codec, enum file_kind kin
     return status == STATUS_OK && file->size != reference.size ? STATUS_CORRUPT : status;
 }
 
-/* Kept hashes end in the checksum of all before it, which every rebuild verifies too. */
-static enum status verify_hashes(struct source *source)
-{
-    struct decoder decoder;
-    decoder_init(&decoder, source);
-    while (decoder.status == STATUS_OK && source->remaining > sizeof(uint64_t)) {
-        char piece[64 * KIB];
-        decode_bytes(&decoder, piece, min_u64(source->remaining - sizeof(uint64_t), sizeof piece));
-    }
-    decode_checksum(&decoder);
-    return decoder.status;
-}
-
 static enum status read_hashes_file(struct parcel_codec *codec, struct reference reference,
                                     bool by_snapshot, struct spool **out)
 {
@@ -355,7 +343,7 @@ static enum status read_hashes_file(struct parcel_codec *codec, struct reference
     if (status == STATUS_OK && (codec->handling != PARCELS_SERVE ||
                                 codec->verified_bytes + reference.size <= VERIFIED_AT_START)) {
         codec->verified_bytes += reference.size;
-        status = verify_hashes(&file.source);
+        status = checksummed_verify(&file.source, NULL);
     }
     stored_file_close(&file);
 

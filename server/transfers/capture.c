@@ -4,6 +4,7 @@
 #include "lib/redisbloom/dump.h"
 #include "lib/xor/xor.h"
 #include "server/transfers/chunk.h"
+#include "server/util/checksummed.h"
 
 struct watched_sink {
     struct sink sink;
@@ -85,6 +86,18 @@ enum status capture_read(struct keyspace *keyspace, struct source *source, struc
     }
     *out = filter;
     return STATUS_OK;
+}
+
+/* The kept hashes of a filter that was emptied are no bytes at all. */
+enum status capture_verify_kept(const struct keyspace *keyspace, const struct spool *kept,
+                                struct sink *copy)
+{
+    struct spool_reader reader = spool_reader_open(kept, 0);
+    struct watched_source watched = watch(keyspace, &reader.source);
+    const enum status status =
+        kept->size > 0 ? checksummed_verify(&watched.source, copy) : STATUS_OK;
+    spool_reader_close(&reader);
+    return status == STATUS_TRUNCATED ? STATUS_CORRUPT : status;
 }
 
 enum status capture_read_redisbloom(struct keyspace *keyspace, enum filter_family family,

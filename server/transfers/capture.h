@@ -30,6 +30,11 @@ MUST_CHECK enum status capture_spool(struct keyspace *keyspace, struct capture c
 MUST_CHECK enum status capture_read(struct keyspace *keyspace, struct source *source,
                                     struct filter **out);
 
+/* Reads kept hashes, and passes them on to `copy` unless that is NULL. Fails with STATUS_CORRUPT
+ * if they are damaged. */
+MUST_CHECK enum status capture_verify_kept(const struct keyspace *keyspace,
+                                           const struct spool *kept, struct sink *copy);
+
 /* As redisbloom_load. */
 MUST_CHECK enum status capture_read_redisbloom(struct keyspace *keyspace, enum filter_family family,
                                                struct bytes header, uint64_t seed,

@@ -16,11 +16,13 @@
 #define CHUNK_MAX_NUMBER (((uint64_t)1 << 24) - 1)
 #define CHUNK_MAX_FILE_SIZE (CHUNK_MAX_NUMBER * CHUNK_SIZE)
 
-enum { CHUNK_HEADER_SIZE = 32, REDISBLOOM_HEADER_ITERATOR = 1 };
+enum { CHUNK_HEADER_SIZE = 32, CHUNK_MAX_HEADER_SIZE = 48, REDISBLOOM_HEADER_ITERATOR = 1 };
 
 struct chunk_header {
-    enum filter_family family;
+    enum filter_family family; /* 0 if the file is a backup. */
     uint64_t file_size;
+    bool has_kept; /* An Xor filter's kept hashes follow the file. */
+    uint64_t kept_size;
 };
 
 /* The iterator of a dump's header. Only the low bits of `id` count. */
@@ -41,7 +43,8 @@ static inline bool chunk_is_header(uint64_t iterator)
            (iterator >> 52 == 1 && chunk_number(iterator) == 0);
 }
 
-void chunk_header_write(struct chunk_header header, char out[static CHUNK_HEADER_SIZE]);
+/* Returns the part of `out` that it filled. */
+struct bytes chunk_header_write(struct chunk_header header, char out[static CHUNK_MAX_HEADER_SIZE]);
 
 /* Fails with STATUS_FOREIGN, STATUS_NEWER or STATUS_CORRUPT. */
 MUST_CHECK enum status chunk_header_read(struct bytes bytes, struct chunk_header *out);

@@ -21,9 +21,11 @@ struct arrival {
 
     uint64_t token;
     enum filter_family family;
-    uint64_t size;
+    uint64_t size; /* Of the filter's file. */
+    uint64_t kept_size;
     uint64_t iterator;   /* The last chunk's. */
     struct spool *spool; /* NULL once the load has failed, until its placeholder is gone. */
+    struct spool *kept;  /* NULL unless kept hashes follow the file. */
     struct bytes key;
     struct bytes redisbloom_header; /* Empty for a dump of our own. */
     char storage[];                 /* Of those two. */
@@ -54,6 +56,13 @@ static struct arrival *arrival_of(struct link *link)
     return CONTAINER_OF(link, struct arrival, link);
 }
 
+static void release_spools(struct arrival *arrival)
+{
+    spool_release(arrival->spool);
+    spool_release(arrival->kept);
+    arrival->spool = arrival->kept = NULL;
+}
+
 static void forget(struct inbox *inbox, struct arrival *arrival)
 {
     pthread_mutex_lock(&inbox->mutex);
@@ -61,7 +70,7 @@ static void forget(struct inbox *inbox, struct arrival *arrival)
     inbox->n_arrivals--;
     inbox->bytes -= arrival->size;
     pthread_mutex_unlock(&inbox->mutex);
-    spool_release(arrival->spool);
+    release_spools(arrival);
     free(arrival);
 }
 
@@ -110,8 +119,7 @@ static bool abandon(struct inbox *inbox, struct actor *actor, struct arrival *ar
 {
     const int cause = errno;
     actor_leave(actor);
-    spool_release(arrival->spool); /* First, for it may be what filled the disk. */
-    arrival->spool = NULL;
+    release_spools(arrival); /* First, for they may be what filled the disk. */
     const bool closed = close_load(actor, arrival->key, arrival->token) == STATUS_OK;
     if (closed)
         forget(inbox, arrival);
@@ -178,6 +186,8 @@ static const char *read_header(const struct chunk *chunk, struct chunk_header *h
     const enum status status = chunk_header_read(chunk->data, header);
     if (status != STATUS_OK)
         return status_text(status);
+    if (header->family == 0)
+        return "a backup is loaded with 'tamis restore'";
     return chunk->family != 0 && chunk->family != header->family
                ? "the dump is of another type of filter"
                : NULL;
@@ -200,6 +210,7 @@ static enum status admit(struct inbox *inbox, const struct chunk *chunk, struct 
         .token = random_u64(),
         .family = header.family,
         .size = header.file_size,
+        .kept_size = header.kept_size,
         .iterator = chunk->iterator,
         .key = {arrival->storage, chunk->key.size},
         .redisbloom_header = {arrival->storage + chunk->key.size, header_size},
@@ -239,6 +250,12 @@ static enum status clear_orphan(struct inbox *inbox, struct actor *actor, struct
     return is_here ? STATUS_LOADING : close_load(actor, key, load->token);
 }
 
+static enum status create_spool(const struct inbox *inbox, uint64_t size, struct spool **out)
+{
+    *out = spool_create(inbox->dir, &inbox->keyspace->budget);
+    return *out != NULL ? spool_expect(*out, size) : STATUS_NOMEM;
+}
+
 enum status inbox_open(struct inbox *inbox, struct actor *actor, const struct chunk *header,
                        const char **problem)
 {
@@ -255,8 +272,9 @@ enum status inbox_open(struct inbox *inbox, struct actor *actor, const struct ch
     if (status != STATUS_OK)
         return status;
 
-    arrival->spool = spool_create(inbox->dir, &inbox->keyspace->budget);
-    status = arrival->spool != NULL ? spool_expect(arrival->spool, arrival->size) : STATUS_NOMEM;
+    status = create_spool(inbox, arrival->size, &arrival->spool);
+    if (status == STATUS_OK && announced.has_kept)
+        status = create_spool(inbox, arrival->kept_size, &arrival->kept);
     if (status == STATUS_OK)
         status = clear_orphan(inbox, actor, header->key);
     if (status == STATUS_OK) {
@@ -272,10 +290,26 @@ enum status inbox_open(struct inbox *inbox, struct actor *actor, const struct ch
     return status;
 }
 
+static uint64_t missing_size(const struct arrival *arrival)
+{
+    return arrival->size - arrival->spool->size +
+           (arrival->kept != NULL ? arrival->kept_size - arrival->kept->size : 0);
+}
+
+/* One chunk may hold both the end of the file and the start of the kept hashes. */
+static enum status store_chunk(struct arrival *arrival, struct bytes data)
+{
+    const size_t size = min_u64(data.size, arrival->size - arrival->spool->size);
+    const enum status status = spool_write(arrival->spool, data.data, size);
+    return status == STATUS_OK && size < data.size
+               ? spool_write(arrival->kept, data.data + size, data.size - size)
+               : status;
+}
+
 /* NULL if this is the chunk that the load needs next. */
 static const char *chunk_problem(const struct arrival *arrival, const struct chunk *chunk)
 {
-    const uint64_t missing = arrival->size - arrival->spool->size;
+    const uint64_t missing = missing_size(arrival);
     const size_t size = chunk->data.size;
     if (chunk->family != 0 && chunk->family != arrival->family)
         return "the header was for another type of filter";
@@ -307,8 +341,15 @@ static enum status publish(struct actor *actor, struct arrival *arrival, const c
     actor_enter(actor);
     const uint64_t seed = actor->keyspace->default_seed;
     actor_leave(actor);
-    struct change change = {.type = CHANGE_PUBLISH, .key = arrival->key, .token = arrival->token};
+    struct change change = {.type = CHANGE_PUBLISH,
+                            .key = arrival->key,
+                            .token = arrival->token,
+                            .kept = arrival->kept};
     enum status status = spool_finish(arrival->spool);
+    if (status == STATUS_OK && arrival->kept != NULL)
+        status = spool_finish(arrival->kept);
+    if (status == STATUS_OK && arrival->kept != NULL)
+        status = capture_verify_kept(actor->keyspace, arrival->kept, NULL);
     if (status == STATUS_OK)
         status = decode(actor->keyspace, arrival, seed, &change.filter);
     if (capture_is_at_fault(status)) {
@@ -366,9 +407,8 @@ enum status inbox_append(struct inbox *inbox, struct actor *actor, const struct 
         return status;
 
     *problem = arrival->spool != NULL ? chunk_problem(arrival, chunk) : "an earlier chunk failed";
-    status = *problem == NULL ? spool_write(arrival->spool, chunk->data.data, chunk->data.size)
-                              : STATUS_CORRUPT;
-    if (status == STATUS_OK && arrival->spool->size < arrival->size) {
+    status = *problem == NULL ? store_chunk(arrival, chunk->data) : STATUS_CORRUPT;
+    if (status == STATUS_OK && missing_size(arrival) > 0) {
         arrival->iterator = chunk->iterator;
         put_back(inbox, arrival);
         return STATUS_OK;

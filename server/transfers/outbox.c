@@ -18,6 +18,7 @@ struct dump {
     uint64_t size;
     uint64_t active_ms;  /* On the steady clock. */
     struct spool *spool; /* NULL once it has been read to the end. */
+    bool is_backup;
     size_t key_size;
     char key[];
 };
@@ -108,39 +109,76 @@ static bool reserve(struct outbox *outbox, uint64_t size)
     return fits;
 }
 
+/* Gives the room that was reserved to the spool, which it takes over; or gives it back, if `made`
+ * says that making the spool failed. */
+static enum status settle(struct outbox *outbox, uint64_t reserved, enum status made,
+                          const struct bytes *key, struct spool *spool, uint64_t *iterator,
+                          uint64_t *file_size)
+{
+    const struct bytes name = key != NULL ? *key : bytes_of("");
+    struct dump *const dump = made == STATUS_OK ? malloc(sizeof *dump + name.size) : NULL;
+    pthread_mutex_lock(&outbox->mutex);
+    outbox->bytes -= reserved;
+    if (dump != NULL) {
+        *iterator = chunk_first_iterator(outbox->next_id++);
+        *file_size = spool->size;
+        *dump = (struct dump){.first_iterator = *iterator,
+                              .size = spool->size,
+                              .active_ms = clock_steady_ms(),
+                              .spool = spool,
+                              .is_backup = key == NULL,
+                              .key_size = name.size};
+        memcpy(dump->key, name.data, name.size);
+        outbox->bytes += dump->size;
+        list_append(&outbox->open, &dump->link);
+    } else {
+        outbox->n_open--;
+    }
+    pthread_mutex_unlock(&outbox->mutex);
+    if (dump != NULL)
+        return STATUS_OK;
+    spool_release(spool);
+    return made == STATUS_OK ? STATUS_NOMEM : made;
+}
+
 enum status outbox_open(struct outbox *outbox, struct bytes key, struct capture capture,
                         uint64_t *iterator, uint64_t *file_size)
 {
     if (!reserve(outbox, capture.size))
         return STATUS_DECLINED;
     struct spool *spool = NULL;
-    struct dump *const dump = malloc(sizeof *dump + key.size);
-    const enum status status =
-        dump != NULL ? capture_spool(outbox->keyspace, capture, outbox->dir, &spool) : STATUS_NOMEM;
-
-    pthread_mutex_lock(&outbox->mutex);
-    outbox->bytes -= capture.size;
-    if (status == STATUS_OK) {
-        *iterator = chunk_first_iterator(outbox->next_id++);
-        *file_size = spool->size;
-        *dump = (struct dump){{0}, *iterator, spool->size, clock_steady_ms(), spool, key.size};
-        memcpy(dump->key, key.data, key.size);
-        outbox->bytes += dump->size;
-        list_append(&outbox->open, &dump->link);
-    } else {
-        outbox->n_open--;
-        free(dump);
-    }
-    pthread_mutex_unlock(&outbox->mutex);
-    return status;
+    const enum status status = capture_spool(outbox->keyspace, capture, outbox->dir, &spool);
+    return settle(outbox, capture.size, status, &key, spool, iterator, file_size);
 }
 
-static struct dump *find(struct link *dumps, struct bytes key, uint64_t first_iterator)
+enum status outbox_open_backup(struct outbox *outbox, uint64_t *iterator, uint64_t *file_size,
+                               struct printable *culprit)
+{
+    struct budget *const budget = &outbox->keyspace->budget;
+    const uint64_t estimate = budget->used;
+    if (!reserve(outbox, estimate))
+        return STATUS_DECLINED;
+    struct spool *const spool = spool_create(outbox->dir, budget);
+    enum status status = spool != NULL ? spool_expect(spool, estimate) : STATUS_NOMEM;
+    if (status == STATUS_OK)
+        status = backup_write(outbox->keyspace, &spool->sink, culprit);
+    if (status == STATUS_OK)
+        status = spool_finish(spool);
+    return settle(outbox, estimate, status, NULL, spool, iterator, file_size);
+}
+
+static bool is_dump_of(const struct dump *dump, const struct bytes *key)
+{
+    if (key == NULL)
+        return dump->is_backup;
+    return !dump->is_backup && bytes_equal(*key, (struct bytes){dump->key, dump->key_size});
+}
+
+static struct dump *find(struct link *dumps, const struct bytes *key, uint64_t first_iterator)
 {
     for (struct link *link = dumps->previous; link != dumps; link = link->previous) {
         struct dump *const dump = dump_of(link);
-        if (dump->first_iterator == first_iterator &&
-            bytes_equal(key, (struct bytes){dump->key, dump->key_size}))
+        if (dump->first_iterator == first_iterator && is_dump_of(dump, key))
             return dump;
     }
     return NULL;
@@ -163,7 +201,7 @@ static struct spool *end(struct outbox *outbox, struct dump *dump)
 }
 
 /* Gives a reference to the spool, unless the dump has ended before. */
-static enum status visit(struct outbox *outbox, struct bytes key, uint64_t iterator,
+static enum status visit(struct outbox *outbox, const struct bytes *key, uint64_t iterator,
                          struct spool **spool)
 {
     const uint64_t number = chunk_number(iterator);
@@ -187,7 +225,7 @@ static enum status visit(struct outbox *outbox, struct bytes key, uint64_t itera
     return STATUS_OK;
 }
 
-enum status outbox_read(struct outbox *outbox, struct bytes key, uint64_t iterator,
+enum status outbox_read(struct outbox *outbox, const struct bytes *key, uint64_t iterator,
                         struct buffer *chunk)
 {
     struct spool *spool = NULL;

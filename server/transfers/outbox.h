@@ -1,8 +1,9 @@
-/* The dumps that clients are fetching. Each is a filter file in a spool, so that it is of one
- * moment however slowly it is read. Any thread may call, from outside the gate. */
+/* The dumps that clients are fetching. Each is a filter file or a backup in a spool, so that it is
+ * of one moment however slowly it is read. Any thread may call, from outside the gate. */
 #ifndef SERVER_TRANSFERS_OUTBOX_H
 #define SERVER_TRANSFERS_OUTBOX_H
 
+#include "server/transfers/backup.h"
 #include "server/transfers/capture.h"
 
 enum { OUTBOX_MAX_DUMPS = 1024 };
@@ -19,11 +20,15 @@ void outbox_destroy(struct outbox *outbox); /* Accepts NULL. */
 MUST_CHECK enum status outbox_open(struct outbox *outbox, struct bytes key, struct capture capture,
                                    uint64_t *iterator, uint64_t *file_size);
 
+/* As outbox_open for a backup, which fails as backup_write does. */
+MUST_CHECK enum status outbox_open_backup(struct outbox *outbox, uint64_t *iterator,
+                                          uint64_t *file_size, struct printable *culprit);
+
 /* Appends the chunk that follows the one with this iterator. After the last it appends nothing, and
- * lets the file go. Fails with STATUS_MISSING if no dump of `key` has such a chunk, or with
- * STATUS_NOMEM or STATUS_IO. */
-MUST_CHECK enum status outbox_read(struct outbox *outbox, struct bytes key, uint64_t iterator,
-                                   struct buffer *chunk);
+ * lets the file go. `key` is NULL for a backup. Fails with STATUS_MISSING if no dump of `key` has
+ * such a chunk, or with STATUS_NOMEM or STATUS_IO. */
+MUST_CHECK enum status outbox_read(struct outbox *outbox, const struct bytes *key,
+                                   uint64_t iterator, struct buffer *chunk);
 
 /* Drops the dumps that nobody has asked for in that long. */
 void outbox_sweep(struct outbox *outbox, uint64_t timeout_ms);

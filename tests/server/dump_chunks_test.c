@@ -135,10 +135,9 @@ Test(dump_chunks, a_wrong_chunk_ends_the_load_and_leaves_no_filter)
 static const char *announce(redisContext *client, const char *key, enum filter_family family,
                             uint64_t size)
 {
-    char header[CHUNK_HEADER_SIZE];
-    chunk_header_write((struct chunk_header){family, size}, header);
-    return load_chunk(client, "FILTER", key,
-                      (struct test_chunk){chunk_first_iterator(0), {header, sizeof header}});
+    char room[CHUNK_MAX_HEADER_SIZE];
+    const struct bytes header = chunk_header_write((struct chunk_header){family, size}, room);
+    return load_chunk(client, "FILTER", key, (struct test_chunk){chunk_first_iterator(0), header});
 }
 
 Test(dump_chunks, a_header_cannot_pass_a_filter_off_as_another_type)
