@@ -32,6 +32,7 @@ static enum status write_heading(struct backup_heading heading, struct sink *sin
     encode_u64(&encoder, BACKUP_VERSION);
     encode_u64(&encoder, heading.taken_ms);
     encode_u64(&encoder, heading.default_seed);
+    encode_u64(&encoder, heading.n_filters);
     encode_checksum(&encoder);
     return encoder.status;
 }
@@ -47,6 +48,7 @@ enum status backup_read_heading(struct source *source, struct backup_heading *he
     const uint64_t version = decode_u64(&decoder);
     heading->taken_ms = decode_u64(&decoder);
     heading->default_seed = decode_u64(&decoder);
+    heading->n_filters = decode_u64(&decoder);
     decode_checksum(&decoder);
     if (decoder_require(&decoder, version > 0) && version > BACKUP_VERSION)
         return STATUS_NEWER;
@@ -107,8 +109,7 @@ static enum status write_image(struct image *image, struct backup_heading headin
     encoder_init(encoder, sink);
     encoder_fail(encoder, write_heading(heading, &writer.sink));
     for (struct image_entry entry; encoder->status == STATUS_OK && image_next(image, &entry);) {
-        const bool has_expired = entry.expire_at_ms != 0 && entry.expire_at_ms <= heading.taken_ms;
-        if (!entry.is_placeholder && !has_expired)
+        if (!entry.is_placeholder)
             encoder_fail(encoder, write_filter(&writer, &entry));
         if (encoder->status == STATUS_CORRUPT)
             *culprit = printable(entry.key);
@@ -127,7 +128,8 @@ enum status backup_write(struct keyspace *keyspace, struct sink *sink, struct pr
         return STATUS_NOMEM;
     struct actor actor = {.keyspace = keyspace, .may_block = true};
     actor_pause(&actor);
-    const struct backup_heading heading = {actor.now_ms, keyspace->default_seed};
+    const struct backup_heading heading = {actor.now_ms, keyspace->default_seed,
+                                           catalog_counts(keyspace->catalog).keys};
     enum status status = STATUS_STALE; /* A stale node may be halfway through a reload. */
     if (!actor_is_stale(&actor))
         status = image_capture(image, keyspace) ? STATUS_OK : STATUS_NOMEM;

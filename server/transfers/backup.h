@@ -10,11 +10,12 @@
 #include "server/keyspace/keyspace.h"
 #include "server/util/log.h"
 
-enum { BACKUP_VERSION = 1, BACKUP_HEADING_SIZE = 40, BACKUP_FOOTER_SIZE = 16 };
+enum { BACKUP_VERSION = 1, BACKUP_HEADING_SIZE = 48, BACKUP_FOOTER_SIZE = 16 };
 
 struct backup_heading {
     uint64_t taken_ms; /* Unix time. */
     uint64_t default_seed;
+    uint64_t n_filters;
 };
 
 /* One row of the index. */
