@@ -1,7 +1,6 @@
 #include "server/server.h"
 
 #include <inttypes.h>
-#include <malloc.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -20,6 +19,7 @@
 #include "server/transfers/inbox.h"
 #include "server/transfers/outbox.h"
 #include "server/util/clock.h"
+#include "server/util/heap.h"
 #include "server/util/log.h"
 #include "server/util/numbers.h"
 #include "server/util/pool.h"
@@ -66,6 +66,7 @@ static enum pace expire(void *argument)
     const uint64_t timeout_ms = services->settings->xf_upload_timeout_s * 1000;
     inbox_sweep(services->inbox, &actor, timeout_ms);
     outbox_sweep(services->outbox, timeout_ms);
+    heap_trim_if_due(services->keyspace->budget.used + services->clients->buffers.used);
     return may_be_due_soon(&actor) ? PACE_USUAL : PACE_IDLE;
 }
 
@@ -221,9 +222,7 @@ static void stop(struct server *server)
 int server_run(struct settings *settings)
 {
     log_configure((enum log_level)settings->loglevel, (enum log_format)settings->logformat);
-    /* Left to itself malloc raises this threshold, and then copies large buffers as they grow and
-     * keeps them once they are freed. */
-    mallopt(M_MMAP_THRESHOLD, 256 * KIB);
+    heap_configure();
 
     struct server server = {0};
     const int failure = uv_loop_init(&server.uv);

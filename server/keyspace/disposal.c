@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <time.h>
 
+#include "server/util/heap.h"
 #include "server/util/pool.h"
 #include "server/util/spool.h"
 
@@ -32,6 +33,8 @@ static void run_disposal(struct job *job)
 {
     struct disposal *const disposal = CONTAINER_OF(job, struct disposal, job);
     free_contents(disposal);
+    if (disposal->catalog != NULL)
+        heap_trim();
     disposal->keyspace->n_disposals--;
     free(disposal);
 }
