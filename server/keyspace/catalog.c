@@ -1,6 +1,6 @@
 /* A key's place is the top bits of its hash: eight choose a part, the next ones a bucket. Parts
- * resize separately, so no resize is long. Buckets lie in hash order at every size, so a scan's
- * cursor is simply a hash. */
+ * resize separately, and a few buckets with each insert or removal, so no step grows with the
+ * number of keys. Buckets lie in hash order at every size, so a scan's cursor is simply a hash. */
 #include "server/keyspace/catalog.h"
 
 #include <assert.h>
@@ -11,11 +11,18 @@
 
 enum { PART_BITS = 8, N_PARTS = 1 << PART_BITS };
 
-struct part {
+struct table {
     struct entry **buckets;
-    struct entry *only_bucket; /* Serves while bucket_bits is 0, so an insert never allocates. */
+    uint32_t bits;
+};
+
+/* During a resize, the hashes of the first `n_moved` buckets of `table` are in `resized`. */
+struct part {
+    struct table table;
+    struct table resized; /* Zeroed between resizes. */
+    uint32_t n_moved;
     uint32_t n_entries;
-    uint32_t bucket_bits;
+    struct entry *only_bucket; /* Serves while table.bits is 0, so an insert never allocates. */
 };
 
 struct catalog {
@@ -40,15 +47,42 @@ static size_t part_index(uint64_t hash)
     return hash >> (64 - PART_BITS);
 }
 
-static struct entry **bucket_of(const struct part *part, uint64_t hash)
+static size_t bucket_index(const struct table *table, uint64_t hash)
 {
-    return &part->buckets[(hash << PART_BITS) >> 32 >> (32 - part->bucket_bits)];
+    return (hash << PART_BITS) >> 32 >> (32 - table->bits);
 }
 
-static void free_buckets(struct catalog *catalog, const struct part *part)
+static const struct table *table_of(const struct part *part, uint64_t hash)
 {
-    if (part->bucket_bits > 0)
-        budget_free(catalog->budget, part->buckets, sizeof(struct entry *) << part->bucket_bits);
+    return bucket_index(&part->table, hash) < part->n_moved ? &part->resized : &part->table;
+}
+
+static struct entry **bucket_of(const struct part *part, uint64_t hash)
+{
+    const struct table *const table = table_of(part, hash);
+    return &table->buckets[bucket_index(table, hash)];
+}
+
+static size_t n_buckets(const struct table *table)
+{
+    return table->buckets != NULL ? (size_t)1 << table->bits : 0;
+}
+
+static void free_buckets(struct catalog *catalog, const struct table *table)
+{
+    if (table->bits > 0)
+        budget_free(catalog->budget, table->buckets, sizeof(struct entry *) << table->bits);
+}
+
+static void destroy_table(struct catalog *catalog, const struct table *table)
+{
+    for (size_t i = 0; i < n_buckets(table); i++) {
+        for (struct entry *entry = table->buckets[i], *next; entry != NULL; entry = next) {
+            next = entry->next;
+            entry_destroy(catalog->budget, entry);
+        }
+    }
+    free_buckets(catalog, table);
 }
 
 struct catalog *catalog_create(struct budget *budget)
@@ -61,7 +95,7 @@ struct catalog *catalog_create(struct budget *budget)
     catalog->deadlines.heap.budget = budget;
     list_init(&catalog->rebuildable);
     for (size_t i = 0; i < N_PARTS; i++)
-        catalog->parts[i].buckets = &catalog->parts[i].only_bucket;
+        catalog->parts[i].table.buckets = &catalog->parts[i].only_bucket;
     return catalog;
 }
 
@@ -70,13 +104,8 @@ void catalog_destroy(struct catalog *catalog)
     if (catalog == NULL)
         return;
     for (struct part *part = catalog->parts; part < catalog->parts + N_PARTS; part++) {
-        for (size_t i = 0; i < (size_t)1 << part->bucket_bits; i++) {
-            for (struct entry *entry = part->buckets[i], *next; entry != NULL; entry = next) {
-                next = entry->next;
-                entry_destroy(catalog->budget, entry);
-            }
-        }
-        free_buckets(catalog, part);
+        destroy_table(catalog, &part->table);
+        destroy_table(catalog, &part->resized);
     }
     buffer_fini(&catalog->deadlines.heap);
     free(catalog);
@@ -143,22 +172,37 @@ void catalog_prefetch(const struct catalog *catalog, const struct bytes *keys, s
 }
 
 /* If memory is refused the part stays as it is, and is only slower. */
-static void resize(struct catalog *catalog, struct part *part, uint32_t bucket_bits)
+static void begin_resize(struct catalog *catalog, struct part *part, uint32_t bits)
 {
-    struct part resized = {.n_entries = part->n_entries, .bucket_bits = bucket_bits};
-    resized.buckets = budget_alloc(catalog->budget, sizeof(struct entry *) << bucket_bits);
-    if (resized.buckets == NULL)
+    if (part->resized.buckets != NULL)
         return;
-    for (size_t i = 0; i < (size_t)1 << part->bucket_bits; i++) {
-        for (struct entry *entry = part->buckets[i], *next; entry != NULL; entry = next) {
-            next = entry->next;
-            struct entry **const bucket = bucket_of(&resized, hash_of(catalog, entry_key(entry)));
-            entry->next = *bucket;
-            *bucket = entry;
+    struct entry **const buckets = budget_alloc(catalog->budget, sizeof(struct entry *) << bits);
+    if (buckets != NULL)
+        part->resized = (struct table){buckets, bits};
+}
+
+/* A step ends on a bucket's edge in both tables, which a scan needs. */
+_Static_assert(CATALOG_BUCKETS_PER_STEP % 4 == 0, "four buckets shrink into one");
+
+static void continue_resize(struct catalog *catalog, struct part *part)
+{
+    if (part->resized.buckets == NULL)
+        return;
+    const size_t end = min_u64(part->n_moved + CATALOG_BUCKETS_PER_STEP, n_buckets(&part->table));
+    while (part->n_moved < end) {
+        struct entry **const from = &part->table.buckets[part->n_moved++];
+        for (struct entry *entry; (entry = *from) != NULL;) {
+            struct entry **const to = bucket_of(part, hash_of(catalog, entry_key(entry)));
+            *from = entry->next;
+            entry->next = *to;
+            *to = entry;
+            catalog->counts.moved++;
         }
     }
-    free_buckets(catalog, part);
-    *part = resized;
+    if (end == n_buckets(&part->table)) {
+        free_buckets(catalog, &part->table);
+        *part = (struct part){.table = part->resized, .n_entries = part->n_entries};
+    }
 }
 
 bool catalog_reserve(struct catalog *catalog)
@@ -170,9 +214,9 @@ void catalog_insert(struct catalog *catalog, struct entry *entry)
 {
     const uint64_t hash = hash_of(catalog, entry_key(entry));
     struct part *const part = &catalog->parts[part_index(hash)];
-    const uint64_t n_buckets = (uint64_t)1 << part->bucket_bits;
-    if (++part->n_entries > n_buckets)
-        resize(catalog, part, part->bucket_bits + 1);
+    if (++part->n_entries > n_buckets(&part->table))
+        begin_resize(catalog, part, part->table.bits + 1);
+    continue_resize(catalog, part);
     struct entry **const bucket = bucket_of(part, hash);
     entry->next = *bucket;
     *bucket = entry;
@@ -207,8 +251,9 @@ void catalog_remove(struct catalog *catalog, struct entry *entry)
     }
     if (entry->due_ms != 0)
         deadlines_remove(&catalog->deadlines, entry);
-    if (part->bucket_bits > 3 && part->n_entries < (uint64_t)1 << (part->bucket_bits - 3))
-        resize(catalog, part, part->bucket_bits - 2);
+    if (part->table.bits > 3 && part->n_entries < n_buckets(&part->table) / 8)
+        begin_resize(catalog, part, part->table.bits - 2);
+    continue_resize(catalog, part);
 }
 
 void catalog_wake(struct catalog *catalog, struct entry *entry)
@@ -248,7 +293,7 @@ uint64_t catalog_scan(const struct catalog *catalog, uint64_t cursor, uint64_t c
                 n_visited++;
             }
         }
-        from = (from | UINT64_MAX >> (PART_BITS + part->bucket_bits)) + 1;
+        from = (from | UINT64_MAX >> (PART_BITS + table_of(part, from)->bits)) + 1;
     } while (from != 0 && n_visited < count);
     return from >> CURSOR_SHIFT;
 }
@@ -298,15 +343,21 @@ static void advance(struct tour *tour, struct entry *entry)
     } while (entry != NULL);
 }
 
+static void tour_table(struct tour *tour, const struct table *table)
+{
+    for (size_t i = 0; i < n_buckets(table); i++) {
+        if (table->buckets[i] != NULL)
+            advance(tour, table->buckets[i]);
+    }
+}
+
 void catalog_visit_all(const struct catalog *catalog,
                        void (*visit)(void *context, struct entry *entry), void *context)
 {
     struct tour tour = {.visit = visit, .context = context};
     for (const struct part *part = catalog->parts; part < catalog->parts + N_PARTS; part++) {
-        for (size_t i = 0; i < (size_t)1 << part->bucket_bits; i++) {
-            if (part->buckets[i] != NULL)
-                advance(&tour, part->buckets[i]);
-        }
+        tour_table(&tour, &part->table);
+        tour_table(&tour, &part->resized);
     }
     while (tour.n_waiting > 0)
         advance(&tour, NULL);

@@ -12,7 +12,11 @@ struct catalog_counts {
     uint64_t keys; /* Placeholders are left out. */
     uint64_t expiring;
     uint64_t rebuildable; /* Xor filters that have their kept hashes. */
+    uint64_t moved;       /* Entries that resizing has ever moved. */
 };
+
+/* An insert or a removal moves the entries of at most this many buckets. */
+enum { CATALOG_BUCKETS_PER_STEP = 16 };
 
 struct catalog *catalog_create(struct budget *budget); /* NULL if out of memory. */
 void catalog_destroy(struct catalog *catalog);         /* And its entries. Accepts NULL. */
