@@ -30,7 +30,21 @@ static bool find_room(struct budget *budget, uint64_t size, uint64_t *used)
             return false;
         may_wait = budget->await_refunds(budget);
     }
+    if (!is_exempt && budget->overdraft_base != 0)
+        budget->overdraft_base = 0;
     return true;
+}
+
+bool budget_may_overdraw(struct budget *budget)
+{
+    if (budget == NULL)
+        return true;
+    const uint64_t used = budget->used;
+    const uint64_t limit = budget->limit;
+    uint64_t base = 0;
+    if (used <= limit || atomic_compare_exchange_strong(&budget->overdraft_base, &base, used))
+        return true;
+    return used < max_u64(base, limit) + max_u64(limit / 10, BUDGET_MIN_OVERDRAFT);
 }
 
 bool budget_has_room(struct budget *budget, uint64_t size)

@@ -15,6 +15,7 @@ struct budget {
     _Atomic uint64_t used;
     _Atomic uint64_t limit;
     _Atomic uint64_t guaranteed_size; /* A block of up to this size is granted past the limit. */
+    _Atomic uint64_t overdraft_base;  /* The use when an overdraft began; 0 if there is none. */
     /* Optional, and called before a refusal. If memory is being freed elsewhere it waits a moment
      * and returns true, and the request is judged again. */
     bool (*await_refunds)(struct budget *budget);
@@ -23,6 +24,12 @@ struct budget {
 /* Sets whether the calling thread may exceed every limit, and returns the setting before. What it
  * takes is counted all the same. */
 bool budget_exempt(bool exempt);
+
+/* Whether work that has to go on at the limit may take its next small step as exempt. Such work may
+ * overdraw the budget by a tenth of the limit, or by BUDGET_MIN_OVERDRAFT if that is more, beyond
+ * the limit or the use that it found. That allowance is renewed once there is room again. */
+#define BUDGET_MIN_OVERDRAFT (4 * MIB)
+bool budget_may_overdraw(struct budget *budget);
 
 /* Whether a charge of that size would pass now. `budget` is not NULL. */
 bool budget_has_room(struct budget *budget, uint64_t size);

@@ -22,17 +22,17 @@ static void encode_shard(const struct cuckoo *cuckoo, struct shard *shard, struc
 {
     struct freeze freeze;
     uint64_t tags[FILTER_MAX_LAYERS] = {0};
-    size_t n_entries = 0;
+    struct exact_copy overflow;
 
     lock_acquire(&shard->lock);
-    struct exact_entry *const entries = exact_map_copy(&shard->overflow.counts, &n_entries);
+    exact_copy_begin(&overflow, &shard->overflow.counts);
     const struct shard_header header = {
         .sequence = shard->sequence,
         .deletes = shard->deletes,
         .relocations = shard->relocations,
         .failed_searches = shard->failed_searches,
         .n_layers = shard->newest->index + 1U,
-        .n_overflow_entries = n_entries,
+        .n_overflow_entries = overflow.n_entries,
     };
     freeze_begin(&freeze, &shard->freezes, &shard->lock, header.n_layers);
     for (const struct layer *layer = shard->newest; layer != NULL; layer = layer->older) {
@@ -48,7 +48,7 @@ static void encode_shard(const struct cuckoo *cuckoo, struct shard *shard, struc
         freeze_encode(&freeze, i, encoder);
     }
     freeze_end(&freeze);
-    overflow_encode(entries, n_entries, encoder);
+    overflow_encode(&overflow, &shard->lock, encoder);
 }
 
 void cuckoo_encode(struct filter *filter, uint64_t mark, struct encoder *encoder)

@@ -9,10 +9,8 @@
 
 enum outcome overflow_add(struct overflow *overflow, struct budget *budget, uint64_t hash)
 {
-    const uint64_t count = overflow_count(overflow, hash);
-    if (count == 0 && !exact_map_reserve(&overflow->counts, budget, 1))
+    if (!exact_map_put(&overflow->counts, budget, hash, overflow_count(overflow, hash) + 1))
         return OUTCOME_NOMEM;
-    exact_map_put(&overflow->counts, hash, count + 1);
     overflow->n_items++;
     return OUTCOME_YES;
 }
@@ -24,7 +22,7 @@ bool overflow_take(struct overflow *overflow, struct version *version, uint64_t 
         return false;
     version_step(version);
     if (count > 1)
-        exact_map_put(&overflow->counts, hash, count - 1);
+        exact_map_update(&overflow->counts, hash, count - 1);
     else
         exact_map_remove(&overflow->counts, hash);
     version_step(version);
@@ -32,14 +30,14 @@ bool overflow_take(struct overflow *overflow, struct version *version, uint64_t 
     return true;
 }
 
-void overflow_encode(struct exact_entry *entries, size_t n_entries, struct encoder *encoder)
+void overflow_encode(struct exact_copy *copy, struct lock *lock, struct encoder *encoder)
 {
+    struct exact_entry *const entries = exact_copy_finish(copy, lock);
     if (entries == NULL) {
         encoder_fail(encoder, STATUS_NOMEM);
         return;
     }
-    exact_entries_sort(entries, n_entries);
-    encode_bytes(encoder, entries, n_entries * sizeof *entries);
+    encode_bytes(encoder, entries, copy->n_entries * sizeof *entries);
     free(entries);
 }
 
@@ -48,10 +46,6 @@ void overflow_decode(struct overflow *overflow, struct budget *budget, uint64_t 
 {
     if (!decoder_expect(decoder, n_entries, sizeof(struct exact_entry)))
         return;
-    if (!exact_map_reserve(&overflow->counts, budget, n_entries)) {
-        decoder_fail(decoder, STATUS_NOMEM);
-        return;
-    }
     struct exact_entry entry = {0};
     for (uint64_t i = 0; i < n_entries; i++) {
         const uint64_t previous = entry.hash;
@@ -61,7 +55,11 @@ void overflow_decode(struct overflow *overflow, struct budget *budget, uint64_t 
                                           shard_of(entry.hash, shard_bits) == shard &&
                                           entry.value > 0 && entry.value <= room))
             return;
-        exact_map_put(&overflow->counts, entry.hash, entry.value);
+        if (!exact_map_put(&overflow->counts, budget, entry.hash, entry.value)) {
+            decoder_fail(decoder, STATUS_NOMEM);
+            return;
+        }
         overflow->n_items += entry.value;
     }
+    exact_map_trim(&overflow->counts, budget);
 }

@@ -35,8 +35,8 @@ enum outcome overflow_add(struct overflow *overflow, struct budget *budget, uint
 /* Removes one copy of the hash, if there is any, with `version` open. */
 bool overflow_take(struct overflow *overflow, struct version *version, uint64_t hash);
 
-/* Writes and frees what exact_map_copy returned, even if that is NULL. */
-void overflow_encode(struct exact_entry *entries, size_t n_entries, struct encoder *encoder);
+/* Finishes a copy of `counts`, as exact_copy_finish does, and writes its entries. */
+void overflow_encode(struct exact_copy *copy, struct lock *lock, struct encoder *encoder);
 
 /* Reads that many into an empty overflow. Their hashes must all belong to the given shard. */
 void overflow_decode(struct overflow *overflow, struct budget *budget, uint64_t n_entries,

@@ -15,14 +15,14 @@ void imported_encode(struct filter *filter, uint64_t mark, struct encoder *encod
     (void)mark; /* The sequence says which writes the file holds. */
     struct imported *const imported = imported_of(filter);
     struct freeze freeze;
-    size_t n_entries = 0;
+    struct exact_copy overflow;
 
     lock_acquire(&imported->lock);
     const struct table *const newest = imported->newest;
     const uint64_t n_newest_items = newest->n_items;
-    struct exact_entry *const entries = exact_map_copy(&imported->overflow.counts, &n_entries);
+    exact_copy_begin(&overflow, &imported->overflow.counts);
     const struct file_header header = {imported->sequence, imported->deletes, imported->options,
-                                       newest->index + 1U, n_entries};
+                                       newest->index + 1U, overflow.n_entries};
     freeze_begin(&freeze, &imported->freezes, &imported->lock, header.n_tables);
     for (const struct table *table = newest; table != NULL; table = table->older)
         freeze_table(&freeze, table->index, table->bytes, table->shape.n_bytes);
@@ -37,7 +37,7 @@ void imported_encode(struct filter *filter, uint64_t mark, struct encoder *encod
             break;
     }
     freeze_end(&freeze);
-    overflow_encode(entries, n_entries, encoder);
+    overflow_encode(&overflow, &imported->lock, encoder);
 }
 
 struct filter *imported_decode(const struct filter_ops *ops, struct decoder *decoder, uint64_t seed,

@@ -1,10 +1,11 @@
-/* An Xor filter's changes of structure: beginning a build, and publishing it. */
+/* An Xor filter's changes of structure: beginning a build, merging epochs, and publishing. */
 #include <string.h>
 
 #include "lib/xor/xor_filter.h"
 
 /* Each segment slows every check, and each abandoned build leaves one behind. But merging holds
- * writers up, so large segments are left for the next build to fold in, unless there are many. */
+ * writers up if a seal does it, so a seal merges only small segments. Large ones are left for the
+ * next build to fold in, or to struct xor_merge once there are many. */
 enum { QUICK_MERGE_ENTRIES = 4096, MAX_SPARE_SEGMENTS = 8 };
 
 static size_t count_segments_before(const struct xor_filter *filter, uint64_t epoch)
@@ -32,23 +33,32 @@ static size_t smallest_pair(const struct xor_filter *filter, size_t begin, size_
     return smallest;
 }
 
-/* Merges among the segments before `end`, which no build needs to tell apart. */
-static bool merge_spare_segments(struct xor_filter *filter, size_t end)
+/* Replaces segments[first] and the one after it, in a filter that nobody else has seen yet. It
+ * takes over the caller's reference to `merged`. */
+static void replace_pair(struct xor_filter *filter, size_t first, struct segment *merged)
 {
-    for (; end > filter->n_dormant + 1; end--) {
+    struct segment **const pair = &filter->segments[first];
+    segment_release(pair[0]);
+    segment_release(pair[1]);
+    pair[0] = merged;
+    filter->n_segments--;
+    memmove(&pair[1], &pair[2], (filter->n_segments - first - 1) * sizeof(struct segment *));
+}
+
+/* Merges among the segments before `end`, which no build needs to tell apart. */
+static bool merge_small_segments(struct xor_filter *filter, size_t end)
+{
+    for (uint64_t n_left = QUICK_MERGE_ENTRIES; end > filter->n_dormant + 1; end--) {
         uint64_t n_entries = 0;
         const size_t first = smallest_pair(filter, filter->n_dormant, end, &n_entries);
-        if (n_entries > QUICK_MERGE_ENTRIES && end - filter->n_dormant <= MAX_SPARE_SEGMENTS)
+        if (n_entries > n_left)
             break;
-        struct segment **const pair = &filter->segments[first];
-        struct segment *const merged = segment_merge(pair[0], pair[1]);
-        if (merged == NULL)
+        n_left -= n_entries;
+        struct segment *merged = NULL;
+        if (segment_merge(filter->segments[first], filter->segments[first + 1], NULL, &merged) !=
+            STATUS_OK)
             return false;
-        segment_release(pair[0]);
-        segment_release(pair[1]);
-        pair[0] = merged;
-        filter->n_segments--;
-        memmove(&pair[1], &pair[2], (filter->n_segments - first - 1) * sizeof(struct segment *));
+        replace_pair(filter, first, merged);
     }
     return true;
 }
@@ -68,11 +78,67 @@ enum status xor_seal(const struct filter *filter, uint64_t oldest_needed, struct
         next->segments[next->n_segments++] = segment_retain(segment);
         next->n_dormant += dormant;
     }
-    if (!merge_spare_segments(next, count_segments_before(next, oldest_needed))) {
+    if (!merge_small_segments(next, count_segments_before(next, oldest_needed))) {
         filter_release(&next->base);
         return STATUS_NOMEM;
     }
     return xor_filter_finish(next, xor_epoch(filter) + 1, out);
+}
+
+/* The end of the segments that take no more writes, and that no build needs to tell apart. */
+static size_t end_of_spare_segments(const struct xor_filter *filter, uint64_t oldest_needed)
+{
+    return min_u64(count_segments_before(filter, oldest_needed), filter->n_segments - 1);
+}
+
+bool xor_needs_merge(const struct filter *filter, uint64_t oldest_needed)
+{
+    const struct xor_filter *const self = xor_filter_of(filter);
+    return end_of_spare_segments(self, oldest_needed) > self->n_dormant + MAX_SPARE_SEGMENTS;
+}
+
+bool xor_merge_init(struct xor_merge *merge, const struct filter *filter, uint64_t oldest_needed)
+{
+    if (!xor_needs_merge(filter, oldest_needed))
+        return false;
+    const struct xor_filter *const self = xor_filter_of(filter);
+    const size_t first = smallest_pair(self, self->n_dormant,
+                                       end_of_spare_segments(self, oldest_needed), &(uint64_t){0});
+    *merge = (struct xor_merge){.older = segment_retain(self->segments[first]),
+                                .newer = segment_retain(self->segments[first + 1])};
+    return true;
+}
+
+void xor_merge_fini(struct xor_merge *merge)
+{
+    segment_release(merge->older);
+    segment_release(merge->newer);
+    segment_release(merge->merged);
+}
+
+enum status xor_merge_run(struct xor_merge *merge, const _Atomic bool *cancel)
+{
+    return segment_merge(merge->older, merge->newer, cancel, &merge->merged);
+}
+
+enum status xor_merge_apply(const struct xor_merge *merge, const struct filter *current,
+                            struct filter **out)
+{
+    const struct xor_filter *const old = xor_filter_of(current);
+    const size_t first = count_segments_before(old, merge->older->epoch);
+    if (first < old->n_dormant || first + 1 >= old->n_segments ||
+        old->segments[first] != merge->older || old->segments[first + 1] != merge->newer)
+        return STATUS_CANCELLED;
+    struct xor_filter *const next = xor_filter_allocate(&old->spec, old->generation, old->table,
+                                                        old->n_segments, current->budget);
+    if (next == NULL)
+        return STATUS_NOMEM;
+    next->n_dormant = old->n_dormant;
+    for (size_t i = 0; i < old->n_segments; i++)
+        next->segments[next->n_segments++] = segment_retain(old->segments[i]);
+    replace_pair(next, first, segment_retain(merge->merged));
+    *out = &next->base;
+    return STATUS_OK;
 }
 
 enum status xor_publish(const struct filter *current, const struct filter *built, uint64_t since,

@@ -5,6 +5,7 @@
 
 #include "lib/lock.h"
 #include "lib/shards.h"
+#include "lib/xor/cancel.h"
 
 enum { SEGMENT_SHARD_BITS = 4, SEGMENT_SHARDS = 1 << SEGMENT_SHARD_BITS };
 
@@ -49,16 +50,11 @@ void segment_release(struct segment *segment)
     budget_free(segment->budget, segment, sizeof *segment);
 }
 
-static void prefetch_entry(const struct segment_shard *shards, uint64_t hash)
-{
-    exact_map_prefetch(&shards[shard_of(hash, SEGMENT_SHARD_BITS)].entries, hash);
-}
-
 void segment_prefetch(const struct segment *segment, const uint64_t *hashes, size_t n_items)
 {
     const struct segment_shard *const shards = segment->shards;
     for (size_t i = 0; shards != NULL && i < n_items; i++)
-        prefetch_entry(shards, hashes[i]);
+        exact_map_prefetch(&shards[shard_of(hashes[i], SEGMENT_SHARD_BITS)].entries, hashes[i]);
 }
 
 static void overrule(const struct segment_shard *shards, uint64_t hash, uint8_t *answer)
@@ -68,26 +64,17 @@ static void overrule(const struct segment_shard *shards, uint64_t hash, uint8_t 
         *answer = (state & ENTRY_PRESENT) != 0;
 }
 
-/* Few items have an entry. The sketches turn the rest away without a branch to mispredict. */
+/* Few items have an entry. The screening turns the rest away without a branch to mispredict. */
 static void overrule_batch(const struct segment_shard *shards, const uint64_t *hashes,
                            size_t n_items, uint8_t *answers)
 {
-    struct exact_sketch sketches[SEGMENT_SHARDS];
+    const struct exact_map *maps[SEGMENT_SHARDS];
     for (size_t i = 0; i < SEGMENT_SHARDS; i++)
-        sketches[i] = exact_map_sketch(&shards[i].entries);
-
-    uint64_t survivors[FILTER_BATCH / 64];
+        maps[i] = &shards[i].entries;
+    uint64_t candidates[FILTER_BATCH / 64];
+    exact_maps_screen(maps, SEGMENT_SHARD_BITS, hashes, n_items, candidates);
     for (size_t begin = 0; begin < n_items; begin += 64) {
-        uint64_t bits = 0;
-        for (size_t i = min_u64(begin + 64, n_items); i-- > begin;)
-            bits = 2 * bits + exact_sketch_admits(sketches[shard_of(hashes[i], SEGMENT_SHARD_BITS)],
-                                                  hashes[i]);
-        survivors[begin / 64] = bits;
-        for (; bits != 0; bits &= bits - 1)
-            prefetch_entry(shards, hashes[begin + (size_t)__builtin_ctzll(bits)]);
-    }
-    for (size_t begin = 0; begin < n_items; begin += 64) {
-        for (uint64_t bits = survivors[begin / 64]; bits != 0; bits &= bits - 1) {
+        for (uint64_t bits = candidates[begin / 64]; bits != 0; bits &= bits - 1) {
             const size_t i = begin + (size_t)__builtin_ctzll(bits);
             overrule(shards, hashes[i], &answers[i]);
         }
@@ -134,17 +121,18 @@ enum change { UNCHANGED, CHANGED, REFUSED };
 static enum change put(struct segment_shard *shard, struct budget *budget, uint64_t hash,
                        bool present, bool *was_present)
 {
-    uint64_t state = *was_present ? ENTRY_WAS_PRESENT : 0;
-    if (exact_map_get(&shard->entries, hash, &state)) {
-        *was_present = (state & ENTRY_PRESENT) != 0;
+    uint64_t old_state = *was_present ? ENTRY_WAS_PRESENT : 0;
+    const bool has_entry = exact_map_get(&shard->entries, hash, &old_state);
+    if (has_entry) {
+        *was_present = (old_state & ENTRY_PRESENT) != 0;
         if (*was_present == present)
             return UNCHANGED;
-        count_entry(&shard->n_entries[state], -1);
-    } else if (!exact_map_reserve(&shard->entries, budget, 1)) {
-        return REFUSED;
     }
-    state = (state & ENTRY_WAS_PRESENT) | (present ? ENTRY_PRESENT : 0);
-    exact_map_put(&shard->entries, hash, state);
+    const uint64_t state = (old_state & ENTRY_WAS_PRESENT) | (present ? ENTRY_PRESENT : 0);
+    if (!exact_map_put(&shard->entries, budget, hash, state))
+        return REFUSED;
+    if (has_entry)
+        count_entry(&shard->n_entries[old_state], -1);
     count_entry(&shard->n_entries[state], 1);
     return CHANGED;
 }
@@ -237,7 +225,7 @@ bool segment_next(const struct segment *segment, struct segment_cursor *cursor,
     return false;
 }
 
-/* Frees the tables that a segment outgrew before any other thread saw it. */
+/* Frees the memory that a segment outgrew before any other thread saw it. */
 static void trim(struct segment *segment)
 {
     struct segment_shard *const shards = segment->shards;
@@ -245,25 +233,50 @@ static void trim(struct segment *segment)
         exact_map_trim(&shards[i].entries, segment->budget);
 }
 
-static bool put_all(struct segment *segment, const struct segment *from)
+/* Returns the shard's entries in order of hash, for the caller to free; NULL without memory. */
+static struct exact_entry *copy_shard(struct segment_shard *shard, size_t *n_entries)
 {
-    struct exact_entry entry;
-    for (struct segment_cursor cursor = {0}; segment_next(from, &cursor, &entry);) {
-        if (!put_entry(segment, entry))
-            return false;
-    }
-    return true;
+    struct exact_copy copy;
+    lock_acquire(&shard->lock);
+    exact_copy_begin(&copy, &shard->entries);
+    lock_release(&shard->lock);
+    *n_entries = copy.n_entries;
+    return exact_copy_finish(&copy, &shard->lock);
 }
 
-struct segment *segment_merge(const struct segment *older, const struct segment *newer)
+static enum status put_all(struct segment *segment, struct segment *from,
+                           const _Atomic bool *cancel)
+{
+    struct segment_shard *const shards = from->shards;
+    for (uint32_t i = 0; shards != NULL && i < SEGMENT_SHARDS; i++) {
+        if (is_cancelled(cancel))
+            return STATUS_CANCELLED;
+        size_t n_entries = 0;
+        struct exact_entry *const entries = copy_shard(&shards[i], &n_entries);
+        bool fits = entries != NULL;
+        for (size_t j = 0; fits && j < n_entries; j++)
+            fits = put_entry(segment, entries[j]);
+        free(entries);
+        if (!fits)
+            return STATUS_NOMEM;
+    }
+    return STATUS_OK;
+}
+
+enum status segment_merge(struct segment *older, struct segment *newer, const _Atomic bool *cancel,
+                          struct segment **out)
 {
     struct segment *const merged = segment_create(older->epoch, older->budget);
-    if (merged == NULL || !put_all(merged, older) || !put_all(merged, newer)) {
+    enum status status = merged != NULL ? put_all(merged, older, cancel) : STATUS_NOMEM;
+    if (status == STATUS_OK)
+        status = put_all(merged, newer, cancel);
+    if (status != STATUS_OK) {
         segment_release(merged);
-        return NULL;
+        return status;
     }
     trim(merged);
-    return merged;
+    *out = merged;
+    return STATUS_OK;
 }
 
 static struct exact_entry read_record(const void *record)
@@ -277,13 +290,10 @@ static struct exact_entry read_record(const void *record)
 static void encode_shard(struct segment_shard *shard, struct encoder *encoder)
 {
     size_t n_entries = 0;
-    lock_acquire(&shard->lock);
-    struct exact_entry *const entries = exact_map_copy(&shard->entries, &n_entries);
-    lock_release(&shard->lock);
+    struct exact_entry *const entries = copy_shard(shard, &n_entries);
     if (entries == NULL) {
         encoder_fail(encoder, STATUS_NOMEM);
     } else if (n_entries > 0) {
-        exact_entries_sort(entries, n_entries);
         char *const records = (char *)entries; /* A record is the first bytes of its entry. */
         for (size_t i = 0; i < n_entries; i++)
             memmove(&records[i * RECORD_SIZE], &entries[i], RECORD_SIZE);

@@ -55,14 +55,16 @@ uint64_t segment_bytes(const struct segment *segment); /* Beyond the struct itse
 /* Steps a zeroed cursor through a segment that takes no more writes. */
 struct segment_cursor {
     uint32_t shard;
-    uint64_t place;
+    struct exact_cursor place;
 };
 
 bool segment_next(const struct segment *segment, struct segment_cursor *cursor,
                   struct exact_entry *entry);
 
-/* One segment with the effect of two that take no more writes. NULL if the budget refuses. */
-MUST_CHECK struct segment *segment_merge(const struct segment *older, const struct segment *newer);
+/* Makes one segment with the effect of two that take no more writes. `cancel` may be NULL. Fails
+ * with STATUS_NOMEM or STATUS_CANCELLED. */
+MUST_CHECK enum status segment_merge(struct segment *older, struct segment *newer,
+                                     const _Atomic bool *cancel, struct segment **out);
 
 /* Writes may go on meanwhile. */
 void segment_encode(struct segment *segment, struct encoder *encoder);

@@ -126,7 +126,11 @@ static void xor_write(struct filter *base, enum filter_op op, const uint64_t *ha
     assert(op == OP_ADD || op == OP_DELETE);
     const struct xor_filter *const filter = xor_filter_of(base);
     check_before(filter, filter->n_segments - 1, hashes, n_items, outcomes);
+    /* A delete takes an entry as an add does, but users rely on deleting when memory is full. */
+    const bool was_exempt = budget_exempt(true);
+    budget_exempt(was_exempt || (op == OP_DELETE && budget_may_overdraw(base->budget)));
     segment_write(xor_filter_newest(filter), op, hashes, n_items, outcomes, log);
+    budget_exempt(was_exempt);
 }
 
 /* The last write to an item wins, so a repeated effect is put right by those that follow it. */

@@ -21,6 +21,8 @@
 #include "lib/filter.h"
 #include "lib/xor/pile.h"
 
+struct segment;
+
 extern const struct filter_ops xor_ops;
 
 /* Every field may be zero. */
@@ -47,10 +49,34 @@ uint64_t xor_table_bytes(const struct filter *filter);
 uint64_t xor_overlay_bytes(const struct filter *filter);
 
 /* Starts the next epoch. `oldest_needed` is the oldest epoch that an earlier, unfinished build
- * began with, or UINT64_MAX. No epoch before it can be a `since` again, so those are merged: a few
- * thousand entries at a time, or more once there are very many. Fails only with STATUS_NOMEM. */
+ * began with, or UINT64_MAX. No epoch before it can be a `since` again, so those may be merged.
+ * A seal merges a few thousand entries at most. Fails only with STATUS_NOMEM. */
 MUST_CHECK enum status xor_seal(const struct filter *filter, uint64_t oldest_needed,
                                 struct filter **out);
+
+/* Whether the epochs before `oldest_needed` are so many that they should be merged, however large
+ * they are: each slows every check. */
+bool xor_needs_merge(const struct filter *filter, uint64_t oldest_needed);
+
+/* A merge of two such epochs, made while the filter takes writes, seals and new tables. */
+struct xor_merge {
+    struct segment *older, *newer, *merged;
+};
+
+/* Chooses the epochs. If xor_needs_merge is false it returns false, and xor_merge_fini is not due.
+ */
+MUST_CHECK bool xor_merge_init(struct xor_merge *merge, const struct filter *filter,
+                               uint64_t oldest_needed);
+void xor_merge_fini(struct xor_merge *merge);
+
+/* Does the work, on any thread. `cancel` may be NULL. Fails with STATUS_NOMEM or _CANCELLED. */
+MUST_CHECK enum status xor_merge_run(struct xor_merge *merge, const _Atomic bool *cancel);
+
+/* Makes a filter with the answers of `current`, and the merged epoch in place of the two. Nobody
+ * may write meanwhile. Fails with STATUS_NOMEM, or STATUS_CANCELLED if the two are no longer in
+ * use. */
+MUST_CHECK enum status xor_merge_apply(const struct xor_merge *merge, const struct filter *current,
+                                       struct filter **out);
 
 /* Makes the next generation: the table and spec of `built`, under the writes that `current` took
  * from epoch `since` on. Earlier writes no longer count, but those from epoch `keep_from` on

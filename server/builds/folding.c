@@ -1,4 +1,4 @@
-/* An entry in the overlay takes 60 times the memory of one in the table, and any overlay slows
+/* An entry in the overlay takes 30 times the memory of one in the table, and any overlay slows
  * every check. But a rebuild costs as much as a load, however little it folds in. So a filter rests
  * after each, for a multiple of what it cost. */
 #include "server/builds/folding.h"

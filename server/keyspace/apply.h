@@ -19,4 +19,7 @@ void apply_swap_filter(struct keyspace *keyspace, struct entry *entry, struct fi
 /* Removes an entry and disposes of it. Accepts NULL. */
 void apply_remove(struct keyspace *keyspace, struct entry *entry);
 
+/* The epoch that the oldest open load began with, or UINT64_MAX. */
+uint64_t apply_oldest_epoch(const struct loads *loads);
+
 #endif

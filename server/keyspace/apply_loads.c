@@ -8,9 +8,10 @@
 #include "lib/xor/pile.h"
 #include "lib/xor/xor.h"
 #include "server/keyspace/disposal.h"
+#include "server/keyspace/merging.h"
 #include "server/util/spool.h"
 
-static uint64_t oldest_epoch(const struct loads *loads)
+uint64_t apply_oldest_epoch(const struct loads *loads)
 {
     return loads->n_open > 0 ? loads->open[0].epoch : UINT64_MAX;
 }
@@ -59,12 +60,13 @@ enum status apply_open(struct keyspace *keyspace, const struct change *change, s
         return STATUS_RANGE;
 
     struct filter *sealed = NULL;
-    const enum status status = xor_seal(entry->filter, oldest_epoch(loads), &sealed);
+    const enum status status = xor_seal(entry->filter, apply_oldest_epoch(loads), &sealed);
     if (status != STATUS_OK)
         return status;
     result->number = xor_epoch(sealed);
     loads->open[loads->n_open++] = (struct open_load){change->token, result->number, is_rebuild};
     apply_swap_filter(keyspace, entry, sealed);
+    merging_request(keyspace, entry);
     return STATUS_OK;
 }
 
@@ -131,7 +133,7 @@ enum status apply_publish(struct keyspace *keyspace, const struct change *change
     } else if (change->filter->ops->family != FAMILY_XOR) {
         return STATUS_WRONG_TYPE;
     } else {
-        const uint64_t keep_from = min_u64(load->epoch, oldest_epoch(&survivors));
+        const uint64_t keep_from = min_u64(load->epoch, apply_oldest_epoch(&survivors));
         const enum status status =
             xor_publish(entry->filter, change->filter, load->epoch, keep_from, &published);
         if (status != STATUS_OK)

@@ -3,13 +3,14 @@
 #include <assert.h>
 #include <errno.h>
 #include <stdlib.h>
+#include <time.h>
 
 #include "server/keyspace/disposal.h"
 #include "server/keyspace/ripening.h"
 #include "server/util/clock.h"
 #include "server/util/pool.h"
 
-enum { MAX_DISPOSERS = 4 };
+enum { MAX_DISPOSERS = 4, TICK_REST_NS = 100 * 1000 };
 
 struct keyspace *keyspace_create(struct pool *pool)
 {
@@ -22,10 +23,11 @@ struct keyspace *keyspace_create(struct pool *pool)
                           .readiness = READINESS_LOADING,
                           .stale_at_ms = UINT64_MAX,
                           .disposers = pool_create(MAX_DISPOSERS),
+                          .merger = pool_create(1),
                           .pool = pool,
                           .ripener = {ripening_submit}};
     keyspace->catalog = catalog_create(&keyspace->budget);
-    if (keyspace->disposers != NULL && keyspace->catalog != NULL)
+    if (keyspace->disposers != NULL && keyspace->merger != NULL && keyspace->catalog != NULL)
         return keyspace;
     keyspace_destroy(keyspace);
     return NULL;
@@ -35,6 +37,7 @@ void keyspace_destroy(struct keyspace *keyspace)
 {
     if (keyspace == NULL)
         return;
+    pool_destroy(keyspace->merger);
     pool_destroy(keyspace->disposers);
     catalog_destroy(keyspace->catalog);
     free(keyspace);
@@ -136,20 +139,35 @@ enum status keyspace_commit(struct actor *actor, const struct change *change,
     return status;
 }
 
-void keyspace_tick(struct actor *actor)
+/* Ends after a millisecond too, since a large window's turn costs far more than an expiry. Returns
+ * false once nothing is due, or a tick has failed and is left to the next keyspace_tick. */
+static bool tick_some(struct actor *actor, uint64_t max_ticks)
 {
     const struct keyspace *const keyspace = actor->keyspace;
-    actor_enter(actor);
-    while (keyspace->readiness == READINESS_READY && !keyspace->stopping) {
+    for (uint64_t i = 0; i < max_ticks && (i == 0 || clock_wall_ms() == actor->now_ms); i++) {
         const struct entry *const entry = catalog_next_due(keyspace->catalog);
-        if (entry == NULL || !entry_is_due(entry, actor->now_ms))
-            break;
+        if (keyspace->readiness != READINESS_READY || keyspace->stopping || entry == NULL ||
+            !entry_is_due(entry, actor->now_ms))
+            return false;
         char key[MAX_KEY_SIZE]; /* The entry's own copy may go while the change still needs it. */
         memcpy(key, entry->key, entry->key_size);
         const struct change tick = {.type = CHANGE_TICK, .key = {key, entry->key_size}};
         if (keyspace_commit(actor, &tick, NULL) != STATUS_OK)
-            break; /* The next call tries again. */
-        actor_give_way(actor);
+            return false;
+    }
+    return true;
+}
+
+/* Without the rest, every other thread would wait out a pause before each of its slices. */
+void keyspace_tick(struct actor *actor)
+{
+    actor_enter(actor);
+    for (uint64_t n_new = 0; tick_some(actor, TICKS_PER_PAUSE + n_new);) {
+        const uint64_t n_before = catalog_counts(actor->keyspace->catalog).expiring;
+        actor_leave(actor);
+        nanosleep(&(struct timespec){.tv_nsec = TICK_REST_NS}, NULL);
+        actor_enter(actor);
+        n_new = max_u64(catalog_counts(actor->keyspace->catalog).expiring, n_before) - n_before;
     }
     actor_leave(actor);
 }

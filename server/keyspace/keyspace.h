@@ -67,6 +67,7 @@ struct keyspace {
     _Atomic uint64_t fresh_bytes; /* Of all the filters ever created, emptied or turned. */
     struct pool *disposers;       /* Its own: see disposal.h. */
     _Atomic uint64_t n_disposals;
+    struct pool *merger;    /* Its own, of one thread: see merging.h. */
     struct pool *pool;      /* Ripens. */
     struct ripener ripener; /* Of every thread inside the gate. */
 
@@ -118,7 +119,10 @@ struct entry *keyspace_find(const struct actor *actor, struct bytes key);
 MUST_CHECK enum status keyspace_commit(struct actor *actor, const struct change *change,
                                        struct change_result *result);
 
-/* Commits a CHANGE_TICK for each entry that is due. The actor may block. */
+/* Commits a CHANGE_TICK for each entry that is due, and rests between its pauses. One pause takes
+ * TICKS_PER_PAUSE entries, and as many more as were given an expiry during the rest before it, so
+ * that expiry keeps up with any writers. The actor may block. */
+enum { TICKS_PER_PAUSE = 64 };
 void keyspace_tick(struct actor *actor);
 
 #endif

@@ -106,6 +106,16 @@ Test(xor_overlay, publishing_refuses_another_seed_or_an_epoch_to_come)
     filter_release(foreign);
 }
 
+static void merge_all(struct filter **filter)
+{
+    for (struct xor_merge merge; xor_merge_init(&merge, *filter, NONE); xor_merge_fini(&merge)) {
+        struct filter *const old = *filter;
+        require_ok(xor_merge_run(&merge, NULL), "merging");
+        require_ok(xor_merge_apply(&merge, old, filter), "applying a merge");
+        filter_release(old);
+    }
+}
+
 /* An item written in every epoch is pending once for each segment, which counts them. */
 Test(xor_overlay, abandoned_builds_leave_few_segments)
 {
@@ -119,12 +129,81 @@ Test(xor_overlay, abandoned_builds_leave_few_segments)
             write_range(filter, OP_ADD, first, first + cases[i].n_writes, NULL);
             write_one(filter, OP_DELETE, 0);
             must_seal(&filter, NONE);
+            merge_all(&filter);
         }
         cr_assert_leq(filter_describe(filter).pending_deletes, cases[i].max_segments);
         cr_assert_eq(filter_describe(filter).items, end);
         cr_assert_eq(check_range(filter, 0, end), end);
         filter_release(filter);
     }
+}
+
+/* Each epoch deletes item 0, so the pending deletes count the segments. */
+static struct filter *with_epochs(uint64_t n_epochs, uint64_t n_writes, uint64_t oldest_needed)
+{
+    struct filter *filter = build_exact(0, 0);
+    for (uint64_t i = 0; i < n_epochs; i++) {
+        write_range(filter, OP_ADD, i * n_writes, (i + 1) * n_writes, NULL);
+        write_one(filter, OP_DELETE, 0);
+        must_seal(&filter, oldest_needed);
+    }
+    return filter;
+}
+
+Test(xor_overlay, a_seal_merges_a_few_thousand_entries_at_most)
+{
+    struct filter *filter = with_epochs(12, 3000, NONE);
+    cr_assert_eq(filter_describe(filter).pending_deletes, 12);
+    cr_assert(xor_needs_merge(filter, NONE));
+    cr_assert_not(xor_needs_merge(filter, 8));
+    filter_release(filter);
+
+    filter = with_epochs(12, 1000, 0);
+    must_seal(&filter, NONE);
+    cr_assert_eq(filter_describe(filter).pending_deletes, 10);
+    filter_release(filter);
+}
+
+Test(xor_overlay, a_merge_keeps_later_writes_and_yields_to_a_new_table)
+{
+    struct filter *filter = with_epochs(9, 3000, NONE);
+    struct xor_merge merge;
+    cr_assert(xor_merge_init(&merge, filter, NONE));
+    cr_assert_eq(xor_merge_run(&merge, &(_Atomic bool){true}), STATUS_CANCELLED);
+    cr_assert_eq(xor_merge_run(&merge, NULL), STATUS_OK);
+    write_range(filter, OP_DELETE, 0, 10, NULL);
+    const uint64_t since = must_seal(&filter, 9);
+
+    struct filter *merged = NULL;
+    cr_assert_eq(xor_merge_apply(&merge, filter, &merged), STATUS_OK);
+    cr_assert_eq(check_range(merged, 0, 30000), 26990);
+    cr_assert_eq(filter_describe(merged).items, 26990);
+    filter_release(merged);
+
+    must_publish(&filter, build_exact(0, 0), since, 0);
+    cr_assert_eq(xor_merge_apply(&merge, filter, &merged), STATUS_CANCELLED);
+    xor_merge_fini(&merge);
+    filter_release(filter);
+}
+
+Test(xor_overlay, deletes_overdraw_a_full_budget_by_a_bounded_amount)
+{
+    const struct filter_spec spec = xor_spec(32, LAYOUT_AUTO);
+    struct budget budget = {.limit = BUDGET_UNLIMITED};
+    struct filter *filter = NULL;
+    require_ok(filter_create(&spec, &budget, &filter), "creating");
+    uint64_t item = 0;
+    for (int round = 0; round < 2; round++) {
+        cr_assert(budget_has_room(&budget, 1));
+        const uint64_t full = budget.used;
+        budget.limit = 1;
+        while (write_one(filter, OP_DELETE, test_hash(item++)) != OUTCOME_NOMEM && item < 1000000)
+            continue;
+        cr_assert_geq(budget.used, full + BUDGET_MIN_OVERDRAFT);
+        cr_assert_leq(budget.used, full + BUDGET_MIN_OVERDRAFT + 64 * KIB);
+        budget.limit = BUDGET_UNLIMITED;
+    }
+    filter_release(filter);
 }
 
 Test(xor_overlay, every_refused_allocation_changes_nothing)

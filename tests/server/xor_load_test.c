@@ -307,3 +307,21 @@ Test(xor_load, large_builds_take_turns_and_stop_on_del_and_shutdown)
     server_stop(&server);
     cr_assert(server_logged(&server, "cancelled: the server is stopping"));
 }
+
+Test(xor_load, deletes_work_at_maxmemory_and_survive_a_crash)
+{
+    struct test_server server = server_start(NULL);
+    EXPECT(server.client, "XF.BEGIN k u", "+OK");
+    append_range(server.client, "k", "u", "", 0, 30000);
+    EXPECT(server.client, "XF.LOAD k ERROR 1e-9 NOKEEP UPLOAD u 30000", "30000");
+    EXPECT(server.client, "CONFIG SET maxmemory 1000", "+OK");
+    EXPECT(server.client, "XF.ADD k new", "-OOM ...");
+    for (unsigned i = 0; i < 2000; i++)
+        cr_assert_eq(ask_integer(server.client, "XF.DEL k %u", i), 1);
+    EXPECT(server.client, "XF.DEL k absent", "0");
+    server_kill(&server);
+    server_restart(&server, NULL);
+    cr_assert_eq(ask_range(server.client, "XF.MEXISTS k", "", 0, 2000), 0);
+    cr_assert_eq(ask_range(server.client, "XF.MEXISTS k", "", 2000, 30000), 28000);
+    server_stop(&server);
+}
