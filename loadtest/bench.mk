@@ -10,10 +10,10 @@ micro: ## Time the library's checks, adds and builds (ARGS="ITEMS...")
 	@$(MAKE) -j$(JOBS) $(MICROS)
 	@set -e; for micro in $(MICROS); do $$micro $(ARGS); done
 
-measure: ## Measure the rest of docs/performance.md (ONLY=footprint, durability, loads or fleet)
+measure: ## Measure the rest of docs/performance.md (ONLY=footprint, stalls, durability, loads or fleet)
 	$(call packages,$(BUILD_PACKAGES) python3 redis-server wpolish)
 	@$(MAKE) -j$(JOBS) all
-	@set -e; for name in $(or $(ONLY),footprint durability loads fleet); do \
+	@set -e; for name in $(or $(ONLY),footprint stalls durability loads fleet); do \
 		python3 -B loadtest/$$name.py $(BUILD); done
 
 sizes: ## Measure bits per item and error rates, and draw build/sizes.svg

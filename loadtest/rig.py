@@ -7,6 +7,7 @@ import os
 import socket
 import subprocess
 import tempfile
+import threading
 import time
 
 
@@ -107,16 +108,19 @@ def scratch():
 
 
 @contextlib.contextmanager
-def served(build, *flags):
+def served(build, *flags, read_log=True):
+    """The log goes to a pipe. Without `read_log`, nothing reads it once the server is ready."""
     env = {name: value for name, value in os.environ.items() if "TAMIS_" not in name}
-    with free_port() as port, scratch() as home, open(f"{home}/log", "a") as stderr:
+    with free_port() as port, scratch() as home:
         command = [f"{build}/tamis", "serve", "--port", str(port), "--dir", f"{home}/data", *flags]
         start, logged = time.monotonic(), ""
-        with running(command, stderr=stderr, env=env) as process, open(stderr.name) as log:
-            while ": ready\n" not in (logged := logged + log.read()):
-                if process.poll() is not None:
+        with running(command, stderr=subprocess.PIPE, text=True, env=env) as process:
+            while not logged.endswith(": ready\n"):
+                if not (line := process.stderr.readline()):
                     raise RuntimeError(f"the server did not start:\n{logged}")
-                time.sleep(0.002)
+                logged += line
+            if read_log:
+                threading.Thread(target=process.stderr.read, daemon=True).start()
             yield Server(build, port, process, time.monotonic() - start)
 
 
