@@ -110,6 +110,8 @@ static void continue_dump(const struct call *call, const struct dialect *dialect
     if (status == STATUS_MISSING)
         reply_error(call->reply, "ERR that iterator is not from an open %s; start again from 0",
                     key != NULL ? "dump of this key" : "backup");
+    else if (chunk.failed)
+        call_fail_buffers(call);
     else if (status != STATUS_OK)
         call_fail(call, status);
     else if (chunk.size == 0)

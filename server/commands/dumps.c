@@ -49,6 +49,8 @@ static void dump(const struct call *call)
                     "ERR the filter is larger than the %" PRIu64 " bytes that 'proto-max-bulk-len' "
                     "and 'maxmemory-clients' leave for DUMP; use 'tamis export'",
                     max_size);
+    else if (payload.failed)
+        call_fail_buffers(call);
     else
         call_fail(call, status);
     buffer_fini(&payload);
