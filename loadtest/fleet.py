@@ -24,6 +24,20 @@ def visibility(writer, reader):
     return f"p50 {percentiles[49]:.2f} ms, p99 {percentiles[98]:.2f} ms"
 
 
+def pipeline_seconds(client, n_keys):
+    requests = b"".join(encode("BF.ADD", f"piped:{n_keys}:{i % n_keys}", i) for i in range(10_000))
+    start = time.perf_counter()
+    client.socket.sendall(requests)
+    if len(client.replies.read(4 * 10_000).split(b":")) != 10_001:
+        sys.exit("a pipelined add failed")
+    return time.perf_counter() - start
+
+
+def pipelines(client):
+    one, fifty = (statistics.median(pipeline_seconds(client, n) for _ in range(21)) for n in (1, 50))
+    return f"{1000 * one:.1f} ms to one key, {1000 * fifty:.1f} ms over 50"
+
+
 def three_nodes(build):
     with contextlib.ExitStack() as stack:
         port, home = stack.enter_context(free_port()), stack.enter_context(scratch())
@@ -34,6 +48,7 @@ def three_nodes(build):
         lone = stack.enter_context(served(build))
 
         yield "An add is visible on another node", visibility(nodes[0].call, nodes[1].call)
+        yield "10,000 pipelined adds", pipelines(nodes[0].call)
         adds = nodes[0].bench("--writes 100 --pipeline 4 --batch 1000")["items_per_second"]
         yield "Adds through one node, 8 × 4 × 1,000", f"{adds / 1e6:.1f} million a second"
         node_ns, lone_ns = (

@@ -7,6 +7,12 @@
 #include "server/commands/table.h"
 #include "server/keyspace/keyspace.h"
 
+/* A request or a MULTI block larger than this is too long a job for a loop. */
+#define LOOP_MAX_BYTES (512 * KIB)
+
+/* No other client comes between this many keys of one DEL or EXISTS. */
+enum { KEYS_AT_ONCE = 16 };
+
 struct call {
     const struct services *services;
     struct session *session;

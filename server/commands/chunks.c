@@ -61,10 +61,6 @@ static void reply_opened(const struct call *call, enum status status, uint64_t i
 
 static void begin_dump(const struct call *call, const struct dialect *dialect)
 {
-    if (actor_is_stale(call->actor)) {
-        call_fail(call, STATUS_STALE);
-        return;
-    }
     const struct entry *const entry = call_require(call, dialect->family, dialect->missing);
     if (entry == NULL)
         return;

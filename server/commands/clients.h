@@ -16,8 +16,8 @@ enum { MAX_ADDRESS_SIZE = 56, MAX_LABEL_SIZE = 256 };
 enum transaction_state {
     TRANSACTION_NONE,
     TRANSACTION_OPEN,
-    TRANSACTION_FAILED,     /* A command was refused, so EXEC will be. */
-    TRANSACTION_REHEARSING, /* In a fleet: only its writes run, to see what changes they make. */
+    TRANSACTION_FAILED,    /* A command was refused, so EXEC will be. */
+    TRANSACTION_DEFERRING, /* In a fleet: its commands are being added to `deferred`. */
     TRANSACTION_RUNNING,
 };
 
@@ -29,11 +29,13 @@ struct transaction {
     struct buffer room;     /* To parse the largest in, so that EXEC cannot fail half-way for it. */
 };
 
-/* One thread at a time uses a session: its loop, or a worker that the loop has lent it to. */
+/* One thread at a time uses a session: its loop, a worker that the loop has lent it to, or a
+ * fleet's follower that runs its block. */
 struct session {
     struct request_parser parser;
     struct reply reply;
     struct transaction transaction;
+    struct deferred *deferred; /* Writes whose replies wait for the fleet; or NULL. */
     enum user user;
     bool closing; /* Once its replies are sent. */
 
@@ -50,7 +52,7 @@ struct clients {
     pthread_mutex_t mutex;
     struct link sessions;
     _Atomic uint64_t n_open;
-    _Atomic uint64_t n_away; /* Lent to a worker. */
+    _Atomic uint64_t n_blocked; /* Lent to a worker, or waiting for the fleet. */
     _Atomic uint64_t n_received;
     _Atomic uint64_t n_rejected;
     _Atomic uint64_t n_dropped; /* For stalling, or for holding too much memory. */

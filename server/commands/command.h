@@ -19,9 +19,11 @@ enum command_flag {
     COMMAND_NOT_QUEUED = 1 << 5, /* Runs at once even after MULTI. */
     COMMAND_NOT_IN_MULTI = 1 << 6,
     COMMAND_HAS_SECRETS = 1 << 7, /* Its arguments stay out of the slow log. */
-    /* A write that does more than turn its arguments into changes, so that a fleet cannot rehearse
-     * it for a MULTI block. COMMAND_BLOCKS on a write implies it. */
+    /* A write that does more than turn its arguments into changes, so that a fleet cannot defer it.
+     * COMMAND_BLOCKS on a write implies it. */
     COMMAND_STATEFUL = 1 << 8,
+    /* It alters what later commands do. A fleet's block fixes its writes before any of it runs. */
+    COMMAND_NOT_IN_FLEET_MULTI = 1 << 9,
 };
 
 enum key_positions { KEYS_NONE, KEYS_FIRST, KEYS_FIRST_TWO, KEYS_ALL };

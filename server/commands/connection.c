@@ -201,15 +201,14 @@ static void client_list(const struct call *call)
 }
 
 #define HANDSHAKE (COMMAND_NO_AUTH | COMMAND_NO_DATA)
+#define LOGIN (HANDSHAKE | COMMAND_HAS_SECRETS | COMMAND_NOT_IN_FLEET_MULTI)
 
 static const struct command commands[] = {
     {"PING", "[message]", "Answers if the server is ready.", 1, 2, .handler = ping},
     {"ECHO", "message", "Repeats a message.", 2, 2, COMMAND_NO_DATA, .handler = echo},
-    {"AUTH", "[username] password", "Logs in.", 2, 3, HANDSHAKE | COMMAND_HAS_SECRETS,
-     .handler = auth},
+    {"AUTH", "[username] password", "Logs in.", 2, 3, LOGIN, .handler = auth},
     {"HELLO", "[protover] [AUTH username password] [SETNAME name]",
-     "Chooses RESP2 or RESP3, and logs in.", 1, 0, HANDSHAKE | COMMAND_HAS_SECRETS,
-     .handler = hello},
+     "Chooses RESP2 or RESP3, and logs in.", 1, 0, LOGIN, .handler = hello},
     {"SELECT", "index", "Accepts database 0, the only one.", 2, 2, COMMAND_NO_DATA,
      .handler = select_database},
     {"QUIT", "", "Closes the connection.", 1, 0, HANDSHAKE | COMMAND_NOT_QUEUED, .handler = quit},

@@ -1,5 +1,6 @@
 #include "server/commands/creation.h"
 
+#include "server/commands/key_writes.h"
 #include "server/config/settings.h"
 
 struct creation creation_defaults(const struct call *call, enum filter_family family)
@@ -37,5 +38,5 @@ void creation_reserve(const struct call *call, const struct creation *creation)
                                   .key = call->args[1],
                                   .spec = &creation->spec,
                                   .expire_at_ms = creation->expire_at_ms};
-    call_conclude(call, keyspace_commit(call->actor, &create, NULL));
+    write_key(call, &create, NULL);
 }

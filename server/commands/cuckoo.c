@@ -2,7 +2,6 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "server/commands/dispatch.h"
 #include "server/commands/groups.h"
 #include "server/commands/items.h"
 #include "server/keyspace/disposal.h"
@@ -88,12 +87,16 @@ static void insert_as(const struct call *call, const struct item_command *adds)
 
 static void insert(const struct call *call)
 {
-    insert_as(call, ITEM_COMMAND(FAMILY_CUCKOO, OP_ADD, REPLY_ARRAY_OR_FULL, .missing = NOT_FOUND));
+    static const struct item_command adds = {FAMILY_CUCKOO, OP_ADD, REPLY_ARRAY_OR_FULL,
+                                             .missing = NOT_FOUND};
+    insert_as(call, &adds);
 }
 
 static void insert_new(const struct call *call)
 {
-    insert_as(call, ITEM_COMMAND(FAMILY_CUCKOO, OP_ADD_NEW, REPLY_INTEGERS, .missing = NOT_FOUND));
+    static const struct item_command adds = {FAMILY_CUCKOO, OP_ADD_NEW, REPLY_INTEGERS,
+                                             .missing = NOT_FOUND};
+    insert_as(call, &adds);
 }
 
 /* A huge item is hashed outside the gate. */

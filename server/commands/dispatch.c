@@ -1,6 +1,7 @@
 #include "server/commands/dispatch.h"
 
 #include "server/commands/clients.h"
+#include "server/commands/deferred.h"
 #include "server/commands/items.h"
 #include "server/commands/slowlog.h"
 #include "server/commands/stats.h"
@@ -49,10 +50,17 @@ static bool keys_fit(const struct command *command, const struct request *reques
     return true;
 }
 
-static bool can_be_rehearsed(const struct command *command)
+/* Whether the command only turns its arguments into changes. */
+static bool is_plain_write(const struct command *command)
 {
-    return (command->flags & COMMAND_WRITES) == 0 ||
-           (command->flags & (COMMAND_BLOCKS | COMMAND_STATEFUL)) == 0;
+    return (command->flags & (COMMAND_WRITES | COMMAND_BLOCKS | COMMAND_STATEFUL)) ==
+           COMMAND_WRITES;
+}
+
+static bool suits_fleet_block(const struct command *command)
+{
+    return is_plain_write(command) ||
+           (command->flags & (COMMAND_WRITES | COMMAND_NOT_IN_FLEET_MULTI)) == 0;
 }
 
 /* Replies with the reason if the command may not run. */
@@ -75,8 +83,8 @@ static bool admit(const struct call *call, const struct request *request)
     else if (session->transaction.state != TRANSACTION_NONE &&
              (command->flags & COMMAND_NOT_IN_MULTI))
         reply_error(call->reply, "ERR %s is not allowed inside MULTI", command->name);
-    else if (session->transaction.state != TRANSACTION_NONE &&
-             call->actor->keyspace->sequencer != NULL && !can_be_rehearsed(command))
+    else if (session->transaction.state != TRANSACTION_NONE && call->services->fleet != NULL &&
+             !suits_fleet_block(command))
         reply_error(call->reply, "ERR in a fleet, %s is not allowed inside MULTI", command->name);
     else
         return true;
@@ -128,7 +136,14 @@ static bool would_block(const struct call *call, const struct request *request, 
     /* With a block waiting, what is not queued is EXEC, or is rare enough to be taken for it. */
     const unsigned flags = call->listing->command->flags | transaction->flags;
     return (flags & COMMAND_BLOCKS) || transaction->requests.size > LOOP_MAX_BYTES ||
-           ((flags & COMMAND_WRITES) && call->actor->keyspace->sequencer != NULL);
+           ((flags & COMMAND_STATEFUL) && call->services->fleet != NULL);
+}
+
+/* Consecutive requests as they arrived. */
+static struct bytes requests_bytes(const struct request *requests, size_t n_requests)
+{
+    const struct bytes last = requests[n_requests - 1].raw;
+    return (struct bytes){requests->raw.data, (size_t)(last.data - requests->raw.data) + last.size};
 }
 
 static void account(const struct call *call, const struct request *requests, size_t n_requests,
@@ -165,7 +180,11 @@ size_t dispatch(struct call *call, const struct request *requests, size_t n_requ
     const bool is_queued =
         (transaction->state == TRANSACTION_OPEN || transaction->state == TRANSACTION_FAILED) &&
         (command->flags & COMMAND_NOT_QUEUED) == 0;
-    if (!call->actor->may_block && would_block(call, requests, is_queued))
+    const bool is_deferred = call->services->fleet != NULL && is_plain_write(command);
+    const bool is_in_run =
+        call->session->deferred != NULL && transaction->state == TRANSACTION_NONE;
+    if ((is_in_run && !is_deferred) ||
+        (!call->actor->may_block && would_block(call, requests, is_queued)))
         return 0;
     const size_t n_run = measure_run(command, requests, n_requests);
     if (is_queued) {
@@ -175,16 +194,18 @@ size_t dispatch(struct call *call, const struct request *requests, size_t n_requ
         return n_run;
     }
 
-    const bool is_rehearsal = transaction->state == TRANSACTION_REHEARSING;
-    if (is_rehearsal && (command->flags & COMMAND_WRITES) == 0)
+    if (transaction->state == TRANSACTION_DEFERRING && !is_deferred) {
+        deferred_add_reads(call, requests_bytes(requests, n_run));
         return n_run;
+    }
+    if (is_deferred && call->session->deferred == NULL && !deferred_begin(call, NULL))
+        return 1;
     if (command->items != NULL)
         items_run(call, command->items, requests, n_run);
     else
         command->handler(call);
     const uint64_t now_ns = clock_steady_ns();
-    if (!is_rehearsal)
-        account(call, requests, n_run, now_ns - *clock_ns);
+    account(call, requests, n_run, now_ns - *clock_ns);
     *clock_ns = now_ns;
     return n_run;
 }

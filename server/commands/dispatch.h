@@ -5,12 +5,10 @@
 #include "proto/request.h"
 #include "server/commands/call.h"
 
-/* A request or a MULTI block larger than this is too long a job for a loop. */
-#define LOOP_MAX_BYTES (512 * KIB)
-
 /* Runs the first request, and with it any that follow and can share its batch. Returns how many it
- * ran; 0 means that the first needs an actor that may block. `call` gives the setting, and has its
- * listing and arguments overwritten. *clock_ns is the steady time, and is moved on. */
+ * ran; 0 means that the first needs an actor that may block, or must follow the session's deferred
+ * writes. `call` gives the setting, and has its listing, arguments and reply overwritten. *clock_ns
+ * is the steady time, and is moved on. */
 size_t dispatch(struct call *call, const struct request *requests, size_t n_requests,
                 uint64_t *clock_ns);
 

@@ -22,7 +22,7 @@ static uint64_t max_payload_size(const struct services *services)
 static void dump(const struct call *call)
 {
     struct entry *entry = NULL;
-    enum status status = items_find(call, call->args[1], 0, &entry);
+    enum status status = call_find(call, call->args[1], 0, &entry);
     if (status == STATUS_MISSING)
         reply_null(call->reply);
     else if (status != STATUS_OK)

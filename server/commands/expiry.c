@@ -1,9 +1,13 @@
 /* Setting and reading the time at which a key goes. */
 #include "server/commands/groups.h"
+#include "server/commands/key_writes.h"
 #include "server/commands/options.h"
 #include "server/util/numbers.h"
 
 enum { MILLISECONDS = 1, SECONDS = 1000 };
+
+/* Stands for any time that has passed, and has passed by a fleet's clock too. 0 would be never. */
+enum { LONG_AGO_MS = 1 };
 
 static void commit_expiry(const struct call *call, uint64_t expire_at_ms, unsigned conditions)
 {
@@ -11,11 +15,9 @@ static void commit_expiry(const struct call *call, uint64_t expire_at_ms, unsign
                                   .flags = conditions,
                                   .key = call->args[1],
                                   .expire_at_ms = expire_at_ms};
-    const enum status status = keyspace_commit(call->actor, &change, NULL);
-    if (status == STATUS_OK || status == STATUS_MISSING || status == STATUS_DECLINED)
-        reply_count(call->reply, status == STATUS_OK);
-    else
-        call_fail(call, status);
+    static const struct key_write_reply how = {STATUS_BIT(STATUS_MISSING) |
+                                               STATUS_BIT(STATUS_DECLINED)};
+    write_key(call, &change, &how);
 }
 
 static bool parse_conditions(const struct call *call, unsigned *conditions)
@@ -48,7 +50,8 @@ static void expire_from(const struct call *call, uint64_t origin_ms, int64_t uni
              __builtin_add_overflow(at_ms, origin_ms, &at_ms))
         reply_error(call->reply, "ERR invalid expire time in '%s' command", call->listing->name);
     else if (parse_conditions(call, &conditions))
-        commit_expiry(call, at_ms > 0 ? (uint64_t)at_ms : 1, conditions); /* 0 would be never. */
+        commit_expiry(call, at_ms > (int64_t)call->actor->now_ms ? (uint64_t)at_ms : LONG_AGO_MS,
+                      conditions);
 }
 
 static void expire(const struct call *call)

@@ -49,7 +49,8 @@ static void report_clients(const struct services *services, struct report *repor
     const struct clients *const clients = services->clients;
     report->section(report, "Clients");
     report_gauge(report, "connected_clients", "Open connections.", clients->n_open);
-    report_gauge(report, "blocked_clients", "Connections in a long command.", clients->n_away);
+    report_gauge(report, "blocked_clients",
+                 "Connections in a long command, or waiting for the fleet.", clients->n_blocked);
     report_gauge(report, "maxclients", "The limit on connections.", services->settings->maxclients);
 }
 

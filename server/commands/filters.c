@@ -5,6 +5,7 @@
 #include <stdio.h>
 
 #include "server/commands/groups.h"
+#include "server/commands/key_writes.h"
 #include "server/commands/options.h"
 
 /* A map whose length is known only at its end. */
@@ -106,7 +107,7 @@ static void info(const struct call *call)
 static void clear(const struct call *call)
 {
     const struct change change = {.type = CHANGE_CLEAR, .key = call->args[1]};
-    call_conclude(call, keyspace_commit(call->actor, &change, NULL));
+    write_key(call, &change, NULL);
 }
 
 /* A statistic like the count of checks, so it is no change, and the read-only user may send it. */

@@ -2,7 +2,8 @@
 
 #include <assert.h>
 
-#include "server/commands/dispatch.h"
+#include "server/commands/clients.h"
+#include "server/commands/deferred.h"
 #include "server/config/settings.h"
 #include "server/keyspace/disposal.h"
 
@@ -160,20 +161,26 @@ static void check(const struct task *task, struct group *group)
     }
 }
 
+/* The change that a write makes, without its items. */
+static struct change change_of(const struct task *task, struct bytes key)
+{
+    const struct creation *const creation = task->creation;
+    return (struct change){.type = CHANGE_WRITE,
+                           .key = key,
+                           .family = task->command->family,
+                           .effect.op = task->command->op,
+                           .spec = creation != NULL ? &creation->spec : NULL,
+                           .expire_at_ms = creation != NULL ? creation->expire_at_ms : 0};
+}
+
 static void commit(const struct task *task, struct group *group)
 {
+    struct change change = change_of(task, group->key);
+    change.effect.words = group->hashes;
     for (;;) {
-        const struct change change = {
-            .type = CHANGE_WRITE,
-            .key = group->key,
-            .family = task->command->family,
-            .hash_id = group->hash->id,
-            .seed = group->seed,
-            .effect = {.op = task->command->op,
-                       .words = group->hashes,
-                       .n_words = group->n_items * group->hash->n_words},
-            .spec = task->creation != NULL ? &task->creation->spec : NULL,
-            .expire_at_ms = task->creation != NULL ? task->creation->expire_at_ms : 0};
+        change.hash_id = group->hash->id;
+        change.seed = group->seed;
+        change.effect.n_words = group->n_items * group->hash->n_words;
         struct change_result result = {.outcomes = group->outcomes};
         group->status = keyspace_commit(task->call->actor, &change, &result);
         if (group->status != STATUS_REHASH)
@@ -243,6 +250,16 @@ static void reply_group(const struct task *task, const struct group *group)
     }
 }
 
+/* Answers the next items of a request that is written or checked in several steps. */
+static void reply_step(const struct task *task, enum status status, const uint8_t *outcomes,
+                       size_t n_items)
+{
+    if (status == STATUS_OK)
+        reply_outcomes(task, outcomes, n_items);
+    for (size_t i = 0; status != STATUS_OK && i < n_items; i++)
+        reply_failure(task, status);
+}
+
 /* A request too large for one batch gives way while it hashes each. A check keeps to the filter
  * that it began with, so that it sees one snapshot. */
 static void run_huge(const struct task *task, struct bytes key, struct span whole)
@@ -278,10 +295,7 @@ static void run_huge(const struct task *task, struct bytes key, struct span whol
         }
         if (done == 0 && task->command->replies != REPLY_ONE)
             reply_array(call->reply, whole.n_items);
-        if (group.status == STATUS_OK)
-            reply_outcomes(task, outcomes, span.n_items);
-        for (size_t i = 0; group.status != STATUS_OK && i < span.n_items; i++)
-            reply_failure(task, group.status);
+        reply_step(task, group.status, outcomes, span.n_items);
     }
     dispose_filter(call->actor->keyspace, pinned);
 }
@@ -323,10 +337,47 @@ static bool is_huge(const struct actor *actor, struct span span)
     return size > LOOP_MAX_BYTES;
 }
 
+static void conclude(const struct call *call, const struct conclusion *conclusion,
+                     const struct write *writes, size_t n_writes)
+{
+    const struct task task = {call, conclusion->rule, NULL, conclusion->missing};
+    size_t n_items = 0;
+    bool has_any_succeeded = false;
+    for (size_t i = 0; i < n_writes; i++) {
+        n_items += writes[i].n_items;
+        has_any_succeeded |= writes[i].status == STATUS_OK;
+    }
+    if (!has_any_succeeded) {
+        reply_failure(&task, writes->status);
+        return;
+    }
+    if (task.command->replies != REPLY_ONE)
+        reply_array(call->reply, n_items);
+    for (size_t i = 0; i < n_writes; i++)
+        reply_step(&task, writes[i].status, writes[i].result.outcomes, writes[i].n_items);
+}
+
+/* In a fleet a write joins the connection's proposal, and the fleet batches and hashes it. */
+static void defer(const struct task *task, const struct request *request, size_t first_item)
+{
+    const struct call *const call = task->call;
+    const struct change change = change_of(task, request->args[1]);
+    const struct span span = {request->args + first_item, request->n_args - first_item};
+    if (is_huge(call->actor, span))
+        actor_leave(call->actor);
+    deferred_add_change(call, &change, span.items, span.n_items);
+    deferred_add_conclusion(call, (struct conclusion){conclude, task->command, task->missing});
+    actor_enter(call->actor);
+}
+
 /* Runs as many of the requests as make a batch, and returns how many that was. */
 static size_t run_batch(const struct task *task, const struct request *requests, size_t n_requests,
                         size_t first_item)
 {
+    if (task->command->op != 0 && task->call->session->deferred != NULL) {
+        defer(task, requests, first_item);
+        return 1;
+    }
     uint64_t hashes[BATCH_ITEMS * HASH_MAX_WORDS];
     uint8_t outcomes[BATCH_ITEMS];
     struct span spans[MAX_RUN];

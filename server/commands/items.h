@@ -31,8 +31,8 @@ struct item_command {
 void items_run(const struct call *call, const struct item_command *command,
                const struct request *requests, size_t n_requests);
 
-/* Runs an INSERT, whose items start at `first_item` and must be there. `creation` is NULL under
- * NOCREATE. */
+/* Runs an INSERT, whose items start at `first_item` and must be there. `command` is static, and
+ * `creation` is NULL under NOCREATE. */
 void items_insert(const struct call *call, const struct item_command *command,
                   const struct creation *creation, size_t first_item);
 

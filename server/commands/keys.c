@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "server/commands/groups.h"
+#include "server/commands/key_writes.h"
 #include "server/commands/options.h"
 #include "server/util/glob.h"
 #include "server/util/numbers.h"
@@ -10,24 +11,11 @@
 /* Matching costs up to the pattern's length times the key's. */
 enum { MAX_PATTERN_SIZE = 512 };
 
-/* No other client comes between this many keys of one DEL or EXISTS. */
-enum { KEYS_AT_ONCE = 16 };
-
 static void delete_keys(const struct call *call)
 {
-    uint64_t n_deleted = 0;
-    for (size_t i = 1; i < call->n_args; i++) {
-        const struct change change = {.type = CHANGE_DELETE, .key = call->args[i]};
-        const enum status status = keyspace_commit(call->actor, &change, NULL);
-        if (status != STATUS_OK && status != STATUS_MISSING) {
-            call_fail(call, status);
-            return;
-        }
-        n_deleted += status == STATUS_OK;
-        if (i % KEYS_AT_ONCE == 0)
-            actor_give_way(call->actor);
-    }
-    reply_count(call->reply, n_deleted);
+    static const struct key_write_reply how = {.uncounted = STATUS_BIT(STATUS_MISSING)};
+    write_keys(call, &(struct change){.type = CHANGE_DELETE}, call->args + 1, call->n_args - 1,
+               &how);
 }
 
 static void exists(const struct call *call)
@@ -47,31 +35,25 @@ static void type(const struct call *call)
     reply_simple(call->reply, entry != NULL ? type_name(entry->filter) : "none");
 }
 
-static enum status commit_rename(const struct call *call, unsigned flags)
+#define NO_SUCH_KEY "ERR no such key"
+
+static void write_rename(const struct call *call, unsigned flags, const struct key_write_reply *how)
 {
     const struct change change = {
         .type = CHANGE_RENAME, .flags = flags, .key = call->args[1], .target = call->args[2]};
-    return keyspace_commit(call->actor, &change, NULL);
+    write_key(call, &change, how);
 }
 
 static void rename_key(const struct call *call)
 {
-    const enum status status = commit_rename(call, CHANGE_REPLACE);
-    if (status == STATUS_MISSING)
-        reply_error(call->reply, "ERR no such key");
-    else
-        call_conclude(call, status);
+    static const struct key_write_reply how = {.missing = NO_SUCH_KEY};
+    write_rename(call, CHANGE_REPLACE, &how);
 }
 
 static void rename_if_free(const struct call *call)
 {
-    const enum status status = commit_rename(call, 0);
-    if (status == STATUS_OK || status == STATUS_EXISTS)
-        reply_count(call->reply, status == STATUS_OK);
-    else if (status == STATUS_MISSING)
-        reply_error(call->reply, "ERR no such key");
-    else
-        call_fail(call, status);
+    static const struct key_write_reply how = {STATUS_BIT(STATUS_EXISTS), NO_SUCH_KEY};
+    write_rename(call, 0, &how);
 }
 
 struct search {
@@ -167,8 +149,7 @@ static void flush(const struct call *call)
     if (call->n_args == 2 && !bytes_is(call->args[1], "ASYNC") && !bytes_is(call->args[1], "SYNC"))
         call_fail_usage(call, "unknown option '%.*s'", QUOTED(call->args[1]));
     else
-        call_conclude(call,
-                      keyspace_commit(call->actor, &(struct change){.type = CHANGE_FLUSH}, NULL));
+        write_key(call, &(struct change){.type = CHANGE_FLUSH}, NULL);
 }
 
 static void memory_usage(const struct call *call)

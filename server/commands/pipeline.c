@@ -1,6 +1,7 @@
 #include "server/commands/pipeline.h"
 
 #include "server/commands/clients.h"
+#include "server/commands/deferred.h"
 #include "server/commands/dispatch.h"
 #include "server/commands/items.h"
 #include "server/config/settings.h"
@@ -62,6 +63,8 @@ static enum pipeline_state run_requests(struct pipeline *pipeline, const struct 
         consume(pipeline, requests[done - 1].raw);
         if (!pipeline->is_block && (call->session->closing || call->reply->buffer.failed))
             return PIPELINE_CLOSED;
+        if (!pipeline->is_block && call->session->transaction.state == TRANSACTION_RUNNING)
+            return PIPELINE_WAITING;
     }
     return PIPELINE_HUNGRY;
 }
@@ -180,17 +183,27 @@ static enum pipeline_state run_all(struct pipeline *pipeline)
 enum pipeline_state pipeline_run(const struct call *call, struct bytes *input,
                                  size_t reply_allowance)
 {
+    struct session *const session = call->session;
+    if (session->deferred != NULL) {
+        if (!call->actor->may_block && deferred_is_large(session->deferred))
+            return PIPELINE_BLOCKED;
+        deferred_reply(call);
+    }
     const uint64_t now_ns = clock_steady_ns();
     struct pipeline pipeline = {.call = *call,
-                                .parser = &call->session->parser,
+                                .parser = &session->parser,
                                 .input = *input,
                                 .reply_allowance = reply_allowance,
                                 .clock_ns = now_ns,
                                 .deadline_ns = now_ns + SLICE_NS};
-    const enum pipeline_state state = run_all(&pipeline);
+    const enum pipeline_state state = session->closing ? PIPELINE_CLOSED : run_all(&pipeline);
     actor_leave(call->actor);
     *input = pipeline.input;
-    return state;
+    session->closing = state == PIPELINE_CLOSED;
+    if (session->deferred == NULL)
+        return state;
+    deferred_propose(call); /* Whatever ended the slice also ends the run of writes. */
+    return PIPELINE_WAITING;
 }
 
 void pipeline_run_block(const struct call *call, struct bytes requests)

@@ -8,6 +8,7 @@ enum pipeline_state {
     PIPELINE_HUNGRY,  /* No whole request is left. */
     PIPELINE_YIELDED, /* It has had its time, or written its allowance. */
     PIPELINE_BLOCKED, /* The next request needs an actor that may block. */
+    PIPELINE_WAITING, /* Run it again once the session's deferred writes are settled. */
     PIPELINE_CLOSED,  /* Send the replies and hang up. */
 };
 

@@ -64,7 +64,7 @@ static const struct command commands[] = {
     {"CONFIG GET", "pattern...", "Shows settings, other than passwords.", 3, 128, COMMAND_NO_DATA,
      .handler = config_get},
     {"CONFIG SET", "(setting value)...", "Changes settings until the server stops.", 4, 128,
-     COMMAND_ADMIN | COMMAND_HAS_SECRETS, .handler = config_set},
+     COMMAND_ADMIN | COMMAND_HAS_SECRETS | COMMAND_NOT_IN_FLEET_MULTI, .handler = config_set},
     {"SLOWLOG", "", "Commands about slow commands.", .min_args = 2},
     {"SLOWLOG GET", "[count]", "Lists the latest slow commands.", 2, 3, ADMIN,
      .handler = slowlog_get},

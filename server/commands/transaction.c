@@ -1,9 +1,8 @@
 /* MULTI, EXEC and DISCARD. Dispatch does the queueing. */
 #include "server/commands/clients.h"
+#include "server/commands/deferred.h"
 #include "server/commands/groups.h"
 #include "server/commands/pipeline.h"
-#include "server/fleet/block.h"
-#include "server/fleet/fleet.h"
 
 static void multi(const struct call *call)
 {
@@ -16,8 +15,15 @@ static void multi(const struct call *call)
     reply_ok(call->reply);
 }
 
+static void run_queued(const struct call *call)
+{
+    const struct transaction *const transaction = &call->session->transaction;
+    reply_array(call->reply, transaction->n_commands);
+    pipeline_run_block(call, buffer_bytes(&transaction->requests));
+}
+
 /* Nobody sees part of a block that writes, and the journal keeps all of it or none. */
-static void run_paused(const struct call *call, struct bytes requests)
+static void run_paused(const struct call *call)
 {
     struct actor *const actor = call->actor;
     actor_pause(actor);
@@ -25,65 +31,33 @@ static void run_paused(const struct call *call, struct bytes requests)
     struct recorder *const recorder = actor->keyspace->recorder;
     if (recorder != NULL)
         recorder->bracket(recorder, true);
-    pipeline_run_block(call, requests);
+    run_queued(call);
     if (recorder != NULL)
         recorder->bracket(recorder, false);
     actor->pinned = false;
 }
 
-struct fleet_block {
-    struct block block;
-    const struct call *call;
-    struct bytes requests;
-};
-
-static void run_as(struct block *block, enum transaction_state state, struct actor *actor,
-                   struct reply *reply)
+/* The block stays in the session, as TRANSACTION_RUNNING, until the fleet has applied it. */
+static void defer_block(const struct call *call)
 {
-    const struct fleet_block *const self = CONTAINER_OF(block, struct fleet_block, block);
-    struct call call = *self->call;
-    call.actor = actor;
-    call.reply = reply;
-    call.session->transaction.state = state;
-    pipeline_run_block(&call, self->requests);
-}
-
-static void rehearse(struct block *block, struct actor *actor)
-{
-    struct reply unheard = {.buffer.failed = true}; /* Such a buffer takes nothing. */
-    run_as(block, TRANSACTION_REHEARSING, actor, &unheard);
-}
-
-static void perform(struct block *block, struct actor *actor)
-{
-    run_as(block, TRANSACTION_RUNNING, actor,
-           CONTAINER_OF(block, struct fleet_block, block)->call->reply);
-}
-
-/* A block that the fleet refuses, or does not confirm, has one error for all its replies. */
-static void run_in_fleet(const struct call *call, struct bytes requests, size_t reply_start)
-{
-    struct fleet_block block = {{rehearse, perform}, call, requests};
-    const enum status status = fleet_commit_block(call->services->fleet, call->actor, &block.block);
-    if (status != STATUS_OK) {
-        call->reply->buffer.size = reply_start;
-        call_fail(call, status);
-    }
+    struct call deferring = *call;
+    if (!deferred_begin(&deferring, pipeline_run_block))
+        return;
+    call->session->transaction.state = TRANSACTION_DEFERRING;
+    run_queued(&deferring);
+    call->session->transaction.state = TRANSACTION_RUNNING;
 }
 
 static void run_block(const struct call *call)
 {
     struct transaction *const transaction = &call->session->transaction;
-    const struct bytes requests = buffer_bytes(&transaction->requests);
     transaction->state = TRANSACTION_RUNNING;
-    const size_t reply_start = call->reply->buffer.size;
-    reply_array(call->reply, transaction->n_commands);
     if ((transaction->flags & COMMAND_WRITES) == 0)
-        pipeline_run_block(call, requests);
+        run_queued(call);
     else if (call->services->fleet != NULL)
-        run_in_fleet(call, requests, reply_start);
+        defer_block(call);
     else
-        run_paused(call, requests);
+        run_paused(call);
 }
 
 static void exec(const struct call *call)
@@ -95,7 +69,8 @@ static void exec(const struct call *call)
         reply_error(call->reply, "EXECABORT Transaction discarded because of previous errors.");
     else
         run_block(call);
-    session_end_transaction(call->session);
+    if (call->session->deferred == NULL)
+        session_end_transaction(call->session);
 }
 
 static void discard(const struct call *call)

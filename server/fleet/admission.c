@@ -2,79 +2,87 @@
 
 #include <math.h>
 
-#include "server/fleet/playback.h"
-
 /* An item in an Xor filter's overlay or a Cuckoo filter's overflow, with the table's slack. */
 enum { EXACT_ITEM_SIZE = 32 };
 
-struct headroom headroom_of_filter(const struct filter *filter)
+/* The memory that more items are likely to take. It is a double, since a few terms of the series of
+ * layers can pass any integer. */
+static double estimate_growth(const struct filter *filter, enum filter_op op, uint64_t n_items)
 {
+    if (filter == NULL || op == OP_DELETE)
+        return 0;
     if (filter->ops->family == FAMILY_XOR)
-        return (struct headroom){.item_size = EXACT_ITEM_SIZE, .keeps_deletes = true};
+        return (double)n_items * EXACT_ITEM_SIZE;
     const struct filter_info about = filter_describe(filter);
     const uint32_t expansion = about.spec.expansion;
+    double size = about.overflow_items > 0 ? (double)n_items * EXACT_ITEM_SIZE : 0;
+    double n_left =
+        (double)n_items - (double)(about.capacity - min_u64(about.items, about.capacity));
     /* In a geometric series the next term is about the sum so far times one less than the ratio. */
-    const double factor = about.layers > 1 && expansion > 1 ? expansion - 1 : expansion;
-    return (struct headroom){.n_free =
-                                 (double)(about.capacity - min_u64(about.items, about.capacity)),
-                             .capacity = (double)about.capacity * factor,
-                             .size = (double)about.bytes * factor,
-                             .expansion = expansion,
-                             .item_size = about.overflow_items > 0 ? EXACT_ITEM_SIZE : 0};
-}
-
-struct headroom headroom_of_spec(const struct filter_spec *spec)
-{
-    return (struct headroom){.n_free = (double)spec->capacity,
-                             .capacity = (double)spec->capacity * spec->expansion,
-                             .size = (double)filter_size_for(spec) * spec->expansion,
-                             .expansion = spec->expansion};
-}
-
-double headroom_take(struct headroom *headroom, enum filter_op op, uint64_t n_items)
-{
-    if (op == OP_DELETE && !headroom->keeps_deletes)
-        return 0;
-    double size = (double)n_items * headroom->item_size;
-    headroom->n_free -= (double)n_items;
-    while (headroom->n_free < 0 && headroom->capacity > 0) {
-        size += headroom->size;
-        headroom->n_free += headroom->capacity;
-        /* With an expansion of 1, layers come to double too. */
-        headroom->capacity *= fmax(headroom->expansion, 2);
-        headroom->size *= fmax(headroom->expansion, 2);
+    double factor = about.layers > 1 && expansion > 1 ? expansion - 1 : expansion;
+    while (n_left > 0 && factor > 0) {
+        size += (double)about.bytes * factor;
+        n_left -= (double)about.capacity * factor;
+        factor *= fmax(expansion, 2); /* With an expansion of 1, layers come to double too. */
     }
     return size;
 }
 
-double admission_estimate(const struct actor *actor, const struct change *change, uint64_t n_ahead)
-{
-    if (change->type != CHANGE_WRITE && change->spec == NULL)
-        return 0;
-    const struct entry *const entry = catalog_find(actor->keyspace->catalog, change->key);
-    const uint64_t n_items = change_count_items(change);
-    if (entry != NULL && n_items > 0 && entry->filter != NULL) {
-        struct headroom headroom = headroom_of_filter(entry->filter);
-        return headroom_take(&headroom, change->effect.op, n_ahead + n_items);
-    }
-    /* A key that is taken here may be free by the time a creation is applied. */
-    if (change->spec == NULL || filter_spec_problem(change->spec) != NULL)
-        return 0;
-    struct headroom headroom = headroom_of_spec(change->spec);
-    return (double)filter_size_for(change->spec) +
-           headroom_take(&headroom, OP_ADD, n_ahead + n_items);
-}
-
 /* Of a large block the system is asked too, for a change that no node could apply would stop the
  * whole fleet. Memory that is never touched costs next to nothing. */
-bool admission_allows(struct budget *budget, double estimate)
+static bool has_room(struct budget *budget, double estimate)
 {
     const uint64_t size = (uint64_t)fmin(estimate, 0x1p62);
-    if (size >= GIB) {
-        void *const block = budget_alloc(budget, size);
-        const bool was_given = block != NULL;
-        budget_free(budget, block, size);
-        return was_given;
-    }
-    return size == 0 || budget_has_room(budget, size);
+    if (size < GIB)
+        return budget_has_room(budget, size);
+    void *const block = budget_alloc(budget, size);
+    const bool was_given = block != NULL;
+    budget_free(budget, block, size);
+    return was_given;
+}
+
+static bool add(struct admission *admission, double size)
+{
+    if (size > 0 && !has_room(&admission->keyspace->budget, admission->memory_needed + size))
+        return false;
+    admission->memory_needed += size;
+    return true;
+}
+
+void admission_start_round(struct admission *admission)
+{
+    admission->round++;
+    admission->memory_needed = 0;
+}
+
+bool admission_add_filter(struct admission *admission, const struct filter_spec *spec)
+{
+    return filter_spec_problem(spec) != NULL || add(admission, (double)filter_size_for(spec));
+}
+
+static struct admitted_items *items_of(struct admission *admission, struct bytes key)
+{
+    return &admission->items[hash_bytes(0, key.data, key.size) % COUNT_OF(admission->items)];
+}
+
+bool admission_add_items(struct admission *admission, const struct change *write,
+                         const struct filter *filter, uint64_t n_items)
+{
+    struct admitted_items *const ahead = items_of(admission, write->key);
+    const uint64_t n_ahead = ahead->count;
+    double size = estimate_growth(filter, write->effect.op, n_ahead + n_items);
+    if (ahead->round == admission->round && ahead->filter == filter)
+        size -= estimate_growth(filter, write->effect.op, n_ahead);
+    if (!add(admission, size))
+        return false;
+    ahead->count += n_items;
+    ahead->round = admission->round;
+    ahead->filter = filter;
+    return true;
+}
+
+void admission_remove_items(struct admission *admission, const struct change *write,
+                            uint64_t n_items)
+{
+    items_of(admission, write->key)->count -= n_items;
 }

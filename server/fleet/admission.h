@@ -1,31 +1,35 @@
 /* maxmemory in a fleet. Once a change is in the log every node must apply it, whatever that takes,
- * so it is judged beforehand, on its origin, by an estimate. */
+ * so it is judged beforehand, on its origin, by an estimate. The appender does that, one round of a
+ * proposal at a time. */
 #ifndef SERVER_FLEET_ADMISSION_H
 #define SERVER_FLEET_ADMISSION_H
 
 #include "server/keyspace/keyspace.h"
 
-/* How a filter will grow. In doubles, since a few terms of the series can pass any integer. */
-struct headroom {
-    double n_free;   /* Items until the next layer. */
-    double capacity; /* Of that layer; 0 if there will be none. */
-    double size;     /* Likewise. */
-    double expansion;
-    double item_size; /* Of each item that is kept exactly. */
-    bool keeps_deletes;
+/* Zero it, and set the keyspace. */
+struct admission {
+    struct keyspace *keyspace;
+    uint64_t round;
+    double memory_needed; /* By what the present round has added. */
+
+    /* The items that have been admitted and not yet applied, by a hash of their key. */
+    struct admitted_items {
+        _Atomic uint64_t count;
+        uint64_t round; /* These two tell whether the round has paid for their growth yet. */
+        const struct filter *filter;
+    } items[1024];
 };
 
-struct headroom headroom_of_filter(const struct filter *filter);
-struct headroom headroom_of_spec(const struct filter_spec *spec); /* Which is valid. */
+void admission_start_round(struct admission *admission);
 
-/* Uses up room for some items, and returns the memory that they are likely to take. */
-double headroom_take(struct headroom *headroom, enum filter_op op, uint64_t n_items);
+/* These add a new filter, or items on their way to `filter`, if this node is likely to have the
+ * memory for that besides the rest of the round. `filter` is NULL if there is none yet. */
+MUST_CHECK bool admission_add_filter(struct admission *admission, const struct filter_spec *spec);
+MUST_CHECK bool admission_add_items(struct admission *admission, const struct change *write,
+                                    const struct filter *filter, uint64_t n_items);
 
-/* The memory that applying the change is likely to take, together with the `n_ahead` items that are
- * on their way to its key already. The actor is inside. */
-double admission_estimate(const struct actor *actor, const struct change *change, uint64_t n_ahead);
-
-/* Whether this node could have that much more. */
-bool admission_allows(struct budget *budget, double estimate);
+/* Once those items have been applied or given up. Any thread may call. */
+void admission_remove_items(struct admission *admission, const struct change *write,
+                            uint64_t n_items);
 
 #endif

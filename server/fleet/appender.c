@@ -42,32 +42,32 @@ static uint64_t beat(struct appender *appender)
     return appender->n_failures > 0 || !standing->is_attached ? beat_ms / 4 : beat_ms;
 }
 
-static enum status attempt(struct appender *appender, const struct shipment *shipment,
+static enum status attempt(struct appender *appender, const struct outgoing_batch *batch,
                            uint64_t *token, bool *may_be_in_log)
 {
     struct engine_connection *const connection = appender->connection;
     enum status status = engine_connect_to_write(connection);
     if (status != STATUS_OK)
         return status;
-    status = ledger_append(connection, standing_membership(appender->standing), shipment->sequence,
-                           buffer_bytes(&shipment->batch), shipment->parcel, token);
+    status = ledger_append(connection, standing_membership(appender->standing), batch->sequence,
+                           buffer_bytes(&batch->bytes), batch->parcel, token);
     *may_be_in_log |= status != STATUS_DECLINED;
     return status == STATUS_OK ? engine_await_replicas(connection) : status;
 }
 
 /* A batch that may have arrived is sent again until its fate is known or its writers have given up.
  * The engine knows a repeat by its sequence. */
-static void deliver(struct appender *appender, const struct shipment *shipment)
+static void deliver(struct appender *appender, const struct outgoing_batch *batch)
 {
     struct engine *const engine = appender->connection->engine;
     const uint64_t deadline_ms = clock_steady_ms() + fleet_patience_ms(engine->settings);
     bool may_be_in_log = false;
     do {
         uint64_t token = 0;
-        const enum status status = attempt(appender, shipment, &token, &may_be_in_log);
+        const enum status status = attempt(appender, batch, &token, &may_be_in_log);
         note(appender, status);
         if (status == STATUS_OK) {
-            proposals_acknowledge(appender->proposals, shipment->sequence, token);
+            proposals_acknowledge(appender->proposals, batch->sequence, token);
             return;
         }
         if (is_down(appender) && !may_be_in_log)
@@ -75,7 +75,7 @@ static void deliver(struct appender *appender, const struct shipment *shipment)
         if (is_down(appender))
             engine_rest(engine, fleet_beat_ms(engine->settings) / 4);
     } while (!engine->is_interrupted && clock_steady_ms() < deadline_ms);
-    proposals_fail(appender->proposals, shipment->sequence,
+    proposals_fail(appender->proposals, batch->sequence,
                    may_be_in_log ? STATUS_UNCERTAIN : STATUS_STALE);
 }
 
@@ -89,14 +89,10 @@ void *appender_run(void *argument)
             next_beat_ms = clock_steady_ms() + interval_ms;
         }
         const uint64_t wait_ms = next_beat_ms - min_u64(clock_steady_ms(), next_beat_ms);
-        struct shipment shipment = {0};
-        if (!proposals_take(appender->proposals, &shipment, wait_ms))
-            continue;
-        if (shipment.batch.failed)
-            proposals_fail(appender->proposals, shipment.sequence, STATUS_NOMEM);
-        else
-            deliver(appender, &shipment);
-        buffer_fini(&shipment.batch);
+        struct outgoing_batch batch = {0};
+        if (proposals_take(appender->proposals, &batch, wait_ms))
+            deliver(appender, &batch);
+        buffer_fini(&batch.bytes);
     }
     return NULL;
 }

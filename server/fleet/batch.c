@@ -2,20 +2,40 @@
 
 #include "lib/hash.h"
 
-enum { VERSION = 1 };
+enum { NEWEST_VERSION = 2 };
+
+/* Well within what an engine takes in one argument by default. */
+#define MAX_PART_SIZE (256 * MIB)
 
 void batch_begin(struct buffer *batch, uint64_t node_id)
 {
-    buffer_append(batch, &(uint8_t){VERSION}, sizeof(uint8_t));
+    buffer_append(batch, &(uint8_t){1}, sizeof(uint8_t));
     buffer_append(batch, &node_id, sizeof node_id);
 }
 
-void batch_add(struct buffer *batch, struct batch_part part)
+void batch_set_version(struct buffer *batch, uint8_t version)
 {
-    buffer_append(batch, &(uint8_t){part.is_block}, sizeof(uint8_t));
-    buffer_append(batch, &part.ticket, sizeof part.ticket);
-    buffer_append(batch, &(uint32_t){(uint32_t)part.records.size}, sizeof(uint32_t));
-    buffer_append(batch, part.records.data, part.records.size);
+    if (!batch->failed)
+        memcpy(batch->data, &version, sizeof version);
+}
+
+size_t batch_begin_part(struct buffer *batch, bool is_block, uint64_t ticket)
+{
+    buffer_append(batch, &(uint8_t){is_block}, sizeof(uint8_t));
+    buffer_append(batch, &ticket, sizeof ticket);
+    buffer_append(batch, &(uint32_t){0}, sizeof(uint32_t));
+    return batch->size;
+}
+
+enum status batch_end_part(struct buffer *batch, size_t start)
+{
+    if (batch->failed)
+        return STATUS_NOMEM;
+    if (batch->size - start > MAX_PART_SIZE)
+        return STATUS_RANGE;
+    const uint32_t size = (uint32_t)(batch->size - start);
+    memcpy(batch->data + start - sizeof size, &size, sizeof size);
+    return STATUS_OK;
 }
 
 void batch_end(struct buffer *batch)
@@ -40,11 +60,10 @@ enum status batch_open(struct bytes batch, struct batch_reader *reader)
         return STATUS_CORRUPT;
     reader->rest = (struct bytes){batch.data, batch.size - sizeof checksum};
     memcpy(&checksum, batch.data + reader->rest.size, sizeof checksum);
-    uint8_t version = 0;
     if (checksum != hash_bytes(0, batch.data, reader->rest.size) ||
-        !take(&reader->rest, &version, sizeof version))
+        !take(&reader->rest, &reader->version, sizeof reader->version))
         return STATUS_CORRUPT;
-    if (version > VERSION)
+    if (reader->version > NEWEST_VERSION)
         return STATUS_NEWER;
     return take(&reader->rest, &reader->node_id, sizeof reader->node_id) ? STATUS_OK
                                                                          : STATUS_CORRUPT;

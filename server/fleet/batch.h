@@ -6,9 +6,20 @@
 #define SERVER_FLEET_BATCH_H
 
 #include "lib/buffer.h"
+#include "server/keyspace/change.h"
 
-/* Well within what an engine takes in one argument by default. */
-#define BATCH_MAX_PART_SIZE (256 * MIB)
+/* No more is added to a batch of this size: the engine copies it several times, and serves no one
+ * else meanwhile. */
+#define BATCH_FULL_SIZE (256 * KIB)
+
+/* A block is skipped whole if any of its items would meet another filter than they were hashed for.
+ * Version 1 decides that as if the block cleared no filter and set no conditional expiry; version 2
+ * takes every change into account. Only a batch for which the two could differ is of version 2. */
+static inline bool batch_judges(unsigned version, const struct change *change)
+{
+    return version >= 2 ||
+           !(change->type == CHANGE_CLEAR || (change->type == CHANGE_EXPIRE && change->flags != 0));
+}
 
 struct batch_part {
     bool is_block;        /* Of any number of changes, applied in one pause. Otherwise it is one. */
@@ -16,12 +27,18 @@ struct batch_part {
     struct bytes records; /* A run, as in server/store/record.h. */
 };
 
-/* The buffer fails if it cannot grow. */
+/* The buffer fails if it cannot grow. A batch begins as version 1. */
 void batch_begin(struct buffer *batch, uint64_t node_id);
-void batch_add(struct buffer *batch, struct batch_part part);
+void batch_set_version(struct buffer *batch, uint8_t version);
 void batch_end(struct buffer *batch);
 
+/* The caller appends a part's records between these two, and passes the first one's result to the
+ * second, which fails with STATUS_NOMEM, or with STATUS_RANGE for a part that is too large. */
+size_t batch_begin_part(struct buffer *batch, bool is_block, uint64_t ticket);
+MUST_CHECK enum status batch_end_part(struct buffer *batch, size_t start);
+
 struct batch_reader {
+    uint8_t version;
     uint64_t node_id;
     struct bytes rest; /* Empty after the last part. */
 };

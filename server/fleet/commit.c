@@ -2,13 +2,9 @@
 
 #include <assert.h>
 
-#include "lib/hash.h"
-#include "server/fleet/admission.h"
 #include "server/fleet/blob.h"
-#include "server/fleet/block.h"
 #include "server/fleet/fleet.h"
 #include "server/fleet/state.h"
-#include "server/fleet/timing.h"
 #include "server/util/log.h"
 
 static bool takes_writes(const struct fleet *fleet, const struct actor *actor)
@@ -35,51 +31,34 @@ static enum status send_filter(struct fleet *fleet, const struct change *change,
     return status;
 }
 
-/* The actor is outside the gate. */
-static enum status send_round(struct fleet *fleet, const struct change *change,
-                              struct change_result *result)
+void fleet_propose(struct fleet *fleet, const struct actor *actor, struct proposal *proposal)
 {
-    struct proposal proposal = {.change = change, .result = result};
-    struct change stored = *change;
-    stored.now_ms = 0; /* The entry's time is the one that counts. */
-    if (change->filter != NULL) {
-        const enum status status = send_filter(fleet, change, &proposal.parcel);
-        if (status != STATUS_OK)
-            return status;
-        stored.parcel = parcel_bytes(&proposal.parcel);
-    }
-
-    struct record_writer writer;
-    struct buffer records = {0};
-    record_writer_reset(&writer);
-    record_append(&writer, &stored, &records);
-    proposal.records = buffer_bytes(&records);
-    const enum status status =
-        records.failed
-            ? STATUS_NOMEM
-            : proposals_submit(&fleet->proposals, &proposal, fleet_patience_ms(fleet->settings));
-    buffer_fini(&records);
-    fleet->n_uncertain_writes += status == STATUS_UNCERTAIN && change->type != CHANGE_TICK;
-    return status == STATUS_OK ? proposal.status : status;
+    proposals_submit(&fleet->proposals, proposal, takes_writes(fleet, actor));
 }
 
+/* A proposal of one change, which the caller's thread waits for. */
 static enum status commit(struct fleet *fleet, struct actor *actor, const struct change *change,
                           struct change_result *result)
 {
     if (!takes_writes(fleet, actor))
         return STATUS_STALE;
-    const size_t slot =
-        hash_bytes(0, change->key.data, change->key.size) % COUNT_OF(fleet->n_items_ahead);
-    const uint64_t n_items = change_count_items(change);
-    const double memory_needed =
-        admission_estimate(actor, change, atomic_fetch_add(&fleet->n_items_ahead[slot], n_items));
+    struct write write = {.change = *change};
+    struct proposal proposal = {.writes = &write, .n_writes = 1};
     actor_leave(actor);
-    const enum status status = admission_allows(&fleet->keyspace->budget, memory_needed)
-                                   ? send_round(fleet, change, result)
-                                   : STATUS_NOMEM;
-    fleet->n_items_ahead[slot] -= n_items;
+    if (change->filter != NULL) {
+        write.status = send_filter(fleet, change, &proposal.parcel);
+        write.change.parcel = parcel_bytes(&proposal.parcel);
+    }
+    if (write.status == STATUS_OK) {
+        progress_init(&proposal.progress);
+        proposals_submit(&fleet->proposals, &proposal, true);
+        progress_await(&proposal.progress, PROPOSAL_SETTLED);
+        progress_fini(&proposal.progress);
+    }
+    if (result != NULL)
+        result->number = write.result.number;
     actor_enter(actor);
-    return status;
+    return write.status;
 }
 
 /* Any entry brings about all that is due by its time, so one node's ticks do for the fleet. It is
@@ -119,14 +98,4 @@ enum status fleet_catch_up(struct fleet *fleet, struct actor *actor)
     const struct change tick = {.type = CHANGE_TICK, .key = bytes_of("")};
     const enum status status = commit(fleet, actor, &tick, NULL);
     return status == STATUS_UNCERTAIN ? STATUS_STALE : status;
-}
-
-enum status fleet_commit_block(struct fleet *fleet, struct actor *actor, struct block *block)
-{
-    if (!takes_writes(fleet, actor))
-        return STATUS_STALE;
-    const enum status status =
-        block_commit(block, actor, &fleet->proposals, fleet_patience_ms(fleet->settings));
-    fleet->n_uncertain_writes += status == STATUS_UNCERTAIN;
-    return status;
 }

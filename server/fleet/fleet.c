@@ -13,7 +13,7 @@ enum { CHORE_INTERVAL_MS = 100, JOIN_POLL_MS = 5 };
 static bool create_parts(struct fleet *fleet)
 {
     standing_init(&fleet->standing, fleet->settings, fleet->keyspace);
-    proposals_init(&fleet->proposals, fleet->standing.node_id);
+    proposals_init(&fleet->proposals, fleet->settings, fleet->keyspace, fleet->standing.node_id);
     mirror_init(&fleet->mirror, fleet->keyspace, &fleet->proposals);
     held_loads_init(&fleet->held_loads);
     fleet->follower = (struct follower){engine_connection_create(&fleet->engine), &fleet->mirror,
@@ -51,9 +51,11 @@ bool fleet_create(const struct settings *settings, struct keyspace *keyspace, st
     return true;
 }
 
-static enum pace review_standing(void *standing)
+static enum pace review_standing(void *argument)
 {
-    standing_review(standing);
+    struct fleet *const fleet = argument;
+    standing_review(&fleet->standing);
+    proposals_expire(&fleet->proposals);
     return PACE_USUAL;
 }
 
@@ -80,8 +82,7 @@ static bool start_threads(struct fleet *fleet)
 {
     struct ticker **const tickers = fleet->tickers;
     const bool has_sentinels = fleet->engine.address.n_sentinels > 0;
-    tickers[0] =
-        ticker_start("tamis-standing", CHORE_INTERVAL_MS, review_standing, &fleet->standing);
+    tickers[0] = ticker_start("tamis-standing", CHORE_INTERVAL_MS, review_standing, fleet);
     tickers[1] = ticker_start("tamis-keeper", CHORE_INTERVAL_MS, keeper_tick, fleet);
     if (has_sentinels)
         tickers[2] = ticker_start("tamis-sentinels", CHORE_INTERVAL_MS, watch_sentinels, fleet);
@@ -157,7 +158,7 @@ void fleet_report(struct fleet *fleet, struct report *report)
     report_counter(report, "fleet_divergences", "Times the engine lost entries applied here.",
                    follower->n_divergences);
     report_counter(report, "fleet_uncertain_writes", "Writes answered UNCERTAIN.",
-                   fleet->n_uncertain_writes);
+                   fleet->proposals.n_uncertain_writes);
     report_counter(report, "fleet_checkpoints", "Checkpoints written by this node.",
                    fleet->n_checkpoints);
     report_counter(report, "fleet_failed_checkpoints", "Checkpoints that it had to give up.",

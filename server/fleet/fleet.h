@@ -1,7 +1,7 @@
 /* A node of a fleet: servers that hold the same filters by applying one log, which a Redis or
  * Valkey keeps for them. See docs/fleet.md.
  *
- *     keyspace_commit -> proposals -> appender -> engine -> follower -> mirror -> change_apply
+ *     fleet_propose -> proposals -> appender -> engine -> follower -> mirror -> change_apply
  */
 #ifndef SERVER_FLEET_FLEET_H
 #define SERVER_FLEET_FLEET_H
@@ -10,8 +10,8 @@
 #include "server/keyspace/keyspace.h"
 #include "server/util/report.h"
 
-struct block;
 struct fleet;
+struct proposal;
 
 /* Makes the keyspace a fleet's, before any other thread uses it. Both arguments must outlive *out,
  * which is NULL if there is no fleet-url. */
@@ -27,9 +27,9 @@ void fleet_interrupt(struct fleet *fleet); /* Once the keyspace is stopping: end
 void fleet_stop(struct fleet *fleet);      /* Once fleet_join has returned. */
 void fleet_destroy(struct fleet *fleet);   /* Once no one commits. */
 
-/* As block_commit, and fails with STATUS_STALE if the node takes no writes. */
-MUST_CHECK enum status fleet_commit_block(struct fleet *fleet, struct actor *actor,
-                                          struct block *block);
+/* Starts a proposal on its way, and does not block. It is settled within about fleet-max-lag for
+ * each round, or at once if the node takes no writes. */
+void fleet_propose(struct fleet *fleet, const struct actor *actor, struct proposal *proposal);
 
 /* Waits until this node has applied every write that any node has acknowledged, for a command that
  * stores what it reads. As keyspace_commit, but it changes nothing. Accepts NULL. */

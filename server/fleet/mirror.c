@@ -1,7 +1,7 @@
 #include "server/fleet/mirror.h"
 
 #include "server/fleet/blob.h"
-#include "server/fleet/block.h"
+#include "server/keyspace/dry_run.h"
 
 enum { TICKS_PER_SLICE = 128 };
 
@@ -10,6 +10,7 @@ struct application {
     struct mirror *mirror;
     struct engine_connection *connection;
     const struct log_entry *entry;
+    struct batch_reader batch;
     struct actor actor;
     bool has_begun; /* To change the keyspace. */
 };
@@ -81,9 +82,22 @@ static enum status bring_filter(struct application *application, const struct pr
     if (proposal == NULL)
         return parcel_fetch(application->connection, change->parcel,
                             &application->mirror->keyspace->budget, &change->filter);
-    change->filter = filter_retain(proposal->change->filter);
-    change->kept = proposal->change->kept;
+    change->filter = filter_retain(proposal->writes->change.filter);
+    change->kept = proposal->writes->change.kept;
     return STATUS_OK;
+}
+
+static void apply_change(struct application *application, struct proposal *proposal,
+                         const struct change *change)
+{
+    struct change_result result = {0};
+    if (proposal != NULL)
+        round_before_change(proposal, &application->actor);
+    const enum status status =
+        playback_apply(&application->mirror->playback, &application->actor, change, &result);
+    if (proposal != NULL)
+        round_after_change(proposal, status, &result);
+    application->mirror->n_openings += change->type == CHANGE_OPEN;
 }
 
 static enum status apply_single(struct application *application, struct proposal *proposal)
@@ -96,42 +110,82 @@ static enum status apply_single(struct application *application, struct proposal
         change_brings_filter(&change) ? bring_filter(application, proposal, &change) : STATUS_OK;
     if (status == STATUS_OK)
         status = let_time_pass(application);
-    if (status == STATUS_OK) {
-        const enum status outcome = playback_apply(playback, &application->actor, &change,
-                                                   proposal != NULL ? proposal->result : NULL);
-        if (proposal != NULL)
-            proposal->status = outcome;
-        application->mirror->n_openings += change.type == CHANGE_OPEN;
-    }
+    if (status == STATUS_OK)
+        apply_change(application, proposal, &change);
     actor_leave(&application->actor);
     filter_release(change.filter);
     return status == STATUS_OK ? playback->failure : status;
 }
 
-static enum status apply_block(struct application *application, struct proposal *proposal)
+static bool needs_rehash(const struct filter *filter, const struct change *change)
 {
-    struct playback *const playback = &application->mirror->playback;
-    const enum status status = let_time_pass(application);
-    if (status == STATUS_OK) {
-        const enum status outcome = block_apply(playback, &application->actor, proposal);
-        if (proposal != NULL)
-            proposal->status = outcome;
-    }
-    actor_leave(&application->actor);
-    return status == STATUS_OK ? playback->failure : status;
+    return change->type == CHANGE_WRITE && filter != NULL &&
+           filter->ops->family == change->family &&
+           (filter->ops->hash->id != change->hash_id || filter->seed != change->seed);
 }
 
-static enum status apply_part(struct application *application, struct batch_part part, bool is_own)
+/* A block cannot stop half-way to have items hashed again, so every node first finds out whether
+ * that would be needed. Fails with STATUS_REHASH if so. */
+static enum status judge_block(struct application *application, struct bytes records)
+{
+    struct playback *const playback = &application->mirror->playback;
+    struct dry_run *const dry_run = dry_run_create(&application->actor, playback->time_ms);
+    enum status status = dry_run != NULL ? STATUS_OK : STATUS_NOMEM;
+    struct change change;
+    while (status == STATUS_OK && playback_next(playback, &change))
+        status = dry_run_copy_keys(dry_run, &change);
+    record_reader_start(&playback->reader, records);
+    while (status == STATUS_OK && playback_next(playback, &change)) {
+        if (!dry_run_takes(&change))
+            status = STATUS_CORRUPT;
+        else if (batch_judges(application->batch.version, &change))
+            status = dry_run_apply(dry_run, &change);
+        if (status == STATUS_OK && needs_rehash(dry_run_find(dry_run, change.key), &change))
+            status = STATUS_REHASH;
+    }
+    record_reader_start(&playback->reader, records);
+    actor_leave(&application->actor);
+    dry_run_destroy(dry_run);
+    return playback->failure != STATUS_OK ? playback->failure : status;
+}
+
+static enum status apply_block(struct application *application, struct proposal *proposal,
+                               struct bytes records)
+{
+    struct playback *const playback = &application->mirror->playback;
+    struct actor *const actor = &application->actor;
+    enum status status = let_time_pass(application);
+    if (status == STATUS_OK)
+        status = judge_block(application, records);
+    if (status == STATUS_OK) {
+        actor_pause(actor);
+        actor->pinned = true;
+        actor->now_ms = playback->time_ms;
+        for (struct change change; playback_next(playback, &change);)
+            apply_change(application, proposal, &change);
+        status = playback->failure;
+    }
+    if (proposal != NULL)
+        round_after_block(proposal, status, actor);
+    actor->pinned = false;
+    actor_leave(actor);
+    return status == STATUS_REHASH ? STATUS_OK : status;
+}
+
+static enum status apply_part(struct application *application, struct batch_part part)
 {
     struct mirror *const mirror = application->mirror;
+    const bool is_own = application->batch.node_id == mirror->proposals->node_id;
     struct proposal *const proposal =
         is_own ? proposals_claim(mirror->proposals, part.ticket) : NULL;
     playback_start(&mirror->playback, part.records, application->entry->time_ms);
-    const enum status status =
-        part.is_block ? apply_block(application, proposal) : apply_single(application, proposal);
-    if (proposal != NULL)
+    const enum status status = part.is_block ? apply_block(application, proposal, part.records)
+                                             : apply_single(application, proposal);
+    if (proposal != NULL) {
+        const bool is_applied = status == STATUS_OK && round_is_applied(proposal);
         proposals_release(mirror->proposals, proposal,
-                          status == STATUS_OK ? application->entry->place.token : 0);
+                          is_applied ? application->entry->place.token : 0);
+    }
     return status;
 }
 
@@ -141,13 +195,12 @@ enum status mirror_apply(struct mirror *mirror, const struct log_entry *entry,
     struct application application = {mirror, connection, entry,
                                       .actor = {.keyspace = mirror->keyspace, .may_block = true}};
     pthread_mutex_lock(&mirror->mutex);
-    struct batch_reader batch = {0};
-    enum status status = batch_open(entry->batch, &batch);
-    while (status == STATUS_OK && batch.rest.size > 0) {
+    enum status status = batch_open(entry->batch, &application.batch);
+    while (status == STATUS_OK && application.batch.rest.size > 0) {
         struct batch_part part;
-        status = batch_next(&batch, &part);
+        status = batch_next(&application.batch, &part);
         if (status == STATUS_OK)
-            status = apply_part(&application, part, batch.node_id == mirror->proposals->node_id);
+            status = apply_part(&application, part);
     }
     if (status == STATUS_OK)
         mirror->place = entry->place;

@@ -21,7 +21,7 @@ bool playback_next(struct playback *playback, struct change *change)
     return playback->failure == STATUS_OK;
 }
 
-size_t change_count_items(const struct change *change)
+static size_t change_count_items(const struct change *change)
 {
     if (change->type != CHANGE_WRITE || change->effect.op >= OP_COMPACT)
         return 0;
@@ -34,15 +34,11 @@ static enum status apply(struct playback *playback, struct actor *actor,
     if (change_brings_filter(change) && change->filter == NULL)
         return STATUS_CORRUPT;
     const size_t n_items = change_count_items(change);
-    struct change_result unwanted = {0};
-    if (result == NULL) {
-        if (!buffer_reserve(&playback->outcomes, n_items)) {
-            buffer_fini(&playback->outcomes);
-            return STATUS_NOMEM;
-        }
-        unwanted.outcomes = (uint8_t *)playback->outcomes.data;
-        result = &unwanted;
+    if (!buffer_reserve(&playback->outcomes, n_items)) {
+        buffer_fini(&playback->outcomes);
+        return STATUS_NOMEM;
     }
+    result->outcomes = (uint8_t *)playback->outcomes.data;
     struct change timed = *change;
     timed.now_ms = playback->time_ms;
     const enum status status = change_apply(actor, &timed, result);

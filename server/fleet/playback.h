@@ -9,7 +9,7 @@
 struct playback {
     struct record_reader reader;
     uint64_t time_ms;
-    struct buffer outcomes; /* For those that no one waits for. */
+    struct buffer outcomes; /* Of the last change. */
     /* Set once this node has fared otherwise than the rest will: its filters are then no longer the
      * fleet's. A change that fails everywhere, as on a key of the wrong type, is no such failure.
      */
@@ -22,7 +22,7 @@ void playback_fini(struct playback *playback);
 /* False at the end, or after a failure. The change lasts until the next call. */
 bool playback_next(struct playback *playback, struct change *change);
 
-/* As change_apply. `result` may always be NULL. */
+/* As change_apply, but it finds room for result->outcomes, which last until the next call. */
 enum status playback_apply(struct playback *playback, struct actor *actor,
                            const struct change *change, struct change_result *result);
 
@@ -30,8 +30,5 @@ static inline bool change_brings_filter(const struct change *change)
 {
     return change->type == CHANGE_PUT || change->type == CHANGE_PUBLISH;
 }
-
-/* How many items a change writes. */
-size_t change_count_items(const struct change *change);
 
 #endif

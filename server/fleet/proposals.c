@@ -1,98 +1,113 @@
 #include "server/fleet/proposals.h"
 
+#include "server/fleet/timing.h"
 #include "server/util/clock.h"
 #include "server/util/thread.h"
-
-/* The engine copies a batch several times while it serves no one else. */
-#define FULL_BATCH_SIZE (256 * KIB)
 
 static struct proposal *proposal_at(struct link *link)
 {
     return CONTAINER_OF(link, struct proposal, link);
 }
 
-void proposals_init(struct proposals *proposals, uint64_t node_id)
+void proposals_init(struct proposals *proposals, const struct settings *settings,
+                    struct keyspace *keyspace, uint64_t node_id)
 {
-    *proposals = (struct proposals){.node_id = node_id,
+    *proposals = (struct proposals){.settings = settings,
+                                    .node_id = node_id,
+                                    .admission.keyspace = keyspace,
                                     .mutex = PTHREAD_MUTEX_INITIALIZER,
                                     .has_work = PTHREAD_COND_INITIALIZER};
     list_init(&proposals->queued);
     list_init(&proposals->sent);
 }
 
-static bool has_succeeded(const struct proposal *proposal)
+/* This and the next four functions are called under the mutex. */
+static void enqueue(struct proposals *proposals, struct proposal *proposal, bool has_progressed)
 {
-    return proposal->applied_token != 0 && proposal->applied_token == proposal->appended_token;
+    if (has_progressed)
+        proposal->deadline_ms = clock_steady_ms() + fleet_patience_ms(proposals->settings);
+    proposal->ticket = proposal->appended_token = proposal->applied_token = 0;
+    list_append(&proposals->queued, &proposal->link);
+    pthread_cond_signal(&proposals->has_work);
 }
 
-static bool is_settled(const struct proposal *proposal)
+/* Queues the proposal for another round, or hands it back to its proposer. */
+static void end_round(struct proposals *proposals, struct proposal *proposal)
 {
-    return !proposal->is_claimed && (has_succeeded(proposal) || proposal->failure != STATUS_OK);
+    list_remove(&proposal->link);
+    const bool has_progressed = round_end(proposal, &proposals->admission);
+    if (proposal->n_settled < proposal->n_writes) {
+        enqueue(proposals, proposal, has_progressed);
+        return;
+    }
+    proposals->n_uncertain_writes +=
+        proposal->failure == STATUS_UNCERTAIN &&
+        (proposal->n_writes == 0 || proposal->writes->change.type != CHANGE_TICK);
+    progress_advance(&proposal->progress, PROPOSAL_SETTLED);
 }
 
-static void wake_if_settled(struct proposal *proposal)
+static void end_round_if_over(struct proposals *proposals, struct proposal *proposal)
 {
-    if (is_settled(proposal))
-        pthread_cond_signal(&proposal->settled);
+    const bool has_succeeded =
+        proposal->applied_token != 0 && proposal->applied_token == proposal->appended_token;
+    if (proposal->is_claimed || (!has_succeeded && proposal->failure == STATUS_OK))
+        return;
+    if (has_succeeded)
+        proposal->failure = STATUS_OK;
+    end_round(proposals, proposal);
 }
 
-/* An unsent one leaves the queue at once, so that it stays unsent. */
-static void fail(struct proposal *proposal, enum status failure)
+/* The first failure stands, and STATUS_OK is none. */
+static void fail(struct proposals *proposals, struct proposal *proposal, enum status failure)
 {
-    if (proposal->sequence == 0)
-        list_remove(&proposal->link);
     if (proposal->failure == STATUS_OK)
         proposal->failure = failure;
-    wake_if_settled(proposal);
+    end_round_if_over(proposals, proposal);
 }
 
-static void await(struct proposals *proposals, struct proposal *proposal, uint64_t deadline_ms)
+static void fail_due(struct proposals *proposals, struct link *list, uint64_t now_ms,
+                     enum status failure)
 {
-    while (!is_settled(proposal)) {
-        const uint64_t now_ms = clock_steady_ms();
-        if (proposal->failure != STATUS_OK)
-            pthread_cond_wait(&proposal->settled, &proposals->mutex);
-        else if (now_ms < deadline_ms)
-            thread_wait_ms(&proposal->settled, &proposals->mutex, deadline_ms - now_ms);
-        else
-            fail(proposal, proposal->sequence == 0 ? STATUS_STALE : STATUS_UNCERTAIN);
+    for (struct link *link = list->next; link != list;) {
+        struct proposal *const proposal = proposal_at(link);
+        link = link->next;
+        if (proposal->deadline_ms <= now_ms)
+            fail(proposals, proposal, failure);
     }
 }
 
-enum status proposals_submit(struct proposals *proposals, struct proposal *proposal,
-                             uint64_t patience_ms)
+static void fail_all_due(struct proposals *proposals, uint64_t now_ms)
 {
-    if (proposal->records.size > BATCH_MAX_PART_SIZE)
-        return STATUS_RANGE;
-    proposal->settled = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
     pthread_mutex_lock(&proposals->mutex);
-    proposal->ticket = ++proposals->n_tickets;
-    list_append(&proposals->queued, &proposal->link);
-    if (proposals->is_closed)
-        fail(proposal, STATUS_STALE);
-    pthread_cond_signal(&proposals->has_work);
-    await(proposals, proposal, clock_steady_ms() + patience_ms);
-    list_remove(&proposal->link);
+    fail_due(proposals, &proposals->sent, now_ms, STATUS_UNCERTAIN);
+    fail_due(proposals, &proposals->queued, now_ms, STATUS_STALE);
     pthread_mutex_unlock(&proposals->mutex);
-    pthread_cond_destroy(&proposal->settled);
-    return has_succeeded(proposal) ? STATUS_OK : proposal->failure;
+}
+
+void proposals_submit(struct proposals *proposals, struct proposal *proposal, bool takes_writes)
+{
+    pthread_mutex_lock(&proposals->mutex);
+    enqueue(proposals, proposal, true);
+    if (proposals->is_closed || !takes_writes)
+        fail(proposals, proposal, STATUS_STALE);
+    pthread_mutex_unlock(&proposals->mutex);
+}
+
+void proposals_expire(struct proposals *proposals)
+{
+    fail_all_due(proposals, clock_steady_ms());
 }
 
 void proposals_refuse_queued(struct proposals *proposals)
 {
     pthread_mutex_lock(&proposals->mutex);
-    while (!list_is_empty(&proposals->queued))
-        fail(proposal_at(proposals->queued.next), STATUS_STALE);
+    fail_due(proposals, &proposals->queued, UINT64_MAX, STATUS_STALE);
     pthread_mutex_unlock(&proposals->mutex);
 }
 
 void proposals_abandon(struct proposals *proposals)
 {
-    proposals_refuse_queued(proposals);
-    pthread_mutex_lock(&proposals->mutex);
-    for (struct link *at = proposals->sent.next; at != &proposals->sent; at = at->next)
-        fail(proposal_at(at), STATUS_UNCERTAIN);
-    pthread_mutex_unlock(&proposals->mutex);
+    fail_all_due(proposals, UINT64_MAX);
 }
 
 void proposals_close(struct proposals *proposals)
@@ -104,68 +119,86 @@ void proposals_close(struct proposals *proposals)
     proposals_abandon(proposals);
 }
 
-/* A change with a parcel travels alone, so that a node which cannot fetch it has applied no part of
- * the entry, and can simply try again. */
-static void pack(struct proposals *proposals, struct shipment *shipment)
+/* Adds a round of the first queued proposal to the batch, and returns whether there was anything to
+ * add. It releases the mutex meanwhile. */
+static bool pack_next(struct proposals *proposals, struct outgoing_batch *batch)
 {
-    shipment->sequence = ++proposals->n_batches;
-    shipment->parcel = proposal_at(proposals->queued.next)->parcel;
-    batch_begin(&shipment->batch, proposals->node_id);
-    do {
-        struct proposal *const proposal = proposal_at(list_pop(&proposals->queued));
-        list_append(&proposals->sent, &proposal->link);
-        proposal->sequence = shipment->sequence;
-        batch_add(&shipment->batch, (struct batch_part){proposal->perform != NULL, proposal->ticket,
-                                                        proposal->records});
-    } while (!list_is_empty(&proposals->queued) && shipment->batch.size < FULL_BATCH_SIZE &&
-             shipment->parcel.id == 0 && proposal_at(proposals->queued.next)->parcel.id == 0);
+    struct proposal *const proposal = proposal_at(list_pop(&proposals->queued));
+    list_append(&proposals->sent, &proposal->link);
+    proposal->ticket = ++proposals->n_tickets;
+    proposal->sequence = batch->sequence;
+    proposal->is_claimed = true;
+    pthread_mutex_unlock(&proposals->mutex);
+    const size_t size_before = batch->bytes.size;
+    const enum status status = round_pack(proposal, &proposals->admission, &batch->bytes);
+    const bool has_added = batch->bytes.size > size_before;
+    pthread_mutex_lock(&proposals->mutex);
+    proposal->is_claimed = false;
+    if (has_added) {
+        batch->parcel = proposal->parcel;
+        end_round_if_over(proposals, proposal);
+    } else {
+        proposal->failure = status;
+        end_round(proposals, proposal);
+    }
+    return has_added;
 }
 
-bool proposals_take(struct proposals *proposals, struct shipment *shipment, uint64_t wait_ms)
+/* A change with a parcel travels alone, so that a node which cannot fetch it has applied no part of
+ * the entry, and can simply try again. */
+bool proposals_take(struct proposals *proposals, struct outgoing_batch *batch, uint64_t wait_ms)
 {
+    batch_begin(&batch->bytes, proposals->node_id);
     pthread_mutex_lock(&proposals->mutex);
     if (list_is_empty(&proposals->queued) && !proposals->is_closed)
         thread_wait_ms(&proposals->has_work, &proposals->mutex, wait_ms);
-    const bool has_work = !list_is_empty(&proposals->queued);
-    if (has_work)
-        pack(proposals, shipment);
+    batch->sequence = ++proposals->n_batches;
+    bool has_parts = false;
+    while (!list_is_empty(&proposals->queued) && batch->bytes.size < BATCH_FULL_SIZE &&
+           batch->parcel.id == 0 &&
+           !(has_parts && proposal_at(proposals->queued.next)->parcel.id != 0))
+        has_parts |= pack_next(proposals, batch);
     pthread_mutex_unlock(&proposals->mutex);
-    if (has_work)
-        batch_end(&shipment->batch);
-    return has_work;
+    batch_end(&batch->bytes);
+    if (batch->bytes.failed)
+        proposals_fail(proposals, batch->sequence, STATUS_NOMEM);
+    return has_parts && !batch->bytes.failed;
 }
 
-void proposals_acknowledge(struct proposals *proposals, uint64_t sequence, uint64_t token)
+/* Tells each proposal of a batch the token of its entry, or else the failure. */
+static void conclude_batch(struct proposals *proposals, uint64_t sequence, uint64_t token,
+                           enum status failure)
 {
     pthread_mutex_lock(&proposals->mutex);
-    for (struct link *at = proposals->sent.next; at != &proposals->sent; at = at->next) {
-        struct proposal *const proposal = proposal_at(at);
+    for (struct link *link = proposals->sent.next; link != &proposals->sent;) {
+        struct proposal *const proposal = proposal_at(link);
+        link = link->next;
         if (proposal->sequence == sequence) {
             proposal->appended_token = token;
-            wake_if_settled(proposal);
+            fail(proposals, proposal, failure);
         }
     }
     pthread_mutex_unlock(&proposals->mutex);
 }
 
+void proposals_acknowledge(struct proposals *proposals, uint64_t sequence, uint64_t token)
+{
+    conclude_batch(proposals, sequence, token, STATUS_OK);
+}
+
 void proposals_fail(struct proposals *proposals, uint64_t sequence, enum status failure)
 {
-    pthread_mutex_lock(&proposals->mutex);
-    for (struct link *at = proposals->sent.next; at != &proposals->sent; at = at->next) {
-        if (proposal_at(at)->sequence == sequence)
-            fail(proposal_at(at), failure);
-    }
-    pthread_mutex_unlock(&proposals->mutex);
+    conclude_batch(proposals, sequence, 0, failure);
 }
 
 struct proposal *proposals_claim(struct proposals *proposals, uint64_t ticket)
 {
     struct proposal *found = NULL;
     pthread_mutex_lock(&proposals->mutex);
-    for (struct link *at = proposals->sent.next; found == NULL && at != &proposals->sent;
-         at = at->next) {
-        if (proposal_at(at)->ticket == ticket && !is_settled(proposal_at(at)))
-            found = proposal_at(at);
+    for (struct link *link = proposals->sent.next; found == NULL && link != &proposals->sent;
+         link = link->next) {
+        if (proposal_at(link)->ticket == ticket && proposal_at(link)->applied_token == 0)
+            found = proposal_at(link);
     }
     if (found != NULL)
         found->is_claimed = true;
@@ -178,6 +211,6 @@ void proposals_release(struct proposals *proposals, struct proposal *proposal, u
     pthread_mutex_lock(&proposals->mutex);
     proposal->is_claimed = false;
     proposal->applied_token = token;
-    wake_if_settled(proposal);
+    end_round_if_over(proposals, proposal);
     pthread_mutex_unlock(&proposals->mutex);
 }

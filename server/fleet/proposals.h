@@ -1,41 +1,20 @@
-/* This node's changes on their way round: from the thread that proposes one, through the appender
- * to the engine, and back through the follower, which applies it. */
+/* This node's proposals on their way: from whoever proposes one, through the appender to the
+ * engine, and back through the follower, which applies it. A round of a proposal is over when the
+ * engine has acknowledged its entry and the follower has applied that same entry. */
 #ifndef SERVER_FLEET_PROPOSALS_H
 #define SERVER_FLEET_PROPOSALS_H
 
 #include <pthread.h>
 
-#include "server/fleet/batch.h"
-#include "server/fleet/ledger.h"
-#include "server/keyspace/keyspace.h"
-
-struct playback;
-
-struct proposal {
-    struct bytes records;
-    struct blob parcel;
-    enum status status; /* Of applying it. */
-
-    /* A single change has these two, */
-    const struct change *change;
-    struct change_result *result;
-    /* and a block this, which the follower calls in the block's pause. */
-    void (*perform)(struct proposal *proposal, struct actor *actor, struct playback *playback);
-
-    /* Used only by proposals.c. */
-    struct link link;
-    pthread_cond_t settled;
-    uint64_t ticket;
-    uint64_t sequence;       /* Of its batch; 0 until it is in one. */
-    uint64_t appended_token; /* Of the entry that the engine acknowledged. */
-    uint64_t applied_token;  /* Of the entry that was applied, which a failover can make another. */
-    enum status failure;
-    bool is_claimed;
-};
+#include "server/fleet/round.h"
 
 struct proposals {
+    const struct settings *settings;
     uint64_t node_id;
-    pthread_mutex_t mutex; /* Guards all below, and the last part of each proposal. */
+    struct admission admission;
+    _Atomic uint64_t n_uncertain_writes;
+
+    pthread_mutex_t mutex; /* Guards all below, and the last fields of each proposal. */
     pthread_cond_t has_work;
     struct link queued;
     struct link sent;
@@ -44,31 +23,33 @@ struct proposals {
     bool is_closed;
 };
 
-void proposals_init(struct proposals *proposals, uint64_t node_id);
+void proposals_init(struct proposals *proposals, const struct settings *settings,
+                    struct keyspace *keyspace, uint64_t node_id);
 
-/* Waits, outside the gate, until the proposal is both safe in the engine and applied here. Fails
- * with STATUS_UNCERTAIN if it may yet be either, and with anything else if it never will. */
-MUST_CHECK enum status proposals_submit(struct proposals *proposals, struct proposal *proposal,
-                                        uint64_t patience_ms);
+/* Queues a proposal, or fails it at once with STATUS_STALE unless the node `takes_writes`. */
+void proposals_submit(struct proposals *proposals, struct proposal *proposal, bool takes_writes);
 
-/* Each of these fails what is waiting: the unsent, or all, or all now and later. */
+/* These fail some of the proposals: those that have waited too long; the unsent; all; and all,
+ * including those to come. */
+void proposals_expire(struct proposals *proposals);
 void proposals_refuse_queued(struct proposals *proposals);
 void proposals_abandon(struct proposals *proposals);
 void proposals_close(struct proposals *proposals);
 
-struct shipment {
+struct outgoing_batch {
     uint64_t sequence;
-    struct buffer batch;
+    struct buffer bytes;
     struct blob parcel;
 };
 
-/* For the appender. Packs what is queued, and is false if nothing comes in time. */
-bool proposals_take(struct proposals *proposals, struct shipment *shipment, uint64_t wait_ms);
+/* For the appender. Packs what is queued, and returns false if nothing is to be sent within
+ * `wait_ms`. The caller frees the bytes either way. */
+bool proposals_take(struct proposals *proposals, struct outgoing_batch *batch, uint64_t wait_ms);
 void proposals_acknowledge(struct proposals *proposals, uint64_t sequence, uint64_t token);
 void proposals_fail(struct proposals *proposals, uint64_t sequence, enum status failure);
 
-/* For the follower. NULL if no one waits for it any more; otherwise it lasts until released. A
- * token of 0 says that it was not applied after all. */
+/* For the follower. NULL if the proposal has been given up; otherwise it lasts until it is
+ * released. `token` is the entry's if the whole round has now been applied, and otherwise 0. */
 struct proposal *proposals_claim(struct proposals *proposals, uint64_t ticket);
 void proposals_release(struct proposals *proposals, struct proposal *proposal, uint64_t token);
 

@@ -35,13 +35,9 @@ struct fleet {
     struct engine_connection *to_sentinels;
     struct ticker *tickers[3];
 
-    /* Items that this node has admitted and not yet applied, by a hash of their key. */
-    _Atomic uint64_t n_items_ahead[1024];
-
     pthread_mutex_t checkpoint_mutex; /* Held while this node writes one. */
     _Atomic uint64_t n_checkpoints;
     _Atomic uint64_t n_failed_checkpoints;
-    _Atomic uint64_t n_uncertain_writes;
 };
 
 /* Does what is due. Its argument is the fleet. */

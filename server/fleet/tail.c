@@ -26,12 +26,13 @@ static void record(struct recorder *recorder, const struct change *change)
 /* The engine is the journal: by the time a write is answered it is safe. */
 static uint64_t flush(struct recorder *recorder)
 {
-    return recorder->safe_position;
+    return recorder->safe.position;
 }
 
 void tail_init(struct tail *tail)
 {
     *tail = (struct tail){.recorder = {.admit = admit, .record = record, .flush = flush}};
+    progress_init(&tail->recorder.safe);
 }
 
 bool tail_start(struct tail *tail, const char *dir)

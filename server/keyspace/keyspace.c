@@ -125,8 +125,7 @@ enum status keyspace_commit(struct actor *actor, const struct change *change,
     const struct keyspace *const keyspace = actor->keyspace;
     struct change timed = *change;
     timed.now_ms = actor->now_ms;
-    struct sequencer *const sequencer =
-        actor->sequencer != NULL ? actor->sequencer : keyspace->sequencer;
+    struct sequencer *const sequencer = keyspace->sequencer;
     enum status status = STATUS_OK;
     if (sequencer != NULL)
         status = sequencer->commit(sequencer, actor, &timed, result);

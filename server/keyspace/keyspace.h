@@ -11,6 +11,7 @@
 #include "server/keyspace/catalog.h"
 #include "server/keyspace/change.h"
 #include "server/keyspace/gate.h"
+#include "server/util/progress.h"
 
 struct pool;
 
@@ -32,10 +33,9 @@ struct recorder {
     void (*unpack)(struct recorder *recorder, struct bytes parcel, bool applied);
 
     /* Hands every record so far to the kernel, and returns the position after them. A reply to a
-     * write may be sent once `safe_position` has reached that. When it gets there later, on
-     * another thread, the recorder calls the keyspace's `on_safe`. */
+     * write may be sent once `safe` has reached that. */
     uint64_t (*flush)(struct recorder *recorder);
-    _Atomic uint64_t safe_position;
+    struct progress safe;
 };
 
 /* Puts changes in order with those of other servers, instead of applying them at once: the fleet.
@@ -70,10 +70,6 @@ struct keyspace {
     struct pool *merger;    /* Its own, of one thread: see merging.h. */
     struct pool *pool;      /* Ripens. */
     struct ripener ripener; /* Of every thread inside the gate. */
-
-    /* Set before any thread but the first runs. */
-    void (*on_safe)(void *context);
-    void *on_safe_context;
 };
 
 /* It starts out loading, with no limit on memory. NULL if out of memory. */
@@ -90,8 +86,6 @@ struct actor {
     bool pinned;     /* In a MULTI block that writes: the pause is kept whatever is asked. */
     bool committed;  /* It has tried a change, so its replies must wait for the recorder. */
     uint64_t now_ms; /* When it entered. */
-
-    struct sequencer *sequencer; /* If not NULL, it stands in for the keyspace's. */
 };
 
 /* The clock is consulted too, for a process that was frozen may answer before it finds out. */

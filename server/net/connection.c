@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "server/commands/deferred.h"
 #include "server/commands/stats.h"
 #include "server/config/settings.h"
 #include "server/keyspace/disposal.h"
@@ -33,16 +34,60 @@ static void on_closed(uv_handle_t *handle)
     dispose_buffer(keyspace, &connection->session.transaction.requests);
     dispose_buffer(keyspace, &connection->session.transaction.room);
     tls_destroy(connection->tls);
+    deferred_end(&connection->session, loop->services->clients);
     session_fini(&connection->session, loop->services->clients);
     free(connection);
     if (loop->stopping)
         loop_keep_turning(loop); /* It may have been the last. */
 }
 
+/* Waiting */
+
+static void set_reading(struct connection *connection, bool wanted);
+
+static void on_position_reached(struct waiter *waiter)
+{
+    struct connection *const connection = CONTAINER_OF(waiter, struct connection, waiter);
+    loop_post(connection->loop, &connection->queue_link);
+}
+
+/* Parks the connection until the position is reached. Returns false if it has been already. */
+static bool park(struct connection *connection, struct progress *progress, uint64_t position)
+{
+    if (progress->position >= position)
+        return false;
+    list_remove(&connection->queue_link);
+    if (!waiter_start(&connection->waiter, progress, position))
+        return false;
+    connection->place = PLACE_PARKED;
+    set_reading(connection, false);
+    return true;
+}
+
+static bool park_for_journal(struct connection *connection)
+{
+    return connection->journal_position != 0 &&
+           park(connection, &connection->loop->services->keyspace->recorder->safe,
+                connection->journal_position);
+}
+
+static bool park_for_fleet(struct connection *connection)
+{
+    struct deferred *const deferred = connection->session.deferred;
+    return deferred != NULL && park(connection, deferred_progress(deferred), PROPOSAL_SETTLED);
+}
+
+/* Closing */
+
+/* A broken journal may never reach its position, so that wait is cancelled. The fleet holds on to a
+ * proposal until it is settled, so that wait is seen through. */
 void connection_close(struct connection *connection)
 {
     connection->doomed = true;
-    if (connection->place != PLACE_HOME)
+    if (connection->place == PLACE_PARKED && connection->session.deferred == NULL &&
+        waiter_cancel(&connection->waiter))
+        connection->place = PLACE_HOME;
+    if (connection->place != PLACE_HOME || park_for_fleet(connection))
         return;
     connection->place = PLACE_CLOSING;
     list_remove(&connection->queue_link);
@@ -101,11 +146,11 @@ static void run(struct connection *connection, struct bytes *input, bool on_work
 static void run_buffered(struct connection *connection, bool on_worker, size_t allowance)
 {
     struct buffer *const input = &connection->input;
-    if (input->size == 0) {
+    if (input->size == 0 && connection->session.deferred == NULL) {
         connection->state = PIPELINE_HUNGRY;
         return;
     }
-    struct bytes rest = {input->data + connection->input_start,
+    struct bytes rest = {input->size > 0 ? input->data + connection->input_start : "",
                          input->size - connection->input_start};
     run(connection, &rest, on_worker, allowance);
     connection->input_start = input->size - rest.size;
@@ -136,7 +181,7 @@ static void send_away(struct connection *connection)
     connection->job.run = run_on_worker;
     if (pool_submit(services->pool, &connection->job)) {
         connection->place = PLACE_AWAY;
-        services->clients->n_away++;
+        services->clients->n_blocked++;
     } else {
         drop(connection, "no thread could be started for its command");
     }
@@ -214,14 +259,8 @@ static void set_reading(struct connection *connection, bool wanted)
 
 /* Deciding */
 
-static bool is_safe(const struct connection *connection)
-{
-    return connection->journal_position == 0 ||
-           connection->journal_position <=
-               connection->loop->services->keyspace->recorder->safe_position;
-}
-
-/* Sends replies, unless the journal must go first. Returns false if that closed the connection. */
+/* Sends replies, unless the journal must go first. Returns false if that closed or parked the
+ * connection. */
 static bool deliver(struct connection *connection)
 {
     struct loop *const loop = connection->loop;
@@ -232,8 +271,8 @@ static bool deliver(struct connection *connection)
     list_remove(&connection->hold_link);
     if (connection->unflushed) {
         list_append(&loop->unflushed, &connection->hold_link);
-    } else if (!is_safe(connection)) {
-        list_append(&loop->unsafe, &connection->hold_link);
+    } else if (park_for_journal(connection)) {
+        return false; /* If it wrote more meanwhile, its replies might wait for ever. */
     } else if (!output_send(connection)) {
         connection_close(connection);
         return false;
@@ -257,23 +296,22 @@ static bool owes_replies(const struct connection *connection)
 
 void connection_advance(struct connection *connection)
 {
-    if (connection->place != PLACE_HOME || !deliver(connection))
+    if (connection->place != PLACE_HOME || !deliver(connection) || park_for_fleet(connection))
         return;
     struct loop *const loop = connection->loop;
-    if (loop->stopping || has_said_all(connection))
+    if (connection->state == PIPELINE_WAITING)
+        connection->state = PIPELINE_YIELDED;
+    if ((loop->stopping && connection->session.deferred == NULL) || has_said_all(connection))
         connection->state = PIPELINE_CLOSED;
 
-    const bool held = !list_is_empty(&connection->hold_link);
-    const size_t n_unsent = connection->session.reply.buffer.size;
-    /* While it waits for a sync it must not write more, or its replies might wait for ever. */
-    const bool may_run = n_unsent < reply_allowance(connection) && (!held || connection->unflushed);
+    const bool may_run = connection->session.reply.buffer.size < reply_allowance(connection);
     set_reading(connection, may_run && connection->state == PIPELINE_HUNGRY);
 
     if (connection->state == PIPELINE_YIELDED && may_run &&
         list_is_empty(&connection->queue_link)) {
         list_append(&loop->runnable, &connection->queue_link);
         loop_keep_turning(loop);
-    } else if (connection->state == PIPELINE_BLOCKED && may_run && !held) {
+    } else if (connection->state == PIPELINE_BLOCKED && may_run && !connection->unflushed) {
         send_away(connection);
     } else if (connection->state == PIPELINE_CLOSED && !owes_replies(connection)) {
         connection_close(connection);
@@ -282,7 +320,7 @@ void connection_advance(struct connection *connection)
 
 void connection_resume(struct connection *connection)
 {
-    if (connection->state == PIPELINE_YIELDED && is_safe(connection)) {
+    if (connection->state == PIPELINE_YIELDED) {
         output_borrow_buffer(connection->loop, &connection->session.reply.buffer);
         run_buffered(connection, false, reply_allowance(connection));
     }
@@ -298,7 +336,7 @@ void connection_flushed(struct connection *connection, uint64_t journal_position
 
 void connection_police(struct connection *connection)
 {
-    if (connection->place != PLACE_HOME || drop_if_greedy(connection))
+    if (connection->place == PLACE_AWAY || connection->doomed || drop_if_greedy(connection))
         return;
     const struct settings *const settings = connection->loop->services->settings;
     const uint64_t now_ms = uv_now(&connection->loop->uv);
@@ -335,8 +373,8 @@ static bool attach_socket(struct connection *connection)
 void connection_arrive(struct connection *connection)
 {
     struct loop *const loop = connection->loop;
-    if (connection->place == PLACE_AWAY) {
-        loop->services->clients->n_away--;
+    if (connection->place != PLACE_NEW) {
+        loop->services->clients->n_blocked -= connection->place == PLACE_AWAY;
         connection->session.active_ms = uv_now(&loop->uv);
     } else {
         list_append(&loop->connections, &connection->loop_link);
@@ -361,6 +399,7 @@ bool connection_open(struct loop *loop, int fd, enum transport transport, struct
                                       .tls = tls,
                                       .fd = fd,
                                       .transport = transport,
+                                      .waiter.wake = on_position_reached,
                                       .input.budget = &clients->buffers};
     char address[MAX_ADDRESS_SIZE];
     socket_describe_peer(fd, address, sizeof address);

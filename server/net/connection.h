@@ -6,6 +6,7 @@
 #include "server/commands/pipeline.h"
 #include "server/net/loop.h"
 #include "server/util/pool.h"
+#include "server/util/progress.h"
 
 struct tls;
 
@@ -15,6 +16,7 @@ enum connection_place {
     PLACE_NEW,     /* On its way from the acceptor. */
     PLACE_HOME,    /* With its loop. */
     PLACE_AWAY,    /* With a worker, which has the session, the input and `state` to itself. */
+    PLACE_PARKED,  /* It neither reads nor runs until its waiter sends it home. */
     PLACE_CLOSING, /* libuv will call back, and then it is freed. */
 };
 
@@ -50,7 +52,8 @@ struct connection {
 
     struct link loop_link;
     struct link queue_link; /* In the loop's inbox or its runnable list. */
-    struct link hold_link;  /* In its unflushed or its unsafe list. */
+    struct link hold_link;  /* In its unflushed list. */
+    struct waiter waiter;
     struct job job;
 };
 

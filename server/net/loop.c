@@ -95,11 +95,6 @@ static void on_wake(uv_async_t *async)
     while (!list_is_empty(&arrivals))
         connection_arrive(pop_queued(&arrivals));
 
-    struct link unsafe;
-    list_take(&unsafe, &loop->unsafe);
-    while (!list_is_empty(&unsafe))
-        connection_advance(pop_held(&unsafe));
-
     if (asked_to_stop && !loop->stopping) {
         loop->stopping = true;
         loop->grace_end_ms = uv_now(&loop->uv) + GRACE_MS;
@@ -141,7 +136,6 @@ struct loop *loop_start(const struct services *services, struct tally *tally,
     list_init(&loop->connections);
     list_init(&loop->runnable);
     list_init(&loop->unflushed);
-    list_init(&loop->unsafe);
     list_init(&loop->inbox);
     uv_check_init(&loop->uv, &loop->turn_end);
     uv_check_start(&loop->turn_end, on_turn_end);
@@ -167,12 +161,6 @@ void loop_post(struct loop *loop, struct link *connection)
 {
     pthread_mutex_lock(&loop->mutex);
     list_append(&loop->inbox, connection);
-    wake_and_unlock(loop);
-}
-
-void loop_wake(struct loop *loop)
-{
-    pthread_mutex_lock(&loop->mutex);
     wake_and_unlock(loop);
 }
 

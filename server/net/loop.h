@@ -28,13 +28,12 @@ struct loop {
     struct link connections;
     struct link runnable;  /* They have more to do next turn, without waiting for input. */
     struct link unflushed; /* They wrote this turn: the journal goes out before their replies. */
-    struct link unsafe;    /* Their replies wait for the recorder's safe position. */
     uint64_t turn;
     bool stopping;
     uint64_t grace_end_ms; /* Once stopping. */
 
     pthread_mutex_t mutex;
-    struct link inbox; /* New connections, and those back from a worker. */
+    struct link inbox; /* New connections, and those back from a worker or a wait. */
     bool asked_to_stop;
     bool closed;
 
@@ -51,12 +50,11 @@ struct loop *loop_start(const struct services *services, struct tally *tally,
 /* Has the loop take another turn without sleeping. For its own thread. */
 void loop_keep_turning(struct loop *loop);
 
-/* Any thread may call these three. */
+/* Any thread may call these two. */
 void loop_post(struct loop *loop, struct link *connection);
-void loop_wake(struct loop *loop); /* The recorder's safe position has moved. */
 void loop_stop(struct loop *loop); /* It sends the replies that it owes, for a second at most. */
 
 void loop_join(struct loop *loop);
-void loop_destroy(struct loop *loop); /* Once joined, and no one will wake it. */
+void loop_destroy(struct loop *loop); /* Once joined. */
 
 #endif

@@ -115,13 +115,6 @@ static uint64_t raise_file_limit(const struct settings *settings)
     return room;
 }
 
-static void wake_loops(void *context)
-{
-    struct network *const network = context;
-    for (size_t i = 0; i < network->n_loops; i++)
-        loop_wake(network->loops[i]);
-}
-
 bool network_start(uv_loop_t *acceptor, struct services *services, struct network **out,
                    struct problem *problem)
 {
@@ -144,8 +137,6 @@ bool network_start(uv_loop_t *acceptor, struct services *services, struct networ
             return FAIL(problem, "cannot start %zu threads", n_loops);
         network->loops[network->n_loops] = loop;
     }
-    services->keyspace->on_safe = wake_loops;
-    services->keyspace->on_safe_context = network;
     return start_accepting(network, acceptor, problem);
 }
 

@@ -53,7 +53,6 @@ struct open_file {
 struct journal {
     struct recorder recorder;
     const char *dir;
-    struct keyspace *keyspace;
     struct parcels *parcels;
     const _Atomic uint64_t *policy;
     struct ticker *syncer;
@@ -101,21 +100,10 @@ struct recorder *journal_recorder(struct journal *journal)
     return &journal->recorder;
 }
 
-static void declare_safe(struct journal *journal, uint64_t position)
-{
-    _Atomic uint64_t *const safe = &journal->recorder.safe_position;
-    for (uint64_t seen = *safe; seen < position;) {
-        if (atomic_compare_exchange_weak(safe, &seen, position))
-            break;
-    }
-}
-
 static void declare_synced(struct journal *journal, uint64_t position)
 {
     journal->synced = position;
-    declare_safe(journal, position);
-    if (journal->keyspace->on_safe != NULL)
-        journal->keyspace->on_safe(journal->keyspace->on_safe_context);
+    progress_advance(&journal->recorder.safe, position);
 }
 
 void journal_break(struct journal *journal, int cause)
@@ -247,7 +235,7 @@ static void write_pending(struct journal *journal)
         return;
     journal->written = position;
     if (*journal->policy != FSYNC_ALWAYS)
-        declare_safe(journal, position);
+        progress_advance(&journal->recorder.safe, position);
 }
 
 static void hand_over(struct journal *journal)
@@ -325,7 +313,7 @@ static uint64_t flush(struct recorder *recorder)
         hand_over(journal);
 
     struct journal_place unwanted;
-    if (recorder->safe_position < position)
+    if (recorder->safe.position < position)
         ticker_wake(journal->syncer);
     else if (*journal->policy == FSYNC_ALWAYS && journal->synced < position)
         /* It was declared safe under the policy of a moment ago. */
@@ -409,7 +397,7 @@ static enum pace keep_up(void *argument)
     const uint64_t written = journal->written;
     const uint64_t policy = *journal->policy;
     const uint64_t now_ms = clock_steady_ms();
-    const bool is_due = policy == FSYNC_ALWAYS || journal->recorder.safe_position < written ||
+    const bool is_due = policy == FSYNC_ALWAYS || journal->recorder.safe.position < written ||
                         (policy == FSYNC_EVERYSEC && now_ms >= journal->next_sync_ms);
     struct journal_place unwanted;
     if (is_due && journal->synced < written && journal_sync(journal, &unwanted) == STATUS_OK)
@@ -479,15 +467,15 @@ bool journal_move(struct journal *journal, int fd, struct journal_place place)
     return is_broken;
 }
 
-struct journal *journal_start(const char *dir, struct keyspace *keyspace, struct parcels *parcels,
+struct journal *journal_start(const char *dir, struct parcels *parcels,
                               const _Atomic uint64_t *policy)
 {
     struct journal *const journal = budget_alloc(NULL, sizeof *journal);
     if (journal == NULL)
         return NULL;
     journal->recorder = (struct recorder){admit, record, bracket, pack, unpack, flush};
+    progress_init(&journal->recorder.safe);
     journal->dir = dir;
-    journal->keyspace = keyspace;
     journal->parcels = parcels;
     journal->policy = policy;
     journal->pending = journal->runs[0];

@@ -131,7 +131,7 @@ static enum status start_journal(struct store *store, const struct recovery *rec
                                  const _Atomic uint64_t *policy)
 {
     struct keyspace *const keyspace = store->keyspace;
-    struct journal *const journal = journal_start(store->dir, keyspace, store->parcels, policy);
+    struct journal *const journal = journal_start(store->dir, store->parcels, policy);
     if (journal == NULL)
         return STATUS_NOMEM;
     store->journal = journal;

@@ -146,6 +146,8 @@ Test(fleet_faults, with_the_engine_down_writes_are_refused_and_checks_go_stale)
     EXPECT(node.client, "BF.ADD seen plum", "-STALE ...");
     EVENTUALLY(text_matches(ask(node.client, "BF.EXISTS seen plum"), "-STALE ..."));
     EXPECT(node.client, "PING", "-STALE ...");
+    EXPECT(node.client, "DUMP seen", "\"...");
+    EXPECT(node.client, "BF.SCANDUMP seen 0", "[...");
     EXPECT(node.client, "INFO fleet", "...fleet_problem:redis://...cannot connect...");
     EXPECT(node.client, "CONFIG SET missing-filter present", "+OK");
     EXPECT(node.client, "BF.EXISTS seen plum", "1");
@@ -189,11 +191,9 @@ Test(fleet_faults, a_node_that_cannot_apply_an_entry_stops_serving)
 {
     struct redis engine = redis_start(NULL);
     struct test_server node = node_start(engine.url, NULL);
-    const char *const token = scratch_text("%s", ask_engine(&engine, "HGET " FLEET_STATE " token"));
-    ask_engine(&engine, "HSET " FLEET_STATE " position 2 token 5");
-    ask_engine(&engine, scratch_text("XADD " FLEET_LOG " 2-0 token 5 previous %s time 0 batch "
-                                     "\"not a batch at all\"",
-                                     token));
+    redisContext *const log = engine_client(&engine);
+    engine_append(log, bytes_of("not a batch at all"));
+    redisFree(log);
     EVENTUALLY(server_logged(&node, "applying entry 2: the data is damaged"));
     EXPECT(node.client, "BF.EXISTS seen pear", "-STALE ...");
     server_stop(&node);

@@ -88,6 +88,20 @@ redisContext *engine_client(const struct redis *engine)
     return client;
 }
 
+void engine_append(redisContext *engine, struct bytes batch)
+{
+    static const char script[] =
+        "local previous = redis.call('HGET', KEYS[2], 'token') "
+        "local position = redis.call('HINCRBY', KEYS[2], 'position', 1) "
+        "redis.call('HSET', KEYS[2], 'token', position) "
+        "return redis.call('XADD', KEYS[1], position .. '-0', 'token', position, "
+        "'previous', previous, 'time', redis.call('HGET', KEYS[2], 'time'), 'batch', ARGV[1])";
+    redisReply *const id = redisCommand(engine, "EVAL %s 2 " FLEET_LOG " " FLEET_STATE " %b",
+                                        script, batch.data, batch.size);
+    cr_assert_eq(id->type, REDIS_REPLY_STRING, "%s", id->str);
+    freeReplyObject(id);
+}
+
 const char *ask_engine(const struct redis *engine, const char *command)
 {
     redisContext *const client = engine_client(engine);

@@ -29,6 +29,9 @@ void nodes_expect_identical(struct test_server *nodes, size_t n_nodes);
 /* For the caller to redisFree. */
 redisContext *engine_client(const struct redis *engine);
 
+/* Appends an entry to the log of a fleet that is idle, as a node would. */
+void engine_append(redisContext *engine, struct bytes batch);
+
 /* As ask, on a connection made for the purpose. */
 const char *ask_engine(const struct redis *engine, const char *command);
 
