@@ -72,9 +72,10 @@ static void publish(_Atomic uint64_t *word, uint64_t value)
 
 /* Leaves */
 
+/* It is the same for all the leaves of a directory that has more than one. */
 static size_t sketch_words(uint64_t n_slots)
 {
-    return n_slots * SKETCH_BITS_PER_SLOT / 64;
+    return min_u64(n_slots, LEAF_SLOTS) * SKETCH_BITS_PER_SLOT / 64;
 }
 
 static size_t leaf_size(uint64_t n_slots)
@@ -336,25 +337,58 @@ bool exact_map_get(const struct exact_map *map, uint64_t hash, uint64_t *value)
     }
 }
 
+/* Finds any hash's sketch word in one map, with no branch and without reading a leaf's header. */
+struct sketch_index {
+    struct leaf *_Atomic const *leaves;
+    uint32_t depth;
+    uint32_t word_mask;
+};
+
+static struct sketch_index sketch_index_of(const struct exact_directory *directory)
+{
+    static union {
+        struct leaf leaf;
+        char room[sizeof(struct leaf) + sizeof(uint64_t)]; /* For one word of sketch. */
+    } empty;
+    static struct leaf *_Atomic const only_empty = &empty.leaf;
+    if (directory == NULL)
+        return (struct sketch_index){&only_empty, 0, 0};
+    const struct leaf *const first = directory->leaves[0];
+    return (struct sketch_index){directory->leaves, directory->depth,
+                                 (uint32_t)sketch_words(first->n_slots) - 1};
+}
+
+/* Each pass follows one more pointer for every hash, so that the misses of a pass overlap. */
 void exact_maps_screen(const struct exact_map *const maps[], unsigned shard_bits,
                        const uint64_t *hashes, size_t n_hashes, uint64_t *candidates)
 {
-    assert(shard_bits <= EXACT_MAX_SHARD_BITS);
+    assert(shard_bits <= EXACT_MAX_SHARD_BITS && n_hashes <= FILTER_BATCH);
     const size_t n_maps = (size_t)1 << shard_bits;
-    struct view views[1 << EXACT_MAX_SHARD_BITS] = {0};
-    for (size_t i = 0; i < n_maps; i++)
+    struct view views[1 << EXACT_MAX_SHARD_BITS];
+    struct sketch_index indexes[1 << EXACT_MAX_SHARD_BITS];
+    for (size_t i = 0; i < n_maps; i++) {
         views[i] = view_of(maps[i]);
+        indexes[i] = sketch_index_of(views[i].directory);
+    }
 
+    const struct leaf *leaves[FILTER_BATCH];
+    const _Atomic uint64_t *words[FILTER_BATCH];
+    for (size_t i = 0; i < n_hashes; i++) {
+        const struct sketch_index *const index = &indexes[shard_of(hashes[i], shard_bits)];
+        leaves[i] = index->leaves[shard_of(hash_mix(hashes[i]), index->depth)];
+        words[i] = &leaves[i]->sketch[hashes[i] / 64 & index->word_mask];
+        prefetch_line(words[i]);
+    }
     for (size_t begin = 0; begin < n_hashes; begin += 64) {
         uint64_t bits = 0;
-        for (size_t i = min_u64(begin + 64, n_hashes); i-- > begin;) {
-            const struct exact_directory *const directory =
-                views[shard_of(hashes[i], shard_bits)].directory;
-            bits = 2 * bits + (directory != NULL &&
-                               sketch_admits(leaf_at(directory, hash_mix(hashes[i])), hashes[i]));
-        }
+        for (size_t i = min_u64(begin + 64, n_hashes); i-- > begin;)
+            bits = 2 * bits + (*words[i] >> hashes[i] % 64 & 1);
         candidates[begin / 64] = bits;
-        for (; bits != 0; bits &= bits - 1) {
+        for (; bits != 0; bits &= bits - 1)
+            prefetch_line(leaves[begin + (size_t)__builtin_ctzll(bits)]);
+    }
+    for (size_t begin = 0; begin < n_hashes; begin += 64) {
+        for (uint64_t bits = candidates[begin / 64]; bits != 0; bits &= bits - 1) {
             const uint64_t hash = hashes[begin + (size_t)__builtin_ctzll(bits)];
             exact_map_prefetch(maps[shard_of(hash, shard_bits)], hash);
         }

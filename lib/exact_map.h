@@ -47,10 +47,10 @@ bool exact_map_get(const struct exact_map *map, uint64_t hash, uint64_t *value);
 uint64_t exact_map_count(const struct exact_map *map);
 uint64_t exact_map_bytes(const struct exact_map *map); /* What it has outgrown is included. */
 
-/* Rules out most absent hashes, several times as fast as a get of each, and is as safe. Each hash
- * belongs to maps[shard_of(hash, shard_bits)]. Sets bit i % 64 of candidates[i / 64] for every hash
- * that is present, and for at most 5% of the others if nothing was removed; and starts fetching the
- * entries of those. */
+/* Rules out most absent hashes of a batch, several times as fast as a get of each, and is as safe.
+ * Each hash belongs to maps[shard_of(hash, shard_bits)]. Sets bit i % 64 of candidates[i / 64] for
+ * every hash that is present, and for at most 5% of the others if nothing was removed; and starts
+ * fetching the entries of those. */
 enum { EXACT_MAX_SHARD_BITS = 4 };
 void exact_maps_screen(const struct exact_map *const maps[], unsigned shard_bits,
                        const uint64_t *hashes, size_t n_hashes, uint64_t *candidates);

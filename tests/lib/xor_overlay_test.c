@@ -169,7 +169,8 @@ Test(xor_overlay, a_merge_keeps_later_writes_and_yields_to_a_new_table)
     struct filter *filter = with_epochs(9, 3000, NONE);
     struct xor_merge merge;
     cr_assert(xor_merge_init(&merge, filter, NONE));
-    cr_assert_eq(xor_merge_run(&merge, &(_Atomic bool){true}), STATUS_CANCELLED);
+    static const _Atomic bool cancel = true;
+    cr_assert_eq(xor_merge_run(&merge, &cancel), STATUS_CANCELLED);
     cr_assert_eq(xor_merge_run(&merge, NULL), STATUS_OK);
     write_range(filter, OP_DELETE, 0, 10, NULL);
     const uint64_t since = must_seal(&filter, 9);
