@@ -25,6 +25,13 @@ groups:
           summary: "{{ $labels.instance }} uses {{ $value | humanizePercentage }} of maxmemory."
           description: At the limit, new filters, growth and builds are refused with OOM.
 
+      - alert: TamisFilterCannotGrow
+        expr: increase(tamis_growth_refusals_total[15m]) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "A filter on {{ $labels.instance }} was refused room to grow, so writes to it fail."
+          description: A new layer may not fit although much of maxmemory is free. The log names the filter.
+
       - alert: TamisJournalRefusingWrites
         expr: tamis_journal_refusing == 1 or increase(tamis_journal_refusals_total[5m]) > 0
         labels: {severity: critical}

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "server/commands/clients.h"
+#include "server/commands/growth.h"
 #include "server/fleet/fleet.h"
 #include "server/util/arena.h"
 
@@ -201,6 +202,12 @@ bool deferred_is_large(const struct deferred *deferred)
 void deferred_reply(const struct call *call)
 {
     struct deferred *const deferred = call->session->deferred;
+    for (size_t i = 0; !deferred->is_short_of_memory && i < deferred->proposal.n_writes; i++) {
+        const struct write *const write = &writes_of(deferred)[i];
+        growth_note_write(call, write->change.key, write->status, write->result.outcomes,
+                          write->n_items);
+        actor_leave(call->actor);
+    }
     if (deferred->run_reads == NULL)
         reply_up_to(deferred, call, deferred->proposal.n_writes);
     else if (deferred->is_short_of_memory)

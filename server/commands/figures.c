@@ -97,6 +97,8 @@ static void report_stats(const struct services *services, struct report *report)
                    clients->n_rejected);
     report_counter(report, "evicted_clients",
                    "Connections dropped for stalling or for their buffers.", clients->n_dropped);
+    report_counter(report, "growth_refusals", "Items refused as their filter could not grow.",
+                   services->stats->n_growth_refusals);
     report_counter(report, "expired_keys", "Filters that expired.", services->keyspace->n_expired);
     report_counter(report, "log_dropped_lines", "Log lines that stderr did not take.",
                    log_queue_dropped_lines());

@@ -4,6 +4,7 @@
 
 #include "server/commands/clients.h"
 #include "server/commands/deferred.h"
+#include "server/commands/growth.h"
 #include "server/config/settings.h"
 #include "server/keyspace/disposal.h"
 
@@ -183,6 +184,7 @@ static void commit(const struct task *task, struct group *group)
         change.effect.n_words = group->n_items * group->hash->n_words;
         struct change_result result = {.outcomes = group->outcomes};
         group->status = keyspace_commit(task->call->actor, &change, &result);
+        growth_note_write(task->call, group->key, group->status, group->outcomes, group->n_items);
         if (group->status != STATUS_REHASH)
             return;
         group->hash = result.hash;

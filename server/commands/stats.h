@@ -35,6 +35,8 @@ struct tally {
 struct stats {
     _Atomic uint64_t n_failed_handshakes;
     _Atomic uint64_t certificate_expiry_s; /* Unix time. */
+    _Atomic uint64_t n_growth_refusals;
+    _Atomic uint64_t next_growth_warning_ms; /* On the steady clock. */
     size_t n_tallies;
     struct tally tallies[];
 };

@@ -109,8 +109,8 @@ class Monitoring(unittest.TestCase):
         used = set(re.findall(r"\btamis_\w+", ALERTS.read_text()))
         self.assertEqual(used - served, {"tamis_fleet_lag_seconds"})  # Only a fleet's nodes have it.
 
-    def test_prometheus_scrapes_it_and_raises_the_right_alert(self):
-        n_filters = self.populate()
+    def start_prometheus(self):
+        """Returns a function that runs a query."""
         config = self.dir / "prometheus.yml"
         config.write_text(json.dumps({
             "global": {"scrape_interval": "500ms", "evaluation_interval": "200ms"},
@@ -125,6 +125,21 @@ class Monitoring(unittest.TestCase):
             answer = get(port, "/api/v1/query?query=" + urllib.parse.quote(text))
             return json.loads(answer)["data"]["result"]
 
+        return query
+
+    def test_a_filter_that_cannot_grow_raises_an_alert_with_memory_to_spare(self):
+        self.client.execute_command("BF.RESERVE", "seen", 0.001, 1000, "EXPANSION", 1000)
+        self.client.config_set("maxmemory", "1mb")
+        query = self.start_prometheus()
+        eventually(lambda: query("tamis_growth_refusals_total"))
+        self.assertEqual(query("ALERTS"), [])
+        self.client.execute_command("BF.MADD", "seen", *range(1100))
+        alerts = eventually(lambda: query('ALERTS{alertstate="firing"}'))
+        self.assertEqual([a["metric"]["alertname"] for a in alerts], ["TamisFilterCannotGrow"])
+
+    def test_prometheus_scrapes_it_and_raises_the_right_alert(self):
+        n_filters = self.populate()
+        query = self.start_prometheus()
         alerts = eventually(lambda: query("ALERTS"))
         self.assertEqual([a["metric"]["alertname"] for a in alerts], ["TamisFilterNearlyFull"])
         self.assertEqual(query("up")[0]["value"][1], "1")

@@ -4,6 +4,7 @@
 #include <sys/socket.h>
 
 #include "server/client/request.h"
+#include "tests/support/fleet.h"
 #include "tests/support/suite.h"
 #include "tests/support/wire.h"
 
@@ -298,6 +299,40 @@ Test(limits, at_maxmemory_growth_is_refused_and_checks_and_deletes_go_on)
     EXPECT(server.client, "DEL c", "1");
     EXPECT(server.client, "BF.ADD b z", "1");
     server_stop(&server);
+}
+
+static void expect_refused_growth_to_be_told(const struct test_server *server)
+{
+    redisContext *const client = server->client;
+    EXPECT(client, "BF.RESERVE fixed 0.000001 1 NONSCALING", "+OK");
+    EXPECT(client, "BF.MADD fixed x y", "[1, -ERR non scaling filter is full]");
+    EXPECT(client, "BF.RESERVE seen 0.000001 100 EXPANSION 30000", "+OK");
+    cr_assert_eq(ask_range(client, "BF.MADD seen", "item:", 0, 100), 100);
+    cr_assert_eq(info_number(client, "growth_refusals"), 0);
+
+    for (int i = 0; i < 3; i++)
+        EXPECT(client, "BF.ADD seen more", "-OOM ...");
+    cr_assert_eq(info_number(client, "growth_refusals"), 3);
+    EXPECT(client, "MULTI", "+OK");
+    EXPECT(client, "BF.MADD seen one two", "+QUEUED");
+    EXPECT(client, "EXEC", "...-OOM ...");
+    cr_assert_eq(info_number(client, "growth_refusals"), 5);
+}
+
+Test(limits, refused_growth_is_counted_and_logged_once_alone_and_in_a_fleet)
+{
+    struct redis engine = redis_start(NULL);
+    struct test_server servers[] = {server_start(STRINGS("--maxmemory", "4mb")),
+                                    node_start(engine.url, STRINGS("--maxmemory", "4mb"))};
+    for (size_t i = 0; i < COUNT_OF(servers); i++) {
+        expect_refused_growth_to_be_told(&servers[i]);
+        server_stop(&servers[i]);
+        struct buffer log = file_contents(servers[i].log_path);
+        cr_assert(text_matches(log.data, "...filter \"seen\" was refused room to grow..."));
+        cr_assert_not(text_matches(log.data, "...room to grow...room to grow..."));
+        buffer_fini(&log);
+    }
+    redis_stop(&engine);
 }
 
 Test(limits, what_was_just_deleted_or_cleared_is_no_reason_for_a_refusal)
