@@ -9,8 +9,10 @@ MAKEFLAGS += --no-builtin-rules --no-print-directory
 .SECONDARY:
 
 BUILD_PACKAGES := gcc libc6-dev pkg-config libuv1-dev libxxhash-dev libhiredis-dev libssl-dev \
-	zlib1g-dev libcsv-dev libhttp-parser-dev
-TEST_PACKAGES := $(BUILD_PACKAGES) libcriterion-dev redis-server redis-sentinel redis-tools openssl
+	zlib1g-dev libcsv-dev libyajl-dev libhttp-parser-dev \
+	libarchive-dev liblzma-dev libzstd-dev libbz2-dev liblz4-dev nettle-dev
+TEST_PACKAGES := $(BUILD_PACKAGES) libcriterion-dev redis-server redis-sentinel redis-tools openssl \
+	bzip2 lz4 xz-utils zip zstd
 LINT_PACKAGES := $(TEST_PACKAGES) clang-format clang-tidy
 FUZZ_PACKAGES := $(BUILD_PACKAGES) clang libclang-rt-dev
 packages = $(if $(filter no,$(INSTALL_PACKAGES)),@:,@.ci/packages $(1))
@@ -28,7 +30,10 @@ LANGUAGE := -std=c11 -ffp-contract=off -D_GNU_SOURCE -DTAMIS_VERSION='"$(VERSION
 ALL_CFLAGS = $(LANGUAGE) $(WARNINGS) $(if $(WERROR),-Werror) $(FLAGS_$(VARIANT)) -pthread \
 	$(CPPFLAGS) $(CFLAGS)
 LINK = $(CC) $(ALL_CFLAGS) $(LDFLAGS) -o $@ $(filter %.o %.a,$^) -Wl,--as-needed
-LIBS := -luv -lhiredis -lssl -lcrypto -lz -lcsv -lhttp_parser -lm
+# Debian's shared libarchive needs libxml2 and ICU, over 35 MB, for a format that Tamis does not
+# read. The static one brings only what is called. Where there is none, say ARCHIVE_LIBS=-larchive.
+ARCHIVE_LIBS ?= -l:libarchive.a -llzma -lzstd -lbz2 -llz4 -lnettle
+LIBS := $(ARCHIVE_LIBS) -lyajl -luv -lhiredis -lssl -lcrypto -lz -lcsv -lhttp_parser -lm
 
 sources = $(sort $(shell find $(1) -name '*.c' -not -path '*/node_modules/*' 2>/dev/null))
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))

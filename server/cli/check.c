@@ -50,7 +50,7 @@ static bool check_feed(struct check *check, struct feed *feed)
 static int check_items(int argc, char **argv)
 {
     struct check check = {0};
-    struct feed feed = {.options = {.path = "-", .allow_empty = true}};
+    struct feed feed = {.options = {.path = "-", .list.are_queries = true, .allow_empty = true}};
     const struct flag flags[] = {
         {"invert", .on = &check.invert, .letter = 'v'},
         LIST_FLAGS(feed.options.list),

@@ -38,6 +38,7 @@ bool feed_check(struct feed *feed)
     options->list.name = options->command != NULL ? "the command's output"
                          : is_stdin(options)      ? "standard input"
                                                   : options->path;
+    options->list.keeps_blanks = options->command != NULL;
     struct list_message wrong;
     return list_options_check(&options->list, &wrong) || MISUSE("%s", wrong.text);
 }
@@ -156,7 +157,9 @@ static bool is_whole(struct feed *feed)
 {
     if (feed->exporter != 0 && !exporter_succeeded(feed))
         return false;
-    return feed->n_items > 0 || feed->options.allow_empty ||
+    /* A failed export prints an empty line as readily as a good one. */
+    const uint64_t n_blanks = feed->reader != NULL ? list_counts(feed->reader).blanks : 0;
+    return feed->n_items > n_blanks || feed->options.allow_empty ||
            COMPLAIN("%s gave no items, which usually means a failed export; if there really are "
                     "none, say --allow-empty",
                     feed->options.list.name);
@@ -191,7 +194,10 @@ struct feed_summary feed_summary(const struct feed *feed)
         return summary;
     }
     const struct list_counts counts = list_counts(feed->reader);
-    snprintf(summary.text, sizeof summary.text, "Read %s, skipped %s",
-             amount_of(counts.lines, "line").text, amount_of(counts.skipped, NULL).text);
+    const uint64_t n_extra = counts.spellings + counts.blanks;
+    snprintf(summary.text, sizeof summary.text, "Read %s, skipped %s%s%s",
+             amount_of(counts.lines, "line").text, amount_of(counts.skipped, NULL).text,
+             n_extra > 0 ? ", kept " : "",
+             n_extra > 0 ? amount_of(n_extra, "extra spelling").text : "");
     return summary;
 }

@@ -46,7 +46,7 @@ MUST_CHECK bool feed_next(struct feed *feed, struct bytes items[FILTER_BATCH], s
 
 /* "Read 9 lines, skipped 2", to begin a closing line. */
 struct feed_summary {
-    char text[160];
+    char text[224];
 };
 
 struct feed_summary feed_summary(const struct feed *feed);

@@ -47,10 +47,11 @@ MUST_CHECK bool flags_parse(int argc, char **argv, const struct flag *flags,
 // clang-format on
 
 #define LIST_FLAGS_HELP                                                                            \
-    "A list has one item a line, and may be gzipped. Flags for reading it:\n"                      \
-    "  --column NAME|N   Take this column of a CSV or TSV export; numbers start at 1\n"            \
+    "A list may be compressed, or the one file in a zip or tar. Flags for reading it:\n"           \
+    "  --format F        lines, csv, tsv, copy, hosts or json (by the file's extension)\n"         \
+    "  --column NAME|N   Take this column of a table, from 1, or this member of JSON\n"            \
     "  --header          The first row holds column names, not an item\n"                          \
-    "  --delimiter C     What separates columns (a comma; a tab in a .tsv file)\n"                 \
+    "  --delimiter C     What separates columns (as the header has it; else , or tab)\n"           \
     "  --comment C       Skip lines that begin with C\n"                                           \
     "  --encoding NAME   The list's encoding, such as UTF-16 or CP1252 (UTF-8)\n"                  \
     "  --raw             Take each line's bytes as they are\n"

@@ -1,111 +1,112 @@
-/* gzread would do most of this, but it waits on a pipe until its buffer is full, and it drops
- * whatever follows the last member without a word. */
 #include "server/lists/input.h"
 
 #include <errno.h>
+#include <poll.h>
+#include <stdlib.h>
 #include <unistd.h>
 
-static const unsigned char GZIP_MAGIC[] = {0x1f, 0x8b};
-enum { GZIP_WINDOW_BITS = MAX_WBITS + 16 };
+enum { MAX_LAYERS = 4, TAR_MAGIC_OFFSET = 257, HEAD_SIZE = TAR_MAGIC_OFFSET + 5 };
+
+static const struct {
+    enum list_packing packing;
+    size_t offset;
+    const char *magic;
+} SIGNATURES[] = {
+    {PACKING_GZIP, 0, "\x1f\x8b"},
+    {PACKING_XZ, 0, "\xfd\x37zXZ"},
+    {PACKING_ZSTD, 0, "\x28\xb5\x2f\xfd"},
+    {PACKING_ZSTD, 0, "P*M\x18"}, /* The skippable frame that pzstd begins with. */
+    {PACKING_BZIP2, 4, "1AY&SY"}, /* "BZh9" comes first, but an item could well begin so. */
+    {PACKING_BZIP2, 4, "\x17rE8P\x90"},
+    {PACKING_LZ4, 0, "\x04\x22M\x18"},
+    {PACKING_LZ4, 0, "\x02\x21L\x18"},
+    {PACKING_ZIP, 0, "PK\x03\x04"},
+    {PACKING_TAR, TAR_MAGIC_OFFSET, "ustar"},
+};
+
+struct descriptor {
+    struct list_stream stream;
+    struct list_input *input;
+};
+
+static bool read_descriptor(struct list_stream *stream, char *out, size_t room, size_t *size)
+{
+    struct list_input *const input = CONTAINER_OF(stream, struct descriptor, stream)->input;
+    const ssize_t result = TEMP_FAILURE_RETRY(read(input->fd, out, room));
+    if (result < 0)
+        return list_fail(input->problem, STATUS_IO, "cannot be read: %s", strerror(errno));
+    *size = (size_t)result;
+    input->n_read += *size;
+    return true;
+}
+
+/* No signature has a line end before it, so text from a pipe is not kept waiting. */
+static bool find_packing(struct list_stream *stream, enum list_packing *packing)
+{
+    size_t size = 0;
+    for (;;) {
+        while (size < stream->n_held && stream->chunk[size] != '\n' && stream->chunk[size] != '\r')
+            size++;
+        if (size < stream->n_held || size >= HEAD_SIZE || stream->has_ended)
+            break;
+        if (!list_stream_fill(stream))
+            return false;
+    }
+    *packing = PACKING_NONE;
+    for (size_t i = 0; i < COUNT_OF(SIGNATURES) && *packing == PACKING_NONE; i++) {
+        const size_t offset = SIGNATURES[i].offset;
+        const struct bytes magic = bytes_of(SIGNATURES[i].magic);
+        if (size >= offset + magic.size &&
+            memcmp(stream->chunk + offset, magic.data, magic.size) == 0)
+            *packing = SIGNATURES[i].packing;
+    }
+    if (stream->has_ended && size == stream->n_held && size >= strlen("BZh9") &&
+        memcmp(stream->chunk, "BZh91AY&SY", min_u64(size, strlen("BZh91AY&SY"))) == 0)
+        *packing = PACKING_BZIP2; /* It was cut off inside its signature. */
+    /* A line of text may have "ustar" at any place, but a tar's header has NULs before it. */
+    if (*packing == PACKING_TAR && memchr(stream->chunk, '\0', TAR_MAGIC_OFFSET) == NULL)
+        *packing = PACKING_NONE;
+    return true;
+}
+
+static bool open_layers(struct list_input *input)
+{
+    struct descriptor *const descriptor = calloc(1, sizeof *descriptor);
+    if (descriptor == NULL)
+        return list_fail_nomem(input->problem);
+    descriptor->input = input;
+    descriptor->stream.produce = read_descriptor;
+    descriptor->stream.problem = input->problem;
+    input->top = &descriptor->stream;
+
+    enum list_packing packing;
+    for (size_t n_layers = 0; find_packing(input->top, &packing); n_layers++) {
+        if (packing == PACKING_NONE)
+            return true;
+        if (n_layers == MAX_LAYERS)
+            return list_fail(input->problem, STATUS_FOREIGN,
+                             "the file is packed more than %d times over; unpack it", MAX_LAYERS);
+        if (packing == PACKING_GZIP ? !list_stream_push_gzip(&input->top)
+                                    : !list_stream_push_archive(&input->top, packing))
+            return false;
+        if (input->top->file_name != NULL)
+            input->file_name = input->top->file_name;
+    }
+    return false;
+}
 
 void list_input_fini(struct list_input *input)
 {
-    if (input->format == INPUT_GZIP)
-        inflateEnd(&input->stream);
-}
-
-static bool read_some(struct list_input *input, void *out, size_t room, size_t *size)
-{
-    const ssize_t result = input->at_eof ? 0 : TEMP_FAILURE_RETRY(read(input->fd, out, room));
-    *size = result < 0 ? 0 : (size_t)result;
-    if (result < 0)
-        return list_fail(input->problem, STATUS_IO, "cannot be read: %s", strerror(errno));
-    input->n_read += *size;
-    input->at_eof = result == 0;
-    return true;
-}
-
-/* Adds to the unused bytes, which are either none or at the start of the chunk. */
-static bool read_chunk(struct list_input *input)
-{
-    z_stream *const stream = &input->stream;
-    size_t size;
-    if (!read_some(input, input->chunk + stream->avail_in, LIST_CHUNK - stream->avail_in, &size))
-        return false;
-    stream->next_in = input->chunk;
-    stream->avail_in += (uInt)size;
-    return true;
-}
-
-static bool find_format(struct list_input *input)
-{
-    while (input->stream.avail_in < sizeof GZIP_MAGIC && !input->at_eof) {
-        if (!read_chunk(input))
-            return false;
-    }
-    const bool gzip = memcmp(input->chunk, GZIP_MAGIC, sizeof GZIP_MAGIC) == 0;
-    if (gzip && inflateInit2(&input->stream, GZIP_WINDOW_BITS) != Z_OK)
-        return list_fail_nomem(input->problem);
-    input->format = gzip ? INPUT_GZIP : INPUT_PLAIN;
-    return true;
-}
-
-static bool read_plain(struct list_input *input, char *out, size_t room, size_t *size)
-{
-    z_stream *const stream = &input->stream;
-    if (stream->avail_in == 0)
-        return read_some(input, out, room, size);
-    *size = min_u64(room, stream->avail_in);
-    memcpy(out, stream->next_in, *size);
-    stream->next_in += *size;
-    stream->avail_in -= (uInt)*size;
-    return true;
-}
-
-static bool inflate_some(struct list_input *input)
-{
-    z_stream *const stream = &input->stream;
-    const int result = inflate(stream, Z_NO_FLUSH);
-    input->between_members = result == Z_STREAM_END;
-    switch (result) {
-    case Z_OK:
-        return true;
-    case Z_STREAM_END:
-        inflateReset(stream);
-        return true;
-    case Z_MEM_ERROR:
-        return list_fail_nomem(input->problem);
-    case Z_BUF_ERROR:
-        return list_fail(input->problem, STATUS_TRUNCATED,
-                         "the gzip data is cut off; export or copy the file again");
-    default:
-        return list_fail(input->problem, STATUS_CORRUPT,
-                         "the gzip data is damaged (%s); export or copy the file again",
-                         stream->msg != NULL ? stream->msg : zError(result));
-    }
-}
-
-static bool read_gzip(struct list_input *input, char *out, size_t room, size_t *size)
-{
-    z_stream *const stream = &input->stream;
-    stream->next_out = (Bytef *)out;
-    stream->avail_out = (uInt)room;
-    while (stream->avail_out == room) {
-        if (stream->avail_in == 0 && !read_chunk(input))
-            return false;
-        if (stream->avail_in == 0 && input->between_members)
-            break;
-        if (!inflate_some(input))
-            return false;
-    }
-    *size = room - stream->avail_out;
-    return true;
+    list_stream_destroy(input->top);
 }
 
 bool list_input_read(struct list_input *input, char *out, size_t room, size_t *size)
 {
-    if (input->format == INPUT_UNKNOWN && !find_format(input))
-        return false;
-    return input->format == INPUT_GZIP ? read_gzip(input, out, room, size)
-                                       : read_plain(input, out, room, size);
+    return (input->top != NULL || open_layers(input)) &&
+           list_stream_read(input->top, out, room, size);
+}
+
+bool list_input_is_ready(const struct list_input *input)
+{
+    return poll(&(struct pollfd){.fd = input->fd, .events = POLLIN}, 1, 0) > 0;
 }

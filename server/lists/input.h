@@ -1,29 +1,24 @@
-/* The bytes of a list: what a descriptor gives, inflated if that is gzip. */
+/* The bytes of a list: what a descriptor gives, unpacked if it is compressed or an archive. */
 #ifndef SERVER_LISTS_INPUT_H
 #define SERVER_LISTS_INPUT_H
 
-#include <zlib.h>
-
-#include "server/lists/problem.h"
-
-enum { LIST_CHUNK = 64 * 1024 };
+#include "server/lists/stream.h"
 
 /* Zero it, then set `fd` and `problem`. */
 struct list_input {
     int fd;
     struct list_problem *problem;
     uint64_t n_read;
-
-    enum { INPUT_UNKNOWN, INPUT_PLAIN, INPUT_GZIP } format;
-    bool at_eof;
-    bool between_members; /* A gzip file is any number of whole members. */
-    z_stream stream;      /* next_in and avail_in are the unused part of `chunk`, in any format. */
-    unsigned char chunk[LIST_CHUNK];
+    struct list_stream *top; /* NULL until the first read. */
+    const char *file_name;   /* From then on, that of the file in an archive, or NULL. */
 };
 
 void list_input_fini(struct list_input *input);
 
 /* Gives at least one byte and at most `room`, or none at the end. */
 MUST_CHECK bool list_input_read(struct list_input *input, char *out, size_t room, size_t *size);
+
+/* Whether the descriptor can be read without waiting. */
+bool list_input_is_ready(const struct list_input *input);
 
 #endif

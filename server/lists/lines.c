@@ -4,7 +4,6 @@
 #include <inttypes.h>
 
 #define UTF8_BOM "\xef\xbb\xbf"
-#define UNPACK "; unpack it, since only gzip is read directly"
 #define EXPORT "; save it as CSV"
 
 /* Looked at only to explain a failure. */
@@ -14,15 +13,12 @@ static const struct {
 } FOREIGN_FORMATS[] = {
     {"\xff\xfe", "UTF-16 text; give --encoding UTF-16"},
     {"\xfe\xff", "UTF-16 text; give --encoding UTF-16"},
-    {"PK\x03\x04", "a zip archive or an .xlsx or .ods workbook; unpack it, or save it as CSV"},
     {"\xd0\xcf\x11\xe0", "an .xls workbook" EXPORT},
     {"\x89TAMIS", "a filter, not a list; `tamis import` sends one to a server"},
     {"PAR1", "a Parquet file" EXPORT},
     {"SQLite format 3", "an SQLite database" EXPORT},
-    {"BZh", "compressed with bzip2" UNPACK},
-    {"\xfd\x37zXZ", "compressed with xz" UNPACK},
-    {"\x28\xb5\x2f\xfd", "compressed with zstd" UNPACK},
-    {"\x1f\x8b", "compressed twice; unpack it once"},
+    {"7z\xbc\xaf", "a 7z archive; unpack it"},
+    {"Rar!", "a RAR archive; unpack it"},
 };
 
 static const char *encoding_or_default(const char *encoding)
@@ -91,8 +87,9 @@ static bool fail_too_long(struct list_lines *lines)
 {
     return list_fail(lines->problem, STATUS_RANGE,
                      "line %" PRIu64 " is longer than the limit of %zu bytes; "
-                     "put each item on a line of its own",
-                     lines->n_lines + 1, LIST_MAX_LINE);
+                     "put each item on a line of its own%s",
+                     lines->n_lines + 1, LIST_MAX_LINE,
+                     head_is(lines, "[") || head_is(lines, "{") ? ", or give --format json" : "");
 }
 
 /* Moves `searched` to the next line's ending and returns the size of that, or 0 if it is unknown.
@@ -119,20 +116,24 @@ bool list_lines_take(struct list_lines *lines, struct list_line *line)
 {
     const size_t ending_size = find_ending(lines);
     struct bytes text = {lines->text.data + lines->start, lines->searched - lines->start};
+    const bool continues = lines->in_long_line;
+    const bool is_piece = lines->splits_long_lines && ending_size == 0 && text.size >= LIST_CHUNK;
     if (text.size > LIST_MAX_LINE)
         return fail_too_long(lines);
     if (ending_size == 0) {
         if (lines->searched < lines->text.size && text.data[text.size] == '\0')
             return fail_not_text(lines, true);
-        if (lines->after_text != TEXT_ENDS || text.size == 0)
+        if (!is_piece && (lines->after_text != TEXT_ENDS || (text.size == 0 && !continues)))
             return false;
     }
 
     /* On any line, since files that are joined end to end each bring their own. */
-    if (lines->decoder != NULL && list_starts_with(text, bytes_of(UTF8_BOM)))
+    if (lines->decoder != NULL && !continues && list_starts_with(text, bytes_of(UTF8_BOM)))
         text = (struct bytes){text.data + strlen(UTF8_BOM), text.size - strlen(UTF8_BOM)};
     lines->start = lines->searched += ending_size;
-    *line = (struct list_line){text, ending_size, ++lines->n_lines};
+    *line = (struct list_line){text, ending_size, lines->n_lines + 1, continues};
+    lines->n_lines += !is_piece;
+    lines->in_long_line = is_piece;
     return true;
 }
 

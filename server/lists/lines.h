@@ -6,17 +6,21 @@
 
 #include "lib/buffer.h"
 #include "server/lists/input.h"
+#include "server/lists/text.h"
 
 struct list_line {
     struct bytes text;  /* Without a byte-order mark. */
     size_t ending_size; /* The line's ending follows the text in memory. */
     uint64_t number;
+    bool continues; /* It is a later piece of a long line. */
 };
 
 struct list_lines {
     struct list_problem *problem;
     iconv_t decoder; /* NULL when raw. */
     bool keeps_ascii;
+    bool splits_long_lines; /* Into pieces, instead of refusing them. */
+    bool in_long_line;
     uint64_t n_lines; /* Taken so far. */
 
     struct buffer text; /* Followed by a NUL. */
@@ -42,24 +46,5 @@ MUST_CHECK bool list_lines_take(struct list_lines *lines, struct list_line *line
 
 /* Waits for more input, once no line is at hand. False at the end, or on a failure. */
 MUST_CHECK bool list_lines_fill(struct list_lines *lines);
-
-static inline bool list_is_blank(char c)
-{
-    return c == ' ' || c == '\t';
-}
-
-static inline struct bytes list_trim(struct bytes text)
-{
-    while (text.size > 0 && list_is_blank(text.data[text.size - 1]))
-        text.size--;
-    while (text.size > 0 && list_is_blank(text.data[0]))
-        text = (struct bytes){text.data + 1, text.size - 1};
-    return text;
-}
-
-static inline bool list_starts_with(struct bytes text, struct bytes prefix)
-{
-    return text.size >= prefix.size && memcmp(text.data, prefix.data, prefix.size) == 0;
-}
 
 #endif

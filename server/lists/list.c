@@ -1,18 +1,20 @@
+/* The stages: input.c unpacks the bytes, lines.c decodes them and finds the lines, the format's
+ * parser picks out the values, and items.c queues each in its spellings. */
 #include "server/lists/list.h"
 
 #include <stdlib.h>
 
-#include "server/lists/columns.h"
-#include "server/lists/lines.h"
+#include "server/lists/parser.h"
+#include "server/lists/survey.h"
 
 struct list_reader {
     struct list_options options;
     struct list_problem problem;
-    bool header_pending; /* In a list without columns. */
-    uint64_t n_items;
-    uint64_t n_skipped;
-    struct list_columns *columns; /* NULL if each line is an item. */
-    struct buffer cells;          /* With columns: the items of the batch, end to end. */
+    struct list_parser
+        *parser; /* NULL until the first read, which may find a name in an archive. */
+    struct list_items items;
+    bool has_text;
+    bool has_ended;
     struct list_lines lines;
 };
 
@@ -22,16 +24,11 @@ struct list_reader *list_create(int fd, const struct list_options *options)
     if (reader == NULL)
         return NULL;
     reader->options = *options;
-    reader->problem.options = &reader->options;
-    reader->header_pending = options->header;
-
-    if (!list_options_check(options, &reader->problem.message)) {
+    reader->problem.options = reader->items.options = &reader->options;
+    if (!list_options_check(options, &reader->problem.message))
         reader->problem.status = STATUS_RANGE;
-    } else if (list_lines_init(&reader->lines, fd, &reader->problem) && list_has_columns(options)) {
-        reader->columns = list_columns_create(&reader->problem);
-        if (reader->columns == NULL)
-            list_fail_nomem(&reader->problem);
-    }
+    else if (!list_lines_init(&reader->lines, fd, &reader->problem))
+        list_fail_nomem(&reader->problem);
     return reader;
 }
 
@@ -39,86 +36,112 @@ void list_destroy(struct list_reader *reader)
 {
     if (reader == NULL)
         return;
+    if (reader->parser != NULL && reader->parser->ops->fini != NULL)
+        reader->parser->ops->fini(reader->parser);
+    free(reader->parser);
     list_lines_fini(&reader->lines);
-    list_columns_destroy(reader->columns);
-    buffer_fini(&reader->cells);
+    buffer_fini(&reader->items.queue);
     free(reader);
 }
 
-static bool is_comment(const struct list_reader *reader, struct bytes line)
+static const struct list_parser_ops *ops_of(enum list_format format,
+                                            const struct list_options *options)
+{
+    switch (format) {
+    case FORMAT_CSV:
+    case FORMAT_TSV:
+    case FORMAT_COPY:
+        return &list_table_ops;
+    case FORMAT_HOSTS:
+        return &list_hosts_ops;
+    case FORMAT_JSON:
+        return &list_json_ops;
+    case FORMAT_LINES:
+    case FORMAT_UNKNOWN:
+        break;
+    }
+    return options->column != NULL || options->delimiter != NULL ? &list_table_ops
+                                                                 : &list_plain_ops;
+}
+
+static bool create_parser(struct list_reader *reader)
+{
+    const enum list_format format = list_format_of(&reader->options, reader->lines.input.file_name);
+    const char *const fault = list_format_fault(format, &reader->options);
+    if (fault != NULL)
+        return list_fail(&reader->problem, STATUS_RANGE, "the extension chose a format, but %s",
+                         fault);
+    reader->lines.splits_long_lines = format == FORMAT_JSON;
+    reader->items.keeps_blanks =
+        reader->options.keeps_blanks || format == FORMAT_JSON || format == FORMAT_COPY;
+
+    const struct list_parser_ops *const ops = ops_of(format, &reader->options);
+    reader->parser = calloc(1, ops->size);
+    if (reader->parser == NULL)
+        return list_fail_nomem(&reader->problem);
+    *reader->parser = (struct list_parser){ops, &reader->problem, &reader->items, format};
+    return ops->init == NULL || ops->init(reader->parser);
+}
+
+static bool is_comment(const struct list_reader *reader, const struct list_line *line)
 {
     const char *const comment = reader->options.comment;
-    return comment != NULL &&
-           list_starts_with(reader->options.raw ? line : list_trim(line), bytes_of(comment));
+    return comment != NULL && !reader->parser->in_quotes && !line->continues &&
+           list_starts_with(reader->options.raw ? line->text : list_trim(line->text),
+                            bytes_of(comment));
 }
 
-static size_t take_lines(struct list_reader *reader, struct bytes items[FILTER_BATCH])
+static bool take_line(struct list_reader *reader, const struct list_line *line)
 {
-    const bool raw = reader->options.raw;
-    size_t n_items = 0;
-    struct list_line line;
-    while (n_items < FILTER_BATCH && list_lines_take(&reader->lines, &line)) {
-        const struct bytes item = raw ? line.text : list_trim(line.text);
-        if ((item.size == 0 && !raw) || is_comment(reader, item)) {
-            reader->n_skipped++;
-        } else if (reader->header_pending) {
-            reader->header_pending = false;
-            reader->n_skipped++;
-        } else {
-            items[n_items++] = item;
-        }
+    if (is_comment(reader, line)) {
+        reader->items.counts.skipped++;
+        return true;
     }
-    return n_items;
+    if (!reader->has_text && reader->parser->format != FORMAT_LINES) {
+        const struct bytes text = list_trim(line->text);
+        reader->has_text = text.size > 0;
+        if (!list_check_not_web_page(&reader->problem, text))
+            return false;
+    }
+    return reader->parser->ops->feed(reader->parser, line);
 }
 
-static size_t take_cells(struct list_reader *reader, struct bytes items[FILTER_BATCH])
+/* Waits for input, and queues the items in it. False on a failure. */
+static bool read_more(struct list_reader *reader)
 {
-    struct buffer *const cells = &reader->cells;
-    cells->size = 0;
-    size_t n_items = 0;
+    reader->has_ended = !list_lines_fill(&reader->lines);
+    if (reader->problem.status != STATUS_OK || (reader->parser == NULL && !create_parser(reader)))
+        return false;
+    const struct list_parser_ops *const ops = reader->parser->ops;
+    if (reader->has_ended && ops->end != NULL && !ops->end(reader->parser))
+        return false;
     struct list_line line;
-    while (n_items < FILTER_BATCH && list_lines_take(&reader->lines, &line)) {
-        const size_t start = cells->size;
-        const enum list_row row =
-            !list_columns_in_quotes(reader->columns) && is_comment(reader, line.text)
-                ? ROW_SKIPPED
-                : list_columns_feed(reader->columns, &line, cells);
-        if (row == ROW_FAILED)
-            return 0;
-        if (row == ROW_ITEM)
-            items[n_items++].size = cells->size - start;
-        reader->n_skipped += row == ROW_SKIPPED;
+    while (list_lines_take(&reader->lines, &line)) {
+        if (!take_line(reader, &line))
+            return false;
     }
-    if (cells->failed) {
-        list_fail_nomem(&reader->problem);
-        return 0;
-    }
+    return reader->items.queue.failed ? list_fail_nomem(&reader->problem)
+                                      : reader->problem.status == STATUS_OK;
+}
 
-    for (size_t i = 0, offset = 0; i < n_items; offset += items[i++].size)
-        items[i].data = cells->data + offset;
-    return n_items;
+/* Items that may yet be refused are held back, so that `tamis check` answers for none of them. But
+ * not while the input pauses: its writer may be waiting for those answers. */
+static bool needs_more(const struct list_reader *reader)
+{
+    const struct list_items *const items = &reader->items;
+    if (reader->has_ended || reader->problem.status != STATUS_OK)
+        return false;
+    return items->queue.size == 0 ||
+           (reader->parser->is_undecided && items->start == 0 &&
+            items->queue.size < LIST_MAX_LINE && list_input_is_ready(&reader->lines.input));
 }
 
 enum status list_next(struct list_reader *reader, struct bytes items[FILTER_BATCH], size_t *n_items)
 {
-    const struct list_problem *const problem = &reader->problem;
-    *n_items = 0;
-    while (problem->status == STATUS_OK) {
-        const size_t n =
-            reader->columns != NULL ? take_cells(reader, items) : take_lines(reader, items);
-        if (problem->status != STATUS_OK)
-            break;
-        if (n > 0) {
-            reader->n_items += *n_items = n;
-            break;
-        }
-        if (!list_lines_fill(&reader->lines)) {
-            if (problem->status == STATUS_OK && reader->columns != NULL)
-                list_columns_end(reader->columns);
-            break;
-        }
-    }
-    return problem->status;
+    while (needs_more(reader) && read_more(reader))
+        continue;
+    *n_items = reader->problem.status == STATUS_OK ? list_items_take(&reader->items, items) : 0;
+    return reader->problem.status;
 }
 
 const char *list_error(const struct list_reader *reader)
@@ -128,8 +151,8 @@ const char *list_error(const struct list_reader *reader)
 
 struct list_counts list_counts(const struct list_reader *reader)
 {
-    return (struct list_counts){.bytes = reader->lines.input.n_read,
-                                .lines = reader->lines.n_lines,
-                                .items = reader->n_items,
-                                .skipped = reader->n_skipped};
+    struct list_counts counts = reader->items.counts;
+    counts.bytes = reader->lines.input.n_read;
+    counts.lines = reader->lines.n_lines;
+    return counts;
 }

@@ -1,6 +1,6 @@
-/* Reads a list of items as people and programs save one: a line each or a column of an export,
- * plain or gzip, with any line ends, in any encoding. What is ambiguous is an error, never a guess,
- * because an item that is misread is one that the filter will deny. */
+/* Reads a list of items as people and programs publish one: lines, a table, a hosts file or JSON;
+ * plain, compressed or in an archive; with any line ends, in any encoding. What is ambiguous is an
+ * error, never a guess, because an item that is misread is one that the filter will deny. */
 #ifndef SERVER_LISTS_LIST_H
 #define SERVER_LISTS_LIST_H
 
@@ -20,24 +20,32 @@ enum list_syntax {
     LIST_SYNTAX_SETTING, /* column id header yes */
 };
 
-/* The options as they were typed. Zeroed, it reads a UTF-8 item from each line. */
+/* Zeroed, it reads a UTF-8 item from each line. */
 struct list_options {
-    const char *name;      /* Begins messages. Ending in .csv or .tsv, it calls for a column. */
-    const char *format;    /* By default the name's extension chooses it. */
-    const char *column;    /* A number from 1, or a name in the header. */
-    const char *delimiter; /* One character, "\t" or "tab". By default a comma; a tab in a .tsv. */
+    const char *name; /* Begins messages. Its extension chooses the format, unless one is given. */
+
+    /* As the user typed them. */
+    const char *format;    /* lines, csv, tsv, copy, hosts or json. */
+    const char *column;    /* A number from 1, a name in the header, or a JSON member's path. */
+    const char *delimiter; /* One character, "\t" or "tab". */
     const char *comment;   /* Lines that begin with this are skipped. */
     const char *encoding;  /* As iconv names it. */
     bool header;           /* The first row holds names. A column given by name implies it. */
     bool raw;              /* No decoding or trimming. Only LF ends a line; an empty one counts. */
+
     enum list_syntax syntax;
+    bool keeps_blanks; /* A program wrote the list, so an empty line or cell is the empty key. */
+    bool are_queries;  /* The items are to be looked up, so each comes in one spelling only. */
 };
 
+/* What list_next gives is the items, the spellings and the blanks. */
 struct list_counts {
-    uint64_t bytes; /* Read from the descriptor, before any inflating. */
+    uint64_t bytes; /* Read from the descriptor, before any unpacking. */
     uint64_t lines;
     uint64_t items;
-    uint64_t skipped; /* Blank lines, comments, titles, the header, and rows with an empty cell. */
+    uint64_t spellings; /* Of those items, with the blanks or quotes that were around them. */
+    uint64_t blanks;    /* The empty key, once, and keys made of nothing but blanks. */
+    uint64_t skipped;   /* Blank lines, comments, titles, the header, and rows without a value. */
 };
 
 struct list_reader;

@@ -1,7 +1,8 @@
 #include <stdlib.h>
 
 #include "lib/hash.h"
-#include "server/lists/columns.h"
+#include "server/lists/format.h"
+#include "server/lists/lines.h"
 
 enum { N_TEXTS = 6 };
 
@@ -17,16 +18,21 @@ static struct texts texts_of(struct list_options *options)
 
 static const char *find_fault(const struct list_options *options)
 {
-    if (options->format != NULL && strcasecmp(options->format, "lines") != 0 &&
-        strcasecmp(options->format, "csv") != 0 && strcasecmp(options->format, "tsv") != 0)
-        return "--format takes lines, csv or tsv";
+    const enum list_format format =
+        options->format != NULL ? list_format_of(options, NULL) : FORMAT_UNKNOWN;
+    if (options->format != NULL && format == FORMAT_UNKNOWN)
+        return "--format takes lines, csv, tsv, copy, hosts or json";
     if (options->encoding != NULL && options->raw)
         return "--raw decodes nothing, so it does not go with --encoding";
     if (options->encoding != NULL && !list_is_encoding(options->encoding))
         return "--encoding takes a name that `iconv -l` lists, such as UTF-16 or WINDOWS-1252";
     if (options->comment != NULL && options->comment[0] == '\0')
         return "--comment takes what comment lines begin with, such as '#'";
-    return list_columns_problem(options);
+    if (options->column != NULL && options->column[strspn(options->column, "0")] == '\0')
+        return "--column takes a name, or a number from 1";
+    if (options->delimiter != NULL && list_delimiter_given(options) == '\0')
+        return "--delimiter takes \"tab\", or one ASCII character that is not a quote or line end";
+    return list_format_fault(format, options);
 }
 
 bool list_options_check(const struct list_options *options, struct list_message *wrong)

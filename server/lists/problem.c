@@ -36,6 +36,8 @@ static void respell_flags(const char *cause, enum list_syntax syntax, char *out)
 
 bool list_fail(struct list_problem *problem, enum status status, const char *format, ...)
 {
+    if (problem->status != STATUS_OK)
+        return false;
     char cause[768];
     va_list arguments;
     va_start(arguments, format);

@@ -12,7 +12,8 @@ struct list_problem {
     struct list_message message;
 };
 
-/* Both return false, for the caller to pass on. */
+/* Both return false, for the caller to pass on. The first failure is the one that is kept. Write
+ * advice with the command line's flags, which are then spelled in the user's syntax. */
 PRINTF_LIKE(3)
 bool list_fail(struct list_problem *problem, enum status status, const char *format, ...);
 bool list_fail_nomem(struct list_problem *problem);

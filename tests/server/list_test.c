@@ -1,122 +1,13 @@
 #include <criterion/criterion.h>
 #include <fcntl.h>
-#include <pthread.h>
-#include <sys/socket.h>
+#include <stdio.h>
 #include <unistd.h>
-#include <zlib.h>
 
-#include "server/lists/list.h"
-#include "tests/support/random.h"
+#include "tests/server/list_support.h"
 #include "tests/support/scratch.h"
 #include "tests/support/suite.h"
 
 SUITE(list);
-
-#define TEXT(literal) ((struct bytes){(literal), sizeof(literal) - 1})
-#define BOM "\xef\xbb\xbf"
-#define PLAIN ((struct list_options){0})
-#define WITH(...) ((struct list_options){__VA_ARGS__})
-
-struct reading {
-    enum status status;
-    struct buffer text; /* Each item followed by a bar, or else the error. */
-    struct list_counts counts;
-};
-
-static struct reading read_all(int fd, struct list_options options)
-{
-    struct list_reader *const reader = list_create(fd, &options);
-    struct reading reading = {0};
-    struct bytes items[FILTER_BATCH];
-    size_t n_items;
-    while ((reading.status = list_next(reader, items, &n_items)) == STATUS_OK && n_items > 0) {
-        for (size_t i = 0; i < n_items; i++) {
-            buffer_append(&reading.text, items[i].data, items[i].size);
-            buffer_append(&reading.text, "|", 1);
-        }
-    }
-    cr_assert(list_next(reader, items, &n_items) == reading.status && n_items == 0);
-    if (reading.status != STATUS_OK)
-        reading.text.size = 0;
-    buffer_printf(&reading.text, "%s", list_error(reader));
-    reading.counts = list_counts(reader);
-    list_destroy(reader);
-    close(fd);
-    return reading;
-}
-
-static struct reading read_file(struct bytes contents, struct list_options options)
-{
-    return read_all(open(scratch_write("list", contents), O_RDONLY | O_CLOEXEC), options);
-}
-
-struct drip {
-    int fd;
-    struct bytes contents;
-};
-
-static void *drip_bytes(void *argument)
-{
-    const struct drip *const drip = argument;
-    for (size_t i = 0; i < drip->contents.size; i++)
-        send(drip->fd, drip->contents.data + i, 1, MSG_NOSIGNAL);
-    close(drip->fd);
-    return NULL;
-}
-
-/* Each read gives one byte, so that every line ending and character is split. */
-static struct reading read_dripped(struct bytes contents, struct list_options options)
-{
-    int fds[2];
-    cr_assert_eq(socketpair(AF_UNIX, SOCK_SEQPACKET, 0, fds), 0);
-    struct drip drip = {fds[1], contents};
-    pthread_t thread;
-    cr_assert_eq(pthread_create(&thread, NULL, drip_bytes, &drip), 0);
-    const struct reading reading = read_all(fds[0], options);
-    pthread_join(thread, NULL);
-    return reading;
-}
-
-static void check_items(struct reading reading, struct bytes expected)
-{
-    cr_assert(reading.status == STATUS_OK && bytes_equal(buffer_bytes(&reading.text), expected),
-              "got %.300s instead of %.300s", reading.text.data, expected.data);
-    buffer_fini(&reading.text);
-}
-
-static void check_error(struct reading reading, const char *place, const char *remedy)
-{
-    cr_assert(reading.status != STATUS_OK && strstr(reading.text.data, place) != NULL &&
-                  strstr(reading.text.data, remedy) != NULL,
-              "got \"%.400s\" instead of an error with \"%s\" and \"%s\"", reading.text.data, place,
-              remedy);
-    buffer_fini(&reading.text);
-}
-
-static void gives(struct bytes contents, struct list_options options, const char *items)
-{
-    check_items(read_file(contents, options), bytes_of(items));
-    check_items(read_dripped(contents, options), bytes_of(items));
-}
-
-static void fails(struct bytes contents, struct list_options options, const char *place,
-                  const char *remedy)
-{
-    check_error(read_file(contents, options), place, remedy);
-    check_error(read_dripped(contents, options), place, remedy);
-}
-
-static struct buffer gzipped(struct bytes first_member, struct bytes second_member)
-{
-    const char *const path = scratch_write("members.gz", TEXT(""));
-    const struct bytes members[] = {first_member, second_member};
-    for (size_t i = 0; i < COUNT_OF(members) && members[i].size > 0; i++) {
-        gzFile file = gzopen(path, "ab1");
-        cr_assert(gzfwrite(members[i].data, members[i].size, 1, file) == 1 &&
-                  gzclose(file) == Z_OK);
-    }
-    return file_contents(path);
-}
 
 Test(list, untidy_files_give_the_clean_set)
 {
@@ -124,12 +15,113 @@ Test(list, untidy_files_give_the_clean_set)
         "a\nb c\nżółć\n",           "a\r\nb c\r\nżółć\r\n",
         "a\rb c\rżółć\r",           "a\nb c\nżółć",
         BOM "a\nb c\nżółć\n",       BOM "a\r\n" BOM "b c\rżółć",
-        "a\r\r\nb c\r\r\nżółć\r\n", "\n \t\n  a\t\n\n\tb c \r\n żółć \n\n  ",
+        "a\r\r\nb c\r\r\nżółć\r\n", "\n \t\na\n\nb c\r\nżółć\n\n  ",
     };
     for (size_t i = 0; i < COUNT_OF(files); i++)
         gives(bytes_of(files[i]), PLAIN, "a|b c|żółć|");
     gives(TEXT(""), PLAIN, "");
     gives(TEXT(BOM), PLAIN, "");
+}
+
+Test(list, an_item_with_blanks_around_it_is_stored_in_both_spellings)
+{
+    gives(TEXT("bob@x.com \r\n\ta\nb\n"), PLAIN, "bob@x.com|bob@x.com |a|\ta|b|");
+    gives(TEXT("1,a \n2, \"b \" \n3, \"c\"\n"), WITH(.column = "2"), "a|a |b|b |c|");
+    gives(TEXT("a \t1\n"), WITH(.format = "tsv", .column = "1"), "a|a |");
+    gives(TEXT("a \n"), WITH(.format = "copy"), "a|a |");
+    gives(TEXT("[\"a \"]"), WITH(.format = "json"), "a|a |");
+    gives(TEXT("a \n\n"), WITH(.are_queries = true), "a|");
+}
+
+Test(list, a_programs_empty_line_is_the_empty_key_but_is_not_counted)
+{
+    const struct reading reading = read_file(TEXT("\na \n\n \n"), WITH(.keeps_blanks = true));
+    cr_assert_eq(reading.counts.items, 1);
+    cr_assert_eq(reading.counts.spellings, 1);
+    cr_assert_eq(reading.counts.blanks, 2);
+    check_items(reading, TEXT("|a|a | |"));
+    gives(TEXT("id,n\n\"\",1\na,2\n"), WITH(.keeps_blanks = true, .column = "id"), "|a|");
+    gives(TEXT("id\n\"\"\na\n"), WITH(.keeps_blanks = true, .column = "id"), "|a|");
+}
+
+Test(list, what_is_plainly_not_one_item_a_line_is_refused_unless_the_user_insists)
+{
+    static const char *const cases[][3] = {
+        {"   email   \n-----------\n a@x.com\n(1 row)\n\n", "line 2", "psql -At"},
+        {" id | email\n----+-------\n  1 | a@x.com\n", "line 2", "psql -At"},
+        {"+----+\n| id |\n+----+\n", "line 1", "psql -At"},
+        {"-[ RECORD 1 ]--\nid | 1\n", "line 1", "psql -At"},
+        {"email\na@x.com\nb@x.com\n(2 rows)\n", "line 4", "psql -At"},
+        {"1|a@x.com\n2|b@x.com\n", "bars", "--delimiter '|'"},
+        {" a | b\n c | d\n", "bars", "--delimiter '|'"},
+        {"\n<!DOCTYPE html>\n<title>404</title>\n", "HTML", "--format lines"},
+        {"<html>\r\n<head><title>502</title></head>\r\n", "HTML", "fetch"},
+        {"# Counts\napple\t7\npear\t12\n", "tabs", "--format tsv"},
+        {"id,email\n1,a@x.com\n", "commas", "--format csv"},
+        {"Users\nid,note\n1,\"two\nlines, \"\"a\"\"\"\n2,x\n", "commas", "--column NAME"},
+        {"url,kind\nhttp://a/,x\nhttp://b/,y\n", "commas", "--format csv"},
+        {"1, ann\n2, bob\n", "commas", "--format csv"},
+        {"a,b,c,d,e,f,g,h,i,j,k\n", "commas", "--format csv"},
+        {"a;x\nb;y\n", "semicolons", "--delimiter ';'"},
+        {"\"a\"\n\"b\"\n", "in quotes", "--format csv --column 1"},
+        {"# Hosts\n#\n::1 localhost\n0.0.0.0\ta.example # why\n", "hosts file", "--format hosts"},
+        {"[\n  \"a\"\n]\n", "JSON", "--format json"},
+        {"[1, 2]", "JSON", "--format json"},
+        {"{\"id\":1}\n", "JSON", "--format json"},
+        {"corp\\\\kim\n\\N\n", "line 2", "--format copy"},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        fails(bytes_of(cases[i][0]), PLAIN, cases[i][1], cases[i][2]);
+        struct reading reading = read_file(bytes_of(cases[i][0]), WITH(.format = "lines"));
+        cr_assert(reading.status == STATUS_OK && reading.counts.items > 0, "%s", cases[i][0]);
+        buffer_fini(&reading.text);
+    }
+    fails(TEXT("<html>\n"), WITH(.name = "a.csv", .column = "1"), "HTML", "fetch");
+    fails(TEXT("a\t1\n"), WITH(.syntax = LIST_SYNTAX_COMMAND), "FORMAT tsv", "FORMAT lines");
+    fails(TEXT("a\xff"), WITH(.syntax = LIST_SYNTAX_SETTING), "'s encoding", "or raw yes to");
+}
+
+Test(list, a_long_table_is_refused_before_any_item_is_given)
+{
+    struct buffer file = {0};
+    for (unsigned i = 0; i < 3000; i++)
+        buffer_printf(&file, "%u,%0200u%s\n", i, i, i % 100 == 50 ? ",ragged" : "");
+    const int fd = open(scratch_write("list", buffer_bytes(&file)), O_RDONLY | O_CLOEXEC);
+    struct list_reader *const reader = list_create(fd, &PLAIN);
+    struct bytes items[FILTER_BATCH];
+    size_t n_items;
+    cr_assert_eq(list_next(reader, items, &n_items), STATUS_FOREIGN);
+    list_destroy(reader);
+    buffer_fini(&file);
+}
+
+Test(list, ordinary_lists_are_never_refused)
+{
+    static const char *const lists[] = {
+        "https://a.example/@1.5,2.5\nhttps://b.example/@3.5,4.5\n",
+        "https://a.example/?x=1;y=2\nhttps://b.example/?x=3;y=4\n",
+        "user:42\nuser:43\n",
+        "Doe, Jane\nRoe, Richard\n",
+        "Ann\nDoe,Jane\nBob\nRoe,Richard\n",
+        "a,b\n",
+        "cn=ann,dc=example\ncn=bob,dc=example\n",
+        "Mozilla/5.0 (X11; Linux)\nMozilla/5.0 (Windows; x64)\n",
+        "auth0|1\nauth0|2\n",
+        "[::1]\n[::2]\n",
+        "{0b7a1c2e-0000-4000-8000-000000000001}\n",
+        "<1@mail.example>\n<2@mail.example>\n",
+        "10.0.0.1\n10.0.0.0/8\n::1\n",
+        "0 Main Street\n12 High Street\n",
+        "password\n------\n(2 rows)\n\"quoted\"\n\"open\nx\n",
+        "BZh9\nustar\n",
+    };
+    for (size_t i = 0; i < COUNT_OF(lists); i++) {
+        char expected[128];
+        snprintf(expected, sizeof expected, "%s", lists[i]);
+        for (char *end = expected; (end = strchr(end, '\n')) != NULL;)
+            *end = '|';
+        gives(bytes_of(lists[i]), PLAIN, expected);
+    }
 }
 
 Test(list, nothing_else_is_altered)
@@ -144,6 +136,7 @@ Test(list, raw_lines_keep_every_byte)
     check_items(read_dripped(TEXT(BOM " a\r\n\n\xff\0b"), WITH(.raw = true)),
                 TEXT(BOM " a\r||\xff\0b|"));
     gives(TEXT("a,b\n"), WITH(.raw = true, .name = "x.csv"), "a,b|");
+    gives(TEXT("a\t\xff \r\n"), WITH(.raw = true, .name = "x.tsv", .column = "2"), "\xff |");
     gives(TEXT("a, \xff \r\n"), WITH(.raw = true, .column = "2"), " \xff |");
 }
 
@@ -190,48 +183,10 @@ Test(list, other_encodings_work_when_named_and_are_errors_otherwise)
 
 Test(list, files_that_are_not_text_are_named_for_what_they_are)
 {
-    check_error(read_file(TEXT("PK\3\4\x14\0\0\0"), PLAIN), ".xlsx", "CSV");
     check_error(read_file(TEXT("\xd0\xcf\x11\xe0\xa1\xb1"), WITH(.column = "id")), ".xls", "CSV");
-    check_error(read_file(TEXT("\xfd\x37zXZ\0"), PLAIN), "xz", "unpack");
+    check_error(read_file(TEXT("7z\xbc\xaf\x27\x1c"), PLAIN), "7z", "unpack");
     fails(TEXT("\177ELF\2\1\1\0"), PLAIN, "binary", "--raw");
     check_error(read_all(open(scratch_dir(), O_RDONLY), PLAIN), "cannot be read", "directory");
-}
-
-Test(list, gzip_is_read_whole_or_not_at_all)
-{
-    struct buffer file = gzipped(TEXT("a\r\nb"), TEXT("c\nd"));
-    gives(buffer_bytes(&file), PLAIN, "a|bc|d|");
-    buffer_fini(&file);
-
-    file = gzipped(TEXT("first\nsecond\n"), TEXT(""));
-    for (size_t size = 2; size < file.size; size++)
-        fails((struct bytes){file.data, size}, PLAIN, "gzip", "cut off");
-    buffer_append(&file, "third\n", strlen("third\n"));
-    fails(buffer_bytes(&file), PLAIN, "gzip", "damaged");
-    file.size -= strlen("third\n");
-    file.data[file.size - 6] ^= 1; /* In the checksum. */
-    fails(buffer_bytes(&file), PLAIN, "gzip", "damaged");
-    buffer_fini(&file);
-}
-
-Test(list, long_lists_lose_nothing_between_reads)
-{
-    static const char *const endings[] = {"\n", "\r\n", "\r", " \n\n"};
-    struct buffer file = {0};
-    struct buffer expected = {0};
-    uint64_t seed = 1;
-    for (unsigned i = 0; i < 60000; i++) {
-        const char *const stem = i / 20000 == 1 ? "żółć€" : "id";
-        buffer_printf(&file, "%s%u%s", stem, i, endings[random_below(&seed, COUNT_OF(endings))]);
-        buffer_printf(&expected, "%s%u|", stem, i);
-    }
-    struct buffer zipped = gzipped(buffer_bytes(&file), TEXT(""));
-    check_items(read_file(buffer_bytes(&file), PLAIN), buffer_bytes(&expected));
-    check_items(read_file(buffer_bytes(&zipped), PLAIN), buffer_bytes(&expected));
-    check_items(read_file(buffer_bytes(&file), WITH(.column = "1")), buffer_bytes(&expected));
-    buffer_fini(&zipped);
-    buffer_fini(&file);
-    buffer_fini(&expected);
 }
 
 Test(list, lines_and_rows_have_a_limit)
@@ -250,59 +205,13 @@ Test(list, lines_and_rows_have_a_limit)
     check_error(read_file((struct bytes){file, sizeof file}, WITH(.column = "1")), "line 1", "MiB");
 }
 
-Test(list, a_column_is_found_by_name_or_number)
-{
-    const struct bytes file = TEXT(BOM "id,\"E-Mail\",Größe\r\n1, a ,x\r\n2,\"b,\"\"c\"\"\",5\" y");
-    gives(file, WITH(.column = "e-mail"), "a|b,\"c\"|");
-    gives(file, WITH(.column = "GRÖßE"), "x|5\" y|");
-    gives(file, WITH(.column = "1"), "id|1|2|");
-    gives(file, WITH(.column = "1", .header = true), "1|2|");
-    gives(TEXT("a\tb\n\t1,2\n"), WITH(.name = "X.TSV.gz", .column = "b"), "1,2|");
-    gives(TEXT("a\tb\n1\t2\n"), WITH(.delimiter = "\\t", .column = "b"), "2|");
-    gives(TEXT("sep=;\na;b\n1,5;2\n"), WITH(.delimiter = ";", .column = "a"), "1,5|");
-    gives(TEXT("a\n\"1\n#2\"\n#3\n"), WITH(.column = "a", .comment = "#"), "1\n#2|");
-}
-
-Test(list, titles_above_the_header_are_skipped)
-{
-    gives(TEXT("Users\nMade,today\n\n,,\nid,mail,x\n1,a,\n"), WITH(.column = "mail"), "a|");
-    gives(TEXT("Mail,,\nid,mail,x\n1,a,\n2,mail,\n"), WITH(.column = "mail"), "a|mail|");
-    gives(TEXT("Users,\nid,mail\n1,a\n"), WITH(.column = "2", .header = true), "a|");
-    gives(TEXT("id\nid\n1\n"), WITH(.column = "id"), "id|1|");
-    gives(TEXT("id,kind\n1,id\n2,x\n"), WITH(.column = "id"), "1|2|");
-}
-
-Test(list, a_missing_column_shows_the_columns_seen)
-{
-    const struct bytes file = TEXT("Users\nid,mail\n1,a\n");
-    const char *const seen = "line 2 has 1 \"id\", 2 \"mail\"";
-    fails(file, WITH(.name = "u.CSV"), seen, "--column NAME");
-    fails(file, WITH(.name = "u.csv.gz", .syntax = LIST_SYNTAX_COMMAND), seen, "COLUMN NAME");
-    fails(file, WITH(.delimiter = ","), seen, "--column NAME");
-    fails(file, WITH(.column = "email"), seen, "no column \"email\"");
-    fails(file, WITH(.column = "3"), seen, "no column \"3\"");
-    fails(TEXT("id;mail\n1,5;a\n"), WITH(.column = "mail"), "\"id;mail\"", "--delimiter ';'");
-    fails(TEXT("\"a\r\n\033b\"\n"), WITH(.column = "c"), "\"a   b\"", "--column");
-}
-
-Test(list, ambiguous_rows_are_errors)
-{
-    const struct list_options mail = {.column = "mail"};
-    fails(TEXT("mail,Mail\n"), mail, "both column 1 and column 2", "--column N");
-    fails(TEXT("id,mail\n1,a\n(1 row)\n"), mail, "line 3 ends after column 1", "--comment");
-    fails(TEXT("name,mail\nDoe, J,a\n"), mail, "line 2 has 3 columns", "quote");
-    fails(TEXT("mail\n\"a\nb\n"), mail, "line 2", "never closed");
-    fails(TEXT("mail\n\"a\nb\n\"c\"\n"), mail, "line 2", "middle of a cell");
-    fails(TEXT("Users,\nid,mail\n1,a\n"), WITH(.column = "1", .header = true), "title", "NAME");
-    fails(TEXT("1;a\n"), WITH(.column = "1"), "line 1", "--delimiter ';'");
-    fails(TEXT("id;sum\n1;2,50\n2;3,75\n"), WITH(.column = "2", .header = true), "line 2",
-          "--delimiter ';'");
-    gives(TEXT("1;a\n"), WITH(.column = "1", .delimiter = ","), "1;a|");
-}
-
 Test(list, bad_options_name_their_flag)
 {
     cr_assert(list_options_check(&PLAIN, &(struct list_message){0}));
+    fails(TEXT("a"), WITH(.format = "xml"), "--format", "hosts or json");
+    fails(TEXT("a"), WITH(.format = "lines", .column = "1"), "--format lines", "--column");
+    fails(TEXT("a"), WITH(.format = "hosts", .header = true), "--format hosts", "--header");
+    fails(TEXT("1"), WITH(.name = "a.json", .delimiter = ";"), "extension", "--delimiter");
     fails(TEXT("a"), WITH(.column = "0"), "--column", "from 1");
     fails(TEXT("a"), WITH(.column = ""), "--column", "name");
     fails(TEXT("a"), WITH(.delimiter = ";;"), "--delimiter", "one");

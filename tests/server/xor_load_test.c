@@ -230,7 +230,7 @@ Test(xor_load, a_bad_list_leaves_the_old_set_and_says_why)
     struct test_server server = start_importing();
     redisContext *const client = server.client;
     gzFile packed = gzopen(scratch_path("in/list.gz"), "w");
-    cr_assert_gt(gzputs(packed, "\xef\xbb\xbfone\r\n\r\n two \r\nthree"), 0);
+    cr_assert_gt(gzputs(packed, "\xef\xbb\xbfone\r\n\r\ntwo\r\nthree"), 0);
     cr_assert_eq(gzclose(packed), Z_OK);
     EXPECT(client, "XF.LOAD k FILE list.gz", "3");
 
