@@ -1,5 +1,6 @@
 #include "server/commands/deferred.h"
 
+#include <assert.h>
 #include <stdlib.h>
 
 #include "server/commands/clients.h"
@@ -154,6 +155,7 @@ static void reply_up_to(struct deferred *deferred, const struct call *call, size
             return;
         const size_t first = deferred->last_replied.writes_end;
         copy_immediate(deferred, next->immediate_end, call->reply);
+        assert(next->reads.size == 0 || deferred->run_reads != NULL);
         if (next->reads.size > 0)
             deferred->run_reads(call, next->reads);
         else
