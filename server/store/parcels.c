@@ -14,6 +14,9 @@
 /* Kept hashes are seven times their filter's size, so a start verifies only this much of them. */
 #define VERIFIED_AT_START (64 * MIB)
 
+/* In a spool's `stored_as`: the last attempt to store it failed. */
+#define STORING_FAILED UINT64_MAX
+
 enum { TOKEN_INLINE = 0, TOKEN_FILE = 1 };
 
 struct reference {
@@ -168,16 +171,40 @@ static bool pin(struct parcels *parcels, const struct spool *spool, struct side_
     return !failed;
 }
 
-static enum status link_spool(struct parcels *parcels, struct spool *spool, struct file_name name)
+static enum status link_spool(const char *dir, const struct spool *spool, struct file_name name)
 {
     if (directory_sync_file(spool->path, spool->size) != STATUS_OK ||
-        link(spool->path, directory_path(parcels->dir, name).text) != 0 ||
-        directory_sync(parcels->dir) != STATUS_OK)
+        link(spool->path, directory_path(dir, name).text) != 0)
         return STATUS_IO;
+    return directory_sync(dir);
+}
+
+static enum status copy_hashes(const char *dir, const struct spool *spool, struct file_name name)
+{
+    struct spool_reader reader = spool_reader_open(spool, 0);
+    struct draft draft;
+    enum status status = draft_open(&draft, dir);
+    if (status == STATUS_OK)
+        status = checksummed_verify(&reader.source, &draft.sink);
+    if (status == STATUS_OK)
+        status = draft_publish(&draft, name);
+    draft_close(&draft);
+    spool_reader_close(&reader);
+    return status;
+}
+
+/* Only kept hashes are offered again after a failure, by the next snapshot. A second sync of their
+ * file would succeed without writing what the first one lost, so they go to a new file. */
+static enum status store_spool(struct parcels *parcels, struct spool *spool, struct file_name name)
+{
     pthread_mutex_lock(&parcels->mutex);
-    spool->stored_as = name.number;
+    const bool has_failed = spool->stored_as == STORING_FAILED;
     pthread_mutex_unlock(&parcels->mutex);
-    return STATUS_OK;
+    const enum status status = (has_failed ? copy_hashes : link_spool)(parcels->dir, spool, name);
+    pthread_mutex_lock(&parcels->mutex);
+    spool->stored_as = status == STATUS_OK ? name.number : STORING_FAILED;
+    pthread_mutex_unlock(&parcels->mutex);
+    return status;
 }
 
 /* If it succeeds, the token's side file is pinned. */
@@ -197,7 +224,7 @@ static enum status append_token(struct parcels *parcels, struct spool *spool, en
     bool is_new = false;
     if (!pin(parcels, spool, &file, &is_new))
         return STATUS_NOMEM;
-    const enum status status = is_new ? link_spool(parcels, spool, name_of(&file)) : STATUS_OK;
+    const enum status status = is_new ? store_spool(parcels, spool, name_of(&file)) : STATUS_OK;
     if (status == STATUS_OK)
         buffer_append(out, &file.reference, sizeof file.reference);
     else

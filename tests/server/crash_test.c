@@ -1,5 +1,6 @@
 /* Nothing acknowledged is lost, and nothing is applied twice, whenever the server or its disk
  * fails. With TEST_SOAK set there are 500 crashes, and every disk operation is struck in turn. */
+#include <glob.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdatomic.h>
@@ -12,6 +13,7 @@
 #include "tests/server/store_support.h"
 #include "tests/support/random.h"
 #include "tests/support/suite.h"
+#include "tests/support/xors.h"
 
 SUITE(crash);
 
@@ -110,26 +112,31 @@ static void cut_the_power(const char *dir, const char *durable, uint64_t *random
         fclose(names);
 }
 
+/* The disk fails at a sync of the file to which the link "failing" leads. */
+static struct test_server start_on_failing_disk(const char *const flags[])
+{
+    struct test_server server = server_prepare();
+    cr_assert(mkdir(scratch_path("durable"), 0700) == 0 && mkdir(server.dir, 0700) == 0);
+    launch_on_faulty_disk(&server, flags, scratch_text("DISK_DURABLE=%s", scratch_path("durable")),
+                          scratch_text("DISK_FAIL_SYNCS=%s", scratch_path("failing")));
+    server_await(&server);
+    return server;
+}
+
 /* The first server's last sync fails, so the second reads writes that only the kernel's cache has.
  * What the second then acknowledges rests on them, or lies behind them in the journal. */
 static void fail_a_sync_then_kill_then_cut_the_power(const char *syncing_command)
 {
-    struct test_server server = server_prepare();
+    struct test_server server = start_on_failing_disk(STRINGS("--appendfsync", "no"));
     const char *const durable = scratch_path("durable");
-    cr_assert(mkdir(durable, 0700) == 0 && mkdir(server.dir, 0700) == 0);
-    const char *const keeping = scratch_text("DISK_DURABLE=%s", durable);
-    const char *const failing = scratch_path("failing");
-    launch_on_faulty_disk(&server, STRINGS("--appendfsync", "no"), keeping,
-                          scratch_text("DISK_FAIL_SYNCS=%s", failing));
-    server_await(&server);
     EXPECT(server.client, "BF.RESERVE key 0.000001 10000", "+OK");
     cr_assert_eq(ask_range(server.client, "BF.MADD key", "item", 0, 3000), 3000);
-    cr_assert_eq(symlink(path_in(server.dir, "journal-00000001"), failing), 0);
+    cr_assert_eq(symlink(path_in(server.dir, "journal-00000001"), scratch_path("failing")), 0);
     ask(server.client, "%s", syncing_command);
     EVENTUALLY(info_number(server.client, "journal_refusing") == 1);
     server_kill(&server);
 
-    launch_on_faulty_disk(&server, NULL, keeping, NULL);
+    launch_on_faulty_disk(&server, NULL, scratch_text("DISK_DURABLE=%s", durable), NULL);
     server_await(&server);
     cr_assert_eq(ask_range(server.client, "BF.MADD key", "item", 0, 3001), 1);
     cr_assert_eq(info_number(server.client, "snapshots_started"), 0, "the start must stay quick");
@@ -150,6 +157,29 @@ Test(crash, a_start_after_a_failed_sync_makes_what_it_recovered_durable)
 Test(crash, a_start_makes_an_earlier_journal_file_durable_too)
 {
     fail_a_sync_then_kill_then_cut_the_power("SAVE");
+}
+
+/* Without a journal, the first to sync a filter's kept hashes is a snapshot, which may be retried.
+ */
+Test(crash, a_snapshot_after_a_failed_sync_of_kept_hashes_makes_them_durable)
+{
+    struct test_server server = start_on_failing_disk(STRINGS("--appendonly", "no"));
+    EXPECT(server.client, "XF.BEGIN key upload", "+OK");
+    append_range(server.client, "key", "upload", "item", 0, 10000);
+    EXPECT(server.client, "XF.LOAD key UPLOAD upload 10000", "10000");
+    glob_t hashes;
+    cr_assert(glob(path_in(server.dir, "tmp-*"), 0, NULL, &hashes) == 0 && hashes.gl_pathc == 1);
+    cr_assert_eq(symlink(hashes.gl_pathv[0], scratch_path("failing")), 0);
+    globfree(&hashes);
+    EXPECT(server.client, "SAVE", "-IOERR ...");
+    cr_assert_eq(unlink(scratch_path("failing")), 0);
+    EXPECT(server.client, "SAVE", "+OK");
+    server_kill(&server);
+
+    cut_the_power(server.dir, scratch_path("durable"), NULL);
+    server_restart(&server, NULL);
+    EXPECT(server.client, "XF.REBUILD key", "10000");
+    server_stop(&server);
 }
 
 static bool take_scripted_step(struct model *model, unsigned step)

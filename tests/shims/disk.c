@@ -1,7 +1,7 @@
 /* Makes the disk under the directory $DISK_DIR misbehave.
  *
  *   DISK_FAIL_AT=n       Its nth write, sync, rename or link fails. Half of a failed write lands.
- *   DISK_FAIL_SYNCS=file Once that name leads to a file, a sync of it fails, and every later sync.
+ *   DISK_FAIL_SYNCS=file While that name leads to a file, a sync of it fails, and every later sync.
  *   DISK_HOLD=file       A sync that finds that file adds a byte to it, and waits until it has
  *                        been removed or replaced.
  *   DISK_CUT_AT=n        The process is killed in place of the nth.
@@ -201,7 +201,9 @@ static bool has_disk_failed(int fd)
     static _Atomic bool has_failed;
     const char *const path = getenv("DISK_FAIL_SYNCS");
     struct stat named;
-    if (path != NULL && stat(path, &named) == 0 && named.st_ino == facts_of(fd).st_ino)
+    if (path == NULL || stat(path, &named) != 0)
+        return false;
+    if (named.st_ino == facts_of(fd).st_ino)
         has_failed = true;
     return has_failed;
 }
