@@ -8,9 +8,10 @@
 #include "server/util/log.h"
 
 static const struct subcommand *const subcommands[] = {
-    &serve_subcommand,  &ping_subcommand,    &load_subcommand,    &build_subcommand,
-    &check_subcommand,  &size_subcommand,    &inspect_subcommand, &export_subcommand,
-    &import_subcommand, &migrate_subcommand, &repair_subcommand,
+    &serve_subcommand,  &ping_subcommand,   &load_subcommand,    &build_subcommand,
+    &check_subcommand,  &size_subcommand,   &inspect_subcommand, &export_subcommand,
+    &import_subcommand, &backup_subcommand, &restore_subcommand, &migrate_subcommand,
+    &repair_subcommand,
 };
 
 static void print_overview(FILE *out)

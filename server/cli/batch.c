@@ -1,12 +1,11 @@
 #include "server/cli/batch.h"
 
 #include <errno.h>
-#include <fcntl.h>
-#include <limits.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 #include "server/cli/messages.h"
+#include "server/util/files.h"
 
 #define FULL_TEXT_SIZE MIB
 
@@ -42,29 +41,17 @@ bool batch_fill(struct batch *batch, struct feed *feed)
     return true;
 }
 
-static const char *temporary_directory(void)
-{
-    const char *const variable = getenv("TMPDIR");
-    return variable != NULL && variable[0] != '\0' ? variable : "/tmp";
-}
-
 static bool fail_stash(void)
 {
     return COMPLAIN("cannot keep the items in %s (TMPDIR) until all are read: %s",
-                    temporary_directory(), strerror(errno));
+                    file_temporary_directory(), strerror(errno));
 }
 
 FILE *stash_create(void)
 {
-    char path[PATH_MAX];
-    snprintf(path, sizeof path, "%s/tamis-XXXXXX", temporary_directory());
-    const int fd = mkostemp(path, O_CLOEXEC);
-    FILE *const stash = fd >= 0 && unlink(path) == 0 ? fdopen(fd, "w+") : NULL;
-    if (stash == NULL) {
+    FILE *const stash = file_open_temporary();
+    if (stash == NULL)
         fail_stash();
-        if (fd >= 0)
-            close(fd);
-    }
     return stash;
 }
 

@@ -6,9 +6,8 @@
 #include "lib/redisbloom/dump.h"
 #include "lib/xxh3.h"
 #include "server/cli/connect.h"
-#include "server/transfers/chunk.h"
-
-#define STAGING_PREFIX "tamis-staging:"
+#include "server/util/files.h"
+#include "server/util/numbers.h"
 
 enum { CHUNK_TIMEOUT_MS = 30 * 60 * 1000 };
 
@@ -53,9 +52,12 @@ enum status chunks_next(struct chunk_reader *reader, struct problem *problem)
 {
     const struct remote_key *const from = &reader->from;
     chunks_end(reader);
-    const enum status status =
-        client_call(from->client, REDIS_REPLY_ARRAY, &reader->reply, "%s.SCANDUMP %b %" PRIu64,
-                    command_prefix(from->family), from->key.data, from->key.size, reader->iterator);
+    if (reader->is_backup)
+        client_appendf(from->client, "BACKUP %" PRIu64, reader->iterator);
+    else
+        client_appendf(from->client, "%s.SCANDUMP %b %" PRIu64, command_prefix(from->family),
+                       from->key.data, from->key.size, reader->iterator);
+    const enum status status = client_expect(from->client, REDIS_REPLY_ARRAY, &reader->reply);
     if (status != STATUS_OK)
         return chunks_explain(from->client, status, problem);
     if (!is_chunk(reader->reply)) {
@@ -79,6 +81,30 @@ void chunks_end(struct chunk_reader *reader)
     freeReplyObject(reader->reply);
     reader->reply = NULL;
     reader->data = bytes_of("");
+}
+
+static uint64_t uncut_size(const struct chunk_cutter *cutter)
+{
+    return cutter->header.file_size + cutter->header.kept_size - cutter->n_cut;
+}
+
+enum status chunks_cut(struct chunk_cutter *cutter)
+{
+    if (cutter->iterator == 0) {
+        cutter->iterator = chunk_first_iterator(random_u64());
+        cutter->data = chunk_header_write(cutter->header, cutter->room);
+        return STATUS_OK;
+    }
+    const uint64_t offset = cutter->offset + cutter->n_cut;
+    cutter->iterator++;
+    cutter->data = (struct bytes){cutter->room, min_u64(uncut_size(cutter), CHUNK_SIZE)};
+    cutter->n_cut += cutter->data.size;
+    return file_read_at(cutter->fd, cutter->room, cutter->data.size, offset);
+}
+
+bool chunks_all_cut(const struct chunk_cutter *cutter)
+{
+    return uncut_size(cutter) == 0;
 }
 
 enum status chunks_send(struct remote_key to, uint64_t iterator, struct bytes data,

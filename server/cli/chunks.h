@@ -1,4 +1,4 @@
-/* The client's side of SCANDUMP and LOADCHUNK, for export, import and migrate.
+/* The client's side of SCANDUMP, LOADCHUNK and BACKUP.
  *
  * Calls fail as the client's do, and say why in `problem`. */
 #ifndef SERVER_CLI_CHUNKS_H
@@ -6,7 +6,10 @@
 
 #include "lib/filter.h"
 #include "server/client/client.h"
+#include "server/transfers/chunk.h"
 #include "server/util/problem.h"
+
+#define STAGING_PREFIX "tamis-staging:"
 
 /* As connect_to, with the patience for a chunk behind which a whole filter is read or stored. */
 struct client *chunks_connect(const struct url *url);
@@ -25,6 +28,7 @@ struct remote_key {
 /* Start with {.from = ...}, and end with chunks_end. */
 struct chunk_reader {
     struct remote_key from;
+    bool is_backup;    /* Of every filter, so `from` needs only its client. */
     uint64_t iterator; /* Of `data`; 0 after the last chunk. */
     struct bytes data; /* Good until the next call. */
     uint64_t n_chunks; /* So far. The first is the header. */
@@ -35,6 +39,22 @@ struct chunk_reader {
 
 MUST_CHECK enum status chunks_next(struct chunk_reader *reader, struct problem *problem);
 void chunks_end(struct chunk_reader *reader);
+
+/* Cuts part of a file into the chunks of a dump. Set the first four, and zero the rest. */
+struct chunk_cutter {
+    struct chunk_header header;
+    int fd;
+    uint64_t offset;
+    char *room; /* CHUNK_SIZE bytes. */
+
+    uint64_t iterator; /* Of `data`. */
+    struct bytes data; /* Good until the next call. */
+    uint64_t n_cut;    /* Bytes of the file so far. */
+};
+
+/* Gives the header, and then each chunk until all are cut. Fails as file_read_at does. */
+MUST_CHECK enum status chunks_cut(struct chunk_cutter *cutter);
+bool chunks_all_cut(const struct chunk_cutter *cutter);
 
 MUST_CHECK enum status chunks_send(struct remote_key to, uint64_t iterator, struct bytes data,
                                    struct problem *problem);

@@ -13,7 +13,6 @@
 #include "server/transfers/chunk.h"
 #include "server/util/files.h"
 #include "server/util/log.h"
-#include "server/util/numbers.h"
 
 struct import {
     const char *path;
@@ -49,25 +48,19 @@ static bool open_file(struct import *import)
 static bool send_file(struct import *import, struct remote_key to)
 {
     struct problem *const problem = &import->problem;
-    uint64_t iterator = chunk_first_iterator(random_u64());
-    struct bytes chunk = chunk_header_write(import->header, import->chunk);
-    if (chunks_send(to, iterator, chunk, problem) != STATUS_OK)
-        return false;
-
-    const uint64_t size = import->header.file_size;
-    for (uint64_t sent = 0; sent < size; sent += chunk.size) {
-        progress_show("importing", sent, size, sent, "bytes");
-        chunk.size = min_u64(size - sent, CHUNK_SIZE);
-        const enum status status = file_read_at(import->fd, import->chunk, chunk.size, sent);
+    struct chunk_cutter cutter = {import->header, import->fd, 0, import->chunk};
+    do {
+        progress_show("importing", cutter.n_cut, import->header.file_size, cutter.n_cut, "bytes");
+        const enum status status = chunks_cut(&cutter);
         if (status != STATUS_OK) {
             const char *const cause = cause_of(status);
             /* An empty chunk is refused, which ends the load. Failing that, the load lapses. */
             const bool ended = chunks_send(to, 0, bytes_of(""), problem) == STATUS_DECLINED;
             return FAIL(problem, "%s%s", cause, ended ? "" : "; DEL the key before trying again");
         }
-        if (chunks_send(to, ++iterator, chunk, problem) != STATUS_OK)
+        if (chunks_send(to, cutter.iterator, cutter.data, problem) != STATUS_OK)
             return false;
-    }
+    } while (!chunks_all_cut(&cutter));
     return true;
 }
 

@@ -2,7 +2,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
+#include <time.h>
 
+#include "server/cli/backup_file.h"
 #include "server/cli/flags.h"
 #include "server/cli/messages.h"
 #include "server/cli/stored.h"
@@ -53,41 +55,86 @@ static bool inspect_file(const char *path)
     if (filter == NULL)
         return false;
     describe(filter);
-    puts("checksums: ok");
     filter_release(filter);
     return true;
+}
+
+static void print_time(uint64_t unix_ms)
+{
+    struct tm parts = {0};
+    char text[64] = "";
+    gmtime_r(&(time_t){(time_t)(unix_ms / 1000)}, &parts);
+    strftime(text, sizeof text, "%FT%TZ", &parts);
+    fputs(text, stdout);
+}
+
+static bool describe_saved(const struct backup_file *file, const struct saved_filter *saved)
+{
+    struct filter *const filter = backup_file_decode(file, saved);
+    if (filter == NULL)
+        return false;
+    const struct filter_info info = filter_describe(filter);
+    printf("  %s: %s, %" PRIu64 " items, %" PRIu64 " bytes%s", printable(saved->key).text,
+           filter->ops->name, info.items, info.bytes,
+           saved->header.has_kept ? ", kept hashes" : "");
+    if (saved->expire_at_ms != 0) {
+        fputs(", expires ", stdout);
+        print_time(saved->expire_at_ms);
+    }
+    putchar('\n');
+    filter_release(filter);
+    return true;
+}
+
+static bool inspect_backup(const char *path)
+{
+    struct backup_file file;
+    bool is_sound = backup_file_open(&file, path);
+    if (is_sound) {
+        fputs("backup taken: ", stdout);
+        print_time(file.heading.taken_ms);
+        putchar('\n');
+        print_count("default seed", file.heading.default_seed);
+        print_count("filters", file.heading.n_filters);
+    }
+    for (size_t i = 0; is_sound && i < file.heading.n_filters; i++)
+        is_sound = describe_saved(&file, &file.filters[i]);
+    backup_file_close(&file);
+    return is_sound;
 }
 
 static bool inspect_directory(const char *path)
 {
     struct problem problem;
-    if (!store_inspect(path, stdout, &problem))
-        return COMPLAIN("%s", problem.text);
-    puts("checksums: ok");
-    return true;
+    return store_inspect(path, stdout, &problem) || COMPLAIN("%s", problem.text);
 }
 
 static int inspect(int argc, char **argv)
 {
     struct operands operands;
     if (!flags_parse(argc, argv, (const struct flag[]){{NULL}},
-                     (const char *const[]){"FILE.tamis or DIR", NULL}, &operands))
+                     (const char *const[]){"FILE or DIR", NULL}, &operands))
         return EXIT_USAGE;
     const char *const path = operands.values[0];
     struct stat file;
     const bool is_directory = stat(path, &file) == 0 && S_ISDIR(file.st_mode);
-    return (is_directory ? inspect_directory(path) : inspect_file(path)) ? EXIT_SUCCESS
-                                                                         : EXIT_FAILURE;
+    const bool is_sound = is_directory                  ? inspect_directory(path)
+                          : backup_file_recognise(path) ? inspect_backup(path)
+                                                        : inspect_file(path);
+    if (is_sound)
+        puts("checksums: ok");
+    return is_sound ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
 const struct subcommand inspect_subcommand = {
-    "inspect", "Describe and verify a filter file or a data directory",
-    "Usage: tamis inspect (FILE.tamis | DIR)\n"
+    "inspect", "Describe and verify a filter file, a backup or a data directory",
+    "Usage: tamis inspect (FILE | DIR)\n"
     "\n"
-    "Reads all of a filter file, or of a server's data directory, and describes it.\n"
+    "Reads all of a filter file, a backup or a server's data directory, and describes it.\n"
     "It changes nothing. Exits 0 if all is sound, and 1 with the cause if not.\n"
     "\n"
     "Examples:\n"
     "  tamis inspect blocked.tamis\n"
+    "  tamis inspect /backup/tamis.backup\n"
     "  tamis inspect /var/lib/tamis\n",
     inspect};

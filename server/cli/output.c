@@ -71,7 +71,7 @@ bool output_open(struct output *output, const char *name)
     struct stat old;
     if (strcmp(name, "-") == 0) {
         if (isatty(STDOUT_FILENO))
-            return COMPLAIN("a filter file is not text: redirect standard output, or name a file");
+            return COMPLAIN("the output is not text: redirect standard output, or name a file");
         output->name = "standard output";
         output->file = stdout;
         return true;

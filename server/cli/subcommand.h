@@ -21,6 +21,8 @@ extern const struct subcommand size_subcommand;
 extern const struct subcommand inspect_subcommand;
 extern const struct subcommand export_subcommand;
 extern const struct subcommand import_subcommand;
+extern const struct subcommand backup_subcommand;
+extern const struct subcommand restore_subcommand;
 extern const struct subcommand migrate_subcommand;
 extern const struct subcommand repair_subcommand;
 

@@ -51,11 +51,13 @@ static bool blame(struct recovery *recovery, struct file_name name, uint64_t sou
                     status == STATUS_IO ? strerror(cause) : status_text(status));
     if (name.kind == FILE_SNAPSHOT)
         return FAIL(problem,
-                    "%s %s. Restore the directory from a backup, or move it aside to start empty",
+                    "%s %s. Move the directory aside to start empty, and run 'tamis restore' if "
+                    "there is a backup",
                     path.text, fault);
-    return FAIL(problem,
-                "%s %s. Restore the directory from a backup, or run 'tamis repair %s' to %s",
-                path.text, fault, recovery->dir, what_repair_does(name.kind));
+    return FAIL(
+        problem,
+        "%s %s. Move the directory aside and restore a backup, or run 'tamis repair %s' to %s",
+        path.text, fault, recovery->dir, what_repair_does(name.kind));
 }
 
 static bool read_manifest(struct recovery *recovery, struct problem *problem)

@@ -1,6 +1,9 @@
 #include "server/util/files.h"
 
 #include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 enum status file_write_all(int fd, const void *data, size_t size)
@@ -33,4 +36,21 @@ void file_close_quietly(int fd)
     if (fd >= 0)
         close(fd);
     errno = cause;
+}
+
+const char *file_temporary_directory(void)
+{
+    const char *const variable = getenv("TMPDIR");
+    return variable != NULL && variable[0] != '\0' ? variable : "/tmp";
+}
+
+FILE *file_open_temporary(void)
+{
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s/tamis-XXXXXX", file_temporary_directory());
+    const int fd = mkostemp(path, O_CLOEXEC);
+    FILE *const file = fd >= 0 && unlink(path) == 0 ? fdopen(fd, "w+") : NULL;
+    if (file == NULL)
+        file_close_quietly(fd);
+    return file;
 }

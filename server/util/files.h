@@ -16,4 +16,9 @@ MUST_CHECK enum status file_read_at(int fd, void *data, size_t size, uint64_t of
 
 void file_close_quietly(int fd); /* Leaves errno as it was. Accepts -1. */
 
+const char *file_temporary_directory(void); /* TMPDIR, or /tmp. */
+
+/* A new file there without a name, for writing and then reading. NULL on failure. */
+FILE *file_open_temporary(void);
+
 #endif

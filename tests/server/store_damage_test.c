@@ -73,9 +73,10 @@ Test(store_damage, each_file_is_missed_and_repair_keeps_what_precedes_it)
     for (size_t i = 0; i < COUNT_OF(names); i++) {
         struct test_server server = prepare_sample();
         cr_assert_eq(unlink(path_in(server.dir, names[i])), 0);
-        expect_refusal(&server, names[i], "is missing. Restore the directory from a backup, or ");
+        expect_refusal(&server, names[i], "is missing. Move the directory aside ");
         if (reports[i] == NULL) {
-            expect_command("repair", server.dir, 1, "...move it aside to start empty\n");
+            expect_command("repair", server.dir, 1,
+                           "...aside to start empty, and run 'tamis restore'...");
             continue;
         }
         cr_assert(server_logged(&server, scratch_text("'tamis repair %s'", server.dir)));
