@@ -70,6 +70,12 @@ enum status filter_create(const struct filter_spec *spec, struct budget *budget,
     return filter_ops_of(spec->kind)->create(spec, budget, out);
 }
 
+enum status filter_recreate(const struct filter *filter, struct budget *budget, struct filter **out)
+{
+    const struct filter_spec spec = filter_describe(filter).spec;
+    return filter_create(&spec, budget, out);
+}
+
 struct filter *filter_retain(struct filter *filter)
 {
     filter->references++;

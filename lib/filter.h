@@ -126,6 +126,7 @@ struct effect_log {
 struct decoder;
 struct encoder;
 struct filter;
+struct overlay_ops;
 
 /* One per kind. The functions below give the contracts; optional entries may be NULL. */
 struct filter_ops {
@@ -138,7 +139,9 @@ struct filter_ops {
     /* Optional: imported kinds only arrive whole. The spec's common fields have been checked. */
     enum status (*create)(const struct filter_spec *, struct budget *, struct filter **);
     uint64_t (*size_for)(const struct filter_spec *); /* Optional, with `create`. */
+    enum status (*clear)(const struct filter *, struct budget *, struct filter **);
     void (*destroy)(struct filter *);
+    const struct overlay_ops *overlay; /* NULL unless the kind is loaded whole: lib/overlay.h. */
 
     void (*prefetch)(const struct filter *, const uint64_t *hashes, size_t n_items);
     void (*check)(const struct filter *, const uint64_t *hashes, size_t n_items, uint8_t *answers);
@@ -184,6 +187,20 @@ uint64_t filter_size_for(const struct filter_spec *spec);
 /* Makes an empty filter, with one reference. Fails with STATUS_RANGE or STATUS_NOMEM. */
 MUST_CHECK enum status filter_create(const struct filter_spec *spec, struct budget *budget,
                                      struct filter **out);
+
+/* Makes the empty filter that succeeds this one, which is left untouched and may be in use. A
+ * filter that is loaded whole moves on by a generation and an epoch. Fails with STATUS_NOMEM, or
+ * STATUS_RANGE if no native filter has the parameters of an imported one. */
+MUST_CHECK static inline enum status filter_clear(const struct filter *filter,
+                                                  struct budget *budget, struct filter **out)
+{
+    return filter->ops->clear(filter, budget, out);
+}
+
+/* The `clear` of a kind that carries nothing over but its spec. */
+enum status filter_recreate(const struct filter *filter, struct budget *budget,
+                            struct filter **out);
+
 struct filter *filter_retain(struct filter *filter);
 void filter_release(struct filter *filter); /* The last one destroys it. Accepts NULL. */
 

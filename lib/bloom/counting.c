@@ -367,6 +367,7 @@ const struct filter_ops counting_ops = {
     .supported = 1U << OP_ADD | 1U << OP_DELETE,
     .create = create,
     .size_for = size_for,
+    .clear = filter_recreate,
     .destroy = destroy,
     .prefetch = prefetch,
     .check = check,

@@ -296,6 +296,7 @@ const struct filter_ops bloom_ops = {
     .supported = 1U << OP_ADD | 1U << OP_MERGE | 1U << OP_RECOUNT,
     .create = create,
     .size_for = size_for,
+    .clear = filter_recreate,
     .destroy = destroy,
     .prefetch = prefetch,
     .check = check,

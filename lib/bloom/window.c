@@ -323,6 +323,7 @@ const struct filter_ops window_ops = {
     .supported = 1U << OP_ADD,
     .create = create,
     .size_for = size_for,
+    .clear = filter_recreate,
     .destroy = destroy,
     .prefetch = prefetch,
     .check = check,

@@ -351,6 +351,7 @@ const struct filter_ops cuckoo_ops = {
     .supported = 1U << OP_ADD | 1U << OP_ADD_NEW | 1U << OP_DELETE | 1U << OP_COMPACT,
     .create = create,
     .size_for = size_for,
+    .clear = filter_recreate,
     .destroy = destroy,
     .prefetch = prefetch,
     .check = check,

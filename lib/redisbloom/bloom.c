@@ -139,6 +139,7 @@ const struct filter_ops redis_bloom_ops = {
     .name = "redisbloom-bloom",
     .hash = &hash_murmur_pair,
     .supported = 1U << OP_ADD,
+    .clear = filter_recreate,
     .destroy = imported_destroy,
     .prefetch = prefetch,
     .check = check,

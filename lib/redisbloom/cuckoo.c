@@ -256,6 +256,7 @@ const struct filter_ops redis_cuckoo_ops = {
     .name = "redisbloom-cuckoo",
     .hash = &hash_murmur,
     .supported = 1U << OP_ADD | 1U << OP_ADD_NEW | 1U << OP_DELETE | 1U << OP_COMPACT,
+    .clear = filter_recreate,
     .destroy = imported_destroy,
     .prefetch = prefetch,
     .check = check,

@@ -5,7 +5,7 @@
 
 /* Each segment slows every check, and each abandoned build leaves one behind. But merging holds
  * writers up if a seal does it, so a seal merges only small segments. Large ones are left for the
- * next build to fold in, or to struct xor_merge once there are many. */
+ * next build to fold in, or to struct overlay_merge once there are many. */
 enum { QUICK_MERGE_ENTRIES = 4096, MAX_SPARE_SEGMENTS = 8 };
 
 static size_t count_segments_before(const struct xor_filter *filter, uint64_t epoch)
@@ -97,37 +97,42 @@ bool xor_needs_merge(const struct filter *filter, uint64_t oldest_needed)
     return end_of_spare_segments(self, oldest_needed) > self->n_dormant + MAX_SPARE_SEGMENTS;
 }
 
-bool xor_merge_init(struct xor_merge *merge, const struct filter *filter, uint64_t oldest_needed)
+bool xor_merge_init(struct overlay_merge *merge, const struct filter *filter,
+                    uint64_t oldest_needed)
 {
     if (!xor_needs_merge(filter, oldest_needed))
         return false;
     const struct xor_filter *const self = xor_filter_of(filter);
     const size_t first = smallest_pair(self, self->n_dormant,
                                        end_of_spare_segments(self, oldest_needed), &(uint64_t){0});
-    *merge = (struct xor_merge){.older = segment_retain(self->segments[first]),
-                                .newer = segment_retain(self->segments[first + 1])};
+    *merge = (struct overlay_merge){.older = segment_retain(self->segments[first]),
+                                    .newer = segment_retain(self->segments[first + 1])};
     return true;
 }
 
-void xor_merge_fini(struct xor_merge *merge)
+void xor_merge_fini(struct overlay_merge *merge)
 {
     segment_release(merge->older);
     segment_release(merge->newer);
     segment_release(merge->merged);
 }
 
-enum status xor_merge_run(struct xor_merge *merge, const _Atomic bool *cancel)
+enum status xor_merge_run(struct overlay_merge *merge, const _Atomic bool *cancel)
 {
-    return segment_merge(merge->older, merge->newer, cancel, &merge->merged);
+    struct segment *merged = NULL;
+    const enum status status = segment_merge(merge->older, merge->newer, cancel, &merged);
+    merge->merged = merged;
+    return status;
 }
 
-enum status xor_merge_apply(const struct xor_merge *merge, const struct filter *current,
+enum status xor_merge_apply(const struct overlay_merge *merge, const struct filter *current,
                             struct filter **out)
 {
     const struct xor_filter *const old = xor_filter_of(current);
-    const size_t first = count_segments_before(old, merge->older->epoch);
-    if (first < old->n_dormant || first + 1 >= old->n_segments ||
-        old->segments[first] != merge->older || old->segments[first + 1] != merge->newer)
+    const struct segment *const older = merge->older;
+    const size_t first = count_segments_before(old, older->epoch);
+    if (first < old->n_dormant || first + 1 >= old->n_segments || old->segments[first] != older ||
+        old->segments[first + 1] != merge->newer)
         return STATUS_CANCELLED;
     struct xor_filter *const next = xor_filter_allocate(&old->spec, old->generation, old->table,
                                                         old->n_segments, current->budget);

@@ -61,6 +61,14 @@ static enum status xor_create(const struct filter_spec *spec, struct budget *bud
     return xor_filter_finish(xor_filter_allocate(spec, 0, NULL, 1, budget), 0, out);
 }
 
+/* The result is that of a load of nothing, which begins and ends at once. */
+static enum status xor_clear(const struct filter *base, struct budget *budget, struct filter **out)
+{
+    const struct xor_filter *const old = xor_filter_of(base);
+    return xor_filter_finish(xor_filter_allocate(&old->spec, old->generation + 1, NULL, 1, budget),
+                             xor_epoch(base) + 1, out);
+}
+
 static uint64_t xor_size_for(const struct filter_spec *spec)
 {
     return filter_size(1) + sizeof(struct segment) +
@@ -242,6 +250,19 @@ static struct filter *xor_decode(struct decoder *decoder, uint64_t seed, struct 
     return NULL;
 }
 
+static const struct overlay_ops overlay_ops = {
+    .generation = xor_generation,
+    .epoch = xor_epoch,
+    .bytes = xor_overlay_bytes,
+    .needs_merge = xor_needs_merge,
+    .seal = xor_seal,
+    .publish = xor_publish,
+    .merge_init = xor_merge_init,
+    .merge_run = xor_merge_run,
+    .merge_apply = xor_merge_apply,
+    .merge_fini = xor_merge_fini,
+};
+
 const struct filter_ops xor_ops = {
     .kind = KIND_XOR,
     .family = FAMILY_XOR,
@@ -250,7 +271,9 @@ const struct filter_ops xor_ops = {
     .supported = 1U << OP_ADD | 1U << OP_DELETE,
     .create = xor_create,
     .size_for = xor_size_for,
+    .clear = xor_clear,
     .destroy = xor_destroy,
+    .overlay = &overlay_ops,
     .prefetch = xor_prefetch,
     .check = xor_check,
     .write = xor_write,

@@ -26,7 +26,7 @@ static struct entry *find_xor(const struct keyspace *keyspace, struct bytes key)
 static bool merge_pair(struct actor *actor, struct bytes key)
 {
     struct keyspace *const keyspace = actor->keyspace;
-    struct xor_merge merge;
+    struct overlay_merge merge;
     actor_enter(actor);
     struct entry *entry = find_xor(keyspace, key);
     const bool is_planned =

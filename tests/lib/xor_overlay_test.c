@@ -108,7 +108,8 @@ Test(xor_overlay, publishing_refuses_another_seed_or_an_epoch_to_come)
 
 static void merge_all(struct filter **filter)
 {
-    for (struct xor_merge merge; xor_merge_init(&merge, *filter, NONE); xor_merge_fini(&merge)) {
+    for (struct overlay_merge merge; xor_merge_init(&merge, *filter, NONE);
+         xor_merge_fini(&merge)) {
         struct filter *const old = *filter;
         require_ok(xor_merge_run(&merge, NULL), "merging");
         require_ok(xor_merge_apply(&merge, old, filter), "applying a merge");
@@ -167,7 +168,7 @@ Test(xor_overlay, a_seal_merges_a_few_thousand_entries_at_most)
 Test(xor_overlay, a_merge_keeps_later_writes_and_yields_to_a_new_table)
 {
     struct filter *filter = with_epochs(9, 3000, NONE);
-    struct xor_merge merge;
+    struct overlay_merge merge;
     cr_assert(xor_merge_init(&merge, filter, NONE));
     static const _Atomic bool cancel = true;
     cr_assert_eq(xor_merge_run(&merge, &cancel), STATUS_CANCELLED);
