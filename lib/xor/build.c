@@ -1,5 +1,6 @@
-/* From a pile to a table. A first pass counts the distinct hashes, which fixes the table's shape; a
- * second solves it a shard at a time, so that scratch memory does not grow with the set. */
+/* From a hash list to a table. A first pass counts the distinct hashes, which fixes the table's
+ * shape; a second solves it a shard at a time, so that scratch memory does not grow with the set.
+ */
 #include "lib/xor/cancel.h"
 #include "lib/xor/distinct.h"
 #include "lib/xor/peeler.h"
@@ -16,7 +17,7 @@ struct build {
 
     struct distinct distinct;
     unsigned bin_bits;
-    uint64_t ranks[(1 << PILE_BIN_BITS) + 1]; /* The distinct hashes before each bin. */
+    uint64_t ranks[(1 << HASH_LIST_BIN_BITS) + 1]; /* The distinct hashes before each bin. */
 
     struct table *table;
     struct peeler peeler;
@@ -38,7 +39,7 @@ static enum status count_bins(struct build *build)
 
 static uint32_t first_bin(const struct build *build, uint32_t shard)
 {
-    _Static_assert((int)TABLE_MAX_SHARD_BITS <= (int)PILE_BIN_BITS, "a shard is whole bins");
+    _Static_assert((int)TABLE_MAX_SHARD_BITS <= (int)HASH_LIST_BIN_BITS, "a shard is whole bins");
     return shard << (build->bin_bits - build->table->shard_bits);
 }
 
@@ -151,15 +152,16 @@ static enum status build_table(struct build *build)
     return status;
 }
 
-enum status xor_build(const struct filter_spec *spec, const struct pile *pile,
+enum status xor_build(const struct filter_spec *spec, const struct hash_list *hash_list,
                       const struct xor_build_options *options, struct budget *budget,
                       struct filter **out)
 {
-    struct build build = {.spec = spec, .budget = budget, .bin_bits = pile_bin_bits(pile)};
+    struct build build = {
+        .spec = spec, .budget = budget, .bin_bits = hash_list_bin_bits(hash_list)};
     if (options != NULL)
         build.options = *options;
     build.distinct =
-        (struct distinct){.pile = pile, .budget = budget, .cancel = build.options.cancel};
+        (struct distinct){.hash_list = hash_list, .budget = budget, .cancel = build.options.cancel};
     build.peeler = (struct peeler){.budget = budget, .cancel = build.options.cancel};
 
     const bool valid = spec->kind == KIND_XOR && filter_spec_problem(spec) == NULL;

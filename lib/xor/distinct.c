@@ -45,8 +45,8 @@ static bool sift(const struct distinct *distinct, uint32_t bin, unsigned bits, u
     const uint64_t limit = (uint64_t)1 << (bits - 1);
     uint64_t n_found = 0;
     bool seen_zero = false;
-    struct pile_run run = {0};
-    while (pile_next_run(distinct->pile, bin, &run) && !is_cancelled(distinct->cancel)) {
+    struct hash_list_run run = {0};
+    while (hash_list_next_run(distinct->hash_list, bin, &run) && !is_cancelled(distinct->cancel)) {
         for (size_t i = 0; i < run.n_hashes; i++) {
             const uint64_t hash = run.hashes[i];
             if (hash == 0 ? seen_zero : !insert(distinct->seen, bits, hash))
@@ -80,16 +80,18 @@ static enum status sift_with_room(struct distinct *distinct, uint32_t bin, uint6
 enum status distinct_count(struct distinct *distinct, uint32_t bin, uint64_t *count)
 {
     /* A bin far above the mean is nearly always swollen by repeats. */
-    const uint64_t mean = pile_count(distinct->pile) >> pile_bin_bits(distinct->pile);
-    const uint64_t expected = min_u64(pile_bin_count(distinct->pile, bin), mean);
+    const uint64_t mean =
+        hash_list_count(distinct->hash_list) >> hash_list_bin_bits(distinct->hash_list);
+    const uint64_t expected = min_u64(hash_list_bin_count(distinct->hash_list, bin), mean);
     return sift_with_room(distinct, bin, expected, count, NULL);
 }
 
 enum status distinct_copy(struct distinct *distinct, uint32_t bin, uint64_t count, uint64_t *out)
 {
-    if (count < pile_bin_count(distinct->pile, bin))
+    if (count < hash_list_bin_count(distinct->hash_list, bin))
         return sift_with_room(distinct, bin, count, &count, out);
-    for (struct pile_run run = {0}; pile_next_run(distinct->pile, bin, &run); out += run.n_hashes)
+    for (struct hash_list_run run = {0}; hash_list_next_run(distinct->hash_list, bin, &run);
+         out += run.n_hashes)
         memcpy(out, run.hashes, run.n_hashes * sizeof *out);
     return is_cancelled(distinct->cancel) ? STATUS_CANCELLED : STATUS_OK;
 }

@@ -1,5 +1,5 @@
-/* The distinct hashes of a pile, a bin at a time. Scratch memory follows the distinct hashes of one
- * bin, so a much repeated item costs time but no room. */
+/* The distinct hashes of a hash list, a bin at a time. Scratch memory follows the distinct hashes
+ * of one bin, so a much repeated item costs time but no room. */
 #ifndef LIB_XOR_DISTINCT_H
 #define LIB_XOR_DISTINCT_H
 
@@ -8,11 +8,11 @@
 
 #include "lib/budget.h"
 #include "lib/status.h"
-#include "lib/xor/pile.h"
+#include "lib/xor/hash_list.h"
 
 /* Set the first three fields, and zero the rest. */
 struct distinct {
-    const struct pile *pile;
+    const struct hash_list *hash_list;
     struct budget *budget;
     const _Atomic bool *cancel;
     uint64_t *seen; /* An open-addressed set, in which zero is an empty place. */

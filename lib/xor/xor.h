@@ -9,7 +9,7 @@
 
 #include "lib/codec.h"
 #include "lib/overlay.h"
-#include "lib/xor/pile.h"
+#include "lib/xor/hash_list.h"
 
 extern const struct filter_ops xor_ops;
 
@@ -21,11 +21,11 @@ struct xor_build_options {
     uint32_t *attempts;    /* Receives the most that any shard took, also on failure. */
 };
 
-/* Makes a filter of the pile's distinct hashes, with generation 1 and an empty overlay. Its bytes
- * depend only on the set and the spec. The pile is left as it was, and `options` may be NULL. Fails
- * with STATUS_NOMEM, STATUS_CANCELLED, STATUS_UNSOLVABLE, as the sink does, or with STATUS_RANGE if
- * the spec has a problem, or would have one with the set's size as its capacity. */
-MUST_CHECK enum status xor_build(const struct filter_spec *spec, const struct pile *pile,
+/* Makes a filter of the hash list's distinct hashes, with generation 1 and an empty overlay. Its
+ * bytes depend only on the set and the spec. The hash list is left as it was, and `options` may be
+ * NULL. Fails with STATUS_NOMEM, STATUS_CANCELLED, STATUS_UNSOLVABLE, as the sink does, or with
+ * STATUS_RANGE if the spec has a problem, or would have one with the set's size as its capacity. */
+MUST_CHECK enum status xor_build(const struct filter_spec *spec, const struct hash_list *hash_list,
                                  const struct xor_build_options *options, struct budget *budget,
                                  struct filter **out);
 
@@ -47,16 +47,16 @@ MUST_CHECK enum status xor_merge_apply(const struct overlay_merge *merge,
                                        const struct filter *current, struct filter **out);
 void xor_merge_fini(struct overlay_merge *merge);
 
-/* A rebuild passes the table's kept hashes through xor_drop_deleted into a pile, and ends it with
- * xor_pile_added. Both read only the epochs before `since`, which has begun, so any thread may call
- * them while writes go on. */
+/* A rebuild passes the table's kept hashes through xor_drop_deleted into a hash list, and ends it
+ * with xor_list_added. Both read only the epochs before `since`, which has begun, so any thread may
+ * call them while writes go on. */
 
 /* Compacts `hashes` to those whose last write was not a delete, and returns their number. */
 size_t xor_drop_deleted(const struct filter *filter, uint64_t since, uint64_t *hashes,
                         size_t n_hashes);
 
-/* Adds the hashes whose last write was an add. After STATUS_NOMEM the pile may hold some. */
-MUST_CHECK enum status xor_pile_added(const struct filter *filter, uint64_t since,
-                                      struct pile *pile);
+/* Adds the hashes whose last write was an add. After STATUS_NOMEM the hash list may hold some. */
+MUST_CHECK enum status xor_list_added(const struct filter *filter, uint64_t since,
+                                      struct hash_list *hash_list);
 
 #endif

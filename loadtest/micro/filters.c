@@ -146,13 +146,13 @@ static double time_adds(const struct filter_spec *spec, uint64_t n_items, size_t
 static double time_build(const struct filter_spec *spec, uint64_t n_items, struct filter **out)
 {
     const double start_ns = now_ns();
-    struct pile *const pile = pile_create(NULL);
-    require_ok(pile != NULL ? STATUS_OK : STATUS_NOMEM);
+    struct hash_list *const hash_list = hash_list_create(NULL);
+    require_ok(hash_list != NULL ? STATUS_OK : STATUS_NOMEM);
     uint64_t hashes[FILTER_BATCH];
     for (uint64_t first = 0; first < n_items; first += FILTER_BATCH)
-        require_ok(pile_add(pile, hashes, hash_range(first, n_items, hashes)));
-    require_ok(xor_build(spec, pile, NULL, NULL, out));
-    pile_destroy(pile);
+        require_ok(hash_list_add(hash_list, hashes, hash_range(first, n_items, hashes)));
+    require_ok(xor_build(spec, hash_list, NULL, NULL, out));
+    hash_list_destroy(hash_list);
     return (now_ns() - start_ns) / (double)n_items;
 }
 

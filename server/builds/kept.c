@@ -26,7 +26,7 @@ enum status kept_writer_finish(struct kept_writer *writer, const struct filter *
 }
 
 static enum status gather_table(struct source *source, const struct filter *filter, uint64_t since,
-                                const _Atomic bool *cancel, struct pile *pile)
+                                const _Atomic bool *cancel, struct hash_list *hash_list)
 {
     const uint64_t count = filter_describe(filter).capacity;
     if (count == 0 && source->remaining == 0)
@@ -42,7 +42,7 @@ static enum status gather_table(struct source *source, const struct filter *filt
         if (decoder.status != STATUS_OK)
             return decoder.status;
         const enum status status =
-            pile_add(pile, hashes, xor_drop_deleted(filter, since, hashes, n));
+            hash_list_add(hash_list, hashes, xor_drop_deleted(filter, since, hashes, n));
         if (status != STATUS_OK)
             return status;
     }
@@ -54,12 +54,12 @@ static enum status gather_table(struct source *source, const struct filter *filt
 }
 
 enum status kept_gather(const struct spool *kept, const struct filter *filter, uint64_t since,
-                        const _Atomic bool *cancel, struct pile *pile)
+                        const _Atomic bool *cancel, struct hash_list *hash_list)
 {
     struct spool_reader reader = spool_reader_open(kept, 0);
-    const enum status status = gather_table(&reader.source, filter, since, cancel, pile);
+    const enum status status = gather_table(&reader.source, filter, since, cancel, hash_list);
     spool_reader_close(&reader);
     if (status == STATUS_OK)
-        return xor_pile_added(filter, since, pile);
+        return xor_list_added(filter, since, hash_list);
     return status == STATUS_TRUNCATED ? STATUS_CORRUPT : status;
 }

@@ -23,10 +23,11 @@ void kept_writer_init(struct kept_writer *writer, struct spool *spool);
 /* Also finishes the spool, and fails as it does. */
 MUST_CHECK enum status kept_writer_finish(struct kept_writer *writer, const struct filter *built);
 
-/* Piles up the set that `filter` held when epoch `since` began. Fails with STATUS_CORRUPT unless
- * `kept` is whole and fits the filter's table, and with STATUS_IO, STATUS_NOMEM or
- * STATUS_CANCELLED. */
+/* Lists the hashes of the set that `filter` held when epoch `since` began. Fails with
+ * STATUS_CORRUPT unless `kept` is whole and fits the filter's table, and with STATUS_IO,
+ * STATUS_NOMEM or STATUS_CANCELLED. */
 MUST_CHECK enum status kept_gather(const struct spool *kept, const struct filter *filter,
-                                   uint64_t since, const _Atomic bool *cancel, struct pile *pile);
+                                   uint64_t since, const _Atomic bool *cancel,
+                                   struct hash_list *hash_list);
 
 #endif

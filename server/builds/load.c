@@ -87,8 +87,8 @@ static struct load *create(struct builds *builds, struct bytes key)
     load->builds = builds;
     load->token = random_u64();
     load->key = (struct bytes){memcpy(load->key_data, key.data, key.size), key.size};
-    load->pile = pile_create(budget);
-    if (load->pile != NULL)
+    load->hash_list = hash_list_create(budget);
+    if (load->hash_list != NULL)
         return load;
     load_destroy(load);
     return NULL;
@@ -98,7 +98,7 @@ void load_destroy(struct load *load)
 {
     if (load == NULL)
         return;
-    pile_destroy(load->pile);
+    hash_list_destroy(load->hash_list);
     input_file_close(&load->file);
     budget_free(&load->builds->keyspace->budget, load, sizeof *load + load->key.size);
 }
@@ -185,7 +185,7 @@ enum status load_add_hashed(struct load *load, const struct bytes *items, const 
 {
     for (size_t i = 0; i < n_items; i++)
         load->has_empty_item |= items[i].size == 0;
-    return pile_add(load->pile, hashes, n_items);
+    return hash_list_add(load->hash_list, hashes, n_items);
 }
 
 enum status load_add(struct load *load, const struct bytes *items, size_t n_items)
@@ -230,8 +230,8 @@ void load_abandon(struct load *load, struct actor *actor, enum status status,
 {
     const bool cancelled = status == STATUS_CANCELLED;
     actor_leave(actor);
-    pile_destroy(load->pile);
-    load->pile = NULL;
+    hash_list_destroy(load->hash_list);
+    load->hash_list = NULL;
     input_file_close(&load->file);
     if (cancelled)
         load->builds->n_cancelled++;

@@ -6,7 +6,7 @@
 #ifndef SERVER_BUILDS_LOAD_H
 #define SERVER_BUILDS_LOAD_H
 
-#include "lib/xor/pile.h"
+#include "lib/xor/hash_list.h"
 #include "server/builds/builds.h"
 #include "server/builds/input_file.h"
 #include "server/util/list.h"
@@ -20,8 +20,8 @@ struct load {
     bool refuses_shrink;     /* NOSHRINK, or a preload without allow-shrink. */
     bool has_empty_item;     /* A blank line can give it, so it does not count against a shrink. */
     struct filter_spec spec; /* What to build. It starts as the filter's own. */
-    struct pile *pile;       /* Hashes under spec.seed. */
-    struct input_file file;  /* If open, a list that the build reads into the pile. */
+    struct hash_list *hash_list; /* Hashes under spec.seed. */
+    struct input_file file;      /* If open, a list that the build reads into the hash list. */
     struct bytes key;
     char key_data[];
 };
@@ -45,7 +45,7 @@ void load_configure(struct load *load, const struct actor *actor,
 /* The key's entry, or NULL if the load is cancelled. The actor stays inside. */
 struct entry *load_entry(const struct load *load, const struct actor *actor);
 
-/* Needs no actor. After STATUS_NOMEM the pile may hold some of the items. */
+/* Needs no actor. After STATUS_NOMEM the hash list may hold some of the items. */
 MUST_CHECK enum status load_add(struct load *load, const struct bytes *items, size_t n_items);
 /* The same, for a caller that has hashed the items under spec.seed. */
 MUST_CHECK enum status load_add_hashed(struct load *load, const struct bytes *items,

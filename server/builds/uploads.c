@@ -1,5 +1,5 @@
-/* The builds' mutex guards every upload, pile and all. Items are hashed outside it, which leaves a
- * few nanoseconds each within. */
+/* The builds' mutex guards every upload, hash list and all. Items are hashed outside it, which
+ * leaves a few nanoseconds each within. */
 #include "server/builds/uploads.h"
 
 #include <inttypes.h>
@@ -146,7 +146,7 @@ static enum status append_batch(struct builds *builds, struct actor *actor, stru
         upload->active_ms = clock_steady_ms();
         append->has_begun = true;
         append->token = upload->load->token;
-        append->n_received = pile_count(upload->load->pile);
+        append->n_received = hash_list_count(upload->load->hash_list);
     }
     pthread_mutex_unlock(&builds->mutex);
     return status;
@@ -177,9 +177,9 @@ enum status uploads_take(struct builds *builds, const struct actor *actor, struc
     struct upload *const upload = find(builds, actor, id);
     if (upload == NULL) {
         status = explain_not_open(id, problem);
-    } else if (pile_count(upload->load->pile) != n_items) {
+    } else if (hash_list_count(upload->load->hash_list) != n_items) {
         problem_set(problem, "upload %s has received %" PRIu64 " items, not %" PRIu64 "%s",
-                    printable(id.name).text, pile_count(upload->load->pile), n_items,
+                    printable(id.name).text, hash_list_count(upload->load->hash_list), n_items,
                     n_items == 0 ? "; to load them, say UPLOAD" : "; it is still open");
     } else {
         *out = unwrap(builds, upload);
@@ -217,7 +217,8 @@ static enum status judge(const struct builds *builds, const struct actor *actor,
     if (now_ms - upload->active_ms < timeout_s * 1000)
         return STATUS_OK;
     problem_set(problem, "upload %s lapsed after %" PRIu64 " idle seconds, with %" PRIu64 " items",
-                printable(name_of(upload)).text, timeout_s, pile_count(upload->load->pile));
+                printable(name_of(upload)).text, timeout_s,
+                hash_list_count(upload->load->hash_list));
     return STATUS_TRUNCATED;
 }
 

@@ -19,7 +19,7 @@ bool build_work_is_small(const struct build_work *work)
         return about.capacity + about.pending_adds + about.pending_deletes <= SMALL_ITEMS;
     }
     return load->file.stream != NULL ? load->file.as_opened.st_size <= SMALL_FILE_SIZE
-                                     : pile_count(load->pile) <= SMALL_ITEMS;
+                                     : hash_list_count(load->hash_list) <= SMALL_ITEMS;
 }
 
 static enum status read_items(struct build_work *work, struct list_reader *reader)
@@ -65,7 +65,7 @@ static enum status read_list(struct build_work *work)
 static enum status read_kept(struct build_work *work)
 {
     const enum status status =
-        kept_gather(work->old_kept, work->old, work->since, &work->cancel, work->load->pile);
+        kept_gather(work->old_kept, work->old, work->since, &work->cancel, work->load->hash_list);
     if (status == STATUS_CORRUPT)
         problem_set(&work->problem, "the filter's kept hashes are damaged; its answers are not "
                                     "affected, and the next XF.LOAD replaces them");
@@ -89,12 +89,12 @@ static enum status solve(struct build_work *work)
         kept_writer_init(&writer, work->kept);
         options.kept = &writer.sink;
     }
-    enum status status = xor_build(&load->spec, load->pile, &options, budget, &work->built);
+    enum status status = xor_build(&load->spec, load->hash_list, &options, budget, &work->built);
     if (status == STATUS_OK && options.kept != NULL)
         status = kept_writer_finish(&writer, work->built);
     if (status == STATUS_RANGE)
         problem_set(&work->problem, "%" PRIu64 " items are too many for this error rate",
-                    pile_count(load->pile));
+                    hash_list_count(load->hash_list));
     else if (status != STATUS_OK)
         load_explain(status, &work->problem);
     return status;
@@ -122,8 +122,8 @@ void build_work_run(struct build_work *work)
 
     if (work->status == STATUS_OK)
         work->status = solve(work);
-    pile_destroy(load->pile);
-    load->pile = NULL;
+    hash_list_destroy(load->hash_list);
+    load->hash_list = NULL;
     work->cpu_ms = (clock_read_ns(CLOCK_THREAD_CPUTIME_ID) - start_ns) / 1000000;
 }
 

@@ -23,7 +23,7 @@ struct build_work {
     uint64_t cpu_ms;
 };
 
-/* Uses up the load's pile and file, and lets go of the rebuild's source. */
+/* Uses up the load's hash list and file, and lets go of the rebuild's source. */
 void build_work_run(struct build_work *work);
 void build_work_fini(struct build_work *work);
 

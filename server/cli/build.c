@@ -16,7 +16,7 @@ struct build {
     struct recipe recipe;
     uint64_t seed;
     struct feed feed;
-    struct pile *pile;
+    struct hash_list *hash_list;
     struct filter *filter;
     uint64_t n_distinct;
 };
@@ -52,14 +52,14 @@ static bool configure(struct build *build, int argc, char **argv)
 
 static bool gather(struct build *build)
 {
-    build->pile = pile_create(NULL);
-    if (build->pile == NULL)
+    build->hash_list = hash_list_create(NULL);
+    if (build->hash_list == NULL)
         return COMPLAIN("%s", status_text(STATUS_NOMEM));
     while (!build->feed.has_ended) {
         struct bytes items[FILTER_BATCH];
         size_t n_items;
         if (!feed_next(&build->feed, items, &n_items) ||
-            !pile_items(build->pile, build->seed, items, n_items))
+            !hash_list_items(build->hash_list, build->seed, items, n_items))
             return false;
     }
     return true;
@@ -98,9 +98,10 @@ static enum status add_bin(struct filter *filter, struct distinct *distinct, uin
  * for all: one that closed early would hold its items in one end of its table. */
 static enum status create_and_fill(struct build *build, const struct filter_spec *spec)
 {
-    struct distinct distinct = {.pile = build->pile};
+    struct distinct distinct = {.hash_list = build->hash_list};
     enum status status = filter_create(spec, NULL, &build->filter);
-    for (uint32_t bin = 0; status == STATUS_OK && bin >> pile_bin_bits(build->pile) == 0; bin++)
+    for (uint32_t bin = 0; status == STATUS_OK && bin >> hash_list_bin_bits(build->hash_list) == 0;
+         bin++)
         status = add_bin(build->filter, &distinct, bin);
     distinct_fini(&distinct);
     return status;
@@ -110,12 +111,13 @@ static bool make_filter(struct build *build)
 {
     progress_show_now("Building a filter of", build->feed.n_items, "item");
     const bool is_xor = build->recipe.type == TYPE_XOR;
-    if (!is_xor && !pile_count_distinct(build->pile, &build->n_distinct))
+    if (!is_xor && !hash_list_count_distinct(build->hash_list, &build->n_distinct))
         return false;
     struct filter_spec spec = recipe_spec(&build->recipe, build->n_distinct);
     spec.seed = build->seed;
-    const enum status status = is_xor ? xor_build(&spec, build->pile, NULL, NULL, &build->filter)
-                                      : create_and_fill(build, &spec);
+    const enum status status = is_xor
+                                   ? xor_build(&spec, build->hash_list, NULL, NULL, &build->filter)
+                                   : create_and_fill(build, &spec);
     if (status != STATUS_OK) {
         spec.capacity = max_u64(spec.capacity, build->feed.n_items);
         const char *const problem = status == STATUS_RANGE ? filter_spec_problem(&spec) : NULL;
@@ -149,7 +151,7 @@ static int build_file(int argc, char **argv)
              recipe_type_names[build.recipe.type], amount_of_bytes(output.size).text);
     output_close(&output);
     filter_release(build.filter);
-    pile_destroy(build.pile);
+    hash_list_destroy(build.hash_list);
     feed_close(&build.feed);
     return built ? EXIT_SUCCESS : EXIT_FAILURE;
 }

@@ -24,8 +24,8 @@ struct adds {
     char refusal[200]; /* Why the first item that was refused was. */
 };
 
-/* `pile` is NULL unless repeats are to be told apart. */
-static bool stash_all(struct adds *adds, struct pile *pile)
+/* `hash list` is NULL unless repeats are to be told apart. */
+static bool stash_all(struct adds *adds, struct hash_list *hash_list)
 {
     struct loader *const loader = adds->loader;
     const struct batch *const batch = &loader->batch;
@@ -34,7 +34,7 @@ static bool stash_all(struct adds *adds, struct pile *pile)
             return true;
         adds->n_batches++;
         if (!stash_write(adds->stash, batch) ||
-            (pile != NULL && !pile_items(pile, 0, batch->items, batch->n_items)))
+            (hash_list != NULL && !hash_list_items(hash_list, 0, batch->items, batch->n_items)))
             return false;
     }
     return false;
@@ -45,13 +45,13 @@ static bool stash_all(struct adds *adds, struct pile *pile)
 static bool read_source(struct adds *adds, bool is_new)
 {
     const bool counts_distinct = is_new && !adds->is_cuckoo;
-    struct pile *const pile = counts_distinct ? pile_create(NULL) : NULL;
-    if (counts_distinct && pile == NULL)
+    struct hash_list *const hash_list = counts_distinct ? hash_list_create(NULL) : NULL;
+    if (counts_distinct && hash_list == NULL)
         return COMPLAIN("%s", status_text(STATUS_NOMEM));
-    bool read = feed_open(&adds->loader->feed) && stash_all(adds, pile);
+    bool read = feed_open(&adds->loader->feed) && stash_all(adds, hash_list);
     adds->n_places = adds->loader->feed.n_items;
-    read = read && (pile == NULL || pile_count_distinct(pile, &adds->n_places));
-    pile_destroy(pile);
+    read = read && (hash_list == NULL || hash_list_count_distinct(hash_list, &adds->n_places));
+    hash_list_destroy(hash_list);
     return read;
 }
 

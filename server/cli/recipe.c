@@ -34,25 +34,27 @@ struct filter_spec recipe_spec(const struct recipe *recipe, uint64_t n_items)
     return spec;
 }
 
-bool pile_items(struct pile *pile, uint64_t seed, const struct bytes *items, size_t n_items)
+bool hash_list_items(struct hash_list *hash_list, uint64_t seed, const struct bytes *items,
+                     size_t n_items)
 {
     for (size_t done = 0; done < n_items; done += FILTER_BATCH) {
         uint64_t hashes[FILTER_BATCH];
         const size_t n = min_u64(n_items - done, FILTER_BATCH);
         hash_xxh3.hash(seed, items + done, n, hashes);
-        if (pile_add(pile, hashes, n) != STATUS_OK)
+        if (hash_list_add(hash_list, hashes, n) != STATUS_OK)
             return COMPLAIN("not enough memory for more than %s",
-                            amount_of(pile_count(pile), "item").text);
+                            amount_of(hash_list_count(hash_list), "item").text);
     }
     return true;
 }
 
-bool pile_count_distinct(const struct pile *pile, uint64_t *count)
+bool hash_list_count_distinct(const struct hash_list *hash_list, uint64_t *count)
 {
-    struct distinct distinct = {.pile = pile};
+    struct distinct distinct = {.hash_list = hash_list};
     enum status status = STATUS_OK;
     *count = 0;
-    for (uint32_t bin = 0; status == STATUS_OK && bin >> pile_bin_bits(pile) == 0; bin++) {
+    for (uint32_t bin = 0; status == STATUS_OK && bin >> hash_list_bin_bits(hash_list) == 0;
+         bin++) {
         uint64_t n_in_bin = 0;
         status = distinct_count(&distinct, bin, &n_in_bin);
         *count += n_in_bin;

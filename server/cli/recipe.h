@@ -4,7 +4,7 @@
 #define SERVER_CLI_RECIPE_H
 
 #include "lib/filter.h"
-#include "lib/xor/pile.h"
+#include "lib/xor/hash_list.h"
 
 enum recipe_type { TYPE_XOR, TYPE_BLOOM, TYPE_CUCKOO };
 extern const char *const recipe_type_names[]; /* Ends with NULL. */
@@ -29,9 +29,9 @@ MUST_CHECK bool recipe_check(const struct recipe *recipe);
 /* A filter with room for that many items, and otherwise as a server would make it by default. */
 struct filter_spec recipe_spec(const struct recipe *recipe, uint64_t n_items);
 
-/* Hashes any number of items into a pile. */
-MUST_CHECK bool pile_items(struct pile *pile, uint64_t seed, const struct bytes *items,
-                           size_t n_items);
-MUST_CHECK bool pile_count_distinct(const struct pile *pile, uint64_t *count);
+/* Hashes any number of items into a hash list. */
+MUST_CHECK bool hash_list_items(struct hash_list *hash_list, uint64_t seed,
+                                const struct bytes *items, size_t n_items);
+MUST_CHECK bool hash_list_count_distinct(const struct hash_list *hash_list, uint64_t *count);
 
 #endif

@@ -5,7 +5,7 @@
  * further back, if a load that is still open began earlier. */
 #include "server/keyspace/apply.h"
 
-#include "lib/xor/pile.h"
+#include "lib/xor/hash_list.h"
 #include "lib/xor/xor.h"
 #include "server/keyspace/disposal.h"
 #include "server/keyspace/merging.h"
@@ -151,7 +151,7 @@ enum status apply_clear_xor(struct keyspace *keyspace, const struct change *chan
 {
     (void)change, (void)result;
     const struct filter_spec spec = filter_describe(entry->filter).spec;
-    struct pile *const nothing = pile_create(&keyspace->budget);
+    struct hash_list *const nothing = hash_list_create(&keyspace->budget);
     struct spool *const kept = spool_create("", &keyspace->budget);
     struct filter *empty = NULL;
     struct filter *sealed = NULL;
@@ -172,6 +172,6 @@ enum status apply_clear_xor(struct keyspace *keyspace, const struct change *chan
     }
     filter_release(empty);
     spool_release(kept);
-    pile_destroy(nothing);
+    hash_list_destroy(nothing);
     return status;
 }

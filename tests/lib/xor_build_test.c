@@ -51,10 +51,10 @@ Test(xor_build, empty_set_says_no)
 Test(xor_build, every_width_keeps_its_members_and_its_error_rate)
 {
     const uint64_t n_probes = getenv("TEST_SOAK") != NULL ? 50000000 : 200000;
-    struct pile *const pile = pile_of_range(0, 5000);
+    struct hash_list *const hash_list = hash_list_of_range(0, 5000);
     for (size_t i = 0; i < COUNT_OF(layouts); i++) {
         for (int width = 1; width <= FILTER_MAX_FINGERPRINT_BITS; width++) {
-            struct filter *const filter = must_build(xor_spec(width, layouts[i]), pile);
+            struct filter *const filter = must_build(xor_spec(width, layouts[i]), hash_list);
             cr_assert_eq(filter_describe(filter).fingerprint_bits, (uint32_t)width);
             cr_assert_eq(check_range(filter, 0, 5000), 5000, "width %d", width);
             const double expected = ldexp((double)n_probes, -width);
@@ -64,7 +64,7 @@ Test(xor_build, every_width_keeps_its_members_and_its_error_rate)
             filter_release(filter);
         }
     }
-    pile_destroy(pile);
+    hash_list_destroy(hash_list);
 }
 
 Test(xor_build, a_million_items_are_small_and_within_the_error_rate)
@@ -74,11 +74,11 @@ Test(xor_build, a_million_items_are_small_and_within_the_error_rate)
         uint32_t width;
     } cases[] = {{0x1p-8, 9.2, 8}, {0.01, 8.1, 7}};
     const uint64_t n = 1000000;
-    struct pile *const pile = pile_of_range(0, n);
+    struct hash_list *const hash_list = hash_list_of_range(0, n);
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         const struct filter_spec spec = {
             .kind = KIND_XOR, .error_rate = cases[i].error_rate, .capacity = n};
-        struct filter *const filter = must_build(spec, pile);
+        struct filter *const filter = must_build(spec, hash_list);
         const struct filter_info info = filter_describe(filter);
         cr_assert_eq(info.fingerprint_bits, cases[i].width);
         cr_assert_leq((double)info.bytes * 8 / (double)n, cases[i].max_bits);
@@ -88,7 +88,7 @@ Test(xor_build, a_million_items_are_small_and_within_the_error_rate)
         cr_assert_float_eq(rate, info.estimated_error_rate, info.estimated_error_rate / 15);
         filter_release(filter);
     }
-    pile_destroy(pile);
+    hash_list_destroy(hash_list);
 }
 
 Test(xor_build, auto_takes_the_smaller_layout)
@@ -110,22 +110,22 @@ Test(xor_build, auto_takes_the_smaller_layout)
 Test(xor_build, order_and_repeats_change_no_byte_and_are_not_kept)
 {
     for (uint64_t n = 50; n <= 50000; n *= 10) {
-        struct pile *const pile = pile_of_range(n / 2, n);
-        pile_range(pile, 0, n / 2);
+        struct hash_list *const hash_list = hash_list_of_range(n / 2, n);
+        hash_list_range(hash_list, 0, n / 2);
         for (int repeat = 1; repeat < 10; repeat++)
-            pile_range(pile, 0, n);
+            hash_list_range(hash_list, 0, n);
 
         struct buffer kept = {0};
         struct buffer_sink sink = buffer_sink_of(&kept);
         const struct filter_spec spec = xor_spec(8, LAYOUT_AUTO);
         struct filter *filter = NULL;
-        cr_assert_eq(
-            xor_build(&spec, pile, &(struct xor_build_options){.kept = &sink.sink}, NULL, &filter),
-            STATUS_OK);
-        cr_assert_eq(pile_count(pile), 10 * n);
+        cr_assert_eq(xor_build(&spec, hash_list, &(struct xor_build_options){.kept = &sink.sink},
+                               NULL, &filter),
+                     STATUS_OK);
+        cr_assert_eq(hash_list_count(hash_list), 10 * n);
         cr_assert_eq(kept.size, n * sizeof(uint64_t));
-        struct pile *const again = pile_of_range(0, 0);
-        cr_assert_eq(pile_add(again, (const void *)kept.data, n), STATUS_OK);
+        struct hash_list *const again = hash_list_of_range(0, 0);
+        cr_assert_eq(hash_list_add(again, (const void *)kept.data, n), STATUS_OK);
 
         struct filter *const plain = build_range(spec, 0, n);
         struct filter *const rebuilt = must_build(spec, again);
@@ -134,8 +134,8 @@ Test(xor_build, order_and_repeats_change_no_byte_and_are_not_kept)
         filter_release(filter);
         filter_release(plain);
         filter_release(rebuilt);
-        pile_destroy(pile);
-        pile_destroy(again);
+        hash_list_destroy(hash_list);
+        hash_list_destroy(again);
         buffer_fini(&kept);
     }
 }
@@ -145,11 +145,12 @@ Test(xor_build, hashes_that_nearly_or_wholly_collide_do_no_harm)
 {
     enum { N = 40000 };
     for (unsigned shift = 0; shift <= 32; shift += 16) {
-        struct pile *const pile = pile_of_range(0, 0);
+        struct hash_list *const hash_list = hash_list_of_range(0, 0);
         for (uint64_t i = 0; i < N; i++)
-            require_ok(pile_add(pile, (uint64_t[]){i << shift, i << shift}, 2), "piling");
+            require_ok(hash_list_add(hash_list, (uint64_t[]){i << shift, i << shift}, 2),
+                       "listing hashes");
         for (size_t l = 0; l < COUNT_OF(layouts); l++) {
-            struct filter *const filter = must_build(xor_spec(8, layouts[l]), pile);
+            struct filter *const filter = must_build(xor_spec(8, layouts[l]), hash_list);
             uint64_t n_held = 0;
             for (uint64_t i = 0; i < N; i++)
                 n_held += holds(filter, i << shift);
@@ -157,12 +158,12 @@ Test(xor_build, hashes_that_nearly_or_wholly_collide_do_no_harm)
             cr_assert_eq(filter_describe(filter).items, N);
             filter_release(filter);
         }
-        pile_destroy(pile);
+        hash_list_destroy(hash_list);
     }
 }
 
 /* Adds enough hashes to the upper half to overflow one slot's degree under this salt. */
-static void pile_hashes_against(struct pile *pile, uint64_t salt)
+static void hash_list_hashes_against(struct hash_list *hash_list, uint64_t salt)
 {
     uint64_t inverse = salt;
     while (inverse * salt != 1)
@@ -170,7 +171,7 @@ static void pile_hashes_against(struct pile *pile, uint64_t salt)
     for (uint64_t key = 0; key < 2000; key++) {
         const uint64_t hash = key * inverse;
         if (hash >> 63 != 0)
-            require_ok(pile_add(pile, &hash, 1), "piling");
+            require_ok(hash_list_add(hash_list, &hash, 1), "listing hashes");
     }
 }
 
@@ -178,21 +179,21 @@ Test(xor_build, a_failing_shard_gets_new_salts_then_more_room_then_an_error)
 {
     const uint64_t n = 2000000;
     const struct filter_spec spec = xor_spec(11, LAYOUT_FUSE);
-    struct pile *const pile = pile_of_range(0, n);
+    struct hash_list *const hash_list = hash_list_of_range(0, n);
     for (uint32_t attempt = 0; attempt < 3; attempt++)
-        pile_hashes_against(pile, geometry_salt(spec.seed, attempt));
+        hash_list_hashes_against(hash_list, geometry_salt(spec.seed, attempt));
 
     struct budget budget = {.limit = BUDGET_UNLIMITED};
     uint32_t attempts = 0;
     struct xor_build_options options = {.max_attempts = 3, .attempts = &attempts};
     struct filter *filter = NULL;
-    cr_assert_eq(xor_build(&spec, pile, &options, &budget, &filter), STATUS_UNSOLVABLE);
+    cr_assert_eq(xor_build(&spec, hash_list, &options, &budget, &filter), STATUS_UNSOLVABLE);
     cr_assert_eq(attempts, 3);
     cr_assert_null(filter);
     cr_assert_eq(budget.used, 0);
 
     options.max_attempts = 0;
-    cr_assert_eq(xor_build(&spec, pile, &options, &budget, &filter), STATUS_OK);
+    cr_assert_eq(xor_build(&spec, hash_list, &options, &budget, &filter), STATUS_OK);
     cr_assert_eq(attempts, 4);
     cr_assert_eq(filter_describe(filter).shards, 2);
     cr_assert_eq(filter_describe(filter).bytes, budget.used);
@@ -203,7 +204,7 @@ Test(xor_build, a_failing_shard_gets_new_salts_then_more_room_then_an_error)
     filter_release(filter);
     filter_release(copy);
     buffer_fini(&file);
-    pile_destroy(pile);
+    hash_list_destroy(hash_list);
 }
 
 /* Interrupts a build from within, once it is under way. */
@@ -225,29 +226,29 @@ static enum status meddle(struct sink *sink, const void *data, size_t size)
 Test(xor_build, stops_when_cancelled_or_when_its_sink_fails)
 {
     const struct filter_spec spec = xor_spec(8, LAYOUT_AUTO);
-    struct pile *const pile = pile_of_range(0, 50000);
+    struct hash_list *const hash_list = hash_list_of_range(0, 50000);
     struct budget budget = {.limit = BUDGET_UNLIMITED};
     struct meddler meddler = {.sink = {meddle}, .reply = STATUS_IO};
     uint32_t attempts = 0;
     const struct xor_build_options options = {&meddler.cancel, &meddler.sink, 0, &attempts};
     struct filter *filter = NULL;
-    cr_assert_eq(xor_build(&spec, pile, &options, &budget, &filter), STATUS_IO);
+    cr_assert_eq(xor_build(&spec, hash_list, &options, &budget, &filter), STATUS_IO);
     meddler.reply = STATUS_OK;
-    cr_assert_eq(xor_build(&spec, pile, &options, &budget, &filter), STATUS_CANCELLED);
+    cr_assert_eq(xor_build(&spec, hash_list, &options, &budget, &filter), STATUS_CANCELLED);
     cr_assert_eq(attempts, 1);
-    cr_assert_eq(xor_build(&spec, pile, &options, &budget, &filter), STATUS_CANCELLED);
+    cr_assert_eq(xor_build(&spec, hash_list, &options, &budget, &filter), STATUS_CANCELLED);
     cr_assert_eq(attempts, 0);
     cr_assert_null(filter);
     cr_assert_eq(budget.used, 0);
-    pile_destroy(pile);
+    hash_list_destroy(hash_list);
 }
 
 static bool is_refused(struct filter_spec spec)
 {
-    struct pile *const pile = pile_of_range(0, 10);
+    struct hash_list *const hash_list = hash_list_of_range(0, 10);
     struct filter *filter = NULL;
-    const enum status status = xor_build(&spec, pile, NULL, NULL, &filter);
-    pile_destroy(pile);
+    const enum status status = xor_build(&spec, hash_list, NULL, NULL, &filter);
+    hash_list_destroy(hash_list);
     return status == STATUS_RANGE;
 }
 
@@ -262,11 +263,12 @@ Test(xor_build, refuses_a_bad_spec)
 Test(xor_build, every_refused_allocation_is_reported_and_leaks_nothing)
 {
     struct filter_spec spec = xor_spec(8, LAYOUT_AUTO);
-    struct pile *const pile = pile_of_range(0, 40);
-    pile_range(pile, 0, 5);
+    struct hash_list *const hash_list = hash_list_of_range(0, 40);
+    hash_list_range(hash_list, 0, 5);
     struct budget budget = {0};
     struct filter *filter = NULL;
-    for (enum status status; (status = xor_build(&spec, pile, NULL, &budget, &filter)) != STATUS_OK;
+    for (enum status status;
+         (status = xor_build(&spec, hash_list, NULL, &budget, &filter)) != STATUS_OK;
          budget.limit++) {
         if (status != STATUS_NOMEM || budget.used != 0)
             cr_assert_fail("at a limit of %" PRIu64, (uint64_t)budget.limit);
@@ -274,45 +276,45 @@ Test(xor_build, every_refused_allocation_is_reported_and_leaks_nothing)
     cr_assert_eq(check_range(filter, 0, 40), 40);
     filter_release(filter);
     cr_assert_eq(budget.used, 0);
-    pile_destroy(pile);
+    hash_list_destroy(hash_list);
 }
 
-Test(xor_build, a_pile_takes_all_of_a_batch_or_none)
+Test(xor_build, a_hash_list_takes_all_of_a_batch_or_none)
 {
     struct budget budget = {0};
-    struct pile *pile = NULL;
-    while ((pile = pile_create(&budget)) == NULL)
+    struct hash_list *hash_list = NULL;
+    while ((hash_list = hash_list_create(&budget)) == NULL)
         budget.limit++;
     cr_assert_lt(budget.used, 100);
 
     uint64_t n_added = 0;
     uint64_t n_refusals = 0;
-    while (n_added < 4 * (uint64_t)PILE_SMALL) {
+    while (n_added < 4 * (uint64_t)HASH_LIST_SMALL) {
         uint64_t hashes[700];
         for (size_t i = 0; i < COUNT_OF(hashes); i++)
             hashes[i] = test_hash(n_added + i);
         const uint64_t used = budget.used;
-        if (pile_add(pile, hashes, COUNT_OF(hashes)) == STATUS_OK) {
+        if (hash_list_add(hash_list, hashes, COUNT_OF(hashes)) == STATUS_OK) {
             n_added += COUNT_OF(hashes);
             continue;
         }
-        if (budget.used != used || pile_count(pile) != n_added)
-            cr_assert_fail("a refusal changed a pile of %" PRIu64, n_added);
+        if (budget.used != used || hash_list_count(hash_list) != n_added)
+            cr_assert_fail("a refusal changed a hash list of %" PRIu64, n_added);
         n_refusals++;
         budget.limit += 2000;
     }
     cr_assert_gt(n_refusals, 100);
 
     uint64_t n_binned = 0;
-    for (uint32_t bin = 0; bin >> pile_bin_bits(pile) == 0; bin++)
-        n_binned += pile_bin_count(pile, bin);
+    for (uint32_t bin = 0; bin >> hash_list_bin_bits(hash_list) == 0; bin++)
+        n_binned += hash_list_bin_count(hash_list, bin);
     cr_assert_eq(n_binned, n_added);
-    struct filter *const filter = must_build(xor_spec(16, LAYOUT_AUTO), pile);
+    struct filter *const filter = must_build(xor_spec(16, LAYOUT_AUTO), hash_list);
     struct filter *const plain = build_range(xor_spec(16, LAYOUT_AUTO), 0, n_added);
     cr_assert(same_bytes(filter, plain));
     filter_release(filter);
     filter_release(plain);
-    pile_destroy(pile);
+    hash_list_destroy(hash_list);
     cr_assert_eq(budget.used, 0);
 }
 
@@ -335,22 +337,22 @@ static enum status read_gauge(struct sink *sink, const void *data, size_t size)
 static void build_within_budget(uint64_t n)
 {
     struct gauge gauge = {.sink = {read_gauge}, .budget = {.limit = 10 * n + 80 * MIB}};
-    struct pile *const pile = pile_create(&gauge.budget);
-    cr_assert_not_null(pile);
-    pile_range(pile, 0, n);
+    struct hash_list *const hash_list = hash_list_create(&gauge.budget);
+    cr_assert_not_null(hash_list);
+    hash_list_range(hash_list, 0, n);
     cr_assert_leq(gauge.budget.used, 8 * n + n / 16 + 10 * MIB);
 
     const struct filter_spec spec = xor_spec(8, LAYOUT_AUTO);
     struct filter *filter = NULL;
     const clock_t start = clock();
-    cr_assert_eq(xor_build(&spec, pile, &(struct xor_build_options){.kept = &gauge.sink},
+    cr_assert_eq(xor_build(&spec, hash_list, &(struct xor_build_options){.kept = &gauge.sink},
                            &gauge.budget, &filter),
                  STATUS_OK);
     if (getenv("TEST_SOAK") != NULL)
         printf("%" PRIu64 " items: a peak of %.2f bytes and %.1f ns of CPU each\n", n,
                (double)gauge.peak / (double)n,
                (double)(clock() - start) * 1e9 / CLOCKS_PER_SEC / (double)n);
-    pile_destroy(pile);
+    hash_list_destroy(hash_list);
     cr_assert_eq(check_range(filter, 0, n), n);
     const uint64_t share = n / filter_describe(filter).shards;
     cr_assert(share >= 1000000 && share < 2000000);

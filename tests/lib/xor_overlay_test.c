@@ -240,9 +240,9 @@ Test(xor_overlay, every_refused_allocation_changes_nothing)
     cr_assert_eq(filter_describe(filter).bytes, budget.used);
 
     struct budget scant = {.limit = 200};
-    struct pile *const pile = pile_create(&scant);
-    cr_assert_eq(xor_pile_added(filter, xor_epoch(filter), pile), STATUS_NOMEM);
-    pile_destroy(pile);
+    struct hash_list *const hash_list = hash_list_create(&scant);
+    cr_assert_eq(xor_list_added(filter, xor_epoch(filter), hash_list), STATUS_NOMEM);
+    hash_list_destroy(hash_list);
     filter_release(filter);
     cr_assert_eq(budget.used, 0);
 }
@@ -294,21 +294,21 @@ static void begin_job(struct life *life, struct job *job)
     }
 }
 
-static struct pile *pile_for(struct life *life, const struct job *job)
+static struct hash_list *hash_list_for(struct life *life, const struct job *job)
 {
-    struct pile *const pile = pile_of_range(0, 0);
+    struct hash_list *const hash_list = hash_list_of_range(0, 0);
     if (job->is_rebuild) {
         const uint64_t since = xor_epoch(job->sealed);
         uint64_t *const hashes = (void *)life->kept.data;
         const size_t n =
             xor_drop_deleted(job->sealed, since, hashes, life->kept.size / sizeof *hashes);
-        require_ok(pile_add(pile, hashes, n), "piling the kept hashes");
-        require_ok(xor_pile_added(job->sealed, since, pile), "piling the overlay");
+        require_ok(hash_list_add(hash_list, hashes, n), "listing the kept hashes");
+        require_ok(xor_list_added(job->sealed, since, hash_list), "listing the overlay");
     } else {
         for (uint64_t item = 0; item < UNIVERSE; item++)
-            pile_range(pile, item, item + job->loaded[item]);
+            hash_list_range(hash_list, item, item + job->loaded[item]);
     }
-    return pile;
+    return hash_list;
 }
 
 static void publish_job(struct life *life, struct job *job)
@@ -317,15 +317,15 @@ static void publish_job(struct life *life, struct job *job)
         close_job(job);
         return;
     }
-    struct pile *const pile = pile_for(life, job);
+    struct hash_list *const hash_list = hash_list_for(life, job);
     const struct filter_spec spec = xor_spec(32, LAYOUT_AUTO);
     struct buffer_sink sink = buffer_sink_of(&life->kept);
     struct filter *built = NULL;
     life->kept.size = 0;
     require_ok(
-        xor_build(&spec, pile, &(struct xor_build_options){.kept = &sink.sink}, NULL, &built),
+        xor_build(&spec, hash_list, &(struct xor_build_options){.kept = &sink.sink}, NULL, &built),
         "building");
-    pile_destroy(pile);
+    hash_list_destroy(hash_list);
 
     const uint64_t since = xor_epoch(job->sealed);
     close_job(job);

@@ -11,37 +11,37 @@ struct filter_spec xor_spec(int width, enum xor_layout layout)
         .kind = KIND_XOR, .seed = 1, .error_rate = ldexp(1, -width), .layout = layout};
 }
 
-void pile_range(struct pile *pile, uint64_t first, uint64_t end)
+void hash_list_range(struct hash_list *hash_list, uint64_t first, uint64_t end)
 {
     uint64_t hashes[FILTER_BATCH];
     for (; first < end; first += FILTER_BATCH) {
         const size_t n = min_u64(end - first, FILTER_BATCH);
         for (size_t i = 0; i < n; i++)
             hashes[i] = test_hash(first + i);
-        require_ok(pile_add(pile, hashes, n), "piling");
+        require_ok(hash_list_add(hash_list, hashes, n), "listing hashes");
     }
 }
 
-struct pile *pile_of_range(uint64_t first, uint64_t end)
+struct hash_list *hash_list_of_range(uint64_t first, uint64_t end)
 {
-    struct pile *const pile = pile_create(NULL);
-    require_ok(pile != NULL ? STATUS_OK : STATUS_NOMEM, "creating a pile");
-    pile_range(pile, first, end);
-    return pile;
+    struct hash_list *const hash_list = hash_list_create(NULL);
+    require_ok(hash_list != NULL ? STATUS_OK : STATUS_NOMEM, "creating a hash list");
+    hash_list_range(hash_list, first, end);
+    return hash_list;
 }
 
-struct filter *must_build(struct filter_spec spec, const struct pile *pile)
+struct filter *must_build(struct filter_spec spec, const struct hash_list *hash_list)
 {
     struct filter *filter = NULL;
-    require_ok(xor_build(&spec, pile, NULL, NULL, &filter), "building");
+    require_ok(xor_build(&spec, hash_list, NULL, NULL, &filter), "building");
     return filter;
 }
 
 struct filter *build_range(struct filter_spec spec, uint64_t first, uint64_t end)
 {
-    struct pile *const pile = pile_of_range(first, end);
-    struct filter *const filter = must_build(spec, pile);
-    pile_destroy(pile);
+    struct hash_list *const hash_list = hash_list_of_range(first, end);
+    struct filter *const filter = must_build(spec, hash_list);
+    hash_list_destroy(hash_list);
     return filter;
 }
 

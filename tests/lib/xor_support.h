@@ -7,10 +7,10 @@
 struct filter_spec xor_spec(int width, enum xor_layout layout);
 
 /* A range is test_hash(first) to test_hash(end - 1). */
-void pile_range(struct pile *pile, uint64_t first, uint64_t end);
-struct pile *pile_of_range(uint64_t first, uint64_t end);
+void hash_list_range(struct hash_list *hash_list, uint64_t first, uint64_t end);
+struct hash_list *hash_list_of_range(uint64_t first, uint64_t end);
 
-struct filter *must_build(struct filter_spec spec, const struct pile *pile);
+struct filter *must_build(struct filter_spec spec, const struct hash_list *hash_list);
 struct filter *build_range(struct filter_spec spec, uint64_t first, uint64_t end);
 
 /* These replace *filter. Publishing releases `built` too. */

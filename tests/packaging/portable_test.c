@@ -25,15 +25,15 @@ static void hash_number(const struct filter *filter, uint64_t number, uint64_t *
 
 static struct filter *xor_of_strangers(const struct filter_spec *spec)
 {
-    struct pile *const pile = pile_create(NULL);
-    cr_assert_not_null(pile);
+    struct hash_list *const hash_list = hash_list_create(NULL);
+    cr_assert_not_null(hash_list);
     for (uint64_t i = 0; i < spec->capacity; i++) {
         const uint64_t number = N_MEMBERS + i, hash = hash_bytes(SEED, &number, sizeof number);
-        require_ok(pile_add(pile, &hash, 1), "pile_add");
+        require_ok(hash_list_add(hash_list, &hash, 1), "hash_list_add");
     }
     struct filter *filter = NULL;
-    require_ok(xor_build(spec, pile, NULL, NULL, &filter), "xor_build");
-    pile_destroy(pile);
+    require_ok(xor_build(spec, hash_list, NULL, NULL, &filter), "xor_build");
+    hash_list_destroy(hash_list);
     return filter;
 }
 

@@ -105,15 +105,15 @@ static void *check_and_encode(void *argument)
     return NULL;
 }
 
-/* Builds from a pile, which it destroys, and leaves the set's hashes in `kept`. */
-static struct filter *build(struct pile *pile, struct buffer *kept)
+/* Builds from a hash list, which it destroys, and leaves the set's hashes in `kept`. */
+static struct filter *build(struct hash_list *hash_list, struct buffer *kept)
 {
     kept->size = 0;
     struct buffer_sink sink = buffer_sink_of(kept);
     const struct xor_build_options options = {.kept = &sink.sink};
     struct filter *built = NULL;
-    require(xor_build(&spec, pile, &options, NULL, &built) == STATUS_OK, "a build succeeds");
-    pile_destroy(pile);
+    require(xor_build(&spec, hash_list, &options, NULL, &built) == STATUS_OK, "a build succeeds");
+    hash_list_destroy(hash_list);
     return built;
 }
 
@@ -137,31 +137,32 @@ static void rebuild(struct race *race, struct buffer *kept)
     const uint64_t since = xor_epoch(race->filter);
     uint64_t *const hashes = (void *)kept->data;
     const size_t n = xor_drop_deleted(race->filter, since, hashes, kept->size / sizeof *hashes);
-    struct pile *const pile = pile_create(NULL);
-    require(pile != NULL && pile_add(pile, hashes, n) == STATUS_OK &&
-                xor_pile_added(race->filter, since, pile) == STATUS_OK,
-            "the set is piled");
-    struct filter *const built = build(pile, kept);
+    struct hash_list *const hash_list = hash_list_create(NULL);
+    require(hash_list != NULL && hash_list_add(hash_list, hashes, n) == STATUS_OK &&
+                xor_list_added(race->filter, since, hash_list) == STATUS_OK,
+            "the set is listed");
+    struct filter *const built = build(hash_list, kept);
     replace_filter(race, built);
     filter_release(built);
 }
 
-static struct pile *first_pile(void)
+static struct hash_list *first_hash_list(void)
 {
-    struct pile *const pile = pile_create(NULL);
+    struct hash_list *const hash_list = hash_list_create(NULL);
     for (uint64_t round = 0; round < N_ROUNDS; round++) {
         uint64_t hashes[BATCH];
         fill_batch(2 * round, hashes);
-        require(pile != NULL && pile_add(pile, hashes, BATCH) == STATUS_OK, "the set is piled");
+        require(hash_list != NULL && hash_list_add(hash_list, hashes, BATCH) == STATUS_OK,
+                "the set is listed");
     }
-    return pile;
+    return hash_list;
 }
 
 int main(void)
 {
     struct buffer kept = {0};
     struct race race = {.pause = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP,
-                        .filter = build(first_pile(), &kept)};
+                        .filter = build(first_hash_list(), &kept)};
     require(pthread_barrier_init(&race.phase, NULL, N_WRITERS + 1) == 0, "a barrier is made");
     pthread_t threads[N_WRITERS + 1];
     for (size_t i = 0; i < COUNT_OF(threads); i++)
