@@ -27,6 +27,7 @@ struct restore {
     struct saved_filter *filters; /* Those of the file that are to be restored. */
     size_t n_filters;
 
+    char *room;                                      /* For one chunk, while filters are staged. */
     const struct saved_filter *pending[MAX_PENDING]; /* For each reply that is due, its filter. */
     size_t n_pending;
     uint64_t pending_bytes;
@@ -146,7 +147,7 @@ static bool note_pending(struct restore *restore, const struct saved_filter *sav
     return (!is_full || await_replies(restore)) && !interrupted();
 }
 
-static bool stage(struct restore *restore, const struct saved_filter *saved, char *room)
+static bool stage(struct restore *restore, const struct saved_filter *saved)
 {
     struct client *const client = restore->client;
     const struct staging_key staging = staging_key_for(saved->key);
@@ -154,7 +155,8 @@ static bool stage(struct restore *restore, const struct saved_filter *saved, cha
     if (!note_pending(restore, saved, 0))
         return false;
 
-    struct chunk_cutter cutter = {saved->header, fileno(restore->file.stream), saved->offset, room};
+    struct chunk_cutter cutter = {saved->header, fileno(restore->file.stream), saved->offset,
+                                  restore->room};
     do {
         const enum status status = chunks_cut(&cutter);
         if (status != STATUS_OK)
@@ -175,11 +177,11 @@ static bool stage(struct restore *restore, const struct saved_filter *saved, cha
 
 static bool stage_all(struct restore *restore)
 {
-    char *const room = malloc(CHUNK_SIZE);
-    bool is_well = room != NULL || COMPLAIN("not enough memory");
+    restore->room = malloc(CHUNK_SIZE);
+    bool is_well = restore->room != NULL || COMPLAIN("not enough memory");
     for (size_t i = 0; is_well && i < restore->n_filters; i++)
-        is_well = stage(restore, &restore->filters[i], room);
-    free(room);
+        is_well = stage(restore, &restore->filters[i]);
+    free(restore->room);
     return await_replies(restore) && is_well;
 }
 
@@ -209,9 +211,9 @@ static size_t block_size(const struct saved_filter *filters, size_t n_filters)
     return n;
 }
 
-/* If a command is not queued, EXEC is refused too, so only EXEC's reply need be looked at. */
-static bool run_block(struct restore *restore, const struct saved_filter *filters, size_t n,
-                      redisReply **replies)
+/* If a command is not queued, EXEC is refused too, so only EXEC's reply need be looked at.
+ * Returns that reply, or NULL after complaining. */
+static redisReply *run_block(struct restore *restore, const struct saved_filter *filters, size_t n)
 {
     struct client *const client = restore->client;
     client_appendf(client, "MULTI");
@@ -223,13 +225,13 @@ static bool run_block(struct restore *restore, const struct saved_filter *filter
     enum status status = STATUS_OK;
     for (size_t i = 0; i <= n && (status == STATUS_OK || status == STATUS_DECLINED); i++)
         status = client_expect(client, CLIENT_ANY_REPLY, NULL);
+    redisReply *replies = NULL;
     if (status == STATUS_OK || status == STATUS_DECLINED)
-        status = client_expect(client, REDIS_REPLY_ARRAY, replies);
-    if (check(restore, status))
-        return true;
-    restore->is_uncertain =
-        !restore->is_connected || strncmp(client_cause(client), "UNCERTAIN", 9) == 0;
-    return false;
+        status = client_expect(client, REDIS_REPLY_ARRAY, &replies);
+    if (!check(restore, status))
+        restore->is_uncertain =
+            !restore->is_connected || strncmp(client_cause(client), "UNCERTAIN", 9) == 0;
+    return replies;
 }
 
 /* A staged filter has its expiry, so it may be gone by the time of its rename. */
@@ -258,9 +260,8 @@ static bool rename_all(struct restore *restore)
     for (size_t done = 0, n = 0; done < restore->n_filters; done += n) {
         const struct saved_filter *const filters = restore->filters + done;
         n = block_size(filters, restore->n_filters - done);
-        redisReply *replies = NULL;
-        const bool is_well =
-            run_block(restore, filters, n, &replies) && tally_block(restore, filters, n, replies);
+        redisReply *const replies = run_block(restore, filters, n);
+        const bool is_well = replies != NULL && tally_block(restore, filters, n, replies);
         freeReplyObject(replies);
         if (!is_well)
             return false;
