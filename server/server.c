@@ -108,11 +108,15 @@ static void *run_loader(void *argument)
 
 static void on_signal(uv_signal_t *handle, int number)
 {
+    struct server *const server = CONTAINER_OF(handle->loop, struct server, uv);
     if (number == SIGHUP) {
-        network_reload(CONTAINER_OF(handle->loop, struct server, uv)->network);
+        network_reload(server->network);
         return;
     }
-    log_message(LOG_NOTICE, "stopping on %s", number == SIGINT ? "SIGINT" : "SIGTERM");
+    if (server->failed) /* The signal is the loader's way to end the loop. */
+        log_message(LOG_NOTICE, "stopping, because the start failed");
+    else
+        log_message(LOG_NOTICE, "stopping on %s", number == SIGINT ? "SIGINT" : "SIGTERM");
     uv_stop(handle->loop);
 }
 

@@ -112,6 +112,7 @@ Test(preload, a_bad_file_with_no_filter_to_fall_back_on_stops_the_start)
         cr_assert_eq(process_wait(server.pid), 1);
         cr_assert(server_logged(&server, cases[i][1]), "%s", cases[i][0]);
         cr_assert_not(server_logged(&server, "ready"));
+        cr_assert(server_logged(&server, "the start failed") && !server_logged(&server, "SIGTERM"));
     }
 }
 
