@@ -195,14 +195,11 @@ static void fini(struct list_stream *stream)
 bool list_stream_push_archive(struct list_stream **top, enum list_packing packing)
 {
     struct list_problem *const problem = (*top)->problem;
-    struct unpacker *const unpacker = calloc(1, sizeof *unpacker);
-    if (unpacker == NULL)
-        return list_fail_nomem(problem);
+    if (!list_stream_push(top, sizeof(struct unpacker), problem))
+        return false;
+    struct unpacker *const unpacker = CONTAINER_OF(*top, struct unpacker, stream);
     unpacker->stream.produce = produce;
     unpacker->stream.fini = fini;
-    unpacker->stream.below = *top;
-    unpacker->stream.problem = problem;
-    *top = &unpacker->stream;
     unpacker->packing = packing;
     unpacker->utf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", NULL);
     unpacker->archive = archive_read_new();

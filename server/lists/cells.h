@@ -31,7 +31,6 @@ struct list_cells {
 
     struct csv_parser csv;
     bool may_change_delimiter; /* To a usual one that follows a closing quote. */
-    bool cell_is_quoted;
     uint64_t row_line;
     size_t row_size;
 

@@ -25,7 +25,7 @@ static char take_escape(struct bytes *text)
     *text = list_after(*text, 1);
     if (c == 'x' && list_span(*text, hexadecimal) > 0)
         return take_number(text, hexadecimal, 2, 16);
-    const char *const letter = memchr(letters, c, strlen(letters));
+    const char *const letter = c != '\0' ? strchr(letters, c) : NULL;
     if (letter != NULL)
         return controls[letter - letters];
     return c;

@@ -1,43 +1,36 @@
-/* CSV, by libcsv. It is fed from one delimiter to the next, with rules to suit the cell. A quoted
- * cell is read strictly, or a stray quote would swallow the rows after it, and spaces around its
- * quotes are dropped. A bare one is taken as it stands, with its blanks and quotes, as in 5" disk.
- */
+/* CSV. libcsv reads the quoted cells, strictly, or a stray quote would swallow the rows after it.
+ * A bare cell is taken as it stands, with its blanks and any quote in it, as in 5" disk. */
 #include <inttypes.h>
 
 #include "server/lists/cells.h"
 #include "server/lists/delimiters.h"
 
-void list_csv_init(struct list_cells *cells)
-{
-    csv_init(&cells->csv, 0);
-    csv_set_blk_size(&cells->csv, LIST_CHUNK);
-}
-
-static void on_cell(void *data, size_t size, void *context)
-{
-    struct list_cells *const cells = context;
-    cells->take(cells, &(struct list_cell){.text = {size > 0 ? data : "", size},
-                                           .is_quoted = cells->cell_is_quoted});
-}
-
-static int is_never_space(unsigned char c)
-{
-    (void)c;
-    return false;
-}
-
+/* Spaces around a cell's quotes are dropped. A tab there is more likely the delimiter. */
 static int is_space(unsigned char c)
 {
     return c == ' ';
 }
 
-static void begin_cell(struct list_cells *cells, struct bytes text)
+void list_csv_init(struct list_cells *cells)
 {
-    const bool is_raw = cells->problem->options->raw;
-    cells->cell_is_quoted =
-        list_starts_with(list_after(text, is_raw ? 0 : list_span(text, " ")), bytes_of("\""));
-    csv_set_opts(&cells->csv, cells->cell_is_quoted ? CSV_STRICT : 0);
-    csv_set_space_func(&cells->csv, cells->cell_is_quoted && !is_raw ? is_space : is_never_space);
+    csv_init(&cells->csv, CSV_STRICT);
+    csv_set_blk_size(&cells->csv, LIST_CHUNK);
+    csv_set_space_func(&cells->csv, is_space);
+}
+
+static void on_quoted_cell(void *data, size_t size, void *context)
+{
+    struct list_cells *const cells = context;
+    cells->take(cells,
+                &(struct list_cell){.text = {size > 0 ? data : "", size}, .is_quoted = true});
+}
+
+static bool begins_with_quote(const struct list_cells *cells, struct bytes text)
+{
+    size_t i = 0;
+    while (i < text.size && text.data[i] == ' ' && !cells->problem->options->raw)
+        i++;
+    return i < text.size && text.data[i] == '"';
 }
 
 static bool fail_quotes(struct list_cells *cells, const char *what)
@@ -48,9 +41,11 @@ static bool fail_quotes(struct list_cells *cells, const char *what)
                      cells->row_line, what);
 }
 
-/* A closing quote was followed by `next`, which is not the delimiter. */
+/* libcsv stopped at `next`, which follows a closing quote and is not the delimiter. */
 static bool change_delimiter(struct list_cells *cells, char next)
 {
+    if (csv_error(&cells->csv) != CSV_EPARSE)
+        return list_fail_nomem(cells->problem);
     if (next == '\0' || strchr(LIST_USUAL_DELIMITERS, next) == NULL)
         return fail_quotes(cells, "closes in the middle of a cell");
     if (!cells->may_change_delimiter)
@@ -65,22 +60,36 @@ static bool change_delimiter(struct list_cells *cells, char next)
     return true;
 }
 
-static bool parse(struct list_cells *cells, struct bytes text)
+/* Returns how many of the bytes were accepted. */
+static size_t parse_quoted(struct list_cells *cells, struct bytes text)
 {
-    while (text.size > 0) {
-        const struct bytes cell = list_until(text, cells->delimiter);
-        if (!list_csv_in_quotes(cells))
-            begin_cell(cells, cell);
-        csv_set_delim(&cells->csv, (unsigned char)cells->delimiter);
-        const size_t size = min_u64(cell.size + 1, text.size);
-        const size_t n_parsed = csv_parse(&cells->csv, text.data, size, on_cell, NULL, cells);
-        if (n_parsed < size && csv_error(&cells->csv) != CSV_EPARSE)
-            return list_fail_nomem(cells->problem);
-        if (n_parsed < size && !change_delimiter(cells, text.data[n_parsed]))
-            return false;
-        text = list_after(text, n_parsed);
+    csv_set_delim(&cells->csv, (unsigned char)cells->delimiter);
+    return csv_parse(&cells->csv, text.data, text.size, on_quoted_cell, NULL, cells);
+}
+
+static bool split(struct list_cells *cells, const struct list_line *line)
+{
+    for (struct bytes rest = line->text;;) {
+        const struct bytes part = list_until(rest, cells->delimiter);
+        const bool is_last = part.size == rest.size;
+        if (!list_csv_in_quotes(cells) && !begins_with_quote(cells, part)) {
+            cells->take(cells, &(struct list_cell){.text = is_last ? list_without_cr(part) : part});
+        } else {
+            const size_t size = part.size + (is_last ? line->ending_size : 1);
+            const size_t n_parsed = parse_quoted(cells, (struct bytes){part.data, size});
+            if (n_parsed < size) {
+                if (!change_delimiter(cells, rest.data[n_parsed]))
+                    return false;
+                rest = list_after(rest, n_parsed);
+                continue;
+            }
+            if (is_last && line->ending_size == 0)
+                parse_quoted(cells, bytes_of("\n"));
+        }
+        if (is_last)
+            return true;
+        rest = list_after(rest, part.size + 1);
     }
-    return true;
 }
 
 bool list_csv_split(struct list_cells *cells, const struct list_line *line)
@@ -91,13 +100,8 @@ bool list_csv_split(struct list_cells *cells, const struct list_line *line)
     }
     if (cells->row_size + line->text.size > LIST_MAX_LINE)
         return fail_quotes(cells, "is still open after 1 MiB, the limit for a row");
-    const struct bytes whole = {line->text.data, line->text.size + line->ending_size};
-    cells->row_size += whole.size;
-    if (!parse(cells, whole))
-        return false;
-    if (line->ending_size == 0)
-        csv_parse(&cells->csv, "\n", 1, on_cell, NULL, cells);
-    return true;
+    cells->row_size += line->text.size + line->ending_size;
+    return split(cells, line);
 }
 
 bool list_csv_end(struct list_cells *cells)

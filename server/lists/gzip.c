@@ -1,7 +1,5 @@
 /* gzip, by zlib. libarchive does not verify gzip's checksum, and both it and gzread drop whatever
  * follows the last member without a word. */
-#include <stdlib.h>
-
 #define ZLIB_CONST
 #include <zlib.h>
 
@@ -69,13 +67,10 @@ static void fini(struct list_stream *stream)
 bool list_stream_push_gzip(struct list_stream **top)
 {
     struct list_problem *const problem = (*top)->problem;
-    struct gzip *const gzip = calloc(1, sizeof *gzip);
-    if (gzip == NULL)
-        return list_fail_nomem(problem);
+    if (!list_stream_push(top, sizeof(struct gzip), problem))
+        return false;
+    struct gzip *const gzip = CONTAINER_OF(*top, struct gzip, stream);
     gzip->stream.produce = produce;
     gzip->stream.fini = fini;
-    gzip->stream.below = *top;
-    gzip->stream.problem = problem;
-    *top = &gzip->stream;
     return inflateInit2(&gzip->inflater, GZIP_WINDOW_BITS) == Z_OK || list_fail_nomem(problem);
 }

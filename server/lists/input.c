@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <poll.h>
-#include <stdlib.h>
 #include <unistd.h>
 
 enum { MAX_LAYERS = 4, TAR_MAGIC_OFFSET = 257, HEAD_SIZE = TAR_MAGIC_OFFSET + 5 };
@@ -71,13 +70,10 @@ static bool find_packing(struct list_stream *stream, enum list_packing *packing)
 
 static bool open_layers(struct list_input *input)
 {
-    struct descriptor *const descriptor = calloc(1, sizeof *descriptor);
-    if (descriptor == NULL)
-        return list_fail_nomem(input->problem);
-    descriptor->input = input;
-    descriptor->stream.produce = read_descriptor;
-    descriptor->stream.problem = input->problem;
-    input->top = &descriptor->stream;
+    if (!list_stream_push(&input->top, sizeof(struct descriptor), input->problem))
+        return false;
+    CONTAINER_OF(input->top, struct descriptor, stream)->input = input;
+    input->top->produce = read_descriptor;
 
     enum list_packing packing;
     for (size_t n_layers = 0; find_packing(input->top, &packing); n_layers++) {

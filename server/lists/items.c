@@ -2,11 +2,17 @@
 
 #include "server/lists/text.h"
 
-static void push(struct list_items *items, struct bytes item)
+static inline void push(struct list_items *items, struct bytes item)
 {
     const uint32_t size = (uint32_t)item.size;
-    buffer_append(&items->queue, &size, sizeof size);
-    buffer_append(&items->queue, item.data, item.size);
+    struct buffer *const queue = &items->queue;
+    if (!buffer_reserve(queue, sizeof size + size))
+        return;
+    char *const room = queue->data + queue->size;
+    queue->size += sizeof size + size;
+    memcpy(room, &size, sizeof size);
+    if (size > 0)
+        memcpy(room + sizeof size, item.data, size);
 }
 
 static void add_blank(struct list_items *items, struct bytes value)

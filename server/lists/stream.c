@@ -2,6 +2,19 @@
 
 #include <stdlib.h>
 
+bool list_stream_push(struct list_stream **top, size_t size, struct list_problem *problem)
+{
+    struct list_stream *const stream = calloc(1, size);
+    if (stream == NULL) {
+        list_fail_nomem(problem);
+        return false;
+    }
+    stream->below = *top;
+    stream->problem = problem;
+    *top = stream;
+    return true;
+}
+
 static bool produce(struct list_stream *stream, char *out, size_t room, size_t *size)
 {
     *size = 0;

@@ -20,6 +20,11 @@ struct list_stream {
     char chunk[LIST_CHUNK];
 };
 
+/* Puts a zeroed layer of `size` bytes on *top, and leaves `produce` and `fini` for the caller to
+ * set. *top may be NULL. */
+MUST_CHECK bool list_stream_push(struct list_stream **top, size_t size,
+                                 struct list_problem *problem);
+
 /* Adds to the bytes held, unless the stream has ended. There must be room. */
 MUST_CHECK bool list_stream_fill(struct list_stream *stream);
 

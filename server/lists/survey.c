@@ -195,6 +195,8 @@ static bool check_rows(struct list_survey *survey)
 
 bool list_survey_line(struct list_survey *survey, const struct list_line *line)
 {
+    if (survey->is_over && survey->footer_line == 0 && !list_starts_with(line->text, bytes_of("(")))
+        return true; /* As for nearly every line of a long list. */
     const struct bytes text = list_trim(line->text);
     if (text.size == 0)
         return true;

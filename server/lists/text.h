@@ -23,6 +23,13 @@ static inline struct bytes list_trim(struct bytes text)
     return text;
 }
 
+/* Only a raw line still has the CR of a CRLF. */
+static inline struct bytes list_without_cr(struct bytes text)
+{
+    return (struct bytes){text.data,
+                          text.size - (text.size > 0 && text.data[text.size - 1] == '\r')};
+}
+
 static inline bool list_starts_with(struct bytes text, struct bytes prefix)
 {
     return text.size >= prefix.size && memcmp(text.data, prefix.data, prefix.size) == 0;

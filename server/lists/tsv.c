@@ -91,9 +91,7 @@ bool list_tsv_split(struct list_cells *cells, const struct list_line *line)
 {
     const bool is_declared = cells->problem->options->format != NULL;
     struct open_quote *const open = &cells->open_quote;
-    struct bytes rest = line->text;
-    if (list_starts_with(list_after(rest, rest.size - (rest.size > 0)), bytes_of("\r")))
-        rest.size--; /* Only a raw line still has it. */
+    struct bytes rest = list_without_cr(line->text);
     const size_t width = count_cells(rest, cells->delimiter);
     if (!is_declared && open->line == 0 && cells->last_width != 0 && width > cells->last_width &&
         count_quoted_cells(rest, cells->delimiter) == cells->last_width)
