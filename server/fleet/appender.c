@@ -50,7 +50,7 @@ static enum status attempt(struct appender *appender, const struct outgoing_batc
     if (status != STATUS_OK)
         return status;
     status = ledger_append(connection, standing_membership(appender->standing), batch->sequence,
-                           buffer_bytes(&batch->bytes), batch->parcel, token);
+                           buffer_bytes(&batch->bytes), batch->attachment, token);
     *may_be_in_log |= status != STATUS_DECLINED;
     return status == STATUS_OK ? engine_await_replicas(connection) : status;
 }

@@ -24,7 +24,7 @@ static inline bool batch_judges(unsigned version, const struct change *change)
 struct batch_part {
     bool is_block;        /* Of any number of changes, applied in one pause. Otherwise it is one. */
     uint64_t ticket;      /* By which its origin knows it. */
-    struct bytes records; /* A run, as in server/store/record.h. */
+    struct bytes records; /* A run, as in server/log/record.h. */
 };
 
 /* The buffer fails if it cannot grow. A batch begins as version 1. */

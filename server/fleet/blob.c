@@ -76,23 +76,23 @@ void blob_reader_close(struct blob_reader *reader)
     reader->chunk = NULL;
 }
 
-enum status parcel_send(struct engine_connection *connection, struct filter *filter,
-                        struct blob *parcel)
+enum status attachment_send(struct engine_connection *connection, struct filter *filter,
+                            struct blob *attachment)
 {
     struct blob_writer writer = blob_writer_open(connection);
     const enum status status =
         blob_writer_close(&writer, filter_file_write(filter, filter_mark(filter), &writer.sink));
-    *parcel = writer.blob;
+    *attachment = writer.blob;
     return status;
 }
 
-enum status parcel_fetch(struct engine_connection *connection, struct bytes parcel,
-                         struct budget *budget, struct filter **filter)
+enum status attachment_fetch(struct engine_connection *connection, struct bytes attachment,
+                             struct budget *budget, struct filter **filter)
 {
     struct blob blob;
-    if (parcel.size != sizeof blob)
+    if (attachment.size != sizeof blob)
         return STATUS_CORRUPT;
-    memcpy(&blob, parcel.data, sizeof blob);
+    memcpy(&blob, attachment.data, sizeof blob);
     struct blob_reader reader = blob_reader_open(connection, blob);
     const enum status status = filter_file_read(&reader.source, budget, filter);
     blob_reader_close(&reader);

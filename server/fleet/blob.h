@@ -32,15 +32,16 @@ struct blob_reader {
 struct blob_reader blob_reader_open(struct engine_connection *connection, struct blob blob);
 void blob_reader_close(struct blob_reader *reader);
 
-/* A change's parcel is the blob that holds its filter's file. */
-MUST_CHECK enum status parcel_send(struct engine_connection *connection, struct filter *filter,
-                                   struct blob *parcel);
-MUST_CHECK enum status parcel_fetch(struct engine_connection *connection, struct bytes parcel,
-                                    struct budget *budget, struct filter **filter);
+/* A change's attachment is the blob that holds its filter's file. */
+MUST_CHECK enum status attachment_send(struct engine_connection *connection, struct filter *filter,
+                                       struct blob *attachment);
+MUST_CHECK enum status attachment_fetch(struct engine_connection *connection,
+                                        struct bytes attachment, struct budget *budget,
+                                        struct filter **filter);
 
-static inline struct bytes parcel_bytes(const struct blob *parcel)
+static inline struct bytes attachment_bytes(const struct blob *attachment)
 {
-    return (struct bytes){(const char *)parcel, sizeof *parcel};
+    return (struct bytes){(const char *)attachment, sizeof *attachment};
 }
 
 #endif

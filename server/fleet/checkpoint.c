@@ -3,7 +3,7 @@
 #include <inttypes.h>
 
 #include "server/fleet/blob.h"
-#include "server/store/image.h"
+#include "server/log/image.h"
 #include "server/util/log.h"
 
 /* A connection that is still open has no reason of its own to give. */

@@ -14,14 +14,14 @@ static bool takes_writes(const struct fleet *fleet, const struct actor *actor)
 
 /* On a connection of its own, so that other writes do not queue behind it. */
 static enum status send_filter(struct fleet *fleet, const struct change *change,
-                               struct blob *parcel)
+                               struct blob *attachment)
 {
     struct engine_connection *const connection = engine_connection_create(&fleet->engine);
     if (connection == NULL)
         return STATUS_NOMEM;
     enum status status = engine_connect_to_write(connection);
     if (status == STATUS_OK)
-        status = parcel_send(connection, change->filter, parcel);
+        status = attachment_send(connection, change->filter, attachment);
     if (status != STATUS_OK && !connection->is_open) {
         log_message(LOG_WARNING, "cannot send %s to the fleet: %s", printable(change->key).text,
                     connection->problem.text);
@@ -46,8 +46,8 @@ static enum status commit(struct fleet *fleet, struct actor *actor, const struct
     struct proposal proposal = {.writes = &write, .n_writes = 1};
     actor_leave(actor);
     if (change->filter != NULL) {
-        write.status = send_filter(fleet, change, &proposal.parcel);
-        write.change.parcel = parcel_bytes(&proposal.parcel);
+        write.status = send_filter(fleet, change, &proposal.attachment);
+        write.change.attachment = attachment_bytes(&proposal.attachment);
     }
     if (write.status == STATUS_OK) {
         progress_init(&proposal.progress);

@@ -129,13 +129,13 @@ enum status ledger_seed(struct engine_connection *connection, uint64_t fleet_id,
 /* Each attempt has a token of its own. Were a lost entry appended again, at the same position and
  * with the same token, a node that had applied the lost history would find nothing amiss. */
 enum status ledger_append(struct engine_connection *connection, struct membership who,
-                          uint64_t sequence, struct bytes batch, struct blob parcel,
+                          uint64_t sequence, struct bytes batch, struct blob attachment,
                           uint64_t *token)
 {
     const uint64_t new_token = ledger_new_id();
     begin_script(connection, script_append, 1,
-                 NUMBERS(who.fleet_id, who.node_id, sequence, new_token, parcel.id, parcel.size,
-                         chunks_of(parcel)));
+                 NUMBERS(who.fleet_id, who.node_id, sequence, new_token, attachment.id,
+                         attachment.size, chunks_of(attachment)));
     client_arguments(connection->client, &batch, 1);
     return finish_script(connection, token, 1);
 }

@@ -63,9 +63,9 @@ MUST_CHECK enum status ledger_seed(struct engine_connection *connection, uint64_
                                    uint64_t default_seed, struct blob checkpoint, bool replace);
 
 /* Appends an entry, unless the node's entry of that `sequence` is there already, and gives its
- * token. `parcel`, if there is one, is from then on kept as long as the entry. */
+ * token. `attachment`, if there is one, is from then on kept as long as the entry. */
 MUST_CHECK enum status ledger_append(struct engine_connection *connection, struct membership who,
-                                     uint64_t sequence, struct bytes batch, struct blob parcel,
+                                     uint64_t sequence, struct bytes batch, struct blob attachment,
                                      uint64_t *token);
 
 struct log_entry {

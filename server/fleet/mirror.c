@@ -80,8 +80,8 @@ static enum status bring_filter(struct application *application, const struct pr
                                 struct change *change)
 {
     if (proposal == NULL)
-        return parcel_fetch(application->connection, change->parcel,
-                            &application->mirror->keyspace->budget, &change->filter);
+        return attachment_fetch(application->connection, change->attachment,
+                                &application->mirror->keyspace->budget, &change->filter);
     change->filter = filter_retain(proposal->writes->change.filter);
     change->kept = proposal->writes->change.kept;
     return STATUS_OK;

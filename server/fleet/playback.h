@@ -3,7 +3,7 @@
 #define SERVER_FLEET_PLAYBACK_H
 
 #include "server/keyspace/keyspace.h"
-#include "server/store/record.h"
+#include "server/log/record.h"
 
 /* Zero it, start it on any number of runs in turn, and end with playback_fini. */
 struct playback {

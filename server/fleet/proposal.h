@@ -40,7 +40,7 @@ struct proposal {
      * node's follower calls it in that pause, when the first `n_applied` writes have been applied:
      * before each write that follows a read, and at the end. */
     void (*observe)(struct proposal *proposal, size_t n_applied, struct actor *actor);
-    struct blob parcel; /* Holds the filter of a proposal's only write, if that brings one. */
+    struct blob attachment; /* Holds the filter of a proposal's only write, if that brings one. */
     struct progress progress;
 
     enum status failure; /* Why the writes that were not applied were given up; or STATUS_OK. */

@@ -135,7 +135,7 @@ static bool pack_next(struct proposals *proposals, struct outgoing_batch *batch)
     pthread_mutex_lock(&proposals->mutex);
     proposal->is_claimed = false;
     if (has_added) {
-        batch->parcel = proposal->parcel;
+        batch->attachment = proposal->attachment;
         end_round_if_over(proposals, proposal);
     } else {
         proposal->failure = status;
@@ -144,8 +144,8 @@ static bool pack_next(struct proposals *proposals, struct outgoing_batch *batch)
     return has_added;
 }
 
-/* A change with a parcel travels alone, so that a node which cannot fetch it has applied no part of
- * the entry, and can simply try again. */
+/* A change with an attachment travels alone, so that a node which cannot fetch it has applied no
+ * part of the entry, and can simply try again. */
 bool proposals_take(struct proposals *proposals, struct outgoing_batch *batch, uint64_t wait_ms)
 {
     batch_begin(&batch->bytes, proposals->node_id);
@@ -155,8 +155,8 @@ bool proposals_take(struct proposals *proposals, struct outgoing_batch *batch, u
     batch->sequence = ++proposals->n_batches;
     bool has_parts = false;
     while (!list_is_empty(&proposals->queued) && batch->bytes.size < BATCH_FULL_SIZE &&
-           batch->parcel.id == 0 &&
-           !(has_parts && proposal_at(proposals->queued.next)->parcel.id != 0))
+           batch->attachment.id == 0 &&
+           !(has_parts && proposal_at(proposals->queued.next)->attachment.id != 0))
         has_parts |= pack_next(proposals, batch);
     pthread_mutex_unlock(&proposals->mutex);
     batch_end(&batch->bytes);

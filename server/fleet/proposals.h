@@ -39,7 +39,7 @@ void proposals_close(struct proposals *proposals);
 struct outgoing_batch {
     uint64_t sequence;
     struct buffer bytes;
-    struct blob parcel;
+    struct blob attachment;
 };
 
 /* For the appender. Packs what is queued, and returns false if nothing is to be sent within

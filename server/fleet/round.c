@@ -1,7 +1,7 @@
 #include "server/fleet/round.h"
 
 #include "server/keyspace/dry_run.h"
-#include "server/store/record.h"
+#include "server/log/record.h"
 
 /* Writes that travel as one change. Items for different keys commute, so the writes of a pipeline
  * are merged by key, but never across a read or a change of another type. */

@@ -3,7 +3,7 @@
 #include "server/fleet/scripts.h"
 
 #define KEYS                                                                                       \
-    "local log, state, lease, parcels = unpack(KEYS)\n"                                            \
+    "local log, state, lease, attachments = unpack(KEYS)\n"                                        \
     "local prefix = string.sub(log, 1, -4)\n"                                                      \
     "local function blob(id) return prefix .. 'blob:' .. id end\n"
 
@@ -24,12 +24,12 @@
     "  'time', 0, 'weight', 0, 'base', 1, 'base_token', fleet,\n"                                  \
     "  'checkpoint', 0, 'checkpoint_size', 0, 'seeded', 0)\n"
 
-#define DROP_PARCELS                                                                               \
-    "local function drop_parcels(up_to)\n"                                                         \
-    "  for _, id in ipairs(redis.call('ZRANGEBYSCORE', parcels, 0, up_to)) do\n"                   \
+#define DROP_ATTACHMENTS                                                                           \
+    "local function drop_attachments(up_to)\n"                                                     \
+    "  for _, id in ipairs(redis.call('ZRANGEBYSCORE', attachments, 0, up_to)) do\n"               \
     "    redis.call('UNLINK', blob(id))\n"                                                         \
     "  end\n"                                                                                      \
-    "  redis.call('ZREMRANGEBYSCORE', parcels, 0, up_to)\n"                                        \
+    "  redis.call('ZREMRANGEBYSCORE', attachments, 0, up_to)\n"                                    \
     "end\n"
 
 #define REQUIRE_BLOB                                                                               \
@@ -70,12 +70,12 @@ const char script_reserve[] =
 
 const char script_seed[] =
     "local fleet, seed, id, size, chunks, replace = unpack(ARGV)\n"
-    KEYS DROP_PARCELS REQUIRE_BLOB
+    KEYS DROP_ATTACHMENTS REQUIRE_BLOB
     "local old, checkpoint = unpack(redis.call('HMGET', state, 'id', 'checkpoint'))\n"
     "if replace == '0' and old and redis.call('XLEN', log) > 0 then\n"
     "  return redis.error_reply('ERR the engine holds a fleet of this name; REPLACE deletes it')\n"
     "end\n"
-    "drop_parcels('+inf')\n"
+    "drop_attachments('+inf')\n"
     "redis.call('UNLINK', log, state, lease, blob(checkpoint or 0))\n"
     BEGIN_LOG
     "redis.call('HSET', state, 'checkpoint', id, 'checkpoint_size', size, 'seeded', 1)\n"
@@ -108,7 +108,7 @@ const char script_append[] =
     "redis.call('EXPIRE', record, 3600)\n"
     "if id ~= '0' then\n"
     "  redis.call('PERSIST', blob(id))\n"
-    "  redis.call('ZADD', parcels, position, id)\n"
+    "  redis.call('ZADD', attachments, position, id)\n"
     "end\n"
     "return {token}\n";
 
@@ -134,10 +134,10 @@ const char script_begin_checkpoint[] =
     "return {}\n";
 
 /* The log is kept from the checkpoint before, so that a node that is a little behind need not
- * reload. That also keeps the parcels which this one refers to, since they all come after `from`. */
+ * reload. That also keeps the attachments which this one refers to, since they all come after `from`. */
 const char script_commit_checkpoint[] =
     "local fleet, node, id, size, chunks, from, position, token = unpack(ARGV)\n"
-    KEYS TOKEN_AT DROP_PARCELS REQUIRE_FLEET REQUIRE_LEASE REQUIRE_BLOB
+    KEYS TOKEN_AT DROP_ATTACHMENTS REQUIRE_FLEET REQUIRE_LEASE REQUIRE_BLOB
     "local draft, covered, base, old, weight = unpack(redis.call('HMGET', state, 'draft',\n"
     "  'draft_weight', 'base', 'checkpoint', 'weight'))\n"
     "if draft ~= id or tonumber(from) < tonumber(base) or token_at(position) ~= token then\n"
@@ -149,7 +149,7 @@ const char script_commit_checkpoint[] =
     "redis.call('PERSIST', blob(id))\n"
     "redis.call('UNLINK', blob(old))\n"
     "redis.call('XTRIM', log, 'MINID', base)\n"
-    "drop_parcels(base)\n"
+    "drop_attachments(base)\n"
     "return {}\n";
 
 const char script_put_chunk[] =

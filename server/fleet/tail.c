@@ -130,7 +130,8 @@ static enum status replay_run(struct record_reader *reader, struct keyspace *key
             status = STATUS_CORRUPT;
         if (status == STATUS_OK && change_brings_filter(&change)) {
             actor_leave(&actor);
-            status = parcel_fetch(connection, change.parcel, &keyspace->budget, &change.filter);
+            status =
+                attachment_fetch(connection, change.attachment, &keyspace->budget, &change.filter);
         }
         if (status == STATUS_OK) {
             actor_pause(&actor);

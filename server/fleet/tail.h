@@ -8,7 +8,7 @@
 
 #include "server/fleet/engine.h"
 #include "server/keyspace/keyspace.h"
-#include "server/store/record.h"
+#include "server/log/record.h"
 #include "server/util/spool.h"
 
 struct tail {
@@ -33,7 +33,7 @@ struct spool *tail_stop(struct tail *tail);
 /* Writes frames, which may be NULL for none, and the mark of their end. */
 MUST_CHECK enum status tail_write(struct spool *frames, struct sink *sink);
 
-/* Applies what tail_write wrote, fetching parcels through `connection`. */
+/* Applies what tail_write wrote, fetching attachments through `connection`. */
 MUST_CHECK enum status tail_replay(struct source *source, struct keyspace *keyspace,
                                    struct engine_connection *connection);
 

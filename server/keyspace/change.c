@@ -13,7 +13,7 @@ static enum status admit(const struct keyspace *keyspace, const struct change *c
         return STATUS_OK;
     /* At worst every item is an effect of its own. */
     const size_t size = RECORD_OVERHEAD + change->key.size + change->target.size +
-                        change->parcel.size +
+                        change->attachment.size +
                         change->effect.n_words * (sizeof(uint64_t) + EFFECT_OVERHEAD);
     return keyspace->recorder->admit(keyspace->recorder, change, size);
 }

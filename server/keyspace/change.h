@@ -78,7 +78,7 @@ struct change {
 
     struct filter *filter; /* Applying takes references of its own to these two. */
     struct spool *kept;
-    struct bytes parcel; /* What stands for those two in a record; see struct recorder. */
+    struct bytes attachment; /* What stands for those two in a record; see struct recorder. */
 };
 
 struct change_result {

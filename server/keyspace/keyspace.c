@@ -96,24 +96,24 @@ struct entry *keyspace_find(const struct actor *actor, struct bytes key)
 }
 
 /* The slow part, writing the filter out, is done before the pause and outside the gate. */
-static enum status commit_with_parcel(struct actor *actor, struct recorder *recorder,
-                                      struct change *change, struct change_result *result)
+static enum status commit_with_attachment(struct actor *actor, struct recorder *recorder,
+                                          struct change *change, struct change_result *result)
 {
     assert(actor->may_block);
-    struct buffer parcel = {0};
+    struct buffer attachment = {0};
     actor_leave(actor);
-    enum status status = recorder->pack(recorder, change, &parcel);
+    enum status status = recorder->pack(recorder, change, &attachment);
     if (status == STATUS_OK) {
         actor_pause(actor);
         change->now_ms = actor->now_ms;
-        change->parcel = buffer_bytes(&parcel);
+        change->attachment = buffer_bytes(&attachment);
         status = change_apply(actor, change, result);
         const int cause = errno;
         actor_leave(actor);
-        recorder->unpack(recorder, change->parcel, status == STATUS_OK);
+        recorder->unpack(recorder, change->attachment, status == STATUS_OK);
         errno = cause;
     }
-    buffer_fini(&parcel);
+    buffer_fini(&attachment);
     actor_enter(actor);
     return status;
 }
@@ -130,7 +130,7 @@ enum status keyspace_commit(struct actor *actor, const struct change *change,
     if (sequencer != NULL)
         status = sequencer->commit(sequencer, actor, &timed, result);
     else if (change->filter != NULL && keyspace->recorder != NULL)
-        status = commit_with_parcel(actor, keyspace->recorder, &timed, result);
+        status = commit_with_attachment(actor, keyspace->recorder, &timed, result);
     else
         status = change_apply(actor, &timed, result);
     /* A recorder's refusal promises nothing, and must not wait for the disk that caused it. */

@@ -29,8 +29,8 @@ struct recorder {
      * the record. It may block, so the gate is not held unless a MULTI block holds it. `unpack`
      * follows once the change has been tried. */
     enum status (*pack)(struct recorder *recorder, const struct change *change,
-                        struct buffer *parcel);
-    void (*unpack)(struct recorder *recorder, struct bytes parcel, bool applied);
+                        struct buffer *attachment);
+    void (*unpack)(struct recorder *recorder, struct bytes attachment, bool applied);
 
     /* Hands every record so far to the kernel, and returns the position after them. A reply to a
      * write may be sent once `safe` has reached that. */

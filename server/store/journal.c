@@ -13,7 +13,7 @@
 
 #include "lib/lock.h"
 #include "server/config/settings.h"
-#include "server/store/record.h"
+#include "server/log/record.h"
 #include "server/util/clock.h"
 #include "server/util/files.h"
 #include "server/util/log.h"
@@ -36,7 +36,7 @@ _Static_assert((int)IDLE_INTERVAL_MS <= SYNC_INTERVAL_MS, "a write after a lull 
 #define RESERVE_STEP ((off_t)4096)
 #define NOTE_INTERVAL (4 * KIB) /* Between the frames that tell of syncs. */
 
-_Static_assert(RECORD_MAX_FIXED_SIZE + 2 * (size_t)MAX_KEY_SIZE + PARCEL_MAX_SIZE +
+_Static_assert(RECORD_MAX_FIXED_SIZE + 2 * (size_t)MAX_KEY_SIZE + ATTACHMENT_MAX_SIZE +
                        FILTER_MAX_OPERANDS * sizeof(uint64_t) <=
                    FRAMES_MAX_RUN,
                "any record fits an empty run");
@@ -53,7 +53,7 @@ struct open_file {
 struct journal {
     struct recorder recorder;
     const char *dir;
-    struct parcels *parcels;
+    struct attachments *attachments;
     const _Atomic uint64_t *policy;
     struct ticker *syncer;
     _Atomic int breakage;         /* An errno, or 0. */
@@ -292,15 +292,15 @@ static void bracket(struct recorder *recorder, bool opening)
 }
 
 static enum status pack(struct recorder *recorder, const struct change *change,
-                        struct buffer *parcel)
+                        struct buffer *attachment)
 {
-    return parcels_pack(journal_of(recorder)->parcels, change, parcel);
+    return attachments_pack(journal_of(recorder)->attachments, change, attachment);
 }
 
-static void unpack(struct recorder *recorder, struct bytes parcel, bool applied)
+static void unpack(struct recorder *recorder, struct bytes attachment, bool applied)
 {
     struct journal *const journal = journal_of(recorder);
-    parcels_settle(journal->parcels, parcel, applied ? journal->file_number : 0);
+    attachments_settle(journal->attachments, attachment, applied ? journal->file_number : 0);
 }
 
 static uint64_t flush(struct recorder *recorder)
@@ -467,7 +467,7 @@ bool journal_move(struct journal *journal, int fd, struct journal_place place)
     return is_broken;
 }
 
-struct journal *journal_start(const char *dir, struct parcels *parcels,
+struct journal *journal_start(const char *dir, struct attachments *attachments,
                               const _Atomic uint64_t *policy)
 {
     struct journal *const journal = budget_alloc(NULL, sizeof *journal);
@@ -476,7 +476,7 @@ struct journal *journal_start(const char *dir, struct parcels *parcels,
     journal->recorder = (struct recorder){admit, record, bracket, pack, unpack, flush};
     progress_init(&journal->recorder.safe);
     journal->dir = dir;
-    journal->parcels = parcels;
+    journal->attachments = attachments;
     journal->policy = policy;
     journal->pending = journal->runs[0];
     journal->spare = journal->runs[1];

@@ -10,8 +10,8 @@
 #include <stdint.h>
 
 #include "server/keyspace/keyspace.h"
+#include "server/store/attachments.h"
 #include "server/store/frames.h"
-#include "server/store/parcels.h"
 
 struct journal;
 
@@ -23,7 +23,7 @@ int journal_open_file(const char *dir, struct journal_place place);
 
 /* It has no file until journal_move gives it one. Everything passed must outlive it; `policy` is an
  * enum fsync_policy that may change at any time. NULL if memory or a thread is refused. */
-struct journal *journal_start(const char *dir, struct parcels *parcels,
+struct journal *journal_start(const char *dir, struct attachments *attachments,
                               const _Atomic uint64_t *policy);
 void journal_destroy(struct journal *journal); /* Syncs nothing. Accepts NULL. */
 

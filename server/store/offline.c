@@ -48,14 +48,15 @@ static void describe(const struct recovery *recovery, FILE *out)
 /* Leaves the filters in recovery->keyspace. */
 static bool verify(struct recovery *recovery, struct problem *problem)
 {
-    struct parcels *parcels = NULL;
-    const enum status status = parcels_create(recovery->dir, &parcels);
+    struct attachments *attachments = NULL;
+    const enum status status = attachments_create(recovery->dir, &attachments);
     if (status != STATUS_OK)
         return FAIL(problem, "cannot read %s: %s", recovery->dir,
                     status == STATUS_IO ? strerror(errno) : status_text(status));
-    recovery->codec = parcel_codec_of(parcels, &recovery->keyspace->budget, PARCELS_INSPECT);
+    recovery->codec =
+        attachment_codec_of(attachments, &recovery->keyspace->budget, ATTACHMENTS_INSPECT);
     const bool is_sound = recovery_run(recovery, problem);
-    parcels_destroy(parcels);
+    attachments_destroy(attachments);
     return is_sound &&
            (!recovery->is_new || FAIL(problem, "%s is not a Tamis data directory", recovery->dir));
 }
@@ -100,7 +101,8 @@ static bool salvage(struct store *store, FILE *out, struct problem *problem)
 {
     struct keyspace *const keyspace = store->keyspace;
     struct recovery recovery = {
-        store->dir, keyspace, parcel_codec_of(store->parcels, &keyspace->budget, PARCELS_SALVAGE)};
+        store->dir, keyspace,
+        attachment_codec_of(store->attachments, &keyspace->budget, ATTACHMENTS_SALVAGE)};
     const bool is_whole = recovery_run(&recovery, problem);
     struct refuge refuge = {0};
     if ((!is_whole && !recovery.is_salvageable) || !set_aside(store->dir, &refuge, problem))
@@ -132,7 +134,7 @@ static bool needs_repair(const char *dir, FILE *out, bool *is_sound, struct prob
     destroy_keyspace(recovery.keyspace);
     if (*is_sound)
         fprintf(out, "%s is sound, and was left as it is.\n", dir);
-    return !*is_sound && recovery.codec.parcels != NULL && !recovery.is_new;
+    return !*is_sound && recovery.codec.attachments != NULL && !recovery.is_new;
 }
 
 bool store_repair(const char *dir, FILE *out, struct problem *problem)

@@ -77,7 +77,7 @@ static bool read_manifest(struct recovery *recovery, struct problem *problem)
         return FAIL(problem, "cannot list %s: %s", recovery->dir, strerror(errno));
     recovery->is_guessed = true;
     recovery->is_new = was_missing && manifest->snapshot == 0 && manifest->end == 1;
-    return recovery->is_new || recovery->codec.handling == PARCELS_SALVAGE;
+    return recovery->is_new || recovery->codec.handling == ATTACHMENTS_SALVAGE;
 }
 
 static bool read_snapshot(struct recovery *recovery, struct problem *problem)
@@ -175,7 +175,7 @@ static bool read_journal(struct recovery *recovery, struct problem *problem)
     for (; name.number < recovery->manifest.end; name.number++) {
         struct frames_survey survey;
         const enum status status = survey_journal(recovery, name, &survey);
-        const bool wants_prefix = recovery->codec.handling == PARCELS_SALVAGE &&
+        const bool wants_prefix = recovery->codec.handling == ATTACHMENTS_SALVAGE &&
                                   is_damaged(status) && survey.whole_size > 0;
         if (status == STATUS_OK || wants_prefix) {
             const enum status replayed = replay_journal(recovery, name, survey.whole_size);
@@ -188,7 +188,7 @@ static bool read_journal(struct recovery *recovery, struct problem *problem)
         recovery->is_torn = survey.is_torn;
         if (!survey.is_ended)
             return check_tail(recovery, problem);
-        if (recovery->codec.handling == PARCELS_SALVAGE)
+        if (recovery->codec.handling == ATTACHMENTS_SALVAGE)
             recovery->manifest.end = max_u64(recovery->manifest.end, name.number + 2);
     }
     /* A file is ended only once the manifest names the next, so this manifest is an old one. */

@@ -7,15 +7,15 @@
 #include <stdint.h>
 
 #include "server/keyspace/keyspace.h"
+#include "server/store/attachments.h"
 #include "server/store/manifest.h"
-#include "server/store/parcels.h"
 #include "server/util/problem.h"
 
 /* Set the first three, and zero the rest. */
 struct recovery {
     const char *dir;
     struct keyspace *keyspace; /* Empty, and taking no other changes. */
-    struct parcel_codec codec;
+    struct attachment_codec codec;
 
     struct manifest manifest;
     bool is_guessed; /* The manifest, from the other files. */
@@ -29,8 +29,8 @@ struct recovery {
     bool is_salvageable; /* After a failure: the keyspace holds all that precedes the fault. */
 };
 
-/* A problem names the file at fault and the way forward. Under PARCELS_SALVAGE, a manifest that is
- * missing or damaged is guessed, and one that is out of date is followed past its end. */
+/* A problem names the file at fault and the way forward. Under ATTACHMENTS_SALVAGE, a manifest that
+ * is missing or damaged is guessed, and one that is out of date is followed past its end. */
 MUST_CHECK bool recovery_run(struct recovery *recovery, struct problem *problem);
 
 #endif

@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "server/store/record.h"
+#include "server/log/record.h"
 #include "server/util/spool.h"
 
 enum { BATCH_WORDS = 2 * FILTER_BATCH, BATCH_EFFECTS = 128, WORK_PER_SLICE = 8192 };
@@ -25,7 +25,7 @@ struct batch {
 struct replay {
     struct run_visitor visitor;
     struct actor actor;
-    struct parcel_codec *codec;
+    struct attachment_codec *codec;
     struct record_reader reader;
     uint64_t n_records;
     size_t work; /* In this slice, counted in items. */
@@ -114,7 +114,7 @@ static enum status apply_alone(struct replay *replay, struct change *change)
     enum status status = change->type == CHANGE_WRITE ? STATUS_CORRUPT : drain(replay);
     if (status == STATUS_OK && (change->type == CHANGE_PUT || change->type == CHANGE_PUBLISH)) {
         actor_leave(&replay->actor);
-        status = parcel_codec_open(replay->codec, change);
+        status = attachment_codec_open(replay->codec, change);
     }
     if (status == STATUS_OK) {
         actor_pause(&replay->actor);
@@ -172,7 +172,7 @@ static enum status read_outside_gate(struct source *source, void *data, size_t s
 }
 
 enum status replay_file(struct source *source, uint64_t number, struct keyspace *keyspace,
-                        struct parcel_codec *codec, uint64_t *n_records)
+                        struct attachment_codec *codec, uint64_t *n_records)
 {
     struct replay *const replay = calloc(1, sizeof *replay);
     if (replay == NULL)

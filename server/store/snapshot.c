@@ -114,7 +114,8 @@ static enum status capture(struct attempt *attempt)
 static enum status write_out(struct attempt *attempt, const _Atomic bool *cancel)
 {
     struct store *const store = attempt->store;
-    struct parcel_codec codec = parcel_codec_of(store->parcels, NULL, PARCELS_SERVE);
+    struct attachment_codec codec =
+        attachment_codec_of(store->attachments, NULL, ATTACHMENTS_SERVE);
     codec.number = attempt->manifest.snapshot;
 
     struct draft draft;
@@ -137,7 +138,7 @@ static void conclude(const struct attempt *attempt, uint64_t took_ms)
     if (attempt->mends_journal)
         journal_mend(store->journal);
     manifest_sweep(store->dir, store->manifest);
-    parcels_sweep(store->parcels, store->manifest.snapshot);
+    attachments_sweep(store->attachments, store->manifest.snapshot);
     store->journal_skew = -attempt->journal_bytes;
     store->saved_fresh_bytes = attempt->fresh_bytes;
     store->snapshot_bytes = attempt->size;
@@ -186,7 +187,7 @@ static bool is_due(struct store *store)
     const struct journal_state journal = journal_state(store->journal);
     const uint64_t backlog =
         journal.bytes_written + store->journal_skew +
-        parcels_bytes_since(store->parcels, manifest_first_journal(&store->manifest));
+        attachments_bytes_since(store->attachments, manifest_first_journal(&store->manifest));
     const uint64_t data_size = store->keyspace->budget.used;
     /* Short of room, one is worth a try as soon as it would free more than it takes. */
     const bool would_free_room =

@@ -15,7 +15,7 @@ struct store {
     const char *dir;
     struct keyspace *keyspace;
     int lock_fd;
-    struct parcels *parcels;
+    struct attachments *attachments;
 
     /* Set before is_started. */
     struct journal *journal; /* NULL under `appendonly no`. */

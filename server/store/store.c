@@ -36,7 +36,7 @@ static bool take_directory(struct store *store, struct problem *problem)
         return false;
     enum status status = directory_list(store->dir, remove_if_temporary, NULL);
     if (status == STATUS_OK)
-        status = parcels_create(store->dir, &store->parcels);
+        status = attachments_create(store->dir, &store->attachments);
     return status == STATUS_OK || fail_with(store, status, problem);
 }
 
@@ -78,9 +78,10 @@ static bool recover(struct store *store, const struct settings *settings, struct
                     struct problem *problem)
 {
     struct keyspace *const keyspace = store->keyspace;
-    *recovery = (struct recovery){store->dir, keyspace,
-                                  parcel_codec_of(store->parcels, &keyspace->budget, PARCELS_SERVE),
-                                  .manifest.seed = random_u64()};
+    *recovery = (struct recovery){
+        store->dir, keyspace,
+        attachment_codec_of(store->attachments, &keyspace->budget, ATTACHMENTS_SERVE),
+        .manifest.seed = random_u64()};
     if (store->dir[0] != '\0') {
         const uint64_t started_ms = clock_steady_ms();
         if (!recovery_run(recovery, problem))
@@ -131,7 +132,7 @@ static enum status start_journal(struct store *store, const struct recovery *rec
                                  const _Atomic uint64_t *policy)
 {
     struct keyspace *const keyspace = store->keyspace;
-    struct journal *const journal = journal_start(store->dir, store->parcels, policy);
+    struct journal *const journal = journal_start(store->dir, store->attachments, policy);
     if (journal == NULL)
         return STATUS_NOMEM;
     store->journal = journal;
@@ -146,7 +147,7 @@ static enum status start_journal(struct store *store, const struct recovery *rec
                                : snapshot_add_journal(store, &fd, &end);
     if (status == STATUS_OK) {
         manifest_sweep(store->dir, store->manifest);
-        parcels_sweep(store->parcels, 1);
+        attachments_sweep(store->attachments, 1);
         journal_move(journal, fd, end);
         set_recorder(keyspace, journal_recorder(journal));
         status = replay_close_loads(keyspace);
@@ -206,7 +207,7 @@ bool store_close(struct store *store)
     if (store->journal != NULL)
         set_recorder(store->keyspace, NULL);
     journal_destroy(store->journal);
-    parcels_destroy(store->parcels);
+    attachments_destroy(store->attachments);
     if (store->lock_fd >= 0)
         close(store->lock_fd);
     free(store);

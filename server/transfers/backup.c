@@ -1,7 +1,7 @@
 #include "server/transfers/backup.h"
 
 #include "lib/filter_file.h"
-#include "server/store/image.h"
+#include "server/log/image.h"
 #include "server/transfers/capture.h"
 
 static const char magic[8] = "\x89TAMBK\r\n";

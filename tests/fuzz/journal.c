@@ -24,11 +24,12 @@ static void recover(struct bytes snapshot, struct bytes journal)
 {
     struct pool *const pool = pool_create(1);
     struct keyspace *const keyspace = keyspace_create(pool);
-    struct parcels *parcels = NULL;
-    if (pool == NULL || keyspace == NULL || parcels_create(dir, &parcels) != STATUS_OK)
+    struct attachments *attachments = NULL;
+    if (pool == NULL || keyspace == NULL || attachments_create(dir, &attachments) != STATUS_OK)
         abort();
     keyspace->budget.limit = 4 * MIB;
-    struct parcel_codec codec = parcel_codec_of(parcels, &keyspace->budget, PARCELS_INSPECT);
+    struct attachment_codec codec =
+        attachment_codec_of(attachments, &keyspace->budget, ATTACHMENTS_INSPECT);
 
     struct memory_source memory = memory_source_of(snapshot);
     struct catalog *catalog = NULL;
@@ -43,7 +44,7 @@ static void recover(struct bytes snapshot, struct bytes journal)
     if ((replayed == STATUS_OK || n_records == 0) && replay_close_loads(keyspace) == STATUS_NOMEM)
         abort();
 
-    parcels_destroy(parcels);
+    attachments_destroy(attachments);
     pool_destroy(pool);
     catalog_destroy(keyspace->catalog);
     keyspace->catalog = NULL;

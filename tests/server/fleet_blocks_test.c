@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "server/fleet/batch.h"
-#include "server/store/record.h"
+#include "server/log/record.h"
 #include "tests/support/dumps.h"
 #include "tests/support/fleet.h"
 #include "tests/support/random.h"

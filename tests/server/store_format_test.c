@@ -1,7 +1,7 @@
 /* Records, frames and side files, without a server. */
+#include "server/log/record.h"
+#include "server/store/attachments.h"
 #include "server/store/frames.h"
-#include "server/store/parcels.h"
-#include "server/store/record.h"
 #include "tests/server/store_support.h"
 #include "tests/support/filters.h"
 #include "tests/support/suite.h"
@@ -32,7 +32,7 @@ static bool same_changes(const struct change *a, const struct change *b)
            bytes_equal(words_of(&a->effect), words_of(&b->effect)) && a->family == b->family &&
            a->hash_id == b->hash_id && a->seed == b->seed && same_specs(a->spec, b->spec) &&
            a->expire_at_ms == b->expire_at_ms && bytes_equal(a->target, b->target) &&
-           a->token == b->token && bytes_equal(a->parcel, b->parcel);
+           a->token == b->token && bytes_equal(a->attachment, b->attachment);
 }
 
 Test(store_format, every_change_survives_a_record_and_no_prefix_of_one_is_accepted)
@@ -55,14 +55,14 @@ Test(store_format, every_change_survives_a_record_and_no_prefix_of_one_is_accept
          big,
          other,
          big,
-         .parcel = other},
+         .attachment = other},
         {CHANGE_EFFECT, .key = key, .effect = {OP_ADD_NEW, 5, words, 15}},
         {CHANGE_EFFECT, .key = key, .effect = {OP_DELETE, big / 2 + 7, words, 16}},
         {CHANGE_EFFECT, .key = key, .effect = {OP_ADD, 0, words, 0}},
         {CHANGE_EFFECT, .key = key, .effect = {OP_COMPACT, 9, words, 1}},
         {CHANGE_EFFECT, .key = other, .effect = {OP_ADD, 8, words, 2}},
         {CHANGE_CREATE, .key = other, .spec = &spec, .expire_at_ms = 7},
-        {CHANGE_PUT, CHANGE_REPLACE, key, .parcel = key},
+        {CHANGE_PUT, CHANGE_REPLACE, key, .attachment = key},
         {CHANGE_DELETE, .key = key},
         {CHANGE_RENAME, .key = key, .target = other},
         {CHANGE_EXPIRE, CHANGE_IF_LATER, key, .expire_at_ms = 1},
@@ -71,7 +71,7 @@ Test(store_format, every_change_survives_a_record_and_no_prefix_of_one_is_accept
         {CHANGE_TICK, .key = key, .now_ms = 12345},
         {CHANGE_OPEN, CHANGE_REBUILD, key, .token = 1},
         {CHANGE_CLOSE, .key = key, .token = 1},
-        {CHANGE_PUBLISH, .key = key, .token = 2, .parcel = other},
+        {CHANGE_PUBLISH, .key = key, .token = 2, .attachment = other},
     };
     struct buffer run = {0};
     struct record_writer writer = {0};
@@ -199,26 +199,26 @@ Test(store_format, a_hole_in_what_had_been_synced_is_damage)
 Test(store_format, a_side_file_stays_exactly_as_long_as_something_may_name_it)
 {
     const char *const dir = scratch_dir();
-    struct parcels *parcels = NULL;
-    require_ok(parcels_create(dir, &parcels), "taking stock");
+    struct attachments *attachments = NULL;
+    require_ok(attachments_create(dir, &attachments), "taking stock");
     const struct change change = {
         CHANGE_PUT, .filter = must_create((struct filter_spec){KIND_BLOOM, 1, 0.01, 100000})};
     struct buffer refused = {0}, applied = {0};
-    require_ok(parcels_pack(parcels, &change, &refused), "packing");
-    require_ok(parcels_pack(parcels, &change, &applied), "packing");
+    require_ok(attachments_pack(attachments, &change, &refused), "packing");
+    require_ok(attachments_pack(attachments, &change, &applied), "packing");
 
-    parcels_sweep(parcels, 5); /* A snapshot, between the packing and the record. */
+    attachments_sweep(attachments, 5); /* A snapshot, between the packing and the record. */
     cr_assert_eq(holdings_of(dir, "filter-").n_files, 2);
-    parcels_settle(parcels, buffer_bytes(&refused), 0);
-    parcels_settle(parcels, buffer_bytes(&applied), 5);
-    parcels_sweep(parcels, 5);
+    attachments_settle(attachments, buffer_bytes(&refused), 0);
+    attachments_settle(attachments, buffer_bytes(&applied), 5);
+    attachments_sweep(attachments, 5);
     cr_assert_eq(holdings_of(dir, "").n_files, 1);
-    cr_assert_eq(parcels_bytes_since(parcels, 5), holdings_of(dir, "").bytes);
-    parcels_sweep(parcels, 6);
+    cr_assert_eq(attachments_bytes_since(attachments, 5), holdings_of(dir, "").bytes);
+    attachments_sweep(attachments, 6);
     cr_assert_eq(holdings_of(dir, "").n_files, 0);
 
     buffer_fini(&refused);
     buffer_fini(&applied);
     filter_release(change.filter);
-    parcels_destroy(parcels);
+    attachments_destroy(attachments);
 }

@@ -6,7 +6,7 @@
  * A batch is recorded shard by shard, so in a large filter most effects hold a single item. The
  * short form adds a byte to it, and a byte or two for its sequence: shards fill at the same pace,
  * so one's count is written as the difference from another's. */
-#include "server/store/record.h"
+#include "server/log/record.h"
 
 enum { SHORT_FORM = 0x80, SHORT_OP_SHIFT = 5, SHORT_SEQUENCE = 0x10, SHORT_MAX_WORDS = 0x0f };
 
@@ -21,7 +21,7 @@ enum field {
     FIELD_FLAGS = 1 << 6,
     FIELD_TARGET = 1 << 7,
     FIELD_TOKEN = 1 << 8,
-    FIELD_PARCEL = 1 << 9,
+    FIELD_ATTACHMENT = 1 << 9,
     ALL_FIELDS = (1 << 10) - 1,
 };
 
@@ -92,7 +92,7 @@ static unsigned fields_of(const struct change *change, bool has_new_key)
            (change->spec != NULL ? FIELD_SPEC : 0) |
            (change->expire_at_ms != 0 ? FIELD_EXPIRY : 0) | (change->flags != 0 ? FIELD_FLAGS : 0) |
            (change->target.size != 0 ? FIELD_TARGET : 0) | (change->token != 0 ? FIELD_TOKEN : 0) |
-           (change->parcel.size != 0 ? FIELD_PARCEL : 0);
+           (change->attachment.size != 0 ? FIELD_ATTACHMENT : 0);
 }
 
 static char *put_fields(const struct change *change, unsigned fields, char *out)
@@ -120,7 +120,7 @@ static char *put_fields(const struct change *change, unsigned fields, char *out)
         out = put_bytes(out, change->target);
     if (fields & FIELD_TOKEN)
         out = put_word(out, change->token);
-    return fields & FIELD_PARCEL ? put_bytes(out, change->parcel) : out;
+    return fields & FIELD_ATTACHMENT ? put_bytes(out, change->attachment) : out;
 }
 
 size_t record_write(struct record_writer *writer, const struct change *change, char *room)
@@ -310,8 +310,8 @@ static void take_fields(struct record_reader *reader, struct cursor *cursor, uns
     change->target = fields & FIELD_TARGET ? take_bytes(cursor, MAX_KEY_SIZE) : bytes_of("");
     if (fields & FIELD_TOKEN)
         change->token = take_word(cursor);
-    if (fields & FIELD_PARCEL)
-        change->parcel = take_bytes(cursor, SIZE_MAX);
+    if (fields & FIELD_ATTACHMENT)
+        change->attachment = take_bytes(cursor, SIZE_MAX);
 }
 
 void record_reader_start(struct record_reader *reader, struct bytes run)

@@ -1,4 +1,4 @@
-#include "server/store/image.h"
+#include "server/log/image.h"
 
 #include <stdlib.h>
 

@@ -2,8 +2,8 @@
  *
  * Records come in runs, and one may lean on those before it in its run: it leaves out a key that
  * repeats. A run carries no length and no checksum; those belong to whatever holds it. */
-#ifndef SERVER_STORE_RECORD_H
-#define SERVER_STORE_RECORD_H
+#ifndef SERVER_LOG_RECORD_H
+#define SERVER_LOG_RECORD_H
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -32,11 +32,11 @@ enum { RECORD_MAX_FIXED_SIZE = 192 };
 /* The room that record_write needs. */
 static inline size_t record_max_size(const struct change *change)
 {
-    return RECORD_MAX_FIXED_SIZE + change->key.size + change->target.size + change->parcel.size +
-           change->effect.n_words * sizeof(uint64_t);
+    return RECORD_MAX_FIXED_SIZE + change->key.size + change->target.size +
+           change->attachment.size + change->effect.n_words * sizeof(uint64_t);
 }
 
-/* Writes every field but `filter` and `kept`, for which the parcel stands. Returns the size. */
+/* Writes every field but `filter` and `kept`, for which the attachment stands. Returns the size. */
 size_t record_write(struct record_writer *writer, const struct change *change, char *room);
 
 /* record_write at the end of a buffer, which fails if it cannot grow. */
@@ -60,8 +60,9 @@ static inline bool record_reader_is_done(const struct record_reader *reader)
 }
 
 /* Decodes the next record into a change that is safe to apply, once a CHANGE_PUT or CHANGE_PUBLISH
- * has been given the filter that its parcel stands for. The key, target and parcel point into the
- * run; the words and the spec last until the next call. Fails with STATUS_CORRUPT or STATUS_NOMEM.
+ * has been given the filter that its attachment stands for. The key, target and attachment point
+ * into the run; the words and the spec last until the next call. Fails with STATUS_CORRUPT or
+ * STATUS_NOMEM.
  */
 MUST_CHECK enum status record_read(struct record_reader *reader, struct change *change);
 

@@ -4,8 +4,8 @@
  * Names, expiries and open loads are as at the capture. Filters are copied while they take writes,
  * so each holds all that came before the capture and perhaps more; replaying the effects that were
  * recorded since the capture makes them exact. */
-#ifndef SERVER_STORE_IMAGE_H
-#define SERVER_STORE_IMAGE_H
+#ifndef SERVER_LOG_IMAGE_H
+#define SERVER_LOG_IMAGE_H
 
 #include <stdatomic.h>
 #include <stdint.h>

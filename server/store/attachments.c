@@ -1,6 +1,6 @@
-/* A token is a zero byte and the contents, or a one and a struct reference. A parcel is the size
- * of its filter's token, that token, and the token of the kept hashes if there are any. */
-#include "server/store/parcels.h"
+/* A token is a zero byte and the contents, or a one and a struct reference. An attachment is the
+ * size of its filter's token, that token, and the token of the kept hashes if there are any. */
+#include "server/store/attachments.h"
 
 #include <errno.h>
 #include <pthread.h>
@@ -32,17 +32,17 @@ struct side_file {
     bool is_in_snapshot;
 };
 
-struct parcels {
+struct attachments {
     const char *dir;
     pthread_mutex_t mutex; /* Guards the rest, and the `stored_as` of every spool. */
     struct buffer files;   /* Of struct side_file, in order of number. */
     uint64_t last_number;
 };
 
-static struct side_file *files_of(const struct parcels *parcels, size_t *n_files)
+static struct side_file *files_of(const struct attachments *attachments, size_t *n_files)
 {
-    *n_files = parcels->files.size / sizeof(struct side_file);
-    return (struct side_file *)(void *)parcels->files.data;
+    *n_files = attachments->files.size / sizeof(struct side_file);
+    return (struct side_file *)(void *)attachments->files.data;
 }
 
 static struct file_name name_of(const struct side_file *file)
@@ -57,10 +57,10 @@ static int compare_files(const void *a, const void *b)
     return (first > second) - (first < second);
 }
 
-static struct side_file *find(const struct parcels *parcels, uint64_t number)
+static struct side_file *find(const struct attachments *attachments, uint64_t number)
 {
     size_t n_files = 0;
-    struct side_file *const files = files_of(parcels, &n_files);
+    struct side_file *const files = files_of(attachments, &n_files);
     const struct side_file wanted = {.reference.number = number};
     return n_files > 0 ? bsearch(&wanted, files, n_files, sizeof wanted, compare_files) : NULL;
 }
@@ -68,40 +68,40 @@ static struct side_file *find(const struct parcels *parcels, uint64_t number)
 static void take_stock(void *context, const char *dir, struct file_name name)
 {
     (void)dir;
-    struct parcels *const parcels = context;
+    struct attachments *const attachments = context;
     if (name.kind == FILE_FILTER || name.kind == FILE_HASHES) {
         const struct side_file file = {.reference.number = name.number, .kind = name.kind};
-        buffer_append(&parcels->files, &file, sizeof file);
-        parcels->last_number = max_u64(parcels->last_number, name.number);
+        buffer_append(&attachments->files, &file, sizeof file);
+        attachments->last_number = max_u64(attachments->last_number, name.number);
     }
 }
 
-enum status parcels_create(const char *dir, struct parcels **out)
+enum status attachments_create(const char *dir, struct attachments **out)
 {
-    struct parcels *const parcels = malloc(sizeof *parcels);
-    if (parcels == NULL)
+    struct attachments *const attachments = malloc(sizeof *attachments);
+    if (attachments == NULL)
         return STATUS_NOMEM;
-    *parcels = (struct parcels){.dir = dir, .mutex = PTHREAD_MUTEX_INITIALIZER};
-    enum status status = directory_list(dir, take_stock, parcels);
-    if (parcels->files.failed)
+    *attachments = (struct attachments){.dir = dir, .mutex = PTHREAD_MUTEX_INITIALIZER};
+    enum status status = directory_list(dir, take_stock, attachments);
+    if (attachments->files.failed)
         status = STATUS_NOMEM;
     if (status != STATUS_OK) {
-        parcels_destroy(parcels);
+        attachments_destroy(attachments);
         return status;
     }
     size_t n_files = 0;
-    struct side_file *const files = files_of(parcels, &n_files);
+    struct side_file *const files = files_of(attachments, &n_files);
     if (n_files > 0)
         qsort(files, n_files, sizeof *files, compare_files);
-    *out = parcels;
+    *out = attachments;
     return STATUS_OK;
 }
 
-void parcels_destroy(struct parcels *parcels)
+void attachments_destroy(struct attachments *attachments)
 {
-    if (parcels != NULL)
-        buffer_fini(&parcels->files);
-    free(parcels);
+    if (attachments != NULL)
+        buffer_fini(&attachments->files);
+    free(attachments);
 }
 
 /* Keeping and letting go */
@@ -120,54 +120,55 @@ static void note_use(struct side_file *file, uint64_t number, bool by_snapshot)
     file->is_in_snapshot |= by_snapshot && number > 0;
 }
 
-static void forget(struct parcels *parcels, struct side_file *file)
+static void forget(struct attachments *attachments, struct side_file *file)
 {
-    parcels->files.size -= sizeof *file;
-    memmove(file, file + 1, (size_t)(parcels->files.data + parcels->files.size - (char *)file));
+    attachments->files.size -= sizeof *file;
+    memmove(file, file + 1,
+            (size_t)(attachments->files.data + attachments->files.size - (char *)file));
 }
 
 /* Removing a large file takes long, so the mutex is let go first. */
-static void unpin(struct parcels *parcels, uint64_t file_number, uint64_t named_by,
+static void unpin(struct attachments *attachments, uint64_t file_number, uint64_t named_by,
                   bool by_snapshot)
 {
-    pthread_mutex_lock(&parcels->mutex);
-    struct side_file *const file = find(parcels, file_number);
+    pthread_mutex_lock(&attachments->mutex);
+    struct side_file *const file = find(attachments, file_number);
     const struct file_name name = name_of(file);
     note_use(file, named_by, by_snapshot);
     const bool is_useless = --file->n_pins == 0 && file->named_by == 0;
     if (is_useless)
-        forget(parcels, file);
-    pthread_mutex_unlock(&parcels->mutex);
+        forget(attachments, file);
+    pthread_mutex_unlock(&attachments->mutex);
     if (is_useless)
-        directory_remove(parcels->dir, name);
+        directory_remove(attachments->dir, name);
 }
 
-static void unpin_token(struct parcels *parcels, struct bytes token, uint64_t named_by,
+static void unpin_token(struct attachments *attachments, struct bytes token, uint64_t named_by,
                         bool by_snapshot)
 {
     struct reference reference;
     if (parse_reference(token, &reference))
-        unpin(parcels, reference.number, named_by, by_snapshot);
+        unpin(attachments, reference.number, named_by, by_snapshot);
 }
 
 /* Pins the side file that has the spool's bytes, or else the place of a new one. */
-static bool pin(struct parcels *parcels, const struct spool *spool, struct side_file *pinned,
-                bool *is_new)
+static bool pin(struct attachments *attachments, const struct spool *spool,
+                struct side_file *pinned, bool *is_new)
 {
-    pthread_mutex_lock(&parcels->mutex);
-    struct side_file *const known = find(parcels, spool->stored_as);
+    pthread_mutex_lock(&attachments->mutex);
+    struct side_file *const known = find(attachments, spool->stored_as);
     *is_new = known == NULL;
     if (known != NULL) {
         known->n_pins++;
         *pinned = *known;
     } else {
-        pinned->reference = (struct reference){++parcels->last_number, spool->size};
+        pinned->reference = (struct reference){++attachments->last_number, spool->size};
         pinned->n_pins = 1;
-        buffer_append(&parcels->files, pinned, sizeof *pinned);
+        buffer_append(&attachments->files, pinned, sizeof *pinned);
     }
-    const bool failed = parcels->files.failed;
-    parcels->files.failed = false;
-    pthread_mutex_unlock(&parcels->mutex);
+    const bool failed = attachments->files.failed;
+    attachments->files.failed = false;
+    pthread_mutex_unlock(&attachments->mutex);
     return !failed;
 }
 
@@ -195,21 +196,23 @@ static enum status copy_hashes(const char *dir, const struct spool *spool, struc
 
 /* Only kept hashes are offered again after a failure, by the next snapshot. A second sync of their
  * file would succeed without writing what the first one lost, so they go to a new file. */
-static enum status store_spool(struct parcels *parcels, struct spool *spool, struct file_name name)
+static enum status store_spool(struct attachments *attachments, struct spool *spool,
+                               struct file_name name)
 {
-    pthread_mutex_lock(&parcels->mutex);
+    pthread_mutex_lock(&attachments->mutex);
     const bool has_failed = spool->stored_as == STORING_FAILED;
-    pthread_mutex_unlock(&parcels->mutex);
-    const enum status status = (has_failed ? copy_hashes : link_spool)(parcels->dir, spool, name);
-    pthread_mutex_lock(&parcels->mutex);
+    pthread_mutex_unlock(&attachments->mutex);
+    const enum status status =
+        (has_failed ? copy_hashes : link_spool)(attachments->dir, spool, name);
+    pthread_mutex_lock(&attachments->mutex);
     spool->stored_as = status == STATUS_OK ? name.number : STORING_FAILED;
-    pthread_mutex_unlock(&parcels->mutex);
+    pthread_mutex_unlock(&attachments->mutex);
     return status;
 }
 
 /* If it succeeds, the token's side file is pinned. */
-static enum status append_token(struct parcels *parcels, struct spool *spool, enum file_kind kind,
-                                struct buffer *out)
+static enum status append_token(struct attachments *attachments, struct spool *spool,
+                                enum file_kind kind, struct buffer *out)
 {
     const bool is_inline = spool->path == NULL;
     if (!buffer_reserve(out, 1 + (is_inline ? spool->size : sizeof(struct reference))))
@@ -222,105 +225,107 @@ static enum status append_token(struct parcels *parcels, struct spool *spool, en
 
     struct side_file file = {.kind = kind};
     bool is_new = false;
-    if (!pin(parcels, spool, &file, &is_new))
+    if (!pin(attachments, spool, &file, &is_new))
         return STATUS_NOMEM;
-    const enum status status = is_new ? store_spool(parcels, spool, name_of(&file)) : STATUS_OK;
+    const enum status status = is_new ? store_spool(attachments, spool, name_of(&file)) : STATUS_OK;
     if (status == STATUS_OK)
         buffer_append(out, &file.reference, sizeof file.reference);
     else
-        unpin(parcels, file.reference.number, 0, false);
+        unpin(attachments, file.reference.number, 0, false);
     return status;
 }
 
-static enum status append_filter(struct parcels *parcels, struct filter *filter, struct buffer *out)
+static enum status append_filter(struct attachments *attachments, struct filter *filter,
+                                 struct buffer *out)
 {
-    struct spool *const spool = spool_create(parcels->dir, NULL);
+    struct spool *const spool = spool_create(attachments->dir, NULL);
     enum status status = STATUS_NOMEM;
     if (spool != NULL)
         status = filter_file_write(filter, filter_mark(filter), &spool->sink);
     if (status == STATUS_OK)
         status = spool_finish(spool);
     if (status == STATUS_OK)
-        status = append_token(parcels, spool, FILE_FILTER, out);
+        status = append_token(attachments, spool, FILE_FILTER, out);
     spool_release(spool);
     return status;
 }
 
-static bool split_parcel(struct bytes parcel, struct bytes *filter, struct bytes *kept)
+static bool split_attachment(struct bytes attachment, struct bytes *filter, struct bytes *kept)
 {
     uint32_t size = 0;
-    if (parcel.size < sizeof size)
+    if (attachment.size < sizeof size)
         return false;
-    memcpy(&size, parcel.data, sizeof size);
-    if (size > parcel.size - sizeof size)
+    memcpy(&size, attachment.data, sizeof size);
+    if (size > attachment.size - sizeof size)
         return false;
-    *filter = (struct bytes){parcel.data + sizeof size, size};
-    *kept = (struct bytes){filter->data + size, parcel.size - sizeof size - size};
+    *filter = (struct bytes){attachment.data + sizeof size, size};
+    *kept = (struct bytes){filter->data + size, attachment.size - sizeof size - size};
     return true;
 }
 
-enum status parcels_pack(struct parcels *parcels, const struct change *change,
-                         struct buffer *parcel)
+enum status attachments_pack(struct attachments *attachments, const struct change *change,
+                             struct buffer *attachment)
 {
     uint32_t size = 0;
-    buffer_append(parcel, &size, sizeof size);
-    enum status status = append_filter(parcels, change->filter, parcel);
+    buffer_append(attachment, &size, sizeof size);
+    enum status status = append_filter(attachments, change->filter, attachment);
     if (status != STATUS_OK)
         return status;
-    size = (uint32_t)(parcel->size - sizeof size);
-    memcpy(parcel->data, &size, sizeof size);
+    size = (uint32_t)(attachment->size - sizeof size);
+    memcpy(attachment->data, &size, sizeof size);
 
     if (change->kept != NULL)
-        status = append_token(parcels, change->kept, FILE_HASHES, parcel);
-    if (status == STATUS_OK && parcel->size > PARCEL_MAX_SIZE)
+        status = append_token(attachments, change->kept, FILE_HASHES, attachment);
+    if (status == STATUS_OK && attachment->size > ATTACHMENT_MAX_SIZE)
         status = STATUS_RANGE; /* Only a spool that was denied the directory can do it. */
     if (status != STATUS_OK)
-        parcels_settle(parcels, buffer_bytes(parcel), 0);
+        attachments_settle(attachments, buffer_bytes(attachment), 0);
     return status;
 }
 
-void parcels_settle(struct parcels *parcels, struct bytes parcel, uint64_t journal_number)
+void attachments_settle(struct attachments *attachments, struct bytes attachment,
+                        uint64_t journal_number)
 {
     struct bytes filter, kept;
-    if (split_parcel(parcel, &filter, &kept)) {
-        unpin_token(parcels, filter, journal_number, false);
-        unpin_token(parcels, kept, journal_number, false);
+    if (split_attachment(attachment, &filter, &kept)) {
+        unpin_token(attachments, filter, journal_number, false);
+        unpin_token(attachments, kept, journal_number, false);
     }
 }
 
 /* Forgets one file that is no longer needed, if there is any, and gives its name. */
-static bool take_outdated(struct parcels *parcels, uint64_t number, struct file_name *name)
+static bool take_outdated(struct attachments *attachments, uint64_t number, struct file_name *name)
 {
-    pthread_mutex_lock(&parcels->mutex);
+    pthread_mutex_lock(&attachments->mutex);
     size_t n = 0;
-    struct side_file *const files = files_of(parcels, &n);
+    struct side_file *const files = files_of(attachments, &n);
     while (n > 0 && (files[n - 1].n_pins > 0 || files[n - 1].named_by >= number))
         n--;
     if (n > 0) {
         *name = name_of(&files[n - 1]);
-        forget(parcels, &files[n - 1]);
+        forget(attachments, &files[n - 1]);
     }
-    pthread_mutex_unlock(&parcels->mutex);
+    pthread_mutex_unlock(&attachments->mutex);
     return n > 0;
 }
 
-void parcels_sweep(struct parcels *parcels, uint64_t number)
+void attachments_sweep(struct attachments *attachments, uint64_t number)
 {
-    for (struct file_name name; take_outdated(parcels, number, &name);)
-        directory_remove(parcels->dir, name);
+    for (struct file_name name; take_outdated(attachments, number, &name);)
+        directory_remove(attachments->dir, name);
 }
 
-uint64_t parcels_bytes_since(struct parcels *parcels, uint64_t number)
+uint64_t attachments_bytes_since(struct attachments *attachments, uint64_t number)
 {
     uint64_t bytes = 0;
-    pthread_mutex_lock(&parcels->mutex);
+    pthread_mutex_lock(&attachments->mutex);
     size_t n_files = 0;
-    const struct side_file *const files = files_of(parcels, &n_files);
+    const struct side_file *const files = files_of(attachments, &n_files);
     for (size_t i = 0; i < n_files; i++) {
         if (files[i].named_by >= number && !files[i].is_in_snapshot)
             bytes += files[i].reference.size;
     }
-    pthread_mutex_unlock(&parcels->mutex);
+    pthread_mutex_unlock(&attachments->mutex);
     return bytes;
 }
 
@@ -328,10 +333,10 @@ uint64_t parcels_bytes_since(struct parcels *parcels, uint64_t number)
 
 static enum status write_kept(struct kept_codec *kept, struct spool *spool, struct buffer *token)
 {
-    const struct parcel_codec *const codec = CONTAINER_OF(kept, struct parcel_codec, kept);
-    const enum status status = append_token(codec->parcels, spool, FILE_HASHES, token);
+    const struct attachment_codec *const codec = CONTAINER_OF(kept, struct attachment_codec, kept);
+    const enum status status = append_token(codec->attachments, spool, FILE_HASHES, token);
     if (status == STATUS_OK)
-        unpin_token(codec->parcels, buffer_bytes(token), codec->number, true);
+        unpin_token(codec->attachments, buffer_bytes(token), codec->number, true);
     return status;
 }
 
@@ -344,30 +349,30 @@ static bool parse_inline(struct bytes token, struct bytes *contents)
 }
 
 /* Close the file whatever happened. */
-static enum status open_side_file(struct parcel_codec *codec, enum file_kind kind,
+static enum status open_side_file(struct attachment_codec *codec, enum file_kind kind,
                                   struct reference reference, bool by_snapshot,
                                   struct stored_file *file)
 {
-    struct parcels *const parcels = codec->parcels;
-    pthread_mutex_lock(&parcels->mutex);
-    struct side_file *const known = find(parcels, reference.number);
+    struct attachments *const attachments = codec->attachments;
+    pthread_mutex_lock(&attachments->mutex);
+    struct side_file *const known = find(attachments, reference.number);
     if (known != NULL) {
         known->reference = reference;
         note_use(known, codec->number, by_snapshot);
     }
-    pthread_mutex_unlock(&parcels->mutex);
+    pthread_mutex_unlock(&attachments->mutex);
 
     codec->culprit = (struct file_name){kind, reference.number};
-    const enum status status = stored_file_open(file, parcels->dir, codec->culprit);
+    const enum status status = stored_file_open(file, attachments->dir, codec->culprit);
     return status == STATUS_OK && file->size != reference.size ? STATUS_CORRUPT : status;
 }
 
-static enum status read_hashes_file(struct parcel_codec *codec, struct reference reference,
+static enum status read_hashes_file(struct attachment_codec *codec, struct reference reference,
                                     bool by_snapshot, struct spool **out)
 {
     struct stored_file file;
     enum status status = open_side_file(codec, FILE_HASHES, reference, by_snapshot, &file);
-    if (status == STATUS_OK && (codec->handling != PARCELS_SERVE ||
+    if (status == STATUS_OK && (codec->handling != ATTACHMENTS_SERVE ||
                                 codec->verified_bytes + reference.size <= VERIFIED_AT_START)) {
         codec->verified_bytes += reference.size;
         status = checksummed_verify(&file.source, NULL);
@@ -375,20 +380,20 @@ static enum status read_hashes_file(struct parcel_codec *codec, struct reference
     stored_file_close(&file);
 
     const bool is_lost = status == STATUS_CORRUPT || (status == STATUS_IO && errno == ENOENT);
-    if (is_lost && codec->handling == PARCELS_SALVAGE) {
+    if (is_lost && codec->handling == ATTACHMENTS_SALVAGE) {
         codec->n_dropped++;
         return STATUS_OK;
     }
-    if (status != STATUS_OK || codec->handling == PARCELS_INSPECT)
+    if (status != STATUS_OK || codec->handling == ATTACHMENTS_INSPECT)
         return status;
-    const char *const dir = codec->parcels->dir;
+    const char *const dir = codec->attachments->dir;
     status = spool_adopt(dir, directory_path(dir, codec->culprit).text, out);
     if (status == STATUS_OK)
         (*out)->stored_as = reference.number;
     return status;
 }
 
-static enum status read_hashes(struct parcel_codec *codec, struct bytes token, bool by_snapshot,
+static enum status read_hashes(struct attachment_codec *codec, struct bytes token, bool by_snapshot,
                                struct spool **out)
 {
     struct reference reference;
@@ -407,16 +412,17 @@ static enum status read_hashes(struct parcel_codec *codec, struct bytes token, b
 
 static enum status read_kept(struct kept_codec *kept, struct bytes token, struct spool **out)
 {
-    return read_hashes(CONTAINER_OF(kept, struct parcel_codec, kept), token, true, out);
+    return read_hashes(CONTAINER_OF(kept, struct attachment_codec, kept), token, true, out);
 }
 
-struct parcel_codec parcel_codec_of(struct parcels *parcels, struct budget *budget,
-                                    enum parcel_handling handling)
+struct attachment_codec attachment_codec_of(struct attachments *attachments, struct budget *budget,
+                                            enum attachment_handling handling)
 {
-    return (struct parcel_codec){{write_kept, read_kept}, parcels, budget, handling};
+    return (struct attachment_codec){{write_kept, read_kept}, attachments, budget, handling};
 }
 
-static enum status read_filter(struct parcel_codec *codec, struct bytes token, struct filter **out)
+static enum status read_filter(struct attachment_codec *codec, struct bytes token,
+                               struct filter **out)
 {
     struct bytes contents;
     if (parse_inline(token, &contents)) {
@@ -436,10 +442,10 @@ static enum status read_filter(struct parcel_codec *codec, struct bytes token, s
     return status;
 }
 
-enum status parcel_codec_open(struct parcel_codec *codec, struct change *change)
+enum status attachment_codec_open(struct attachment_codec *codec, struct change *change)
 {
     struct bytes filter, kept;
-    if (!split_parcel(change->parcel, &filter, &kept))
+    if (!split_attachment(change->attachment, &filter, &kept))
         return STATUS_CORRUPT;
     const enum status status = read_filter(codec, filter, &change->filter);
     if (status != STATUS_OK || kept.size == 0)
