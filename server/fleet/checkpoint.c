@@ -44,8 +44,8 @@ static enum status write_moving(struct mirror *mirror, struct blob_writer *write
     struct engine_connection *const connection = writer->connection;
     pthread_mutex_lock(&mirror->mutex);
     *from = mirror->place;
-    const bool is_recording =
-        from->position != 0 && tail_start(&mirror->tail, connection->engine->settings->dir);
+    const bool is_recording = from->position != 0 && tail_start(&mirror->tail, mirror->keyspace,
+                                                                connection->engine->settings->dir);
     struct image *const image = is_recording ? capture(mirror->keyspace) : NULL;
     pthread_mutex_unlock(&mirror->mutex);
     if (from->position == 0)
@@ -103,21 +103,15 @@ static enum status swap_in(struct keyspace *keyspace, struct catalog *catalog,
 {
     if (catalog == NULL)
         return STATUS_NOMEM;
-    struct actor actor = {.keyspace = keyspace, .may_block = true};
-    actor_pause(&actor);
-    struct catalog *const old = keyspace->catalog;
-    keyspace->catalog = catalog;
-    keyspace->default_seed = default_seed;
-    actor_leave(&actor);
-    catalog_destroy(old);
+    keyspace_replace(keyspace, catalog, default_seed);
     *is_whole = false;
     return STATUS_OK;
 }
 
 /* Where there is room for both, the old filters stay until the new ones have come: should the
  * engine be lost meanwhile, they are what is left to seed the fleet from. */
-static enum status load(struct keyspace *keyspace, struct engine_connection *connection,
-                        const struct survey *survey, bool *is_whole)
+static enum status restore(struct keyspace *keyspace, struct engine_connection *connection,
+                           const struct survey *survey, bool *is_whole)
 {
     struct budget *const budget = &keyspace->budget;
     enum status status = STATUS_OK;
@@ -143,7 +137,7 @@ enum status checkpoint_load(struct mirror *mirror, struct engine_connection *con
                             const struct survey *survey, bool *is_whole)
 {
     mirror_set_place(mirror, (struct place){0});
-    const enum status status = load(mirror->keyspace, connection, survey, is_whole);
+    const enum status status = restore(mirror->keyspace, connection, survey, is_whole);
     if (status != STATUS_OK)
         return explain(connection, status);
     *is_whole = true;

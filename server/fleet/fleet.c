@@ -46,7 +46,6 @@ bool fleet_create(const struct settings *settings, struct keyspace *keyspace, st
         return FAIL(problem, "not enough memory or file descriptors");
     }
     keyspace->sequencer = &fleet->sequencer;
-    keyspace->recorder = &fleet->mirror.tail.recorder;
     *out = fleet;
     return true;
 }
@@ -134,7 +133,6 @@ void fleet_destroy(struct fleet *fleet)
     engine_connection_destroy(fleet->to_sentinels);
     buffer_fini(&fleet->keeper.suspects);
     held_loads_fini(&fleet->held_loads);
-    mirror_fini(&fleet->mirror);
     free(fleet);
 }
 

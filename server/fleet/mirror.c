@@ -2,29 +2,30 @@
 
 #include "server/fleet/blob.h"
 #include "server/keyspace/dry_run.h"
-
-enum { TICKS_PER_SLICE = 128 };
+#include "server/log/replay.h"
 
 /* One entry, while it is being applied. */
 struct application {
+    struct replayer replayer;
     struct mirror *mirror;
     struct engine_connection *connection;
     const struct log_entry *entry;
     struct batch_reader batch;
-    struct actor actor;
-    bool has_begun; /* To change the keyspace. */
+    struct proposal *proposal; /* Of the present part, if this node made it and still waits. */
+    struct dry_run *dry_run;   /* While a block is judged. */
+    struct buffer outcomes;    /* Of the last change. */
+    bool has_begun;            /* To change the keyspace. */
 };
+
+static struct application *application_of(struct replayer *replayer)
+{
+    return CONTAINER_OF(replayer, struct application, replayer);
+}
 
 void mirror_init(struct mirror *mirror, struct keyspace *keyspace, struct proposals *proposals)
 {
     *mirror = (struct mirror){
         .keyspace = keyspace, .proposals = proposals, .mutex = PTHREAD_MUTEX_INITIALIZER};
-    tail_init(&mirror->tail);
-}
-
-void mirror_fini(struct mirror *mirror)
-{
-    playback_fini(&mirror->playback);
 }
 
 struct place mirror_place(struct mirror *mirror)
@@ -50,71 +51,68 @@ void mirror_set_place(struct mirror *mirror, struct place place)
     pthread_mutex_unlock(&mirror->mutex);
 }
 
-/* Time passes only here, and for all keys at once, so one entry does for any number that are due.
- */
-static enum status let_time_pass(struct application *application)
+/* Time passes only here, and for all keys at once, so one entry serves any number that are due. */
+static enum status advance_time(struct application *application)
 {
-    struct actor *const actor = &application->actor;
-    const uint64_t time_ms = application->entry->time_ms;
-    enum status status = STATUS_OK;
     application->has_begun = true;
-    actor_enter(actor);
-    for (unsigned n = 1; status == STATUS_OK; n++) {
-        const struct entry *const entry = catalog_next_due(actor->keyspace->catalog);
-        if (entry == NULL || !entry_is_due(entry, time_ms))
-            break;
-        char key[MAX_KEY_SIZE]; /* The entry's own copy may go while the change still needs it. */
-        memcpy(key, entry->key, entry->key_size);
-        const struct change tick = {
-            .type = CHANGE_TICK, .key = {key, entry->key_size}, .now_ms = time_ms};
-        status = change_apply(actor, &tick, NULL);
-        if (n % TICKS_PER_SLICE == 0)
-            actor_yield(actor);
-    }
-    application->mirror->time_ms = time_ms;
+    const enum status status =
+        keyspace_advance_time(&application->replayer.actor, application->entry->time_ms);
+    application->mirror->time_ms = application->entry->time_ms;
     return status;
 }
 
-/* The origin has the filter at hand, and with it the hashes that no other node gets. */
-static enum status bring_filter(struct application *application, const struct proposal *proposal,
-                                struct change *change)
+/* The origin has the filter at hand, and with it the kept hashes that no other node gets. */
+static enum status fetch(struct replayer *replayer, struct change *change)
 {
-    if (proposal == NULL)
+    const struct application *const application = application_of(replayer);
+    if (application->proposal == NULL)
         return attachment_fetch(application->connection, change->attachment,
                                 &application->mirror->keyspace->budget, &change->filter);
-    change->filter = filter_retain(proposal->writes->change.filter);
-    change->kept = proposal->writes->change.kept;
+    const struct change *const proposed = &application->proposal->writes->change;
+    change->filter = filter_retain(proposed->filter);
+    change->kept = proposed->kept != NULL ? spool_retain(proposed->kept) : NULL;
     return STATUS_OK;
 }
 
-static void apply_change(struct application *application, struct proposal *proposal,
-                         const struct change *change)
+static enum status apply_at_log_time(struct application *application, const struct change *change,
+                                     struct change_result *result)
 {
-    struct change_result result = {0};
-    if (proposal != NULL)
-        round_before_change(proposal, &application->actor);
-    const enum status status =
-        playback_apply(&application->mirror->playback, &application->actor, change, &result);
-    if (proposal != NULL)
-        round_after_change(proposal, status, &result);
-    application->mirror->n_openings += change->type == CHANGE_OPEN;
+    const size_t most_items = change->effect.n_words;
+    if (!buffer_reserve(&application->outcomes, most_items + 1))
+        return STATUS_NOMEM;
+    result->outcomes = memset(application->outcomes.data, OUTCOME_NO, most_items);
+    struct change timed = *change;
+    timed.now_ms = application->entry->time_ms;
+    const enum status status = change_apply(&application->replayer.actor, &timed, result);
+    return memchr(result->outcomes, OUTCOME_NOMEM, most_items) != NULL ? STATUS_NOMEM : status;
 }
 
-static enum status apply_single(struct application *application, struct proposal *proposal)
+/* A change that fails on every node, as on a key of the wrong type, has been applied. The step
+ * fails only if this node fared otherwise than the rest, so that its filters are no longer theirs.
+ */
+static enum status apply_change(struct replayer *replayer, const struct change *change)
 {
-    struct playback *const playback = &application->mirror->playback;
-    struct change change;
-    if (!playback_next(playback, &change))
-        return playback->failure != STATUS_OK ? playback->failure : STATUS_CORRUPT;
-    enum status status =
-        change_brings_filter(&change) ? bring_filter(application, proposal, &change) : STATUS_OK;
+    struct application *const application = application_of(replayer);
+    struct change_result result = {0};
+    if (application->proposal != NULL)
+        round_before_change(application->proposal, &replayer->actor);
+    const enum status status = apply_at_log_time(application, change, &result);
+    if (application->proposal != NULL)
+        round_after_change(application->proposal, status, &result);
+    application->mirror->n_openings += change->type == CHANGE_OPEN;
+    return status == STATUS_NOMEM || status == STATUS_IO || status == STATUS_CORRUPT ? status
+                                                                                     : STATUS_OK;
+}
+
+/* Time advances after the fetch, so that a fetch which fails leaves the keyspace as it was. */
+static enum status apply_single(struct replayer *replayer, const struct change *change)
+{
+    enum status status = advance_time(application_of(replayer));
+    actor_enter(&replayer->actor);
     if (status == STATUS_OK)
-        status = let_time_pass(application);
-    if (status == STATUS_OK)
-        apply_change(application, proposal, &change);
-    actor_leave(&application->actor);
-    filter_release(change.filter);
-    return status == STATUS_OK ? playback->failure : status;
+        status = apply_change(replayer, change);
+    actor_leave(&replayer->actor);
+    return status;
 }
 
 static bool needs_rehash(const struct filter *filter, const struct change *change)
@@ -124,49 +122,54 @@ static bool needs_rehash(const struct filter *filter, const struct change *chang
            (filter->ops->hash->id != change->hash_id || filter->seed != change->seed);
 }
 
+static enum status copy_keys(struct replayer *replayer, const struct change *change)
+{
+    return dry_run_takes(change) ? dry_run_copy_keys(application_of(replayer)->dry_run, change)
+                                 : STATUS_CORRUPT;
+}
+
+static enum status judge_change(struct replayer *replayer, const struct change *change)
+{
+    const struct application *const application = application_of(replayer);
+    enum status status = STATUS_OK;
+    if (batch_judges(application->batch.version, change))
+        status = dry_run_apply(application->dry_run, change);
+    if (status == STATUS_OK &&
+        needs_rehash(dry_run_find(application->dry_run, change->key), change))
+        status = STATUS_REHASH;
+    return status;
+}
+
 /* A block cannot stop half-way to have items hashed again, so every node first finds out whether
  * that would be needed. Fails with STATUS_REHASH if so. */
 static enum status judge_block(struct application *application, struct bytes records)
 {
-    struct playback *const playback = &application->mirror->playback;
-    struct dry_run *const dry_run = dry_run_create(&application->actor, playback->time_ms);
-    enum status status = dry_run != NULL ? STATUS_OK : STATUS_NOMEM;
-    struct change change;
-    while (status == STATUS_OK && playback_next(playback, &change))
-        status = dry_run_copy_keys(dry_run, &change);
-    record_reader_start(&playback->reader, records);
-    while (status == STATUS_OK && playback_next(playback, &change)) {
-        if (!dry_run_takes(&change))
-            status = STATUS_CORRUPT;
-        else if (batch_judges(application->batch.version, &change))
-            status = dry_run_apply(dry_run, &change);
-        if (status == STATUS_OK && needs_rehash(dry_run_find(dry_run, change.key), &change))
-            status = STATUS_REHASH;
-    }
-    record_reader_start(&playback->reader, records);
-    actor_leave(&application->actor);
-    dry_run_destroy(dry_run);
-    return playback->failure != STATUS_OK ? playback->failure : status;
+    struct replayer *const replayer = &application->replayer;
+    actor_enter(&replayer->actor);
+    application->dry_run = dry_run_create(&replayer->actor, application->entry->time_ms);
+    enum status status =
+        application->dry_run != NULL ? replay_run(replayer, records, copy_keys) : STATUS_NOMEM;
+    if (status == STATUS_OK)
+        status = replay_run(replayer, records, judge_change);
+    actor_leave(&replayer->actor);
+    dry_run_destroy(application->dry_run);
+    return status;
 }
 
-static enum status apply_block(struct application *application, struct proposal *proposal,
-                               struct bytes records)
+static enum status apply_block(struct application *application, struct bytes records)
 {
-    struct playback *const playback = &application->mirror->playback;
-    struct actor *const actor = &application->actor;
-    enum status status = let_time_pass(application);
+    struct actor *const actor = &application->replayer.actor;
+    enum status status = advance_time(application);
     if (status == STATUS_OK)
         status = judge_block(application, records);
     if (status == STATUS_OK) {
         actor_pause(actor);
         actor->pinned = true;
-        actor->now_ms = playback->time_ms;
-        for (struct change change; playback_next(playback, &change);)
-            apply_change(application, proposal, &change);
-        status = playback->failure;
+        actor->now_ms = application->entry->time_ms;
+        status = replay_run(&application->replayer, records, apply_change);
     }
-    if (proposal != NULL)
-        round_after_block(proposal, status, actor);
+    if (application->proposal != NULL)
+        round_after_block(application->proposal, status, actor);
     actor->pinned = false;
     actor_leave(actor);
     return status == STATUS_REHASH ? STATUS_OK : status;
@@ -174,17 +177,18 @@ static enum status apply_block(struct application *application, struct proposal 
 
 static enum status apply_part(struct application *application, struct batch_part part)
 {
-    struct mirror *const mirror = application->mirror;
-    const bool is_own = application->batch.node_id == mirror->proposals->node_id;
-    struct proposal *const proposal =
-        is_own ? proposals_claim(mirror->proposals, part.ticket) : NULL;
-    playback_start(&mirror->playback, part.records, application->entry->time_ms);
-    const enum status status = part.is_block ? apply_block(application, proposal, part.records)
-                                             : apply_single(application, proposal);
+    if (!part.is_block && part.records.size == 0)
+        return STATUS_CORRUPT;
+    struct proposals *const proposals = application->mirror->proposals;
+    const bool is_own = application->batch.node_id == proposals->node_id;
+    struct proposal *const proposal = is_own ? proposals_claim(proposals, part.ticket) : NULL;
+    application->proposal = proposal;
+    const enum status status = part.is_block
+                                   ? apply_block(application, part.records)
+                                   : replay_run(&application->replayer, part.records, apply_single);
     if (proposal != NULL) {
         const bool is_applied = status == STATUS_OK && round_is_applied(proposal);
-        proposals_release(mirror->proposals, proposal,
-                          is_applied ? application->entry->place.token : 0);
+        proposals_release(proposals, proposal, is_applied ? application->entry->place.token : 0);
     }
     return status;
 }
@@ -192,8 +196,8 @@ static enum status apply_part(struct application *application, struct batch_part
 enum status mirror_apply(struct mirror *mirror, const struct log_entry *entry,
                          struct engine_connection *connection)
 {
-    struct application application = {mirror, connection, entry,
-                                      .actor = {.keyspace = mirror->keyspace, .may_block = true}};
+    struct application application = {
+        {{.keyspace = mirror->keyspace, .may_block = true}, fetch}, mirror, connection, entry};
     pthread_mutex_lock(&mirror->mutex);
     enum status status = batch_open(entry->batch, &application.batch);
     while (status == STATUS_OK && application.batch.rest.size > 0) {
@@ -202,6 +206,8 @@ enum status mirror_apply(struct mirror *mirror, const struct log_entry *entry,
         if (status == STATUS_OK)
             status = apply_part(&application, part);
     }
+    status = replay_finish(&application.replayer, status);
+    buffer_fini(&application.outcomes);
     if (status == STATUS_OK)
         mirror->place = entry->place;
     else if (application.has_begun || status == STATUS_MISSING)

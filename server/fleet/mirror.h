@@ -2,14 +2,12 @@
 #ifndef SERVER_FLEET_MIRROR_H
 #define SERVER_FLEET_MIRROR_H
 
-#include "server/fleet/playback.h"
 #include "server/fleet/proposals.h"
 #include "server/fleet/tail.h"
 
 struct mirror {
     struct keyspace *keyspace;
     struct proposals *proposals;
-    struct playback playback;
     _Atomic uint64_t time_ms;    /* Nothing that was due by then is left undone. */
     _Atomic uint64_t n_openings; /* Goes up whenever a load may have been opened. */
 
@@ -20,11 +18,10 @@ struct mirror {
 };
 
 void mirror_init(struct mirror *mirror, struct keyspace *keyspace, struct proposals *proposals);
-void mirror_fini(struct mirror *mirror);
 
 struct place mirror_place(struct mirror *mirror);
 
-/* Says where the filters are after a change that is no entry's, which also spoils any checkpoint
+/* Says where the filters are after a change that is no entry's, which also cancels any checkpoint
  * that is being written. */
 void mirror_set_place(struct mirror *mirror, struct place place);
 

@@ -2,44 +2,32 @@
 #include "server/fleet/tail.h"
 
 #include "server/fleet/blob.h"
-#include "server/fleet/playback.h"
+#include "server/log/replay.h"
 
 #define FRAME_SIZE (64 * KIB)
 
-static enum status admit(struct recorder *recorder, const struct change *change, size_t size)
+/* A record that cannot be kept fails the checkpoint, never the change. */
+static void record(struct subscriber *subscriber, const struct change *change)
 {
-    (void)recorder, (void)change, (void)size;
-    return STATUS_OK; /* A record that cannot be kept costs the checkpoint, never the change. */
+    struct tail *const tail = CONTAINER_OF(subscriber, struct tail, subscriber);
+    record_append(&tail->writer, change, &tail->run);
 }
 
-static void record(struct recorder *recorder, const struct change *change)
+bool tail_start(struct tail *tail, struct keyspace *keyspace, const char *dir)
 {
-    struct tail *const tail = CONTAINER_OF(recorder, struct tail, recorder);
-    if (tail->frames == NULL)
-        return;
-    struct change timeless = *change;
-    if (change->type != CHANGE_TICK)
-        timeless.now_ms = 0;
-    record_append(&tail->writer, &timeless, &tail->run);
-}
-
-/* The engine is the journal: by the time a write is answered it is safe. */
-static uint64_t flush(struct recorder *recorder)
-{
-    return recorder->safe.position;
-}
-
-void tail_init(struct tail *tail)
-{
-    *tail = (struct tail){.recorder = {.admit = admit, .record = record, .flush = flush}};
-    progress_init(&tail->recorder.safe);
-}
-
-bool tail_start(struct tail *tail, const char *dir)
-{
-    record_writer_reset(&tail->writer);
-    tail->frames = spool_create(dir, NULL);
+    *tail = (struct tail){{record}, keyspace, spool_create(dir, NULL)};
+    if (tail->frames != NULL)
+        keyspace_subscribe(keyspace, &tail->subscriber);
     return tail->frames != NULL;
+}
+
+static struct spool *take_frames(struct tail *tail)
+{
+    struct spool *const frames = tail->frames;
+    if (frames != NULL)
+        keyspace_unsubscribe(tail->keyspace, &tail->subscriber);
+    tail->frames = NULL;
+    return frames;
 }
 
 static enum status write_frame(struct sink *sink, struct bytes run)
@@ -55,11 +43,8 @@ static enum status write_frame(struct sink *sink, struct bytes run)
 
 static void end_frame(struct tail *tail)
 {
-    if (tail->run.failed ||
-        write_frame(&tail->frames->sink, buffer_bytes(&tail->run)) != STATUS_OK) {
-        spool_release(tail->frames);
-        tail->frames = NULL;
-    }
+    if (tail->run.failed || write_frame(&tail->frames->sink, buffer_bytes(&tail->run)) != STATUS_OK)
+        spool_release(take_frames(tail));
     buffer_fini(&tail->run);
     record_writer_reset(&tail->writer);
 }
@@ -74,9 +59,7 @@ struct spool *tail_stop(struct tail *tail)
 {
     if (tail->run.size > 0 || tail->run.failed)
         end_frame(tail);
-    struct spool *const frames = tail->frames;
-    tail->frames = NULL;
-    return frames;
+    return take_frames(tail);
 }
 
 static enum status copy_frames(struct spool *frames, struct sink *sink)
@@ -118,44 +101,29 @@ static enum status read_frame(struct source *source, struct buffer *run)
     return decoder.status;
 }
 
-static enum status replay_run(struct record_reader *reader, struct keyspace *keyspace,
-                              struct engine_connection *connection)
+struct tail_replay {
+    struct replayer replayer;
+    struct engine_connection *connection;
+};
+
+static enum status fetch(struct replayer *replayer, struct change *change)
 {
-    struct actor actor = {.keyspace = keyspace, .may_block = true};
-    enum status status = STATUS_OK;
-    while (status == STATUS_OK && !record_reader_is_done(reader)) {
-        struct change change;
-        status = record_read(reader, &change);
-        if (status == STATUS_OK && change.type == CHANGE_WRITE)
-            status = STATUS_CORRUPT;
-        if (status == STATUS_OK && change_brings_filter(&change)) {
-            actor_leave(&actor);
-            status =
-                attachment_fetch(connection, change.attachment, &keyspace->budget, &change.filter);
-        }
-        if (status == STATUS_OK) {
-            actor_pause(&actor);
-            status = change_apply(&actor, &change, NULL);
-        }
-        filter_release(change.filter);
-    }
-    actor_leave(&actor);
-    return status;
+    return attachment_fetch(CONTAINER_OF(replayer, struct tail_replay, replayer)->connection,
+                            change->attachment, &replayer->actor.keyspace->budget, &change->filter);
 }
 
 enum status tail_replay(struct source *source, struct keyspace *keyspace,
                         struct engine_connection *connection)
 {
+    struct tail_replay replay = {{{.keyspace = keyspace, .may_block = true}, fetch}, connection};
     struct buffer run = {0};
-    struct record_reader reader = {0};
     enum status status = read_frame(source, &run);
     while (status == STATUS_OK && run.size > 0) {
-        record_reader_start(&reader, buffer_bytes(&run));
-        status = replay_run(&reader, keyspace, connection);
+        status = replay_run(&replay.replayer, buffer_bytes(&run), replay_recorded);
+        actor_leave(&replay.replayer.actor);
         if (status == STATUS_OK)
             status = read_frame(source, &run);
     }
-    record_reader_fini(&reader);
     buffer_fini(&run);
-    return status;
+    return replay_finish(&replay.replayer, status);
 }

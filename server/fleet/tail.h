@@ -1,8 +1,7 @@
-/* What was done to the keyspace while a checkpoint's image was being written. The image alone is
- * blurred by those writes; with the tail replayed on it, it is exact.
+/* The changes that were applied while a checkpoint's image was being written. The image holds some
+ * of them; with the tail replayed on it, it holds exactly all.
  *
- * It is the keyspace's recorder for as long as the node runs, and most of the time does nothing.
- * One thread at a time may use it or change the keyspace. */
+ * One thread at a time may use a tail or change the keyspace. Call these outside the gate. */
 #ifndef SERVER_FLEET_TAIL_H
 #define SERVER_FLEET_TAIL_H
 
@@ -11,23 +10,22 @@
 #include "server/log/record.h"
 #include "server/util/spool.h"
 
+/* A zeroed tail is not recording. */
 struct tail {
-    struct recorder recorder;
-    struct spool *frames; /* NULL unless it is recording. */
+    struct subscriber subscriber;
+    struct keyspace *keyspace;
+    struct spool *frames; /* NULL unless it is recording, and only then is it subscribed. */
     struct record_writer writer;
-    struct buffer run; /* What is not in a frame yet. */
+    struct buffer run; /* The records that are not in a frame yet. */
 };
 
-void tail_init(struct tail *tail);
-
 /* Fails only for want of memory. */
-MUST_CHECK bool tail_start(struct tail *tail, const char *dir);
+MUST_CHECK bool tail_start(struct tail *tail, struct keyspace *keyspace, const char *dir);
 
-/* Moves what has gathered out of memory. Call it outside the gate. If it fails, recording ends. */
+/* Moves the records out of memory once they fill a frame. If that fails, recording ends. */
 void tail_drain(struct tail *tail);
 
-/* Ends recording, and hands over the frames; NULL if it had ended already, or they are not whole.
- */
+/* Ends recording and hands over the frames. NULL if recording had ended, or a record was lost. */
 struct spool *tail_stop(struct tail *tail);
 
 /* Writes frames, which may be NULL for none, and the mark of their end. */

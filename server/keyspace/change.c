@@ -18,6 +18,12 @@ static enum status admit(const struct keyspace *keyspace, const struct change *c
     return keyspace->recorder->admit(keyspace->recorder, change, size);
 }
 
+static void notify(struct subscriber *subscribers, const struct change *change)
+{
+    for (struct subscriber *next = subscribers; next != NULL; next = next->next)
+        next->record(next, change);
+}
+
 static enum status apply_structural(struct actor *actor, const struct change *change,
                                     struct change_result *result)
 {
@@ -35,8 +41,11 @@ static enum status apply_structural(struct actor *actor, const struct change *ch
     if (status == STATUS_OK)
         status = appliers[change->type](keyspace, change,
                                         catalog_find(keyspace->catalog, change->key), result);
-    if (status == STATUS_OK && keyspace->recorder != NULL)
-        keyspace->recorder->record(keyspace->recorder, change);
+    if (status == STATUS_OK) {
+        struct change done = *change;
+        done.now_ms = change->type == CHANGE_TICK ? change->now_ms : 0;
+        notify(keyspace->subscribers, &done);
+    }
     return status;
 }
 
@@ -75,7 +84,7 @@ static enum status find_for_write(struct actor *actor, const struct change *writ
 
 struct effect_relay {
     struct effect_log log;
-    struct recorder *recorder;
+    struct subscriber *subscribers;
     struct change change;
 };
 
@@ -83,15 +92,15 @@ static void relay_effect(struct effect_log *log, const struct effect *effect)
 {
     struct effect_relay *const relay = CONTAINER_OF(log, struct effect_relay, log);
     relay->change.effect = *effect;
-    relay->recorder->record(relay->recorder, &relay->change);
+    notify(relay->subscribers, &relay->change);
 }
 
 static enum status write_filter(const struct keyspace *keyspace, struct filter *filter,
                                 const struct change *change, struct change_result *result)
 {
     struct effect_relay relay = {
-        {relay_effect}, keyspace->recorder, {.type = CHANGE_EFFECT, .key = change->key}};
-    struct effect_log *const log = keyspace->recorder != NULL ? &relay.log : NULL;
+        {relay_effect}, keyspace->subscribers, {.type = CHANGE_EFFECT, .key = change->key}};
+    struct effect_log *const log = keyspace->subscribers != NULL ? &relay.log : NULL;
     const struct effect *const request = &change->effect;
     if (request->op >= OP_COMPACT)
         return filter_maintain(filter, request->op, request->words, request->n_words,

@@ -89,7 +89,7 @@ struct change_result {
     uint64_t seed;
 };
 
-/* Applies the change and tells the keyspace's recorder what was done. A change that fails does
+/* Applies the change and tells the keyspace's subscribers what was done. A change that fails does
  * nothing. The actor is inside the gate, and is left paused if the change needed a pause: entries
  * found before the call must be looked up again. `result` may be NULL unless items are written. */
 MUST_CHECK enum status change_apply(struct actor *actor, const struct change *change,

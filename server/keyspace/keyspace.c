@@ -11,6 +11,7 @@
 #include "server/util/pool.h"
 
 enum { MAX_DISPOSERS = 4, TICK_REST_NS = 100 * 1000 };
+enum { BY_CLOCK = 0 }; /* In place of a log's time. */
 
 struct keyspace *keyspace_create(struct pool *pool)
 {
@@ -41,6 +42,34 @@ void keyspace_destroy(struct keyspace *keyspace)
     pool_destroy(keyspace->disposers);
     catalog_destroy(keyspace->catalog);
     free(keyspace);
+}
+
+void keyspace_subscribe(struct keyspace *keyspace, struct subscriber *subscriber)
+{
+    gate_pause(&keyspace->gate);
+    subscriber->next = keyspace->subscribers;
+    keyspace->subscribers = subscriber;
+    gate_resume(&keyspace->gate);
+}
+
+void keyspace_unsubscribe(struct keyspace *keyspace, struct subscriber *subscriber)
+{
+    gate_pause(&keyspace->gate);
+    struct subscriber **link = &keyspace->subscribers;
+    while (*link != subscriber)
+        link = &(*link)->next;
+    *link = subscriber->next;
+    gate_resume(&keyspace->gate);
+}
+
+void keyspace_replace(struct keyspace *keyspace, struct catalog *catalog, uint64_t default_seed)
+{
+    gate_pause(&keyspace->gate);
+    struct catalog *const old = keyspace->catalog;
+    keyspace->catalog = catalog;
+    keyspace->default_seed = default_seed;
+    gate_resume(&keyspace->gate);
+    catalog_destroy(old);
 }
 
 void actor_enter(struct actor *actor)
@@ -139,29 +168,34 @@ enum status keyspace_commit(struct actor *actor, const struct change *change,
 }
 
 /* Ends after a millisecond too, since a large window's turn costs far more than an expiry. Returns
- * false once nothing is due, or a tick has failed and is left to the next keyspace_tick. */
-static bool tick_some(struct actor *actor, uint64_t max_ticks)
+ * false once nothing is due, or a tick has failed. */
+static bool tick_some(struct actor *actor, uint64_t log_time_ms, uint64_t max_ticks,
+                      enum status *status)
 {
     const struct keyspace *const keyspace = actor->keyspace;
+    const bool by_clock = log_time_ms == BY_CLOCK;
     for (uint64_t i = 0; i < max_ticks && (i == 0 || clock_wall_ms() == actor->now_ms); i++) {
         const struct entry *const entry = catalog_next_due(keyspace->catalog);
-        if (keyspace->readiness != READINESS_READY || keyspace->stopping || entry == NULL ||
-            !entry_is_due(entry, actor->now_ms))
+        if (entry == NULL || !entry_is_due(entry, by_clock ? actor->now_ms : log_time_ms) ||
+            (by_clock && (keyspace->readiness != READINESS_READY || keyspace->stopping)))
             return false;
         char key[MAX_KEY_SIZE]; /* The entry's own copy may go while the change still needs it. */
         memcpy(key, entry->key, entry->key_size);
-        const struct change tick = {.type = CHANGE_TICK, .key = {key, entry->key_size}};
-        if (keyspace_commit(actor, &tick, NULL) != STATUS_OK)
+        const struct change tick = {
+            .type = CHANGE_TICK, .key = {key, entry->key_size}, .now_ms = log_time_ms};
+        *status = by_clock ? keyspace_commit(actor, &tick, NULL) : change_apply(actor, &tick, NULL);
+        if (*status != STATUS_OK)
             return false;
     }
     return true;
 }
 
 /* Without the rest, every other thread would wait out a pause before each of its slices. */
-void keyspace_tick(struct actor *actor)
+enum status keyspace_advance_time(struct actor *actor, uint64_t log_time_ms)
 {
+    enum status status = STATUS_OK;
     actor_enter(actor);
-    for (uint64_t n_new = 0; tick_some(actor, TICKS_PER_PAUSE + n_new);) {
+    for (uint64_t n_new = 0; tick_some(actor, log_time_ms, TICKS_PER_PAUSE + n_new, &status);) {
         const uint64_t n_before = catalog_counts(actor->keyspace->catalog).expiring;
         actor_leave(actor);
         nanosleep(&(struct timespec){.tv_nsec = TICK_REST_NS}, NULL);
@@ -169,4 +203,11 @@ void keyspace_tick(struct actor *actor)
         n_new = max_u64(catalog_counts(actor->keyspace->catalog).expiring, n_before) - n_before;
     }
     actor_leave(actor);
+    return status;
+}
+
+void keyspace_tick(struct actor *actor)
+{
+    const enum status status = keyspace_advance_time(actor, BY_CLOCK);
+    (void)status; /* The next call tries a failed tick again. */
 }

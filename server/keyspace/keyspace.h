@@ -15,13 +15,20 @@
 
 struct pool;
 
-/* Told of what is done, in the order it is done: the journal. */
+/* Is told of every change that is applied, in order: the journal, and a checkpoint's tail. */
+struct subscriber {
+    /* Called after the change, under the pause or the shard lock that orders it, and cannot fail.
+     * Only a CHANGE_TICK has a time, so applying the same changes again repeats the history. */
+    void (*record)(struct subscriber *subscriber, const struct change *change);
+    struct subscriber *next;
+};
+
+/* The one subscriber that changes depend on to be durable, and that may refuse them: the journal.
+ */
 struct recorder {
+    struct subscriber subscriber;
     /* Before a change: fails if a record of it, about `size` bytes, could not be kept. */
     enum status (*admit)(struct recorder *recorder, const struct change *change, size_t size);
-    /* After it, under the pause or the shard lock that orders it. It cannot fail. Applying the
-     * records again, with now_ms 0 in all but a CHANGE_TICK, repeats the history. */
-    void (*record)(struct recorder *recorder, const struct change *change);
     /* Around the records of one MULTI block, within a pause. */
     void (*bracket)(struct recorder *recorder, bool opening);
 
@@ -54,9 +61,10 @@ enum readiness {
 
 struct keyspace {
     struct gate gate;
-    struct catalog *catalog; /* Guarded by the gate, as are the next three. */
+    struct catalog *catalog; /* Guarded by the gate, as are the next four. */
     uint64_t default_seed;
-    struct recorder *recorder;   /* Or NULL. */
+    struct subscriber *subscribers;
+    struct recorder *recorder;   /* Or NULL. It is among the subscribers. */
     struct sequencer *sequencer; /* Or NULL. */
 
     struct budget budget; /* maxmemory. */
@@ -75,6 +83,12 @@ struct keyspace {
 /* It starts out loading, with no limit on memory. NULL if out of memory. */
 struct keyspace *keyspace_create(struct pool *pool);
 void keyspace_destroy(struct keyspace *keyspace); /* After the pool. Accepts NULL. */
+
+/* These three take a pause of their own, so call them outside the gate. keyspace_replace takes over
+ * the catalog, and destroys the one that was there. */
+void keyspace_subscribe(struct keyspace *keyspace, struct subscriber *subscriber);
+void keyspace_unsubscribe(struct keyspace *keyspace, struct subscriber *subscriber);
+void keyspace_replace(struct keyspace *keyspace, struct catalog *catalog, uint64_t default_seed);
 
 enum hold { HOLD_NONE, HOLD_SHARED, HOLD_PAUSED };
 
@@ -115,8 +129,12 @@ MUST_CHECK enum status keyspace_commit(struct actor *actor, const struct change 
 
 /* Commits a CHANGE_TICK for each entry that is due, and rests between its pauses. One pause takes
  * TICKS_PER_PAUSE entries, and as many more as were given an expiry during the rest before it, so
- * that expiry keeps up with any writers. The actor may block. */
+ * that expiry keeps up with any writers. The actor may block, and is left outside the gate. */
 enum { TICKS_PER_PAUSE = 64 };
 void keyspace_tick(struct actor *actor);
+
+/* The same for a node that follows a log: it applies the ticks that are due at an entry's time,
+ * whether or not the keyspace is ready, and fails as the first one that fails. */
+MUST_CHECK enum status keyspace_advance_time(struct actor *actor, uint64_t log_time_ms);
 
 #endif

@@ -51,6 +51,7 @@ struct frames_survey {
 };
 
 struct run_visitor {
+    void (*before_read)(struct run_visitor *visitor); /* From the source, which may be slow. */
     enum status (*visit)(struct run_visitor *visitor, struct bytes run);
 };
 

@@ -248,8 +248,9 @@ static void hand_over(struct journal *journal)
 /* The recorder */
 
 /* A full buffer is written on the spot, so that recording never needs memory. */
-static void append(struct journal *journal, const struct change *change)
+static void record(struct subscriber *subscriber, const struct change *change)
 {
+    struct journal *const journal = CONTAINER_OF(subscriber, struct journal, recorder.subscriber);
     const size_t room = record_max_size(change);
     assert(room <= FRAMES_MAX_RUN);
     lock_acquire(&journal->append_lock);
@@ -267,17 +268,6 @@ static void append(struct journal *journal, const struct change *change)
     /* Relaxed: whoever has seen the change has been through the lock that our caller holds. */
     atomic_store_explicit(&journal->position, journal->position + size, memory_order_relaxed);
     lock_release(&journal->append_lock);
-}
-
-static void record(struct recorder *recorder, const struct change *change)
-{
-    if (change->now_ms == 0 || change->type == CHANGE_TICK) {
-        append(journal_of(recorder), change);
-    } else {
-        struct change timeless = *change;
-        timeless.now_ms = 0;
-        append(journal_of(recorder), &timeless);
-    }
 }
 
 /* Holding write_lock keeps anyone from ending a commit in the middle of the block. */
@@ -473,7 +463,7 @@ struct journal *journal_start(const char *dir, struct attachments *attachments,
     struct journal *const journal = budget_alloc(NULL, sizeof *journal);
     if (journal == NULL)
         return NULL;
-    journal->recorder = (struct recorder){admit, record, bracket, pack, unpack, flush};
+    journal->recorder = (struct recorder){{record}, admit, bracket, pack, unpack, flush};
     progress_init(&journal->recorder.safe);
     journal->dir = dir;
     journal->attachments = attachments;

@@ -121,6 +121,10 @@ static enum status reopen_journal(struct store *store, int *fd, struct journal_p
 
 static void set_recorder(struct keyspace *keyspace, struct recorder *recorder)
 {
+    if (keyspace->recorder != NULL)
+        keyspace_unsubscribe(keyspace, &keyspace->recorder->subscriber);
+    if (recorder != NULL)
+        keyspace_subscribe(keyspace, &recorder->subscriber);
     struct actor actor = {.keyspace = keyspace, .may_block = true};
     actor_pause(&actor);
     keyspace->recorder = recorder;

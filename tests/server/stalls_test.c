@@ -63,44 +63,53 @@ Test(stalls, the_catalog_grows_and_shrinks_a_few_entries_at_a_time)
     cr_assert_eq(budget.used, 0);
 }
 
-/* A recorder that counts the changes made in each pause. */
+/* A subscriber that counts the changes made in each pause. */
 struct pause_counter {
-    struct recorder recorder;
+    struct subscriber subscriber;
     const struct gate *gate;
     uint64_t pause;
     uint64_t n_changes, most_changes;
 };
 
-static enum status admit_all(struct recorder *recorder, const struct change *change, size_t size)
-{
-    (void)recorder, (void)change, (void)size;
-    return STATUS_OK;
-}
-
-static void count_change(struct recorder *recorder, const struct change *change)
+static void count_change(struct subscriber *subscriber, const struct change *change)
 {
     (void)change;
-    struct pause_counter *const counter = CONTAINER_OF(recorder, struct pause_counter, recorder);
+    struct pause_counter *const counter =
+        CONTAINER_OF(subscriber, struct pause_counter, subscriber);
     counter->n_changes =
         counter->gate->current_ticket == counter->pause ? counter->n_changes + 1 : 1;
     counter->pause = counter->gate->current_ticket;
     counter->most_changes = max_u64(counter->most_changes, counter->n_changes);
 }
 
-Test(stalls, keys_that_expire_at_once_go_a_few_in_each_pause)
+static void expire_many(uint64_t log_time_ms)
 {
     enum { N_KEYS = 10000 };
     struct keyspace *const keyspace = keyspace_create(NULL);
-    struct pause_counter counter = {{.admit = admit_all, .record = count_change}, &keyspace->gate};
-    keyspace->recorder = &counter.recorder;
+    struct pause_counter counter = {{count_change}, &keyspace->gate};
+    keyspace_subscribe(keyspace, &counter.subscriber);
     keyspace->readiness = READINESS_READY;
     for (uint32_t i = 0; i < N_KEYS; i++)
         insert_numbered(keyspace->catalog, &keyspace->budget, i, clock_wall_ms() - 1000);
 
-    keyspace_tick(&(struct actor){.keyspace = keyspace, .may_block = true});
+    struct actor actor = {.keyspace = keyspace, .may_block = true};
+    if (log_time_ms == 0)
+        keyspace_tick(&actor);
+    else
+        cr_assert_eq(keyspace_advance_time(&actor, log_time_ms), STATUS_OK);
     cr_assert_eq(keyspace->n_expired, N_KEYS);
-    cr_assert_leq(counter.most_changes, TICKS_PER_PAUSE);
+    cr_assert(counter.most_changes > 0 && counter.most_changes <= TICKS_PER_PAUSE);
     keyspace_destroy(keyspace);
+}
+
+Test(stalls, keys_that_expire_at_once_go_a_few_in_each_pause)
+{
+    expire_many(0);
+}
+
+Test(stalls, keys_that_one_entry_of_a_log_expires_go_a_few_in_each_pause)
+{
+    expire_many(clock_wall_ms() + 60000);
 }
 
 /* Each epoch deletes the same item, so the pending deletes count the overlay's segments. */
