@@ -6,18 +6,18 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "server/builds/preload.h"
 #include "server/commands/clients.h"
 #include "server/commands/config.h"
 #include "server/commands/slowlog.h"
 #include "server/commands/stats.h"
 #include "server/fleet/fleet.h"
+#include "server/loads/inbox.h"
+#include "server/loads/outbox.h"
 #include "server/metrics/endpoint.h"
 #include "server/metrics/warnings.h"
 #include "server/net/network.h"
+#include "server/sources/preload.h"
 #include "server/store/store.h"
-#include "server/transfers/inbox.h"
-#include "server/transfers/outbox.h"
 #include "server/util/clock.h"
 #include "server/util/heap.h"
 #include "server/util/log.h"

@@ -7,7 +7,7 @@
 #include "server/cli/messages.h"
 #include "server/cli/output.h"
 #include "server/cli/subcommand.h"
-#include "server/transfers/backup.h"
+#include "server/loads/backup.h"
 #include "server/util/checksummed.h"
 
 /* The backup's bytes, fetched a chunk at a time. */

@@ -4,8 +4,8 @@
 
 #include <stdio.h>
 
-#include "server/transfers/backup.h"
-#include "server/transfers/chunk.h"
+#include "server/loads/backup.h"
+#include "server/loads/chunk.h"
 
 /* Its filter file and its kept hashes lie end to end, as in the dump that `header` announces. */
 struct saved_filter {

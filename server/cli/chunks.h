@@ -6,7 +6,7 @@
 
 #include "lib/filter.h"
 #include "server/client/client.h"
-#include "server/transfers/chunk.h"
+#include "server/loads/chunk.h"
 #include "server/util/problem.h"
 
 #define STAGING_PREFIX "tamis-staging:"

@@ -10,7 +10,7 @@
 #include "server/cli/flags.h"
 #include "server/cli/messages.h"
 #include "server/cli/subcommand.h"
-#include "server/transfers/chunk.h"
+#include "server/loads/chunk.h"
 #include "server/util/files.h"
 #include "server/util/log.h"
 

@@ -5,9 +5,9 @@
 #include "server/commands/clients.h"
 #include "server/commands/groups.h"
 #include "server/fleet/fleet.h"
-#include "server/transfers/chunk.h"
-#include "server/transfers/inbox.h"
-#include "server/transfers/outbox.h"
+#include "server/loads/chunk.h"
+#include "server/loads/inbox.h"
+#include "server/loads/outbox.h"
 #include "server/util/numbers.h"
 
 /* RedisBloom words the same errors differently for each family, and clients match on the words. */

@@ -7,7 +7,7 @@
 #include "server/commands/options.h"
 #include "server/config/settings.h"
 #include "server/fleet/fleet.h"
-#include "server/transfers/capture.h"
+#include "server/loads/capture.h"
 #include "server/util/numbers.h"
 
 /* The payload must come back as one argument, and on its way out it is buffered twice. */

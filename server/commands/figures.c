@@ -6,16 +6,16 @@
 #include <unistd.h>
 #include <uv.h>
 
-#include "server/builds/builds.h"
 #include "server/commands/clients.h"
 #include "server/commands/stats.h"
 #include "server/commands/version.h"
 #include "server/config/settings.h"
 #include "server/fleet/fleet.h"
 #include "server/keyspace/keyspace.h"
+#include "server/loads/builds.h"
+#include "server/loads/inbox.h"
+#include "server/loads/outbox.h"
 #include "server/store/store.h"
-#include "server/transfers/inbox.h"
-#include "server/transfers/outbox.h"
 #include "server/util/clock.h"
 #include "server/util/log_queue.h"
 

@@ -1,12 +1,12 @@
 /* XF.*: Xor filters, which are loaded whole and then take adds and deletes in an overlay. */
 #include <math.h>
 
-#include "server/builds/build.h"
-#include "server/builds/uploads.h"
 #include "server/commands/filters.h"
 #include "server/commands/groups.h"
 #include "server/commands/items.h"
 #include "server/commands/options.h"
+#include "server/loads/build.h"
+#include "server/loads/uploads.h"
 
 /* Another build's new table ends a rebuild, which then starts again from that one. */
 enum { MAX_REBUILD_TRIES = 16 };

@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 #include "lib/hash.h"
-#include "server/transfers/backup.h"
+#include "server/loads/backup.h"
 #include "tests/server/cli_console.h"
 #include "tests/server/store_support.h"
 #include "tests/support/clock.h"

@@ -2,9 +2,9 @@
 #include <inttypes.h>
 #include <unistd.h>
 
-#include "server/transfers/chunk.h"
-#include "server/transfers/inbox.h"
-#include "server/transfers/outbox.h"
+#include "server/loads/chunk.h"
+#include "server/loads/inbox.h"
+#include "server/loads/outbox.h"
 #include "tests/support/dumps.h"
 #include "tests/support/suite.h"
 

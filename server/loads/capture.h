@@ -1,0 +1,50 @@
+/* Turning a whole filter into bytes and back, on behalf of a client.
+ *
+ * These take as long as the filter is large, so the caller is outside the gate. Besides failing as
+ * lib/filter_file.h says, each gives up with STATUS_CANCELLED when the server is stopping. */
+#ifndef SERVER_LOADS_CAPTURE_H
+#define SERVER_LOADS_CAPTURE_H
+
+#include "server/keyspace/keyspace.h"
+#include "server/util/spool.h"
+
+/* A filter that is held for writing out, and the moment from which nothing may be missing. */
+struct capture {
+    struct filter *filter;
+    uint64_t mark;
+    uint64_t size; /* An estimate of the file's. */
+};
+
+/* Call it inside the gate, and release `filter` outside. */
+struct capture capture_take(struct filter *filter);
+
+/* Fails with STATUS_RANGE rather than write more than `max_size`. */
+MUST_CHECK enum status capture_write(const struct keyspace *keyspace, struct capture capture,
+                                     uint64_t max_size, struct sink *sink);
+
+/* Makes a finished spool of the file. */
+MUST_CHECK enum status capture_spool(struct keyspace *keyspace, struct capture capture,
+                                     const char *dir, struct spool **out);
+
+/* The source must hold one filter that can answer checks, and nothing else. */
+MUST_CHECK enum status capture_read(struct keyspace *keyspace, struct source *source,
+                                    struct filter **out);
+
+/* Reads kept hashes, and passes them on to `copy` unless that is NULL. Fails with STATUS_CORRUPT
+ * if they are damaged. */
+MUST_CHECK enum status capture_verify_kept(const struct keyspace *keyspace,
+                                           const struct spool *kept, struct sink *copy);
+
+/* As redisbloom_load. */
+MUST_CHECK enum status capture_read_redisbloom(struct keyspace *keyspace, enum filter_family family,
+                                               struct bytes header, uint64_t seed,
+                                               struct source *source, struct filter **out);
+
+/* Whether a read failed because of what it read. */
+static inline bool capture_is_at_fault(enum status status)
+{
+    return status == STATUS_FOREIGN || status == STATUS_NEWER || status == STATUS_TRUNCATED ||
+           status == STATUS_CORRUPT;
+}
+
+#endif

@@ -1,0 +1,19 @@
+/* The `preload` setting: keys that follow files, from before the server is ready until it stops. */
+#ifndef SERVER_SOURCES_PRELOAD_H
+#define SERVER_SOURCES_PRELOAD_H
+
+#include "server/loads/builds.h"
+
+struct preload;
+struct store;
+
+/* Loads each file that the recovered keyspace does not already hold, and then watches them all.
+ * Fails if a key is left without a filter. Call it outside the gate. *out is NULL if there is
+ * nothing to watch. */
+MUST_CHECK bool preload_start(struct builds *builds, struct store *store, struct preload **out,
+                              struct problem *problem);
+
+/* Call it once the keyspace is stopping, and before builds_stop. Accepts NULL. */
+void preload_stop(struct preload *preload);
+
+#endif
