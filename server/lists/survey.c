@@ -128,7 +128,8 @@ static void count_separators(struct list_survey *survey, struct bytes text)
         may_open = index < SURVEY_SEPARATORS;
         if (index < SURVEY_SEPARATORS && !survey->in_quotes) {
             survey->separators[index].n_in_row++;
-            survey->separators[index].is_tight |= i + 1 == text.size || text.data[i + 1] != ' ';
+            survey->separators[index].is_tight |=
+                i + 1 < text.size ? text.data[i + 1] != ' ' : index != BAR; /* psql pads a NULL. */
         }
     }
 }

@@ -53,7 +53,7 @@ Test(list, what_is_plainly_not_one_item_a_line_is_refused_unless_the_user_insist
         {"-[ RECORD 1 ]--\nid | 1\n", "line 1", "psql -At"},
         {"email\na@x.com\nb@x.com\n(2 rows)\n", "line 4", "psql -At"},
         {"1|a@x.com\n2|b@x.com\n", "bars", "--delimiter '|'"},
-        {" a | b\n c | d\n", "bars", "--delimiter '|'"},
+        {" a | b\n c | \n", "bars", "--delimiter '|'"},
         {"\n<!DOCTYPE html>\n<title>404</title>\n", "HTML", "--format lines"},
         {"<html>\r\n<head><title>502</title></head>\r\n", "HTML", "fetch"},
         {"# Counts\napple\t7\npear\t12\n", "tabs", "--format tsv"},
