@@ -128,9 +128,11 @@ bool image_next(struct image *image, struct image_entry *entry)
         .kept = captured->kept,
         .expire_at_ms = captured->expire_at_ms,
         .is_placeholder = captured->is_placeholder,
-        .open = captured->n_open > 0 ? loads + image->next_load : NULL,
-        .n_open = captured->n_open,
     };
+    if (captured->n_open > 0) {
+        entry->open = loads + image->next_load;
+        entry->n_open = captured->n_open;
+    }
     image->next_key += captured->key_size;
     image->next_load += captured->n_open;
     return true;
