@@ -337,8 +337,11 @@ Test(backup, keys_that_are_too_many_for_one_block_are_restored_in_several)
         snprintf(key, sizeof key, "%0*d", MAX_KEY_SIZE, i);
         cr_assert_eq(redisAppendCommand(server.client, "BF.ADD %s item", key), REDIS_OK);
     }
-    for (int i = 0; i < N_KEYS; i++)
-        cr_assert_eq(redisGetReply(server.client, NULL), REDIS_OK);
+    for (int i = 0; i < N_KEYS; i++) {
+        void *reply = NULL;
+        cr_assert_eq(redisGetReply(server.client, &reply), REDIS_OK);
+        freeReplyObject(reply);
+    }
     expect_exit(start_backup(&server), 0, "Backed up 8,300 filters ...");
     EXPECT(server.client, "FLUSHALL", "+OK");
     expect_exit(start_restore(&server, NULL), 0, "Restored 8,300 filters ...");
