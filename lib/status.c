@@ -1,5 +1,7 @@
 #include "lib/status.h"
 
+#include <string.h>
+
 const char *status_text(enum status status)
 {
     static const char *const texts[] = {
@@ -22,6 +24,7 @@ const char *status_text(enum status status)
         [STATUS_LOADING] = "still loading",
         [STATUS_STALE] = "out of touch with the fleet",
         [STATUS_UNCERTAIN] = "the fleet did not confirm the change, which may or may not be made",
+        [STATUS_EXPIRED] = "left idle for too long",
     };
-    return texts[status];
+    return status_errno(status) != 0 ? strerror(errno) : texts[status];
 }

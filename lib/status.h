@@ -2,6 +2,9 @@
 #ifndef LIB_STATUS_H
 #define LIB_STATUS_H
 
+#include <errno.h>
+#include <stdbool.h>
+
 enum status {
     STATUS_OK,
     STATUS_NOMEM,       /* The memory budget, or the system, refused an allocation. */
@@ -22,9 +25,28 @@ enum status {
     STATUS_LOADING,    /* The data has not all arrived. */
     STATUS_STALE,      /* The node is out of touch with its fleet. */
     STATUS_UNCERTAIN,  /* A change was sent to the fleet, and what became of it is not known. */
+    STATUS_EXPIRED,    /* An upload or a transfer was left idle for too long. */
 };
 
-/* A static phrase in lower case, to follow a colon. */
+/* The status of a failed system call. Call it at once, as in `return status_of_errno(errno)`. */
+static inline enum status status_of_errno(int number)
+{
+    errno = number;
+    return STATUS_IO;
+}
+
+static inline bool status_is_io(enum status status)
+{
+    return status == STATUS_IO;
+}
+
+/* What status_of_errno was given, or 0 for any other status. */
+static inline int status_errno(enum status status)
+{
+    return status_is_io(status) ? errno : 0;
+}
+
+/* A static phrase, to follow a colon. For a failed system call it is the system's own. */
 const char *status_text(enum status status);
 
 #endif

@@ -5,9 +5,9 @@
 
 enum { MAX_DIGITS = 18 };
 
-static enum request_status refuse(struct request_parser *parser, const char *problem)
+static enum request_status refuse(struct request_parser *parser, const char *error)
 {
-    parser->problem = problem;
+    parser->error = error;
     return REQUEST_INVALID;
 }
 

@@ -32,7 +32,7 @@ struct request {
 struct request_parser {
     size_t checked;
     size_t args_left;
-    const char *problem; /* After REQUEST_INVALID: a static phrase. */
+    const char *error; /* After REQUEST_INVALID: a static phrase. */
 };
 
 enum request_status {

@@ -229,7 +229,7 @@ static enum status attempt(struct move *move, enum verdict *verdict)
 
     /* Most any command is refused if the key is deleted, or expires, under it. */
     enum filter_family now = family;
-    if (status == STATUS_DECLINED && look_up(move, &now, &(struct problem){{0}}) == STATUS_OK &&
+    if (status == STATUS_DECLINED && look_up(move, &now, &(struct problem){0}) == STATUS_OK &&
         now != family)
         return STATUS_STALE;
     return status;

@@ -33,7 +33,7 @@ struct group {
     uint64_t seed;
 };
 
-struct task {
+struct item_task {
     const struct call *call;
     const struct item_command *command;
     const struct creation *creation; /* NULL if a missing filter stays missing. */
@@ -59,7 +59,7 @@ bool items_answer_anyway(const struct call *call, enum filter_family family, enu
 
 /* A write may find no filter here and still succeed: the change decides, and this only guesses
  * how to hash for it. */
-static void resolve_for_write(const struct task *task, struct group *group)
+static void resolve_for_write(const struct item_task *task, struct group *group)
 {
     const struct keyspace *const keyspace = task->call->actor->keyspace;
     const struct entry *const entry = catalog_find(keyspace->catalog, group->key);
@@ -69,7 +69,7 @@ static void resolve_for_write(const struct task *task, struct group *group)
     group->status = STATUS_OK;
 }
 
-static void resolve_for_check(const struct task *task, struct group *group)
+static void resolve_for_check(const struct item_task *task, struct group *group)
 {
     group->filter = NULL;
     group->entry = NULL;
@@ -83,7 +83,7 @@ static void resolve_for_check(const struct task *task, struct group *group)
 
 /* Turns a window that is due, so that it forgets on time. If it cannot be turned now, it errs
  * towards "maybe" until the keyspace's own tick gets to it. */
-static bool turn_if_due(const struct task *task, const struct group *group)
+static bool turn_if_due(const struct item_task *task, const struct group *group)
 {
     struct actor *const actor = task->call->actor;
     if (group->entry == NULL || !entry_is_due(group->entry, actor->now_ms) ||
@@ -99,7 +99,7 @@ static bool turn_if_due(const struct task *task, const struct group *group)
     return true;
 }
 
-static void resolve(const struct task *task, struct group *groups, size_t n_groups)
+static void resolve(const struct item_task *task, struct group *groups, size_t n_groups)
 {
     if (task->command->op != 0) {
         for (size_t i = 0; i < n_groups; i++)
@@ -140,7 +140,7 @@ static uint64_t count_hits(const uint8_t *answers, size_t n_answers)
     return n_hits;
 }
 
-static void check(const struct task *task, struct group *group)
+static void check(const struct item_task *task, struct group *group)
 {
     if (group->filter == NULL) {
         bool answer = false;
@@ -163,7 +163,7 @@ static void check(const struct task *task, struct group *group)
 }
 
 /* The change that a write makes, without its items. */
-static struct change change_of(const struct task *task, struct bytes key)
+static struct change change_of(const struct item_task *task, struct bytes key)
 {
     const struct creation *const creation = task->creation;
     return (struct change){.type = CHANGE_WRITE,
@@ -174,7 +174,7 @@ static struct change change_of(const struct task *task, struct bytes key)
                            .expire_at_ms = creation != NULL ? creation->expire_at_ms : 0};
 }
 
-static void commit(const struct task *task, struct group *group)
+static void commit(const struct item_task *task, struct group *group)
 {
     struct change change = change_of(task, group->key);
     change.effect.words = group->hashes;
@@ -193,7 +193,7 @@ static void commit(const struct task *task, struct group *group)
     }
 }
 
-static void reply_failure(const struct task *task, enum status status)
+static void reply_failure(const struct item_task *task, enum status status)
 {
     struct reply *const reply = task->call->reply;
     if (status == STATUS_MISSING && task->missing != NULL)
@@ -205,7 +205,7 @@ static void reply_failure(const struct task *task, enum status status)
         call_fail(task->call, status);
 }
 
-static void reply_outcome(const struct task *task, enum outcome outcome)
+static void reply_outcome(const struct item_task *task, enum outcome outcome)
 {
     struct reply *const reply = task->call->reply;
     const enum item_replies replies = task->command->replies;
@@ -221,7 +221,7 @@ static void reply_outcome(const struct task *task, enum outcome outcome)
         reply_error(reply, "Filter is full");
 }
 
-static void reply_outcomes(const struct task *task, const uint8_t *outcomes, size_t n_outcomes)
+static void reply_outcomes(const struct item_task *task, const uint8_t *outcomes, size_t n_outcomes)
 {
     struct reply *const reply = task->call->reply;
     uint8_t all = 0;
@@ -235,7 +235,7 @@ static void reply_outcomes(const struct task *task, const uint8_t *outcomes, siz
         reply_outcome(task, outcomes[i]);
 }
 
-static void reply_group(const struct task *task, const struct group *group)
+static void reply_group(const struct item_task *task, const struct group *group)
 {
     if (group->status != STATUS_OK) {
         for (size_t i = 0; i < group->n_spans; i++)
@@ -253,7 +253,7 @@ static void reply_group(const struct task *task, const struct group *group)
 }
 
 /* Answers the next items of a request that is written or checked in several steps. */
-static void reply_step(const struct task *task, enum status status, const uint8_t *outcomes,
+static void reply_step(const struct item_task *task, enum status status, const uint8_t *outcomes,
                        size_t n_items)
 {
     if (status == STATUS_OK)
@@ -264,7 +264,7 @@ static void reply_step(const struct task *task, enum status status, const uint8_
 
 /* A request too large for one batch gives way while it hashes each. A check keeps to the filter
  * that it began with, so that it sees one snapshot. */
-static void run_huge(const struct task *task, struct bytes key, struct span whole)
+static void run_huge(const struct item_task *task, struct bytes key, struct span whole)
 {
     const struct call *const call = task->call;
     uint64_t hashes[BATCH_ITEMS * HASH_MAX_WORDS];
@@ -302,7 +302,7 @@ static void run_huge(const struct task *task, struct bytes key, struct span whol
     dispose_filter(call->actor->keyspace, pinned);
 }
 
-static void run_groups(const struct task *task, struct group *groups, size_t n_groups)
+static void run_groups(const struct item_task *task, struct group *groups, size_t n_groups)
 {
     if (n_groups > 1) {
         struct bytes keys[MAX_RUN];
@@ -342,7 +342,7 @@ static bool is_huge(const struct actor *actor, struct span span)
 static void conclude(const struct call *call, const struct conclusion *conclusion,
                      const struct write *writes, size_t n_writes)
 {
-    const struct task task = {call, conclusion->rule, NULL, conclusion->missing};
+    const struct item_task task = {call, conclusion->rule, NULL, conclusion->missing};
     size_t n_items = 0;
     bool has_any_succeeded = false;
     for (size_t i = 0; i < n_writes; i++) {
@@ -360,7 +360,7 @@ static void conclude(const struct call *call, const struct conclusion *conclusio
 }
 
 /* In a fleet a write joins the connection's proposal, and the fleet batches and hashes it. */
-static void defer(const struct task *task, const struct request *request, size_t first_item)
+static void defer(const struct item_task *task, const struct request *request, size_t first_item)
 {
     const struct call *const call = task->call;
     const struct change change = change_of(task, request->args[1]);
@@ -373,8 +373,8 @@ static void defer(const struct task *task, const struct request *request, size_t
 }
 
 /* Runs as many of the requests as make a batch, and returns how many that was. */
-static size_t run_batch(const struct task *task, const struct request *requests, size_t n_requests,
-                        size_t first_item)
+static size_t run_batch(const struct item_task *task, const struct request *requests,
+                        size_t n_requests, size_t first_item)
 {
     if (task->command->op != 0 && task->call->session->deferred != NULL) {
         defer(task, requests, first_item);
@@ -409,13 +409,13 @@ static size_t run_batch(const struct task *task, const struct request *requests,
     return n_spans;
 }
 
-static struct task task_of(const struct call *call, const struct item_command *command,
-                           const struct creation *creation)
+static struct item_task task_of(const struct call *call, const struct item_command *command,
+                                const struct creation *creation)
 {
     if (creation != NULL && !call->services->settings->auto_create)
-        return (struct task){call, command, NULL,
-                             "NOFILTER no such filter, and auto-create is off"};
-    return (struct task){call, command, creation, command->missing};
+        return (struct item_task){call, command, NULL,
+                                  "NOFILTER no such filter, and auto-create is off"};
+    return (struct item_task){call, command, creation, command->missing};
 }
 
 void items_run(const struct call *call, const struct item_command *command,
@@ -425,7 +425,7 @@ void items_run(const struct call *call, const struct item_command *command,
     struct creation defaults;
     if (command->creates)
         defaults = creation_defaults(call, command->family);
-    const struct task task = task_of(call, command, command->creates ? &defaults : NULL);
+    const struct item_task task = task_of(call, command, command->creates ? &defaults : NULL);
     for (size_t done = 0; done < n_requests;)
         done += run_batch(&task, requests + done, n_requests - done, 2);
 }
@@ -433,7 +433,7 @@ void items_run(const struct call *call, const struct item_command *command,
 void items_insert(const struct call *call, const struct item_command *command,
                   const struct creation *creation, size_t first_item)
 {
-    const struct task task = task_of(call, command, creation);
+    const struct item_task task = task_of(call, command, creation);
     if (first_item == call->n_args)
         call_fail_arity(call);
     else

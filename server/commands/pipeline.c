@@ -164,7 +164,7 @@ static enum pipeline_state run_some(struct pipeline *pipeline, bool *more)
                    ? run_oversized(pipeline, requests)
                    : PIPELINE_BLOCKED;
     if (status == REQUEST_INVALID) {
-        reply_error(pipeline->call.reply, "ERR Protocol error: %s%s", pipeline->parser->problem,
+        reply_error(pipeline->call.reply, "ERR Protocol error: %s%s", pipeline->parser->error,
                     pipeline->call.session->user == USER_NONE ? " (limits are tight before AUTH)"
                                                               : "");
         return PIPELINE_CLOSED;

@@ -1,19 +1,10 @@
-/* A sentence that tells a person what went wrong, for failures that a status cannot explain. */
+/* The former names of server/util/error.h, for the files that still use them. */
 #ifndef SERVER_UTIL_PROBLEM_H
 #define SERVER_UTIL_PROBLEM_H
 
-#include <stdbool.h>
+#include "server/util/error.h"
 
-#include "lib/base.h"
-
-struct problem {
-    char text[512];
-};
-
-/* The arguments may include problem->text, to put something in front of it. */
-PRINTF_LIKE(2) void problem_set(struct problem *problem, const char *format, ...);
-
-/* Sets the problem, and is false: `return FAIL(problem, "...")`. */
-#define FAIL(...) (problem_set(__VA_ARGS__), false)
+#define problem error
+#define problem_set(error, ...) error_set(error, STATUS_DECLINED, __VA_ARGS__)
 
 #endif

@@ -1,5 +1,6 @@
 #include "server/util/thread.h"
 
+#include <stdatomic.h>
 #include <stdlib.h>
 
 #include "server/util/clock.h"
@@ -29,71 +30,40 @@ bool thread_wait_ms(pthread_cond_t *condition, pthread_mutex_t *mutex, uint64_t 
 }
 
 struct ticker {
-    pthread_t thread;
+    struct task task;
     uint64_t interval_ms;
     chore *tick;
     void *argument;
-
-    pthread_mutex_t mutex; /* Guards the flags. */
-    pthread_cond_t changed;
-    bool woken;
-    bool stopping;
 };
 
-static bool await_tick(struct ticker *ticker, enum pace pace)
+static uint64_t run_ticker(void *argument)
 {
-    const uint64_t wait_ms = max_u64(ticker->interval_ms, pace == PACE_IDLE ? IDLE_INTERVAL_MS : 0);
-    pthread_mutex_lock(&ticker->mutex);
-    if (!ticker->woken && !ticker->stopping)
-        thread_wait_ms(&ticker->changed, &ticker->mutex, wait_ms);
-    ticker->woken = false;
-    const bool stopping = ticker->stopping;
-    pthread_mutex_unlock(&ticker->mutex);
-    return !stopping;
-}
-
-static void *run_ticker(void *argument)
-{
-    struct ticker *const ticker = argument;
-    for (enum pace pace = PACE_USUAL; await_tick(ticker, pace);)
-        pace = ticker->tick(ticker->argument);
-    return NULL;
+    const struct ticker *const ticker = argument;
+    return ticker->tick(ticker->argument) == PACE_IDLE ? TASK_IDLE : ticker->interval_ms;
 }
 
 struct ticker *ticker_start(const char *name, uint64_t interval_ms, chore *tick, void *argument)
 {
+    (void)name;
+    static _Atomic bool has_timer;
+    if (!atomic_exchange(&has_timer, true) && !scheduler_start())
+        return NULL;
     struct ticker *const ticker = malloc(sizeof *ticker);
     if (ticker == NULL)
         return NULL;
-    *ticker = (struct ticker){.interval_ms = interval_ms,
-                              .tick = tick,
-                              .argument = argument,
-                              .mutex = PTHREAD_MUTEX_INITIALIZER,
-                              .changed = PTHREAD_COND_INITIALIZER};
-    if (thread_start(&ticker->thread, name, run_ticker, ticker))
-        return ticker;
-    free(ticker);
-    return NULL;
-}
-
-static void raise_flag(struct ticker *ticker, bool *flag)
-{
-    pthread_mutex_lock(&ticker->mutex);
-    *flag = true;
-    pthread_cond_signal(&ticker->changed);
-    pthread_mutex_unlock(&ticker->mutex);
+    *ticker = (struct ticker){.interval_ms = interval_ms, .tick = tick, .argument = argument};
+    task_start(&ticker->task, run_ticker, ticker, interval_ms);
+    return ticker;
 }
 
 void ticker_wake(struct ticker *ticker)
 {
-    raise_flag(ticker, &ticker->woken);
+    task_wake(&ticker->task);
 }
 
 void ticker_stop(struct ticker *ticker)
 {
-    if (ticker == NULL)
-        return;
-    raise_flag(ticker, &ticker->stopping);
-    pthread_join(ticker->thread, NULL);
+    if (ticker != NULL)
+        task_stop(&ticker->task);
     free(ticker);
 }

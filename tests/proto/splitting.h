@@ -40,7 +40,7 @@ static inline enum request_status parse_one(struct request_parser *parser, struc
     return status;
 }
 
-/* "(<arg><arg>)(<arg>)", then "!problem" if the stream is refused. The parser sees the first
+/* "(<arg><arg>)(<arg>)", then "!error" if the stream is refused. The parser sees the first
  * `first` bytes, and then `step` more each time, in a block of exactly that size. */
 static inline struct buffer parse_in_pieces(struct bytes stream, size_t first, size_t step)
 {
@@ -61,7 +61,7 @@ static inline struct buffer parse_in_pieces(struct bytes stream, size_t first, s
             continue;
         if (status != REQUEST_PARTIAL || end == stream.size) {
             buffer_printf(&out, status == REQUEST_PARTIAL ? "%.0s" : "!%s",
-                          status == REQUEST_INVALID ? parser.problem : "");
+                          status == REQUEST_INVALID ? parser.error : "");
             return out;
         }
         end = min_u64(end + step, stream.size);
