@@ -2,6 +2,8 @@
 #ifndef LIB_BASE_H
 #define LIB_BASE_H
 
+#include <stdatomic.h>
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -55,6 +57,30 @@ static inline uint64_t max_u64(uint64_t a, uint64_t b)
 static inline uint64_t divide_up(uint64_t value, uint64_t divisor)
 {
     return value / divisor + (value % divisor != 0);
+}
+
+/* Reads the flag by which another thread stops long work. A NULL flag is never set. */
+static inline bool cancel_is_set(const _Atomic bool *cancel)
+{
+    return cancel != NULL && *cancel;
+}
+
+/* For a counter that only a lock's holder changes. Relaxed: others read it only to report it. */
+static inline void counter_add(_Atomic uint64_t *counter, int64_t amount)
+{
+    const uint64_t value = atomic_load_explicit(counter, memory_order_relaxed);
+    atomic_store_explicit(counter, value + (uint64_t)amount, memory_order_relaxed);
+}
+
+/* Raises a shared counter by up to `wanted`, but not past `limit`, and returns by how much. */
+static inline uint64_t counter_claim(_Atomic uint64_t *counter, uint64_t limit, uint64_t wanted)
+{
+    for (uint64_t value = *counter; value < limit;) {
+        const uint64_t granted = min_u64(wanted, limit - value);
+        if (atomic_compare_exchange_weak(counter, &value, value + granted))
+            return granted;
+    }
+    return 0;
 }
 
 #endif

@@ -88,6 +88,13 @@ bool decoder_require(struct decoder *decoder, bool condition);
 /* Fails with STATUS_TRUNCATED unless `count` things of `size` bytes can still follow. Returns
  * whether all is still well. Call it before allocating room for them. */
 MUST_CHECK bool decoder_expect(struct decoder *decoder, uint64_t count, size_t size);
+/* Fails with STATUS_NOMEM if `block` is NULL. Returns whether it is not. */
+static inline bool decoder_allocated(struct decoder *decoder, const void *block)
+{
+    if (block == NULL)
+        decoder_fail(decoder, STATUS_NOMEM);
+    return block != NULL;
+}
 void decode_bytes(struct decoder *decoder, void *data, size_t size); /* Untouched on failure. */
 uint8_t decode_u8(struct decoder *decoder);
 uint16_t decode_u16(struct decoder *decoder);

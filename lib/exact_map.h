@@ -19,6 +19,8 @@
 struct exact_directory;
 struct lock;
 
+enum { EXACT_ENTRY_SIZE = 32 }; /* The typical memory of an entry, with its share of free slots. */
+
 struct exact_map {
     struct exact_directory *_Atomic directory;
 };

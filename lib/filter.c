@@ -1,6 +1,14 @@
 #include "lib/filter.h"
 
 #include <assert.h>
+#include <math.h>
+
+const struct filter_ops *filter_ops_of(unsigned kind)
+{
+#define KIND_ELEMENT(constant, number, ops) [constant] = &(ops),
+    static const struct filter_ops *const kinds[] = {FILTER_KINDS(KIND_ELEMENT)};
+    return kind < COUNT_OF(kinds) ? kinds[kind] : NULL;
+}
 
 void filter_init(struct filter *filter, const struct filter_ops *ops, uint64_t seed,
                  struct budget *budget)
@@ -18,22 +26,6 @@ const char *filter_family_name(enum filter_family family)
     return names[family];
 }
 
-static const char *cuckoo_problem(const struct filter_spec *spec)
-{
-    if (spec->bucket_size < 1 || spec->bucket_size > FILTER_MAX_BUCKET_SIZE)
-        return "the bucket size must be from 1 to 255";
-    if (spec->max_iterations < 1 || spec->max_iterations > FILTER_MAX_ITERATIONS)
-        return "the number of iterations must be from 1 to 65535";
-    return NULL;
-}
-
-static const char *xor_problem(const struct filter_spec *spec)
-{
-    if (spec->error_rate < 0x1p-32)
-        return "an Xor filter's error rate cannot be below 2^-32";
-    return spec->layout > LAYOUT_FUSE ? "unknown layout" : NULL;
-}
-
 const char *filter_spec_problem(const struct filter_spec *spec)
 {
     const struct filter_ops *const ops = filter_ops_of(spec->kind);
@@ -41,19 +33,14 @@ const char *filter_spec_problem(const struct filter_spec *spec)
         return "that kind of filter cannot be created";
     if (!(spec->error_rate > 0 && spec->error_rate < 1))
         return "the error rate must be between 0 and 1";
-    if (spec->capacity > FILTER_MAX_CAPACITY || (spec->capacity == 0 && spec->kind != KIND_XOR))
+    if (spec->capacity > FILTER_MAX_CAPACITY || (spec->capacity == 0 && ops->overlay == NULL))
         return "the capacity must be from 1 to 2^42";
     if (spec->error_rate < 10 * hash_collision_rate(spec->capacity))
         return "the error rate is too low for that capacity: 64-bit hashes need at least "
                "10 * capacity / 2^64";
     if (spec->expansion > FILTER_MAX_EXPANSION)
         return "the expansion must be from 0 to 32768";
-    if (spec->kind == KIND_WINDOW &&
-        (spec->window_ms < 2 || spec->window_ms > FILTER_MAX_WINDOW_MS))
-        return "the window must be positive and at most 100 years";
-    if (spec->kind == KIND_CUCKOO)
-        return cuckoo_problem(spec);
-    return spec->kind == KIND_XOR ? xor_problem(spec) : NULL;
+    return ops->spec_problem != NULL ? ops->spec_problem(spec) : NULL;
 }
 
 uint64_t filter_size_for(const struct filter_spec *spec)
@@ -67,7 +54,11 @@ enum status filter_create(const struct filter_spec *spec, struct budget *budget,
 {
     if (filter_spec_problem(spec) != NULL)
         return STATUS_RANGE;
-    return filter_ops_of(spec->kind)->create(spec, budget, out);
+    struct filter *const filter = filter_ops_of(spec->kind)->create(spec, budget);
+    if (filter == NULL)
+        return STATUS_NOMEM;
+    *out = filter;
+    return STATUS_OK;
 }
 
 enum status filter_recreate(const struct filter *filter, struct budget *budget, struct filter **out)
@@ -91,7 +82,7 @@ void filter_release(struct filter *filter)
 enum status filter_maintain(struct filter *filter, enum filter_op op, const uint64_t *words,
                             size_t n_words, uint64_t *result, struct effect_log *log)
 {
-    if (op < OP_COMPACT || op > OP_RECOUNT || !filter_supports(filter, op))
+    if (!filter_op_is_maintenance(op) || !filter_supports(filter, op))
         return STATUS_UNSUPPORTED;
     if (n_words == 0 || n_words > FILTER_MAX_OPERANDS)
         return STATUS_RANGE;
@@ -101,12 +92,13 @@ enum status filter_maintain(struct filter *filter, enum filter_op op, const uint
 
 enum status filter_replay(struct filter *filter, const struct effect *effect)
 {
-    if (effect->op > OP_RECOUNT || !filter_supports(filter, effect->op) || effect->n_words == 0)
+    if (!filter_supports(filter, effect->op) || effect->n_words == 0)
         return STATUS_CORRUPT;
     const size_t width = filter->ops->hash->n_words;
-    const bool well_formed = effect->op >= OP_COMPACT ? effect->n_words <= FILTER_MAX_OPERANDS
-                                                      : effect->n_words % width == 0 &&
-                                                            effect->n_words / width <= FILTER_BATCH;
+    const bool well_formed =
+        filter_op_is_maintenance(effect->op)
+            ? effect->n_words <= FILTER_MAX_OPERANDS
+            : effect->n_words % width == 0 && effect->n_words / width <= FILTER_BATCH;
     return well_formed ? filter->ops->replay(filter, effect) : STATUS_CORRUPT;
 }
 
@@ -127,6 +119,23 @@ struct filter_info filter_describe(const struct filter *filter)
     filter->ops->describe(filter, &info);
     info.spec.seed = filter->seed;
     return info;
+}
+
+double filter_layer_growth(const struct filter *filter, uint64_t n_adds)
+{
+    const struct filter_info about = filter_describe(filter);
+    const uint32_t expansion = about.spec.expansion;
+    double size = 0;
+    double n_left =
+        (double)n_adds - (double)(about.capacity - min_u64(about.items, about.capacity));
+    /* In a geometric series the next term is about the sum so far times one less than the ratio. */
+    double factor = about.layers > 1 && expansion > 1 ? expansion - 1 : expansion;
+    while (n_left > 0 && factor > 0) {
+        size += (double)about.bytes * factor;
+        n_left -= (double)about.capacity * factor;
+        factor *= fmax(expansion, 2); /* With an expansion of 1, later layers double too. */
+    }
+    return size;
 }
 
 uint64_t filter_mark(const struct filter *filter)

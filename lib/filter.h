@@ -16,6 +16,7 @@
 #include "lib/budget.h"
 #include "lib/bytes.h"
 #include "lib/hash.h"
+#include "lib/kinds.h"
 #include "lib/status.h"
 
 /* The most items in one call. A batch's cache lines fit the first-level cache together. */
@@ -25,16 +26,6 @@ enum { FILTER_BATCH = 256 };
 
 /* What users see as a filter's type, and so which commands it takes. */
 enum filter_family { FAMILY_BLOOM = 1, FAMILY_CUCKOO = 2, FAMILY_XOR = 3 };
-
-enum filter_kind {
-    KIND_BLOOM = 1,
-    KIND_CUCKOO = 2,
-    KIND_XOR = 3,
-    KIND_WINDOW = 4,
-    KIND_COUNTING = 5,
-    KIND_REDIS_BLOOM = 6,
-    KIND_REDIS_CUCKOO = 7,
-};
 
 enum xor_layout { LAYOUT_AUTO = 0, LAYOUT_XOR = 1, LAYOUT_FUSE = 2 };
 
@@ -47,7 +38,14 @@ enum filter_op {
     OP_COMPACT = 4, /* Cuckoo: {cursor}, from 0. The result is the next cursor, or 0 at the end. */
     OP_MERGE = 5,   /* Bloom: {word offset, bits...}, to be ORed in. */
     OP_RECOUNT = 6, /* Bloom: {items}, raising the count to that after a merge. */
+    OP_END,         /* One more than the last op. */
 };
+
+/* Whether the op works on the whole filter, through filter_maintain, and not on items. */
+static inline bool filter_op_is_maintenance(enum filter_op op)
+{
+    return op == OP_COMPACT || op == OP_MERGE || op == OP_RECOUNT;
+}
 
 /* What became of one item. The first two double as a check's answers. */
 enum outcome { OUTCOME_NO = 0, OUTCOME_YES = 1, OUTCOME_FULL, OUTCOME_NOMEM };
@@ -128,39 +126,60 @@ struct encoder;
 struct filter;
 struct overlay_ops;
 
-/* One per kind. The functions below give the contracts; optional entries may be NULL. */
+/* A kind of filter. The functions below give the contracts. An entry that does not apply to the
+ * kind is NULL, where its comment allows that. */
 struct filter_ops {
     enum filter_kind kind;
     enum filter_family family;
     const char *name;
     const struct hash_function *hash;
-    unsigned supported; /* A bit for each enum filter_op. */
+    unsigned supported;                /* A bit for each enum filter_op. */
+    const struct overlay_ops *overlay; /* NULL unless the kind is loaded whole: lib/overlay.h. */
 
-    /* Optional: imported kinds only arrive whole. The spec's common fields have been checked. */
-    enum status (*create)(const struct filter_spec *, struct budget *, struct filter **);
-    uint64_t (*size_for)(const struct filter_spec *); /* Optional, with `create`. */
+    /* Checks what is particular to the kind, once the common fields have passed. May be NULL. */
+    const char *(*spec_problem)(const struct filter_spec *);
+    /* These two are NULL in a kind that is only imported. `create` returns NULL without memory. */
+    uint64_t (*size_for)(const struct filter_spec *);
+    struct filter *(*create)(const struct filter_spec *, struct budget *);
     enum status (*clear)(const struct filter *, struct budget *, struct filter **);
     void (*destroy)(struct filter *);
-    const struct overlay_ops *overlay; /* NULL unless the kind is loaded whole: lib/overlay.h. */
 
     void (*prefetch)(const struct filter *, const uint64_t *hashes, size_t n_items);
     void (*check)(const struct filter *, const uint64_t *hashes, size_t n_items, uint8_t *answers);
-    uint64_t (*count)(const struct filter *, const uint64_t *hash); /* Cuckoo family only. */
+    uint64_t (*count)(const struct filter *, const uint64_t *hash); /* NULL unless Cuckoo. */
     void (*write)(struct filter *, enum filter_op, const uint64_t *hashes, size_t n_items,
                   uint8_t *outcomes, struct effect_log *);
+    /* NULL if the kind supports no maintenance op. */
     enum status (*maintain)(struct filter *, enum filter_op, const uint64_t *words, size_t n_words,
-                            uint64_t *result, struct effect_log *); /* Optional. */
+                            uint64_t *result, struct effect_log *);
     enum status (*replay)(struct filter *, const struct effect *);
 
-    uint64_t (*next_turn_ms)(const struct filter *);                         /* Optional. */
-    enum status (*turn)(struct filter *, uint64_t now_ms, struct filter **); /* Optional. */
+    /* These two are NULL unless the kind forgets items over time. */
+    uint64_t (*next_turn_ms)(const struct filter *);
+    enum status (*turn)(struct filter *, uint64_t now_ms, struct filter **);
 
     void (*describe)(const struct filter *, struct filter_info *); /* Given a zeroed info. */
-    uint64_t (*mark)(const struct filter *);                       /* Optional. */
-    /* The body of a filter file. `decode` returns NULL exactly when it fails the decoder. */
+    /* The memory that more adds are likely to take. It is a double, since a few terms of a series
+     * of layers can pass any integer. */
+    double (*growth)(const struct filter *, uint64_t n_adds);
+
+    uint64_t (*mark)(const struct filter *); /* NULL if `encode` needs no mark. */
+    /* The body of a filter file. `decode` is given a spec with only the kind and the seed. If it
+     * fails the decoder, it returns NULL or a partial filter, which the caller releases. */
     void (*encode)(struct filter *, uint64_t mark, struct encoder *);
-    struct filter *(*decode)(struct decoder *, uint64_t seed, struct budget *);
+    struct filter *(*decode)(struct decoder *, struct filter_spec, struct budget *);
 };
+
+/* Initialises a struct filter_ops from designated entries. It has a parameter for every member, so
+ * a kind that leaves one out does not compile. */
+// clang-format off
+#define FILTER_OPS(kind, family, name, hash, supported, overlay, spec_problem, size_for, create,   \
+                   clear, destroy, prefetch, check, count, write, maintain, replay, next_turn_ms,  \
+                   turn, describe, growth, mark, encode, decode)                                   \
+    {kind, family, name, hash, supported, overlay, spec_problem, size_for, create, clear, destroy, \
+     prefetch, check, count, write, maintain, replay, next_turn_ms, turn, describe, growth, mark,  \
+     encode, decode}
+// clang-format on
 
 /* The first member of every kind's own struct. */
 struct filter {
@@ -206,7 +225,7 @@ void filter_release(struct filter *filter); /* The last one destroys it. Accepts
 
 static inline bool filter_supports(const struct filter *filter, enum filter_op op)
 {
-    return (filter->ops->supported >> op & 1) != 0;
+    return op < OP_END && (filter->ops->supported >> op & 1) != 0;
 }
 
 /* Fills `hashes` with ops->hash->n_words words an item. */
@@ -269,6 +288,9 @@ MUST_CHECK enum status filter_turn(struct filter *filter, uint64_t now_ms, struc
 
 /* Reads counters, never the table, so it is quick at any size. */
 struct filter_info filter_describe(const struct filter *filter);
+
+/* The `growth` of a kind that adds layers as its spec's expansion says. */
+double filter_layer_growth(const struct filter *filter, uint64_t n_adds);
 
 /* Notes the present moment for filter_file_write. To replay effects on top of that file, take the
  * mark while nobody writes, and replay from there on. */

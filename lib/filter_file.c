@@ -60,12 +60,13 @@ enum status filter_file_read(struct source *source, struct budget *budget, struc
 {
     struct decoder decoder;
     const struct filter_ops *ops = NULL;
-    uint64_t seed = 0;
-    const enum status status = read_header(&decoder, source, &ops, &seed);
+    struct filter_spec spec = {0};
+    const enum status status = read_header(&decoder, source, &ops, &spec.seed);
     if (status != STATUS_OK)
         return status;
 
-    struct filter *const filter = ops->decode(&decoder, seed, budget);
+    spec.kind = ops->kind;
+    struct filter *const filter = ops->decode(&decoder, spec, budget);
     decode_checksum(&decoder);
     if (decoder.status == STATUS_OK)
         *out = filter;

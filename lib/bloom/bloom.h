@@ -5,10 +5,6 @@
 
 #include "lib/filter.h"
 
-extern const struct filter_ops bloom_ops;
-extern const struct filter_ops window_ops;
-extern const struct filter_ops counting_ops;
-
 /* A merge is made of bounded steps, between which both filters may be used as usual:
  *
  *     uint64_t operands[FILTER_MAX_OPERANDS], cursor = 0;

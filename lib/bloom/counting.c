@@ -5,7 +5,6 @@
  * with no lock: in every value that a word ever has, a member's counters are above zero. */
 #include <string.h>
 
-#include "lib/bloom/bloom.h"
 #include "lib/bloom/shape.h"
 #include "lib/lock.h"
 #include "lib/shards.h"
@@ -97,15 +96,10 @@ static struct shape shape_of_spec(const struct filter_spec *spec)
                      spec->error_rate - hash_collision_rate(spec->capacity));
 }
 
-static enum status create(const struct filter_spec *spec, struct budget *budget,
-                          struct filter **out)
+static struct filter *create(const struct filter_spec *spec, struct budget *budget)
 {
     const struct shape shape = shape_of_spec(spec);
-    struct counting *const counting = allocate(spec, &shape, budget);
-    if (counting == NULL)
-        return STATUS_NOMEM;
-    *out = &counting->filter;
-    return STATUS_OK;
+    return (struct filter *)allocate(spec, &shape, budget);
 }
 
 static uint64_t size_for(const struct filter_spec *spec)
@@ -178,18 +172,6 @@ static void check(const struct filter *filter, const uint64_t *hashes, size_t n_
         answers[i] = holds(const_counting_of(filter), hashes[i]);
 }
 
-/* Claims room for up to `wanted` adds. */
-static size_t claim(struct counting *counting, size_t wanted)
-{
-    uint64_t claimed = counting->claimed;
-    while (claimed < counting->capacity) {
-        const size_t granted = min_u64(wanted, counting->capacity - claimed);
-        if (atomic_compare_exchange_weak(&counting->claimed, &claimed, claimed + granted))
-            return granted;
-    }
-    return 0;
-}
-
 static void write_group(struct counting *counting, enum filter_op op,
                         const struct shard_order *order, const struct shard_group *group,
                         uint8_t *outcomes, struct effect_log *log)
@@ -217,7 +199,8 @@ static void write_items(struct filter *filter, enum filter_op op, const uint64_t
                         size_t n_items, uint8_t *outcomes, struct effect_log *log)
 {
     struct counting *const counting = counting_of(filter);
-    const size_t n_taken = op == OP_ADD ? claim(counting, n_items) : n_items;
+    const size_t n_taken =
+        op == OP_ADD ? counter_claim(&counting->claimed, counting->capacity, n_items) : n_items;
     memset(outcomes + n_taken, OUTCOME_FULL, n_items - n_taken);
 
     struct shard_order order;
@@ -337,43 +320,28 @@ static void decode_shard(struct decoder *decoder, struct counting *counting, uin
     counting->claimed += tally->live;
 }
 
-static struct filter *decode(struct decoder *decoder, uint64_t seed, struct budget *budget)
+static struct filter *decode(struct decoder *decoder, struct filter_spec spec,
+                             struct budget *budget)
 {
-    struct filter_spec spec = {.kind = KIND_COUNTING, .seed = seed};
     spec.error_rate = decode_f64(decoder);
     spec.capacity = decode_u64(decoder);
     const struct shape shape = shape_decode(decoder, CELLS_COUNTERS, spec.capacity);
     if (!decoder_require(decoder, filter_spec_problem(&spec) == NULL))
         return NULL;
     struct counting *const counting = allocate(&spec, &shape, budget);
-    if (counting == NULL) {
-        decoder_fail(decoder, STATUS_NOMEM);
+    if (!decoder_allocated(decoder, counting))
         return NULL;
-    }
 
     for (uint32_t i = 0; i < shape_shards(&shape) && decoder->status == STATUS_OK; i++)
         decode_shard(decoder, counting, i);
-    if (decoder->status == STATUS_OK)
-        return &counting->filter;
-    destroy(&counting->filter);
-    return NULL;
+    return &counting->filter;
 }
 
-const struct filter_ops counting_ops = {
-    .kind = KIND_COUNTING,
-    .family = FAMILY_BLOOM,
-    .name = "counting",
-    .hash = &hash_xxh3,
-    .supported = 1U << OP_ADD | 1U << OP_DELETE,
-    .create = create,
-    .size_for = size_for,
-    .clear = filter_recreate,
-    .destroy = destroy,
-    .prefetch = prefetch,
-    .check = check,
-    .write = write_items,
-    .replay = replay,
-    .describe = describe,
-    .encode = encode,
-    .decode = decode,
-};
+const struct filter_ops counting_ops =
+    FILTER_OPS(.kind = KIND_COUNTING, .family = FAMILY_BLOOM, .name = "counting",
+               .hash = &hash_xxh3, .supported = 1U << OP_ADD | 1U << OP_DELETE, .overlay = NULL,
+               .spec_problem = NULL, .size_for = size_for, .create = create,
+               .clear = filter_recreate, .destroy = destroy, .prefetch = prefetch, .check = check,
+               .count = NULL, .write = write_items, .maintain = NULL, .replay = replay,
+               .next_turn_ms = NULL, .turn = NULL, .describe = describe,
+               .growth = filter_layer_growth, .mark = NULL, .encode = encode, .decode = decode);

@@ -78,10 +78,6 @@ struct filter *bloom_decode_layers(struct decoder *decoder, const struct filter_
         decode_layer(decoder, spec, budget, &bloom);
     if (bloom == NULL)
         return NULL;
-    if (decoder->status != STATUS_OK) {
-        filter_release(&bloom->filter);
-        return NULL;
-    }
     bloom->late_count = late_count;
     return &bloom->filter;
 }
@@ -93,9 +89,8 @@ void bloom_encode(struct filter *filter, uint64_t mark, struct encoder *encoder)
     bloom_encode_layers(filter, mark, encoder);
 }
 
-struct filter *bloom_decode(struct decoder *decoder, uint64_t seed, struct budget *budget)
+struct filter *bloom_decode(struct decoder *decoder, struct filter_spec spec, struct budget *budget)
 {
-    struct filter_spec spec = {.kind = KIND_BLOOM, .seed = seed};
     if (!bloom_decode_parameters(decoder, &spec))
         return NULL;
     return bloom_decode_layers(decoder, &spec, budget);

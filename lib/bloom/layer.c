@@ -2,7 +2,6 @@
 
 #include <sched.h>
 
-#include "lib/bloom/probe.h"
 #include "lib/shards.h"
 
 /* A table smaller than this is likely to be in cache, if its filter is in use at all. */
@@ -64,18 +63,11 @@ void layers_check(const struct layer *layer, const uint64_t *hashes, size_t n_it
 /* Claims up to `wanted` places. Returns 0 only if the layer is full. */
 static size_t claim(struct layer *layer, size_t wanted)
 {
-    uint64_t claimed = layer->claimed;
     for (;;) {
-        if (claimed < layer->capacity) {
-            const size_t granted = min_u64(wanted, layer->capacity - claimed);
-            if (atomic_compare_exchange_weak(&layer->claimed, &claimed, claimed + granted))
-                return granted;
-        } else if (layer_is_full(layer)) {
-            return 0;
-        } else {
-            sched_yield(); /* Others hold the last places, for one batch, and may give some back. */
-            claimed = layer->claimed;
-        }
+        const size_t granted = counter_claim(&layer->claimed, layer->capacity, wanted);
+        if (granted > 0 || layer_is_full(layer))
+            return granted;
+        sched_yield(); /* Others hold the last places, for one batch, and may give some back. */
     }
 }
 

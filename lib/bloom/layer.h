@@ -58,4 +58,18 @@ size_t layer_add(struct layer *layer, const uint64_t *hashes, size_t n_items, ui
 /* Sets and counts the items, present or not. Needs the layer to itself. */
 void layer_force(struct layer *layer, const uint64_t *hashes, size_t n_items);
 
+/* The inner loops, in probe.c. */
+struct prober {
+    /* Answers for `layer` and all older ones. */
+    void (*check)(const struct layer *layer, const uint64_t *hashes, size_t n_items,
+                  uint8_t *answers);
+    /* Sets each item's bits in turn, and answers whether any was clear. Needs the shard's lock. */
+    void (*add)(struct layer *layer, const uint64_t *hashes, size_t n_items, uint8_t *answers);
+};
+
+extern const struct prober prober_portable;
+
+/* The fastest for this processor. All give the same answers and set the same bits. */
+const struct prober *prober_best(void);
+
 #endif

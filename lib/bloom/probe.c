@@ -1,7 +1,7 @@
-#include "lib/bloom/probe.h"
-
+/* The inner loops over a layer's bits, compiled once for any processor and once for AVX2. */
 #include <string.h>
 
+#include "lib/bloom/layer.h"
 #include "lib/vectors.h"
 
 /* Whether all the bits that the first `n_picks` picks name are set in the line. */

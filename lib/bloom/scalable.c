@@ -2,8 +2,6 @@
 
 #include <math.h>
 
-#include "lib/bloom/bloom.h"
-
 /* Most filters never grow, so the first layer gets most of the error budget. The rest is spread
  * evenly: halving it for each layer, as is usual, costs every layer 1.44 more bits an item. */
 #define FIRST_LAYER_SHARE 0.75
@@ -87,15 +85,10 @@ bool bloom_push_layer(struct bloom *bloom, const struct shape *shape, uint64_t c
     return true;
 }
 
-static enum status create(const struct filter_spec *spec, struct budget *budget,
-                          struct filter **out)
+static struct filter *create(const struct filter_spec *spec, struct budget *budget)
 {
     const struct shape shape = first_shape(spec);
-    struct bloom *const bloom = bloom_allocate(spec, &shape, budget);
-    if (bloom == NULL)
-        return STATUS_NOMEM;
-    *out = &bloom->filter;
-    return STATUS_OK;
+    return (struct filter *)bloom_allocate(spec, &shape, budget);
 }
 
 static uint64_t size_for(const struct filter_spec *spec)
@@ -288,23 +281,12 @@ static uint64_t mark(const struct filter *filter)
     return newest->items_before + max_u64(newest->used, newest->claimed > 0);
 }
 
-const struct filter_ops bloom_ops = {
-    .kind = KIND_BLOOM,
-    .family = FAMILY_BLOOM,
-    .name = "bloom",
-    .hash = &hash_xxh3,
-    .supported = 1U << OP_ADD | 1U << OP_MERGE | 1U << OP_RECOUNT,
-    .create = create,
-    .size_for = size_for,
-    .clear = filter_recreate,
-    .destroy = destroy,
-    .prefetch = prefetch,
-    .check = check,
-    .write = write_items,
-    .maintain = bloom_maintain,
-    .replay = replay,
-    .describe = describe,
-    .mark = mark,
-    .encode = bloom_encode,
-    .decode = bloom_decode,
-};
+const struct filter_ops bloom_ops =
+    FILTER_OPS(.kind = KIND_BLOOM, .family = FAMILY_BLOOM, .name = "bloom", .hash = &hash_xxh3,
+               .supported = 1U << OP_ADD | 1U << OP_MERGE | 1U << OP_RECOUNT, .overlay = NULL,
+               .spec_problem = NULL, .size_for = size_for, .create = create,
+               .clear = filter_recreate, .destroy = destroy, .prefetch = prefetch, .check = check,
+               .count = NULL, .write = write_items, .maintain = bloom_maintain, .replay = replay,
+               .next_turn_ms = NULL, .turn = NULL, .describe = describe,
+               .growth = filter_layer_growth, .mark = mark, .encode = bloom_encode,
+               .decode = bloom_decode);

@@ -47,7 +47,8 @@ enum status bloom_maintain(struct filter *filter, enum filter_op op, const uint6
 /* file.c. The parameters and the layers are separate for the sake of windows, whose generations
  * share one set of parameters. */
 void bloom_encode(struct filter *filter, uint64_t mark, struct encoder *encoder);
-struct filter *bloom_decode(struct decoder *decoder, uint64_t seed, struct budget *budget);
+struct filter *bloom_decode(struct decoder *decoder, struct filter_spec spec,
+                            struct budget *budget);
 void bloom_encode_parameters(const struct filter_spec *spec, struct encoder *encoder);
 /* Completes a spec whose other fields are set. Returns whether it is sound and all is well. */
 bool bloom_decode_parameters(struct decoder *decoder, struct filter_spec *spec);

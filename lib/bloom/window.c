@@ -30,6 +30,12 @@ static struct filter *newest_of(const struct filter *filter)
     return window_of(filter)->generations[0];
 }
 
+static const char *spec_problem(const struct filter_spec *spec)
+{
+    const bool is_valid = spec->window_ms >= 2 && spec->window_ms <= FILTER_MAX_WINDOW_MS;
+    return is_valid ? NULL : "the window must be positive and at most 100 years";
+}
+
 static struct filter_spec generation_spec(const struct filter_spec *spec)
 {
     return (struct filter_spec){
@@ -90,30 +96,26 @@ static void destroy(struct filter *filter)
 }
 
 /* Makes a window whose newest generation is empty, and retains the older ones for it. */
-static enum status assemble(const struct filter_spec *spec,
-                            struct filter *const older[GENERATIONS - 1], struct budget *budget,
-                            struct filter **out)
+static struct filter *assemble(const struct filter_spec *spec,
+                               struct filter *const older[GENERATIONS - 1], struct budget *budget)
 {
     struct window *const window = allocate(spec, budget);
     if (window == NULL)
-        return STATUS_NOMEM;
+        return NULL;
     for (size_t age = 1; age < GENERATIONS; age++)
         window->generations[age] = older[age - 1] != NULL ? filter_retain(older[age - 1]) : NULL;
     const struct filter_spec part = generation_spec(spec);
-    const enum status status = reserve_missing(window)
-                                   ? bloom_ops.create(&part, budget, &window->generations[0])
-                                   : STATUS_NOMEM;
-    if (status == STATUS_OK)
-        *out = &window->filter;
-    else
-        destroy(&window->filter);
-    return status;
+    if (reserve_missing(window))
+        window->generations[0] = bloom_ops.create(&part, budget);
+    if (window->generations[0] != NULL)
+        return &window->filter;
+    destroy(&window->filter);
+    return NULL;
 }
 
-static enum status create(const struct filter_spec *spec, struct budget *budget,
-                          struct filter **out)
+static struct filter *create(const struct filter_spec *spec, struct budget *budget)
 {
-    return assemble(spec, (struct filter * [GENERATIONS - 1]){NULL}, budget, out);
+    return assemble(spec, (struct filter * [GENERATIONS - 1]){NULL}, budget);
 }
 
 static uint64_t size_for(const struct filter_spec *spec)
@@ -224,12 +226,14 @@ static enum status turn(struct filter *filter, uint64_t now_ms, struct filter **
     if (!budget_charge(budget, shortfall))
         return STATUS_NOMEM;
     const bool was_exempt = budget_exempt(true);
-    const enum status status = assemble(&spec, older, budget, out);
+    struct filter *const successor = assemble(&spec, older, budget);
     budget_exempt(was_exempt);
     budget_refund(budget, shortfall);
-    if (status == STATUS_OK)
-        hand_over(&handover, old);
-    return status;
+    if (successor == NULL)
+        return STATUS_NOMEM;
+    hand_over(&handover, old);
+    *out = successor;
+    return STATUS_OK;
 }
 
 /* A renewed item counts once in each generation that holds it. */
@@ -288,18 +292,16 @@ static struct filter *decode_generation(struct decoder *decoder, const struct fi
     return generation;
 }
 
-static struct filter *decode(struct decoder *decoder, uint64_t seed, struct budget *budget)
+static struct filter *decode(struct decoder *decoder, struct filter_spec spec,
+                             struct budget *budget)
 {
-    struct filter_spec spec = {.kind = KIND_WINDOW, .seed = seed};
     spec.window_ms = decode_u64(decoder);
     spec.start_ms = decode_u64(decoder);
     if (!bloom_decode_parameters(decoder, &spec))
         return NULL;
     struct window *const window = allocate(&spec, budget);
-    if (window == NULL) {
-        decoder_fail(decoder, STATUS_NOMEM);
+    if (!decoder_allocated(decoder, window))
         return NULL;
-    }
 
     const struct filter_spec part = generation_spec(&spec);
     for (size_t age = 0; age < GENERATIONS; age++) {
@@ -309,30 +311,14 @@ static struct filter *decode(struct decoder *decoder, uint64_t seed, struct budg
     }
     if (decoder->status == STATUS_OK && !reserve_missing(window))
         decoder_fail(decoder, STATUS_NOMEM);
-    if (decoder->status == STATUS_OK)
-        return &window->filter;
-    destroy(&window->filter);
-    return NULL;
+    return &window->filter;
 }
 
-const struct filter_ops window_ops = {
-    .kind = KIND_WINDOW,
-    .family = FAMILY_BLOOM,
-    .name = "window",
-    .hash = &hash_xxh3,
-    .supported = 1U << OP_ADD,
-    .create = create,
-    .size_for = size_for,
-    .clear = filter_recreate,
-    .destroy = destroy,
-    .prefetch = prefetch,
-    .check = check,
-    .write = write_items,
-    .replay = replay,
-    .next_turn_ms = next_turn_ms,
-    .turn = turn,
-    .describe = describe,
-    .mark = mark_newest,
-    .encode = encode,
-    .decode = decode,
-};
+const struct filter_ops window_ops =
+    FILTER_OPS(.kind = KIND_WINDOW, .family = FAMILY_BLOOM, .name = "window", .hash = &hash_xxh3,
+               .supported = 1U << OP_ADD, .overlay = NULL, .spec_problem = spec_problem,
+               .size_for = size_for, .create = create, .clear = filter_recreate, .destroy = destroy,
+               .prefetch = prefetch, .check = check, .count = NULL, .write = write_items,
+               .maintain = NULL, .replay = replay, .next_turn_ms = next_turn_ms, .turn = turn,
+               .describe = describe, .growth = filter_layer_growth, .mark = mark_newest,
+               .encode = encode, .decode = decode);

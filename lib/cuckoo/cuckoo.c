@@ -1,10 +1,8 @@
-#include "lib/cuckoo/cuckoo.h"
-
+/* The Cuckoo filter takes deletes, counts repeats, and grows without passing its error bound. */
 #include <math.h>
 #include <string.h>
 
 #include "lib/cuckoo/compact.h"
-#include "lib/cuckoo/file.h"
 #include "lib/cuckoo/probes.h"
 #include "lib/cuckoo/shard.h"
 
@@ -24,6 +22,15 @@ static const struct cuckoo *const_cuckoo_of(const struct filter *filter)
     return (const struct cuckoo *)filter;
 }
 
+static const char *spec_problem(const struct filter_spec *spec)
+{
+    if (spec->bucket_size < 1 || spec->bucket_size > FILTER_MAX_BUCKET_SIZE)
+        return "the bucket size must be from 1 to 255";
+    if (spec->max_iterations < 1 || spec->max_iterations > FILTER_MAX_ITERATIONS)
+        return "the number of iterations must be from 1 to 65535";
+    return NULL;
+}
+
 /* The size of the block that holds the shards, their first layers and a spare word. */
 static size_t plan_block(const struct filter_spec *spec, const struct geometry *geometry,
                          struct layer_plan *first)
@@ -40,8 +47,7 @@ static uint64_t size_for(const struct filter_spec *spec)
     return sizeof(struct cuckoo) + plan_block(spec, &geometry, &first);
 }
 
-static enum status create(const struct filter_spec *spec, struct budget *budget,
-                          struct filter **out)
+static struct filter *create(const struct filter_spec *spec, struct budget *budget)
 {
     const struct geometry geometry = cuckoo_geometry(spec);
     struct layer_plan first = {0};
@@ -50,7 +56,7 @@ static enum status create(const struct filter_spec *spec, struct budget *budget,
     struct shard *const shards = cuckoo != NULL ? budget_alloc(budget, block_size) : NULL;
     if (shards == NULL) {
         budget_free(budget, cuckoo, sizeof *cuckoo);
-        return STATUS_NOMEM;
+        return NULL;
     }
 
     filter_init(&cuckoo->filter, &cuckoo_ops, spec->seed, budget);
@@ -64,8 +70,7 @@ static enum status create(const struct filter_spec *spec, struct budget *budget,
                           NULL);
         shards[i].newest = &shards[i].first;
     }
-    *out = &cuckoo->filter;
-    return STATUS_OK;
+    return &cuckoo->filter;
 }
 
 static void destroy(struct filter *filter)
@@ -343,23 +348,12 @@ static void describe(const struct filter *filter, struct filter_info *info)
     info->estimated_error_rate = -expm1(-error_sum / info->shards) + hash_collision_rate(n_entries);
 }
 
-const struct filter_ops cuckoo_ops = {
-    .kind = KIND_CUCKOO,
-    .family = FAMILY_CUCKOO,
-    .name = "cuckoo",
-    .hash = &hash_xxh3,
-    .supported = 1U << OP_ADD | 1U << OP_ADD_NEW | 1U << OP_DELETE | 1U << OP_COMPACT,
-    .create = create,
-    .size_for = size_for,
-    .clear = filter_recreate,
-    .destroy = destroy,
-    .prefetch = prefetch,
-    .check = check,
-    .count = count,
-    .write = write_items,
-    .maintain = maintain,
-    .replay = replay,
-    .describe = describe,
-    .encode = cuckoo_encode,
-    .decode = cuckoo_decode,
-};
+const struct filter_ops cuckoo_ops =
+    FILTER_OPS(.kind = KIND_CUCKOO, .family = FAMILY_CUCKOO, .name = "cuckoo", .hash = &hash_xxh3,
+               .supported = 1U << OP_ADD | 1U << OP_ADD_NEW | 1U << OP_DELETE | 1U << OP_COMPACT,
+               .overlay = NULL, .spec_problem = spec_problem, .size_for = size_for,
+               .create = create, .clear = filter_recreate, .destroy = destroy, .prefetch = prefetch,
+               .check = check, .count = count, .write = write_items, .maintain = maintain,
+               .replay = replay, .next_turn_ms = NULL, .turn = NULL, .describe = describe,
+               .growth = overflow_growth, .mark = NULL, .encode = cuckoo_encode,
+               .decode = cuckoo_decode);

@@ -1,5 +1,4 @@
-#include "lib/cuckoo/file.h"
-
+/* A Cuckoo filter's part of the filter file. See docs/formats/cuckoo.md. */
 #include "lib/cuckoo/shard.h"
 
 /* What starts a shard in the file. Its layers follow, oldest first, and then its overflow. */
@@ -76,10 +75,8 @@ static void decode_layer(struct cuckoo *cuckoo, struct shard *shard, unsigned in
         !decoder_expect(decoder, plan.n_words, sizeof(uint64_t)))
         return;
     struct layer *const layer = index == 0 ? &shard->first : shard_grow(cuckoo, shard);
-    if (layer == NULL) {
-        decoder_fail(decoder, STATUS_NOMEM);
+    if (!decoder_allocated(decoder, layer))
         return;
-    }
     decoder_require(decoder, decode_u64(decoder) == layer_tag(layer));
     decode_bytes(decoder, layer->words, plan.n_words * sizeof(uint64_t));
     decoder_require(decoder, cuckoo_layer_recount(layer, &cuckoo->geometry));
@@ -122,23 +119,17 @@ static bool decode_spec(struct decoder *decoder, struct filter_spec *spec)
     return decoder_expect(decoder, first.n_words << geometry.shard_bits, sizeof(uint64_t));
 }
 
-struct filter *cuckoo_decode(struct decoder *decoder, uint64_t seed, struct budget *budget)
+struct filter *cuckoo_decode(struct decoder *decoder, struct filter_spec spec,
+                             struct budget *budget)
 {
-    struct filter_spec spec = {.kind = KIND_CUCKOO, .seed = seed};
     if (!decode_spec(decoder, &spec))
         return NULL;
-    struct filter *filter = NULL;
-    const enum status status = filter_create(&spec, budget, &filter);
-    if (status != STATUS_OK) {
-        decoder_fail(decoder, status);
+    struct filter *const filter = cuckoo_ops.create(&spec, budget);
+    if (!decoder_allocated(decoder, filter))
         return NULL;
-    }
 
     struct cuckoo *const cuckoo = CONTAINER_OF(filter, struct cuckoo, filter);
     for (size_t i = 0; i < cuckoo_n_shards(cuckoo) && decoder->status == STATUS_OK; i++)
         decode_shard(cuckoo, &cuckoo->shards[i], decoder);
-    if (decoder->status == STATUS_OK)
-        return filter;
-    filter_release(filter);
-    return NULL;
+    return filter;
 }

@@ -62,13 +62,6 @@ bool cuckoo_layer_entry(const struct layer *layer, const struct geometry *geomet
 uint64_t cuckoo_layer_n_slots(const struct layer *layer, const struct geometry *geometry);
 uint64_t cuckoo_layer_n_words(const struct layer *layer, const struct geometry *geometry);
 
-/* For a counter that only a lock's holder changes. Relaxed: others read it only to report it. */
-static inline void counter_add(_Atomic uint64_t *counter, int64_t amount)
-{
-    const uint64_t value = atomic_load_explicit(counter, memory_order_relaxed);
-    atomic_store_explicit(counter, value + (uint64_t)amount, memory_order_relaxed);
-}
-
 /* The position of a bucket's first bit. */
 static inline uint64_t bucket_at(const struct layer *layer, uint64_t address)
 {

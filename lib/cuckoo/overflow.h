@@ -35,6 +35,10 @@ enum outcome overflow_add(struct overflow *overflow, struct budget *budget, uint
 /* Removes one copy of the hash, if there is any, with `version` open. */
 bool overflow_take(struct overflow *overflow, struct version *version, uint64_t hash);
 
+/* The `growth` of both Cuckoo kinds: new layers, and an entry for each add once the overflow is in
+ * use. */
+double overflow_growth(const struct filter *filter, uint64_t n_adds);
+
 /* Finishes a copy of `counts`, as exact_copy_finish does, and writes its entries. */
 void overflow_encode(struct exact_copy *copy, struct lock *lock, struct encoder *encoder);
 

@@ -136,17 +136,6 @@ static size_t add_quickly(struct shard *shard, const struct batch *batch, size_t
     return i - begin;
 }
 
-/* Takes one of a fixed filter's places. */
-static bool claim(struct cuckoo *cuckoo, bool replaying)
-{
-    uint64_t n_items = cuckoo->fixed_items;
-    do {
-        if (n_items >= cuckoo->spec.capacity && !replaying)
-            return false;
-    } while (!atomic_compare_exchange_weak(&cuckoo->fixed_items, &n_items, n_items + 1));
-    return true;
-}
-
 /* Takes the newest match; geometry.h says why no other will do. */
 static enum outcome erase(struct cuckoo *cuckoo, struct shard *shard, const struct probe *probe,
                           uint64_t hash)
@@ -173,7 +162,8 @@ static enum outcome write_item(struct cuckoo *cuckoo, struct shard *shard,
         return erase(cuckoo, shard, &probe, hash);
     if (batch->op == OP_ADD_NEW && shard_holds(shard, &probe, hash))
         return OUTCOME_NO;
-    if (fixed && !claim(cuckoo, batch->replaying))
+    const uint64_t limit = batch->replaying ? UINT64_MAX : cuckoo->spec.capacity;
+    if (fixed && counter_claim(&cuckoo->fixed_items, limit, 1) == 0)
         return OUTCOME_FULL;
     if (add_quickly(shard, batch, index, index + 1) > 0)
         return OUTCOME_YES;

@@ -91,4 +91,9 @@ struct layer *shard_grow(struct cuckoo *cuckoo, struct shard *shard);
 /* Frees the newest layer, which is empty and not the first. No reader may be about. */
 void shard_shrink(struct cuckoo *cuckoo, struct shard *shard);
 
+/* In file.c. These two take the locks that they need. */
+void cuckoo_encode(struct filter *filter, uint64_t mark, struct encoder *encoder);
+struct filter *cuckoo_decode(struct decoder *decoder, struct filter_spec spec,
+                             struct budget *budget);
+
 #endif

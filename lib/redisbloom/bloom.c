@@ -2,7 +2,6 @@
 #include <float.h>
 #include <math.h>
 
-#include "lib/redisbloom/dump.h"
 #include "lib/redisbloom/imported.h"
 #include "lib/redisbloom/murmur.h"
 
@@ -128,24 +127,11 @@ static void describe(const struct filter *filter, struct filter_info *info)
     info->fill_ratio = (double)n_set / (double)info->bits;
 }
 
-static struct filter *decode(struct decoder *decoder, uint64_t seed, struct budget *budget)
-{
-    return imported_decode(&redis_bloom_ops, decoder, seed, budget);
-}
-
-const struct filter_ops redis_bloom_ops = {
-    .kind = KIND_REDIS_BLOOM,
-    .family = FAMILY_BLOOM,
-    .name = "redisbloom-bloom",
-    .hash = &hash_murmur_pair,
-    .supported = 1U << OP_ADD,
-    .clear = filter_recreate,
-    .destroy = imported_destroy,
-    .prefetch = prefetch,
-    .check = check,
-    .write = write_items,
-    .replay = replay,
-    .describe = describe,
-    .encode = imported_encode,
-    .decode = decode,
-};
+const struct filter_ops redis_bloom_ops =
+    FILTER_OPS(.kind = KIND_REDIS_BLOOM, .family = FAMILY_BLOOM, .name = "redisbloom-bloom",
+               .hash = &hash_murmur_pair, .supported = 1U << OP_ADD, .overlay = NULL,
+               .spec_problem = NULL, .size_for = NULL, .create = NULL, .clear = filter_recreate,
+               .destroy = imported_destroy, .prefetch = prefetch, .check = check, .count = NULL,
+               .write = write_items, .maintain = NULL, .replay = replay, .next_turn_ms = NULL,
+               .turn = NULL, .describe = describe, .growth = filter_layer_growth, .mark = NULL,
+               .encode = imported_encode, .decode = imported_decode);

@@ -3,7 +3,6 @@
  * newest match loses nothing. Growth and the overflow follow the native kind's rules. */
 #include <math.h>
 
-#include "lib/redisbloom/dump.h"
 #include "lib/redisbloom/imported.h"
 #include "lib/redisbloom/murmur.h"
 
@@ -245,26 +244,13 @@ static void describe(const struct filter *filter, struct filter_info *info)
     info->estimated_error_rate = -expm1(-n_compared / N_FINGERPRINTS);
 }
 
-static struct filter *decode(struct decoder *decoder, uint64_t seed, struct budget *budget)
-{
-    return imported_decode(&redis_cuckoo_ops, decoder, seed, budget);
-}
-
-const struct filter_ops redis_cuckoo_ops = {
-    .kind = KIND_REDIS_CUCKOO,
-    .family = FAMILY_CUCKOO,
-    .name = "redisbloom-cuckoo",
-    .hash = &hash_murmur,
-    .supported = 1U << OP_ADD | 1U << OP_ADD_NEW | 1U << OP_DELETE | 1U << OP_COMPACT,
-    .clear = filter_recreate,
-    .destroy = imported_destroy,
-    .prefetch = prefetch,
-    .check = check,
-    .count = count,
-    .write = write_items,
-    .maintain = maintain,
-    .replay = replay,
-    .describe = describe,
-    .encode = imported_encode,
-    .decode = decode,
-};
+const struct filter_ops redis_cuckoo_ops =
+    FILTER_OPS(.kind = KIND_REDIS_CUCKOO, .family = FAMILY_CUCKOO, .name = "redisbloom-cuckoo",
+               .hash = &hash_murmur,
+               .supported = 1U << OP_ADD | 1U << OP_ADD_NEW | 1U << OP_DELETE | 1U << OP_COMPACT,
+               .overlay = NULL, .spec_problem = NULL, .size_for = NULL, .create = NULL,
+               .clear = filter_recreate, .destroy = imported_destroy, .prefetch = prefetch,
+               .check = check, .count = count, .write = write_items, .maintain = maintain,
+               .replay = replay, .next_turn_ms = NULL, .turn = NULL, .describe = describe,
+               .growth = overflow_growth, .mark = NULL, .encode = imported_encode,
+               .decode = imported_decode);

@@ -150,8 +150,9 @@ enum status redisbloom_load(enum filter_family family, struct bytes bytes, struc
         return STATUS_NOMEM;
     imported->deletes = header.n_deletes;
     read_layers(imported, &header, &decoder);
-    struct filter *const filter = imported_finish(imported, &decoder);
-    if (filter != NULL)
-        *out = filter;
+    if (decoder.status == STATUS_OK)
+        *out = &imported->filter;
+    else
+        filter_release(&imported->filter);
     return decoder.status;
 }

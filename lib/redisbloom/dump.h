@@ -12,9 +12,6 @@
 #include "lib/codec.h"
 #include "lib/filter.h"
 
-extern const struct filter_ops redis_bloom_ops;
-extern const struct filter_ops redis_cuckoo_ops;
-
 /* NULL if `bytes` are the header of a dump of that family, and then *data_size is the number of
  * bytes that must follow. Otherwise a static phrase that says what is wrong with it. Allocates
  * nothing. */

@@ -40,16 +40,18 @@ void imported_encode(struct filter *filter, uint64_t mark, struct encoder *encod
     overflow_encode(&overflow, &imported->lock, encoder);
 }
 
-struct filter *imported_decode(const struct filter_ops *ops, struct decoder *decoder, uint64_t seed,
+struct filter *imported_decode(struct decoder *decoder, struct filter_spec spec,
                                struct budget *budget)
 {
+    const struct filter_ops *const ops = filter_ops_of(spec.kind);
     struct file_header header = {0};
     decode_bytes(decoder, &header, sizeof header);
     if (!decoder_require(decoder, imported_options_problem(ops->family, &header.options) == NULL &&
                                       header.sequence <= INT64_MAX && header.n_tables >= 1 &&
                                       header.n_tables <= IMPORTED_MAX_TABLES))
         return NULL;
-    struct imported *const imported = imported_create(ops, header.options, seed, budget, decoder);
+    struct imported *const imported =
+        imported_create(ops, header.options, spec.seed, budget, decoder);
     if (imported == NULL)
         return NULL;
     imported->sequence = header.sequence;
@@ -60,5 +62,5 @@ struct filter *imported_decode(const struct filter_ops *ops, struct decoder *dec
         imported_read_table(imported, &shape, decode_u64(decoder), decoder);
     }
     overflow_decode(&imported->overflow, budget, header.n_overflow_entries, 0, 0, decoder);
-    return imported_finish(imported, decoder);
+    return &imported->filter;
 }

@@ -62,10 +62,8 @@ struct imported *imported_create(const struct filter_ops *ops, struct imported_o
                                  uint64_t seed, struct budget *budget, struct decoder *decoder)
 {
     struct imported *const imported = budget_alloc(budget, sizeof *imported);
-    if (imported == NULL) {
-        decoder_fail(decoder, STATUS_NOMEM);
+    if (!decoder_allocated(decoder, imported))
         return NULL;
-    }
     filter_init(&imported->filter, ops, seed, budget);
     imported->options = options;
     imported->shared_lock = &imported->lock;
@@ -82,14 +80,6 @@ void imported_destroy(struct filter *filter)
     }
     exact_map_fini(&imported->overflow.counts, filter->budget);
     budget_free(filter->budget, imported, sizeof *imported);
-}
-
-struct filter *imported_finish(struct imported *imported, const struct decoder *decoder)
-{
-    if (decoder->status == STATUS_OK)
-        return &imported->filter;
-    filter_release(&imported->filter);
-    return NULL;
 }
 
 /* Whatever is added here passes the checks that a file's tables must. */
@@ -135,10 +125,8 @@ struct table *imported_read_table(struct imported *imported, const struct table_
         !decoder_expect(decoder, shape->n_bytes, 1))
         return NULL;
     struct table *const table = imported_grow(imported, shape);
-    if (table == NULL) {
-        decoder_fail(decoder, STATUS_NOMEM);
+    if (!decoder_allocated(decoder, table))
         return NULL;
-    }
     decode_bytes(decoder, table->bytes, shape->n_bytes);
     table->n_items = n_items;
     table->n_used = count_used(family, table->bytes, shape->n_bytes);

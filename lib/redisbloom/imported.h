@@ -88,9 +88,6 @@ struct imported *imported_create(const struct filter_ops *ops, struct imported_o
                                  uint64_t seed, struct budget *budget, struct decoder *decoder);
 void imported_destroy(struct filter *filter);
 
-/* Returns the filter if the decoder is still well; otherwise releases it and returns NULL. */
-struct filter *imported_finish(struct imported *imported, const struct decoder *decoder);
-
 /* Adds an empty table; NULL if there is no room for it. */
 struct table *imported_grow(struct imported *imported, const struct table_shape *shape);
 
@@ -116,7 +113,7 @@ void imported_describe(const struct imported *imported, struct filter_info *info
 
 /* In file.c. */
 void imported_encode(struct filter *filter, uint64_t mark, struct encoder *encoder);
-struct filter *imported_decode(const struct filter_ops *ops, struct decoder *decoder, uint64_t seed,
+struct filter *imported_decode(struct decoder *decoder, struct filter_spec spec,
                                struct budget *budget);
 
 #endif

@@ -1,7 +1,6 @@
 /* From a hash list to a table. A first pass counts the distinct hashes, which fixes the table's
  * shape; a second solves it a shard at a time, so that scratch memory does not grow with the set.
  */
-#include "lib/xor/cancel.h"
 #include "lib/xor/distinct.h"
 #include "lib/xor/peeler.h"
 #include "lib/xor/xor_filter.h"
@@ -93,7 +92,7 @@ static enum status gather_shard(struct build *build, uint32_t shard)
     }
     const size_t size = (size_t)(next - build->hashes) * sizeof *next;
     for (size_t done = 0; kept != NULL && done < size; done += MIB) {
-        if (is_cancelled(build->options.cancel))
+        if (cancel_is_set(build->options.cancel))
             return STATUS_CANCELLED;
         const enum status status =
             kept->write(kept, (const char *)build->hashes + done, min_u64(size - done, MIB));
@@ -152,16 +151,15 @@ static enum status build_table(struct build *build)
     return status;
 }
 
-enum status xor_build(const struct filter_spec *spec, const struct hash_list *hash_list,
+enum status xor_build(const struct filter_spec *spec, const struct hash_list *list,
                       const struct xor_build_options *options, struct budget *budget,
                       struct filter **out)
 {
-    struct build build = {
-        .spec = spec, .budget = budget, .bin_bits = hash_list_bin_bits(hash_list)};
+    struct build build = {.spec = spec, .budget = budget, .bin_bits = hash_list_bin_bits(list)};
     if (options != NULL)
         build.options = *options;
     build.distinct =
-        (struct distinct){.hash_list = hash_list, .budget = budget, .cancel = build.options.cancel};
+        (struct distinct){.hash_list = list, .budget = budget, .cancel = build.options.cancel};
     build.peeler = (struct peeler){.budget = budget, .cancel = build.options.cancel};
 
     const bool valid = spec->kind == KIND_XOR && filter_spec_problem(spec) == NULL;

@@ -3,7 +3,6 @@
 #include <string.h>
 
 #include "lib/hash.h"
-#include "lib/xor/cancel.h"
 
 void distinct_fini(struct distinct *distinct)
 {
@@ -46,7 +45,7 @@ static bool sift(const struct distinct *distinct, uint32_t bin, unsigned bits, u
     uint64_t n_found = 0;
     bool seen_zero = false;
     struct hash_list_run run = {0};
-    while (hash_list_next_run(distinct->hash_list, bin, &run) && !is_cancelled(distinct->cancel)) {
+    while (hash_list_next_run(distinct->hash_list, bin, &run) && !cancel_is_set(distinct->cancel)) {
         for (size_t i = 0; i < run.n_hashes; i++) {
             const uint64_t hash = run.hashes[i];
             if (hash == 0 ? seen_zero : !insert(distinct->seen, bits, hash))
@@ -73,7 +72,7 @@ static enum status sift_with_room(struct distinct *distinct, uint32_t bin, uint6
         if (!reset(distinct, bits))
             return STATUS_NOMEM;
         if (sift(distinct, bin, bits, count, out))
-            return is_cancelled(distinct->cancel) ? STATUS_CANCELLED : STATUS_OK;
+            return cancel_is_set(distinct->cancel) ? STATUS_CANCELLED : STATUS_OK;
     }
 }
 
@@ -93,5 +92,5 @@ enum status distinct_copy(struct distinct *distinct, uint32_t bin, uint64_t coun
     for (struct hash_list_run run = {0}; hash_list_next_run(distinct->hash_list, bin, &run);
          out += run.n_hashes)
         memcpy(out, run.hashes, run.n_hashes * sizeof *out);
-    return is_cancelled(distinct->cancel) ? STATUS_CANCELLED : STATUS_OK;
+    return cancel_is_set(distinct->cancel) ? STATUS_CANCELLED : STATUS_OK;
 }

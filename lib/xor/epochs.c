@@ -209,7 +209,7 @@ static size_t next_adds(const struct segment *segment, struct segment_cursor *cu
     return n;
 }
 
-enum status xor_list_added(const struct filter *filter, uint64_t since, struct hash_list *hash_list)
+enum status xor_list_added(const struct filter *filter, uint64_t since, struct hash_list *list)
 {
     assert(since <= xor_epoch(filter));
     const struct xor_filter *const self = xor_filter_of(filter);
@@ -218,8 +218,7 @@ enum status xor_list_added(const struct filter *filter, uint64_t since, struct h
         struct segment_cursor cursor = {0};
         uint64_t hashes[FILTER_BATCH];
         for (size_t n; (n = next_adds(self->segments[i], &cursor, hashes)) > 0;) {
-            if (hash_list_add(hash_list, hashes, drop_deleted(self, i + 1, end, hashes, n)) !=
-                STATUS_OK)
+            if (hash_list_add(list, hashes, drop_deleted(self, i + 1, end, hashes, n)) != STATUS_OK)
                 return STATUS_NOMEM;
         }
     }

@@ -3,7 +3,6 @@
 #include <assert.h>
 #include <string.h>
 
-#include "lib/xor/cancel.h"
 #include "lib/xor/table.h"
 
 /* Keys or slots between looks at the cancel flag. Also how far the sweep advances at once. */
@@ -39,7 +38,7 @@ bool peeler_reserve(struct peeler *peeler, uint64_t n_slots)
 
 static bool goes_on(const struct peeler *peeler, size_t n_done)
 {
-    return n_done % STEP != 0 || !is_cancelled(peeler->cancel);
+    return n_done % STEP != 0 || !cancel_is_set(peeler->cancel);
 }
 
 /* Orders the keys by their top bits, and so by their first slots. Adding the edges then moves
@@ -136,7 +135,7 @@ static size_t peel(const struct peeler *peeler, struct geometry geometry)
 {
     const uint64_t n_slots = geometry_n_slots(geometry);
     struct sweep sweep = {0};
-    while (!is_cancelled(peeler->cancel)) {
+    while (!cancel_is_set(peeler->cancel)) {
         if (sweep.head < sweep.tail)
             peel_queued(peeler, geometry, &sweep);
         else if (sweep.n_swept < n_slots)
@@ -162,7 +161,7 @@ enum status peeler_solve(struct peeler *peeler, const uint64_t *hashes, size_t n
 {
     const uint64_t n_slots = geometry_n_slots(geometry);
     assert(n_hashes < n_slots && n_slots <= peeler->capacity && n_slots <= TABLE_MAX_SHARD_SLOTS);
-    for (size_t slot = 0; slot < n_slots && !is_cancelled(peeler->cancel); slot += STEP) {
+    for (size_t slot = 0; slot < n_slots && !cancel_is_set(peeler->cancel); slot += STEP) {
         const size_t n = min_u64(n_slots - slot, STEP);
         memset(&peeler->sums[slot], 0, n * sizeof *peeler->sums);
         memset(&peeler->degrees[slot], 0, n);
@@ -170,11 +169,11 @@ enum status peeler_solve(struct peeler *peeler, const uint64_t *hashes, size_t n
 
     sort_keys(peeler, geometry, hashes, n_hashes);
     bool solved = true;
-    for (size_t i = 0; i < n_hashes && solved && !is_cancelled(peeler->cancel); i += STEP)
+    for (size_t i = 0; i < n_hashes && solved && !cancel_is_set(peeler->cancel); i += STEP)
         solved = add_edges(peeler, geometry, i, min_u64(i + STEP, n_hashes));
     solved = solved && peel(peeler, geometry) == n_hashes;
 
-    for (size_t end = n_hashes; end > 0 && solved && !is_cancelled(peeler->cancel);) {
+    for (size_t end = n_hashes; end > 0 && solved && !cancel_is_set(peeler->cancel);) {
         const size_t begin = end - min_u64(end, STEP);
         if (width == 8)
             assign(peeler, geometry, 8, begin, end, data);
@@ -182,7 +181,7 @@ enum status peeler_solve(struct peeler *peeler, const uint64_t *hashes, size_t n
             assign(peeler, geometry, width, begin, end, data);
         end = begin;
     }
-    if (is_cancelled(peeler->cancel))
+    if (cancel_is_set(peeler->cancel))
         return STATUS_CANCELLED;
     return solved ? STATUS_OK : STATUS_UNSOLVABLE;
 }

@@ -5,7 +5,6 @@
 
 #include "lib/lock.h"
 #include "lib/shards.h"
-#include "lib/xor/cancel.h"
 
 enum { SEGMENT_SHARD_BITS = 4, SEGMENT_SHARDS = 1 << SEGMENT_SHARD_BITS };
 
@@ -108,12 +107,6 @@ static struct segment_shard *open_shards(struct segment *segment)
     return shards;
 }
 
-/* Relaxed: only the lock's holder writes a counter, and readers infer nothing from one. */
-static void count_entry(_Atomic uint64_t *counter, int change)
-{
-    atomic_store_explicit(counter, *counter + (uint64_t)change, memory_order_relaxed);
-}
-
 enum change { UNCHANGED, CHANGED, REFUSED };
 
 /* Records an add or a delete. *was_present comes in as the answer of all that is older than the
@@ -132,8 +125,8 @@ static enum change put(struct segment_shard *shard, struct budget *budget, uint6
     if (!exact_map_put(&shard->entries, budget, hash, state))
         return REFUSED;
     if (has_entry)
-        count_entry(&shard->n_entries[old_state], -1);
-    count_entry(&shard->n_entries[state], 1);
+        counter_add(&shard->n_entries[old_state], -1);
+    counter_add(&shard->n_entries[state], 1);
     return CHANGED;
 }
 
@@ -249,7 +242,7 @@ static enum status put_all(struct segment *segment, struct segment *from,
 {
     struct segment_shard *const shards = from->shards;
     for (uint32_t i = 0; shards != NULL && i < SEGMENT_SHARDS; i++) {
-        if (is_cancelled(cancel))
+        if (cancel_is_set(cancel))
             return STATUS_CANCELLED;
         size_t n_entries = 0;
         struct exact_entry *const entries = copy_shard(&shards[i], &n_entries);
@@ -337,15 +330,9 @@ static void decode_entries(struct decoder *decoder, struct segment *segment)
 struct segment *segment_decode(struct decoder *decoder, struct budget *budget)
 {
     struct segment *const segment = segment_create(decode_u64(decoder), budget);
-    if (segment == NULL) {
-        decoder_fail(decoder, STATUS_NOMEM);
+    if (!decoder_allocated(decoder, segment))
         return NULL;
-    }
     decode_entries(decoder, segment);
-    if (decoder->status != STATUS_OK) {
-        segment_release(segment);
-        return NULL;
-    }
     trim(segment);
     return segment;
 }

@@ -69,7 +69,7 @@ MUST_CHECK enum status segment_merge(struct segment *older, struct segment *newe
 /* Writes may go on meanwhile. */
 void segment_encode(struct segment *segment, struct encoder *encoder);
 enum { SEGMENT_MIN_ENCODED_SIZE = 16 };
-/* NULL exactly when it fails the decoder. */
+/* The caller releases the result, which is partial or NULL if the decoder has failed. */
 struct segment *segment_decode(struct decoder *decoder, struct budget *budget);
 
 #endif

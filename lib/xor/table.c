@@ -226,12 +226,7 @@ struct table *table_decode(struct decoder *decoder, unsigned width, struct budge
         return NULL;
 
     struct table *const table = table_create(n_items, layout, width, shard_bits, budget);
-    if (table != NULL)
+    if (decoder_allocated(decoder, table))
         decode_shards(decoder, table);
-    else
-        decoder_fail(decoder, STATUS_NOMEM);
-    if (decoder->status == STATUS_OK)
-        return table;
-    table_release(table);
-    return NULL;
+    return table;
 }

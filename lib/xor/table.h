@@ -54,7 +54,7 @@ void table_prefetch(const struct table *table, const uint64_t *hashes, size_t n_
 void table_check(const struct table *table, const uint64_t *hashes, size_t n_items,
                  uint8_t *answers);
 void table_encode(const struct table *table, struct encoder *encoder);
-/* NULL both for the empty set and when it fails the decoder. */
+/* The caller releases the result, which is partial or NULL if the decoder has failed. */
 struct table *table_decode(struct decoder *decoder, unsigned width, struct budget *budget);
 
 /* At least `8 * n_bytes - 7` bits from that position on. */

@@ -11,8 +11,6 @@
 #include "lib/overlay.h"
 #include "lib/xor/hash_list.h"
 
-extern const struct filter_ops xor_ops;
-
 /* Every field may be zero. */
 struct xor_build_options {
     const _Atomic bool *cancel; /* Stops the build within milliseconds, once set for good. */
@@ -25,7 +23,7 @@ struct xor_build_options {
  * bytes depend only on the set and the spec. The hash list is left as it was, and `options` may be
  * NULL. Fails with STATUS_NOMEM, STATUS_CANCELLED, STATUS_UNSOLVABLE, as the sink does, or with
  * STATUS_RANGE if the spec has a problem, or would have one with the set's size as its capacity. */
-MUST_CHECK enum status xor_build(const struct filter_spec *spec, const struct hash_list *hash_list,
+MUST_CHECK enum status xor_build(const struct filter_spec *spec, const struct hash_list *list,
                                  const struct xor_build_options *options, struct budget *budget,
                                  struct filter **out);
 
@@ -57,6 +55,6 @@ size_t xor_drop_deleted(const struct filter *filter, uint64_t since, uint64_t *h
 
 /* Adds the hashes whose last write was an add. After STATUS_NOMEM the hash list may hold some. */
 MUST_CHECK enum status xor_list_added(const struct filter *filter, uint64_t since,
-                                      struct hash_list *hash_list);
+                                      struct hash_list *list);
 
 #endif

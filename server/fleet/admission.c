@@ -2,30 +2,9 @@
 
 #include <math.h>
 
-/* An item in an Xor filter's overlay or a Cuckoo filter's overflow, with the table's slack. */
-enum { EXACT_ITEM_SIZE = 32 };
-
-/* The memory that more items are likely to take. It is a double, since a few terms of the series of
- * layers can pass any integer. */
 static double estimate_growth(const struct filter *filter, enum filter_op op, uint64_t n_items)
 {
-    if (filter == NULL || op == OP_DELETE)
-        return 0;
-    if (filter->ops->family == FAMILY_XOR)
-        return (double)n_items * EXACT_ITEM_SIZE;
-    const struct filter_info about = filter_describe(filter);
-    const uint32_t expansion = about.spec.expansion;
-    double size = about.overflow_items > 0 ? (double)n_items * EXACT_ITEM_SIZE : 0;
-    double n_left =
-        (double)n_items - (double)(about.capacity - min_u64(about.items, about.capacity));
-    /* In a geometric series the next term is about the sum so far times one less than the ratio. */
-    double factor = about.layers > 1 && expansion > 1 ? expansion - 1 : expansion;
-    while (n_left > 0 && factor > 0) {
-        size += (double)about.bytes * factor;
-        n_left -= (double)about.capacity * factor;
-        factor *= fmax(expansion, 2); /* With an expansion of 1, layers come to double too. */
-    }
-    return size;
+    return filter != NULL && op != OP_DELETE ? filter->ops->growth(filter, n_items) : 0;
 }
 
 /* Of a large block the system is asked too, for a change that no node could apply would stop the

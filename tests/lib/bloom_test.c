@@ -2,7 +2,7 @@
 #include <criterion/criterion.h>
 #include <inttypes.h>
 
-#include "lib/bloom/probe.h"
+#include "lib/bloom/layer.h"
 #include "lib/bloom/scalable.h"
 #include "tests/support/filters.h"
 #include "tests/support/random.h"

@@ -1,9 +1,7 @@
-/* The operations of lib/filter.h. */
-#include "lib/xor/xor.h"
+/* The Xor kind's struct filter_ops. */
+#include "lib/xor/xor_filter.h"
 
 #include <math.h>
-
-#include "lib/xor/xor_filter.h"
 
 static size_t filter_size(size_t max_segments)
 {
@@ -55,10 +53,19 @@ enum status xor_filter_finish(struct xor_filter *filter, uint64_t epoch, struct 
     return STATUS_OK;
 }
 
-static enum status xor_create(const struct filter_spec *spec, struct budget *budget,
-                              struct filter **out)
+static const char *xor_spec_problem(const struct filter_spec *spec)
 {
-    return xor_filter_finish(xor_filter_allocate(spec, 0, NULL, 1, budget), 0, out);
+    if (spec->error_rate < 0x1p-32)
+        return "an Xor filter's error rate cannot be below 2^-32";
+    return spec->layout > LAYOUT_FUSE ? "unknown layout" : NULL;
+}
+
+static struct filter *xor_create(const struct filter_spec *spec, struct budget *budget)
+{
+    struct filter *filter = NULL;
+    return xor_filter_finish(xor_filter_allocate(spec, 0, NULL, 1, budget), 0, &filter) == STATUS_OK
+               ? filter
+               : NULL;
 }
 
 /* The result is that of a load of nothing, which begins and ends at once. */
@@ -181,6 +188,12 @@ static void xor_describe(const struct filter *base, struct filter_info *info)
     info->estimated_error_rate += hash_collision_rate(info->items);
 }
 
+static double xor_growth(const struct filter *base, uint64_t n_adds)
+{
+    (void)base;
+    return (double)n_adds * EXACT_ENTRY_SIZE;
+}
+
 static void xor_encode(struct filter *base, uint64_t mark, struct encoder *encoder)
 {
     (void)mark;
@@ -195,18 +208,6 @@ static void xor_encode(struct filter *base, uint64_t mark, struct encoder *encod
     table_encode(filter->table, encoder);
     for (size_t i = 0; i < filter->n_segments; i++)
         segment_encode(filter->segments[i], encoder);
-}
-
-static struct filter_spec decode_spec(struct decoder *decoder, uint64_t seed)
-{
-    struct filter_spec spec = {.kind = KIND_XOR, .seed = seed};
-    spec.error_rate = decode_f64(decoder);
-    spec.capacity = decode_u64(decoder);
-    spec.layout = decode_u8(decoder);
-    const uint8_t keep_hashes = decode_u8(decoder);
-    spec.keep_hashes = keep_hashes != 0;
-    decoder_require(decoder, keep_hashes <= 1 && filter_spec_problem(&spec) == NULL);
-    return spec;
 }
 
 /* Far from wrapping round, however long the filter lives on. */
@@ -225,9 +226,15 @@ static void decode_segments(struct decoder *decoder, struct xor_filter *filter)
     }
 }
 
-static struct filter *xor_decode(struct decoder *decoder, uint64_t seed, struct budget *budget)
+static struct filter *xor_decode(struct decoder *decoder, struct filter_spec spec,
+                                 struct budget *budget)
 {
-    const struct filter_spec spec = decode_spec(decoder, seed);
+    spec.error_rate = decode_f64(decoder);
+    spec.capacity = decode_u64(decoder);
+    spec.layout = decode_u8(decoder);
+    const uint8_t keep_hashes = decode_u8(decoder);
+    spec.keep_hashes = keep_hashes != 0;
+    decoder_require(decoder, keep_hashes <= 1 && filter_spec_problem(&spec) == NULL);
     const uint64_t generation = decode_u64(decoder);
     const uint64_t n_segments = decode_u64(decoder);
     const uint64_t n_dormant = decode_u64(decoder);
@@ -237,17 +244,13 @@ static struct filter *xor_decode(struct decoder *decoder, uint64_t seed, struct 
 
     struct xor_filter *const filter =
         xor_filter_allocate(&spec, generation, NULL, n_segments, budget);
-    if (filter == NULL) {
-        decoder_fail(decoder, STATUS_NOMEM);
+    if (!decoder_allocated(decoder, filter))
         return NULL;
-    }
     filter->n_dormant = n_dormant;
     filter->table = table_decode(decoder, table_width_for(spec.error_rate), budget);
     decode_segments(decoder, filter);
-    if (decoder_require(decoder, generation > 0 || filter->table == NULL))
-        return &filter->base;
-    xor_destroy(&filter->base);
-    return NULL;
+    decoder_require(decoder, generation > 0 || filter->table == NULL);
+    return &filter->base;
 }
 
 static const struct overlay_ops overlay_ops = {
@@ -263,22 +266,11 @@ static const struct overlay_ops overlay_ops = {
     .merge_fini = xor_merge_fini,
 };
 
-const struct filter_ops xor_ops = {
-    .kind = KIND_XOR,
-    .family = FAMILY_XOR,
-    .name = "xor",
-    .hash = &hash_xxh3,
-    .supported = 1U << OP_ADD | 1U << OP_DELETE,
-    .create = xor_create,
-    .size_for = xor_size_for,
-    .clear = xor_clear,
-    .destroy = xor_destroy,
-    .overlay = &overlay_ops,
-    .prefetch = xor_prefetch,
-    .check = xor_check,
-    .write = xor_write,
-    .replay = xor_replay,
-    .describe = xor_describe,
-    .encode = xor_encode,
-    .decode = xor_decode,
-};
+const struct filter_ops xor_ops =
+    FILTER_OPS(.kind = KIND_XOR, .family = FAMILY_XOR, .name = "xor", .hash = &hash_xxh3,
+               .supported = 1U << OP_ADD | 1U << OP_DELETE, .overlay = &overlay_ops,
+               .spec_problem = xor_spec_problem, .size_for = xor_size_for, .create = xor_create,
+               .clear = xor_clear, .destroy = xor_destroy, .prefetch = xor_prefetch,
+               .check = xor_check, .count = NULL, .write = xor_write, .maintain = NULL,
+               .replay = xor_replay, .next_turn_ms = NULL, .turn = NULL, .describe = xor_describe,
+               .growth = xor_growth, .mark = NULL, .encode = xor_encode, .decode = xor_decode);

@@ -156,20 +156,20 @@ static size_t hash_batch(const struct hash_function *function, uint64_t seed,
 enum tamis_status tamis_build_xor(const char *const *items, const size_t *sizes, size_t n_items,
                                   double error_rate, uint64_t seed, struct tamis_filter **out)
 {
-    struct hash_list *const hash_list = hash_list_create(NULL);
-    enum status status = hash_list != NULL ? STATUS_OK : STATUS_NOMEM;
+    struct hash_list *const list = hash_list_create(NULL);
+    enum status status = list != NULL ? STATUS_OK : STATUS_NOMEM;
     for (size_t done = 0; done < n_items && status == STATUS_OK;) {
         uint64_t hashes[FILTER_BATCH];
         const size_t n =
             hash_batch(xor_ops.hash, seed, items + done, sizes + done, n_items - done, hashes);
-        status = hash_list_add(hash_list, hashes, n);
+        status = hash_list_add(list, hashes, n);
         done += n;
     }
     const struct filter_spec spec = {.kind = KIND_XOR, .seed = seed, .error_rate = error_rate};
     struct filter *filter = NULL;
     if (status == STATUS_OK)
-        status = xor_build(&spec, hash_list, NULL, NULL, &filter);
-    hash_list_destroy(hash_list);
+        status = xor_build(&spec, list, NULL, NULL, &filter);
+    hash_list_destroy(list);
     return hand_over(status, filter, out);
 }
 
