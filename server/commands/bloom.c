@@ -109,7 +109,7 @@ static void insert(const struct call *call)
 
 static void card(const struct call *call)
 {
-    struct entry *entry = NULL;
+    const struct entry *entry = NULL;
     const enum status status = call_find(call, call->args[1], FAMILY_BLOOM, &entry);
     if (status == STATUS_OK || status == STATUS_MISSING)
         reply_count(call->reply, entry != NULL ? filter_describe(entry->filter).items : 0);

@@ -75,9 +75,9 @@ void call_conclude_with_text(const struct call *call, struct buffer *text)
 }
 
 enum status call_find(const struct call *call, struct bytes key, enum filter_family family,
-                      struct entry **entry)
+                      const struct entry **entry)
 {
-    struct entry *const found = catalog_find(call->actor->keyspace->catalog, key);
+    const struct entry *const found = keyspace_find_any(call->actor, key);
     if (found != NULL && found->filter == NULL)
         return STATUS_LOADING;
     if (found == NULL || !entry_is_visible(found, call->actor->now_ms))
@@ -88,9 +88,10 @@ enum status call_find(const struct call *call, struct bytes key, enum filter_fam
     return STATUS_OK;
 }
 
-struct entry *call_require(const struct call *call, enum filter_family family, const char *missing)
+const struct entry *call_require(const struct call *call, enum filter_family family,
+                                 const char *missing)
 {
-    struct entry *entry = NULL;
+    const struct entry *entry = NULL;
     const enum status status = call_find(call, call->args[1], family, &entry);
     if (status == STATUS_MISSING && missing != NULL)
         reply_error(call->reply, "%s", missing);
@@ -109,10 +110,10 @@ enum status call_maintain(const struct call *call, struct bytes key, const struc
                                   .seed = like->seed,
                                   .effect = step};
     struct change_result outcome = {0};
-    const enum status status = call->actor->keyspace->stopping
+    const enum status status = keyspace_is_stopping(call->actor->keyspace)
                                    ? STATUS_CANCELLED
                                    : keyspace_commit(call->actor, &change, &outcome);
-    actor_yield(call->actor);
+    keyspace_yield(call->actor);
     *result = outcome.number;
     return status;
 }

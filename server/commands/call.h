@@ -42,13 +42,14 @@ void call_conclude_with_text(const struct call *call, struct buffer *text);
 /* Finds the filter under `key`, of `family` unless that is 0. Fails with
  * STATUS_MISSING, STATUS_LOADING or STATUS_WRONG_TYPE, and replies nothing. */
 MUST_CHECK enum status call_find(const struct call *call, struct bytes key,
-                                 enum filter_family family, struct entry **entry);
+                                 enum filter_family family, const struct entry **entry);
 
 /* As call_find for the first argument, but a failure is answered, and is NULL. `missing` is the
  * error for a missing key, or NULL for NOFILTER. */
-struct entry *call_require(const struct call *call, enum filter_family family, const char *missing);
+const struct entry *call_require(const struct call *call, enum filter_family family,
+                                 const char *missing);
 
-/* Commits one step of upkeep on the filter that `key` is expected to hold. */
+/* Commits one step of upkeep on the filter that `key` is expected to hold, and yields. */
 MUST_CHECK enum status call_maintain(const struct call *call, struct bytes key,
                                      const struct filter *like, struct effect step,
                                      uint64_t *result);

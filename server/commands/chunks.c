@@ -151,8 +151,9 @@ static void fail_load(const struct call *call, const struct dialect *dialect, en
         reply_error(call->reply, "%s", dialect->missing);
     else if (status == STATUS_LOADING)
         reply_error(call->reply, "LOADING a dump is already arriving for this key; DEL cancels it");
-    else if (status == STATUS_EXISTS && call_find(call, call->args[1], dialect->family,
-                                                  &(struct entry *){NULL}) == STATUS_WRONG_TYPE)
+    else if (status == STATUS_EXISTS &&
+             call_find(call, call->args[1], dialect->family, &(const struct entry *){NULL}) ==
+                 STATUS_WRONG_TYPE)
         call_fail(call, STATUS_WRONG_TYPE);
     else
         call_fail(call, status);

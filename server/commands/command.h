@@ -24,6 +24,7 @@ enum command_flag {
     COMMAND_STATEFUL = 1 << 8,
     /* It alters what later commands do. A fleet's block fixes its writes before any of it runs. */
     COMMAND_NOT_IN_FLEET_MULTI = 1 << 9,
+    COMMAND_OUTSIDE_GATE = 1 << 10, /* Its handler is called outside the gate. */
 };
 
 enum key_positions { KEYS_NONE, KEYS_FIRST, KEYS_FIRST_TWO, KEYS_ALL };
@@ -39,7 +40,8 @@ struct command {
     enum key_positions keys;
 
     /* Dispatch has checked the number of arguments, the keys' sizes and the permissions, and is
-     * inside the gate. A row with neither of these only groups subcommands. */
+     * inside the gate unless the flags say otherwise. A row with neither of these only groups
+     * subcommands. */
     void (*handler)(const struct call *call);
     const struct item_command *items; /* Consecutive calls of such a command run as one batch. */
 };

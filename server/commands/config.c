@@ -80,11 +80,12 @@ void config_set(const struct call *call)
     for (size_t i = 2; good && i < call->n_args; i += 2)
         good = check_pair(call, call->args[i], call->args[i + 1], &problem);
 
-    actor_pause(call->actor);
+    keyspace_pause(call->actor);
     for (size_t i = 2; good && i < call->n_args; i += 2)
         good = setting_store(setting_find(call->args[i]), call->services->settings,
                              call->args[i + 1], &problem);
     config_take_effect(call->services);
+    keyspace_resume(call->actor);
     if (good)
         reply_ok(call->reply);
     else
@@ -95,7 +96,7 @@ void config_take_effect(const struct services *services)
 {
     const struct settings *const settings = services->settings;
     const uint64_t maxmemory = settings->maxmemory;
-    services->keyspace->budget.limit = maxmemory > 0 ? maxmemory : BUDGET_UNLIMITED;
+    keyspace_budget(services->keyspace)->limit = maxmemory > 0 ? maxmemory : BUDGET_UNLIMITED;
     clients_set_limit(services->clients, settings->maxmemory_clients);
     log_configure((enum log_level)settings->loglevel, (enum log_format)settings->logformat);
 }

@@ -10,13 +10,14 @@
 
 static void echo(const struct call *call)
 {
-    actor_leave(call->actor);
+    keyspace_leave(call->actor); /* The message may be long. */
     reply_bulk(call->reply, call->args[1]);
+    keyspace_enter(call->actor);
 }
 
 static void ping(const struct call *call)
 {
-    if (actor_is_stale(call->actor))
+    if (call->actor->readiness == READINESS_STALE)
         call_fail(call, STATUS_STALE);
     else if (call->n_args == 2)
         echo(call);
@@ -194,7 +195,6 @@ static void client_set_info(const struct call *call)
 
 static void client_list(const struct call *call)
 {
-    actor_leave(call->actor);
     struct buffer text = {.budget = &call->services->clients->buffers};
     clients_describe(call->services->clients, &text);
     call_conclude_with_text(call, &text);
@@ -224,7 +224,8 @@ static const struct command commands[] = {
     {"CLIENT SETINFO", "(LIB-NAME name | LIB-VER version)",
      "Tells the server of the client library.", 4, 4, COMMAND_NO_DATA, .handler = client_set_info},
     {"CLIENT LIST", "", "Lists the connections.", 2, 2,
-     COMMAND_ADMIN | COMMAND_BLOCKS | COMMAND_NO_DATA, .handler = client_list},
+     COMMAND_ADMIN | COMMAND_BLOCKS | COMMAND_NO_DATA | COMMAND_OUTSIDE_GATE,
+     .handler = client_list},
 };
 
 const struct command_group connection_commands = {"connection", commands, COUNT_OF(commands)};

@@ -6,7 +6,7 @@
 struct creation creation_defaults(const struct call *call, enum filter_family family)
 {
     const struct settings *const settings = call->services->settings;
-    const uint64_t seed = call->actor->keyspace->default_seed;
+    const uint64_t seed = keyspace_default_seed(call->actor);
     if (family == FAMILY_BLOOM)
         return (struct creation){.spec = {.kind = KIND_BLOOM,
                                           .seed = seed,

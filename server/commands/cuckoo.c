@@ -102,20 +102,23 @@ static void insert_new(const struct call *call)
 /* A huge item is hashed outside the gate. */
 static uint64_t count_item(struct actor *actor, struct filter *filter, struct bytes item)
 {
-    struct filter *const held = item.size > LOOP_MAX_BYTES ? filter_retain(filter) : NULL;
-    if (held != NULL)
-        actor_leave(actor);
     uint64_t hash[HASH_MAX_WORDS];
+    if (item.size <= LOOP_MAX_BYTES) {
+        filter_hash(filter, &item, 1, hash);
+        return filter_count(filter, hash);
+    }
+    filter_retain(filter);
+    keyspace_leave(actor);
     filter_hash(filter, &item, 1, hash);
-    actor_enter(actor);
+    keyspace_enter(actor);
     const uint64_t n_times = filter_count(filter, hash);
-    dispose_filter(actor->keyspace, held);
+    dispose_filter(actor->keyspace, filter);
     return n_times;
 }
 
 static void count(const struct call *call)
 {
-    struct entry *entry = NULL;
+    const struct entry *entry = NULL;
     const enum status status = items_find(call, call->args[1], FAMILY_CUCKOO, &entry);
     bool answer = false;
     if (status == STATUS_OK) {
@@ -141,8 +144,7 @@ static void compact(const struct call *call)
         status = call_maintain(call, call->args[1], filter,
                                (struct effect){OP_COMPACT, 0, &cursor, 1}, &next);
     } while (status == STATUS_OK && next != 0);
-    actor_leave(call->actor);
-    filter_release(filter);
+    dispose_filter(call->actor->keyspace, filter);
     /* A filter that cannot be compacted is as compact as it gets. */
     call_conclude(call, status == STATUS_UNSUPPORTED ? STATUS_OK : status);
 }

@@ -204,12 +204,15 @@ bool deferred_is_large(const struct deferred *deferred)
 void deferred_reply(const struct call *call)
 {
     struct deferred *const deferred = call->session->deferred;
+    keyspace_enter(call->actor);
     for (size_t i = 0; !deferred->is_short_of_memory && i < deferred->proposal.n_writes; i++) {
         const struct write *const write = &writes_of(deferred)[i];
         growth_note_write(call, write->change.key, write->status, write->result.outcomes,
                           write->n_items);
-        actor_leave(call->actor);
+        if ((i + 1) % KEYS_AT_ONCE == 0)
+            keyspace_yield_if_due(call->actor);
     }
+    keyspace_leave(call->actor);
     if (deferred->run_reads == NULL)
         reply_up_to(deferred, call, deferred->proposal.n_writes);
     else if (deferred->is_short_of_memory)

@@ -75,8 +75,7 @@ static bool admit(const struct call *call, const struct request *request)
     else if (session->user == USER_READER && (command->flags & (COMMAND_WRITES | COMMAND_ADMIN)))
         reply_error(call->reply, "NOPERM User reader has no permissions to run the '%s' command",
                     call->listing->name);
-    else if (call->actor->keyspace->readiness == READINESS_LOADING &&
-             (command->flags & COMMAND_NO_DATA) == 0)
+    else if (call->actor->readiness == READINESS_LOADING && (command->flags & COMMAND_NO_DATA) == 0)
         reply_error(call->reply, "LOADING Tamis is loading its filters");
     else if (!keys_fit(command, request))
         reply_error(call->reply, "ERR a key may be at most %d bytes long", MAX_KEY_SIZE);
@@ -188,9 +187,10 @@ size_t dispatch(struct call *call, const struct request *requests, size_t n_requ
         return 0;
     const size_t n_run = measure_run(command, requests, n_requests);
     if (is_queued) {
-        actor_leave(call->actor); /* The copy may be long. */
+        keyspace_leave(call->actor); /* The copy may be long. */
         for (size_t i = 0; i < n_run; i++)
             queue(call, &requests[i]);
+        keyspace_enter(call->actor);
         return n_run;
     }
 
@@ -200,10 +200,16 @@ size_t dispatch(struct call *call, const struct request *requests, size_t n_requ
     }
     if (is_deferred && call->session->deferred == NULL && !deferred_begin(call, NULL))
         return 1;
-    if (command->items != NULL)
+    if (command->items != NULL) {
         items_run(call, command->items, requests, n_run);
-    else
+    } else if (command->flags & COMMAND_OUTSIDE_GATE) {
+        keyspace_leave(call->actor);
         command->handler(call);
+        keyspace_enter(call->actor);
+    } else {
+        command->handler(call);
+        actor_enter(call->actor);
+    }
     const uint64_t now_ns = clock_steady_ns();
     account(call, requests, n_run, now_ns - *clock_ns);
     *clock_ns = now_ns;

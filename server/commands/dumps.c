@@ -21,7 +21,7 @@ static uint64_t max_payload_size(const struct services *services)
 
 static void dump(const struct call *call)
 {
-    struct entry *entry = NULL;
+    const struct entry *entry = NULL;
     enum status status = call_find(call, call->args[1], 0, &entry);
     if (status == STATUS_MISSING)
         reply_null(call->reply);
@@ -181,7 +181,7 @@ static void copy(const struct call *call)
         return;
     }
 
-    struct entry *entry = NULL;
+    const struct entry *entry = NULL;
     enum status status = fleet_catch_up(call->services->fleet, call->actor);
     if (status == STATUS_OK)
         status = items_find(call, call->args[1], 0, &entry);

@@ -38,9 +38,10 @@ static void add_common(struct fields *fields, const struct entry *entry,
     reply_count(field(fields, "layers"), about->layers);
     reply_count(field(fields, "shards"), about->shards);
     reply_text(field(fields, "seed"), seed);
-    reply_count(field(fields, "checks"), entry->checks);
-    reply_count(field(fields, "hits"), entry->hits);
-    reply_count(field(fields, "reported_false_positives"), entry->reported_false_positives);
+    reply_count(field(fields, "checks"), entry_stats(entry)->checks);
+    reply_count(field(fields, "hits"), entry_stats(entry)->hits);
+    reply_count(field(fields, "reported_false_positives"),
+                entry_stats(entry)->reported_false_positives);
 }
 
 static void add_bloom(struct fields *fields, const struct filter_info *about)
@@ -117,9 +118,9 @@ static void feedback(const struct call *call)
     struct option_value value;
     if (!option_parse_value(call, &count, call->args[2], &value))
         return;
-    struct entry *const entry = call_require(call, 0, NULL);
+    const struct entry *const entry = call_require(call, 0, NULL);
     if (entry != NULL) {
-        entry->reported_false_positives += value.number;
+        entry_stats(entry)->reported_false_positives += value.number;
         reply_ok(call->reply);
     }
 }

@@ -19,7 +19,6 @@ static void seed(const struct call *call)
     }
     const struct seeding seeding = {.replace = values[REPLACE].given, .empty = values[EMPTY].given};
     struct problem problem;
-    actor_leave(call->actor);
     if (fleet_seed(call->services->fleet, seeding, &problem))
         reply_ok(call->reply);
     else
@@ -28,7 +27,7 @@ static void seed(const struct call *call)
 
 static const struct command commands[] = {
     {"FLEET.SEED", "[EMPTY] [REPLACE]", "Starts the fleet anew from this node's filters.", 1, 3,
-     COMMAND_ADMIN | COMMAND_BLOCKS | COMMAND_NOT_IN_MULTI, .handler = seed},
+     COMMAND_ADMIN | COMMAND_BLOCKS | COMMAND_NOT_IN_MULTI | COMMAND_OUTSIDE_GATE, .handler = seed},
 };
 
 const struct command_group fleet_commands = {"fleet", commands, COUNT_OF(commands)};

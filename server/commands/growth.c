@@ -20,9 +20,7 @@ static bool may_warn(struct stats *stats)
 static void note_refusal(const struct call *call, struct bytes key, size_t n_items,
                          bool lacks_memory)
 {
-    actor_enter(call->actor);
-    const struct keyspace *const keyspace = call->actor->keyspace;
-    const struct entry *const entry = catalog_find(keyspace->catalog, key);
+    const struct entry *const entry = keyspace_find_any(call->actor, key);
     if (entry == NULL || entry->filter == NULL)
         return;
     const struct filter_info about = filter_describe(entry->filter);
@@ -38,7 +36,8 @@ static void note_refusal(const struct call *call, struct bytes key, size_t n_ite
                     printable(key).text,
                     lacks_memory ? "there is not enough memory within maxmemory"
                                  : "it is as large as its parameters allow",
-                    about.items, about.bytes, (uint64_t)keyspace->budget.used);
+                    about.items, about.bytes,
+                    (uint64_t)keyspace_budget(call->actor->keyspace)->used);
 }
 
 void growth_note_write(const struct call *call, struct bytes key, enum status status,

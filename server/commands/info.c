@@ -76,9 +76,9 @@ void info_command(const struct call *call)
     if (begin_section(&info, "Commandstats", false))
         write_command_stats(call->services, &info.text);
 
-    const struct catalog_counts counts = catalog_counts(call->actor->keyspace->catalog);
-    if (begin_section(&info, "Keyspace", true) && counts.keys > 0)
-        buffer_printf(&info.text, "db0:keys=%" PRIu64 ",expires=%" PRIu64 ",avg_ttl=0\r\n",
-                      counts.keys, counts.expiring);
+    const uint64_t n_keys = keyspace_n_keys(call->actor);
+    if (begin_section(&info, "Keyspace", true) && n_keys > 0)
+        buffer_printf(&info.text, "db0:keys=%" PRIu64 ",expires=%" PRIu64 ",avg_ttl=0\r\n", n_keys,
+                      keyspace_n_expiring(call->actor));
     call_conclude_with_text(call, &info.text);
 }

@@ -27,8 +27,8 @@ struct group {
     uint8_t *outcomes;
 
     enum status status;
-    struct entry *entry;   /* Both are good only until the actor's hold changes. */
-    struct filter *filter; /* NULL if there is none yet. */
+    const struct entry *entry; /* Both are good only until the actor's hold changes. */
+    struct filter *filter;     /* NULL if there is none yet. */
     const struct hash_function *hash;
     uint64_t seed;
 };
@@ -41,9 +41,10 @@ struct item_task {
 };
 
 enum status items_find(const struct call *call, struct bytes key, enum filter_family family,
-                       struct entry **entry)
+                       const struct entry **entry)
 {
-    return actor_is_stale(call->actor) ? STATUS_STALE : call_find(call, key, family, entry);
+    return call->actor->readiness == READINESS_STALE ? STATUS_STALE
+                                                     : call_find(call, key, family, entry);
 }
 
 bool items_answer_anyway(const struct call *call, enum filter_family family, enum status status,
@@ -61,11 +62,11 @@ bool items_answer_anyway(const struct call *call, enum filter_family family, enu
  * how to hash for it. */
 static void resolve_for_write(const struct item_task *task, struct group *group)
 {
-    const struct keyspace *const keyspace = task->call->actor->keyspace;
-    const struct entry *const entry = catalog_find(keyspace->catalog, group->key);
+    const struct actor *const actor = task->call->actor;
+    const struct entry *const entry = keyspace_find_any(actor, group->key);
     group->filter = entry != NULL ? entry->filter : NULL;
     group->hash = group->filter != NULL ? group->filter->ops->hash : &hash_xxh3;
-    group->seed = group->filter != NULL ? group->filter->seed : keyspace->default_seed;
+    group->seed = group->filter != NULL ? group->filter->seed : keyspace_default_seed(actor);
     group->status = STATUS_OK;
 }
 
@@ -87,15 +88,13 @@ static bool turn_if_due(const struct item_task *task, const struct group *group)
 {
     struct actor *const actor = task->call->actor;
     if (group->entry == NULL || !entry_is_due(group->entry, actor->now_ms) ||
-        actor->keyspace->sequencer != NULL)
+        task->call->services->fleet != NULL)
         return false;
-    const struct change tick = {.type = CHANGE_TICK, .key = group->key};
-    const bool had_committed = actor->committed;
-    const enum status status = keyspace_commit(actor, &tick, NULL);
+    /* It is applied and not committed, so that the check's reply does not wait for a sync. A turn
+     * that a crash loses is simply made again. */
+    const struct change tick = {.type = CHANGE_TICK, .key = group->key, .now_ms = actor->now_ms};
+    const enum status status = change_apply(actor, &tick, NULL);
     (void)status;
-    /* The check's reply need not wait for a sync: a turn that a crash loses is simply made again.
-     */
-    actor->committed = had_committed;
     return true;
 }
 
@@ -127,9 +126,9 @@ static void hash_items(const struct group *group)
 /* Hashing needs no filter, and takes as long as the items are large. */
 static void hash_outside(struct actor *actor, const struct group *group)
 {
-    actor_leave(actor);
+    keyspace_leave(actor);
     hash_items(group);
-    actor_enter(actor);
+    keyspace_enter(actor);
 }
 
 static uint64_t count_hits(const uint8_t *answers, size_t n_answers)
@@ -157,8 +156,8 @@ static void check(const struct item_task *task, struct group *group)
         filter_check(group->filter, hashes, n, group->outcomes + done);
     }
     if (group->entry != NULL) {
-        group->entry->checks += group->n_items;
-        group->entry->hits += count_hits(group->outcomes, group->n_items);
+        entry_stats(group->entry)->checks += group->n_items;
+        entry_stats(group->entry)->hits += count_hits(group->outcomes, group->n_items);
     }
 }
 
@@ -285,7 +284,7 @@ static void run_huge(const struct item_task *task, struct bytes key, struct span
         if (resolved == STATUS_OK)
             hash_outside(call->actor, &group);
         else
-            actor_yield(call->actor);
+            keyspace_yield(call->actor);
         group.entry = keyspace_find(call->actor, key);
         if (checking)
             check(task, &group);
@@ -308,7 +307,7 @@ static void run_groups(const struct item_task *task, struct group *groups, size_
         struct bytes keys[MAX_RUN];
         for (size_t i = 0; i < n_groups; i++)
             keys[i] = groups[i].key;
-        catalog_prefetch(task->call->actor->keyspace->catalog, keys, n_groups);
+        keyspace_prefetch(task->call->actor, keys, n_groups);
     }
     resolve(task, groups, n_groups);
     for (struct group *group = groups; group < groups + n_groups; group++) {
@@ -365,11 +364,13 @@ static void defer(const struct item_task *task, const struct request *request, s
     const struct call *const call = task->call;
     const struct change change = change_of(task, request->args[1]);
     const struct span span = {request->args + first_item, request->n_args - first_item};
-    if (is_huge(call->actor, span))
-        actor_leave(call->actor);
+    const bool is_slow = is_huge(call->actor, span);
+    if (is_slow)
+        keyspace_leave(call->actor);
     deferred_add_change(call, &change, span.items, span.n_items);
     deferred_add_conclusion(call, (struct conclusion){conclude, task->command, task->missing});
-    actor_enter(call->actor);
+    if (is_slow)
+        keyspace_enter(call->actor);
 }
 
 /* Runs as many of the requests as make a batch, and returns how many that was. */

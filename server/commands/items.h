@@ -8,7 +8,7 @@
 #include "proto/request.h"
 #include "server/commands/creation.h"
 
-enum { MAX_RUN = CATALOG_MAX_PREFETCH };
+enum { MAX_RUN = KEYSPACE_MAX_PREFETCH };
 
 enum item_replies {
     REPLY_ONE,           /* A yes or no. */
@@ -38,7 +38,7 @@ void items_insert(const struct call *call, const struct item_command *command,
 
 /* As call_find, for a check: it also fails with STATUS_STALE. */
 MUST_CHECK enum status items_find(const struct call *call, struct bytes key,
-                                  enum filter_family family, struct entry **entry);
+                                  enum filter_family family, const struct entry **entry);
 
 /* Whether a check that found no filter it can trust, with `status`, is answered all the same. If
  * so, *answer is what it says of every item. */

@@ -49,7 +49,7 @@ void write_keys(const struct call *call, const struct change *change, const stru
         else
             add_result(&results, keyspace_commit(call->actor, &each, NULL));
         if ((i + 1) % KEYS_AT_ONCE == 0)
-            actor_give_way(call->actor);
+            keyspace_yield_if_due(call->actor);
     }
     if (is_deferred)
         deferred_add_conclusion(call, (struct conclusion){conclude, results.how});

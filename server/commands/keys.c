@@ -5,6 +5,7 @@
 #include "server/commands/groups.h"
 #include "server/commands/key_writes.h"
 #include "server/commands/options.h"
+#include "server/keyspace/disposal.h"
 #include "server/util/glob.h"
 #include "server/util/numbers.h"
 
@@ -24,7 +25,7 @@ static void exists(const struct call *call)
     for (size_t i = 1; i < call->n_args; i++) {
         n_found += keyspace_find(call->actor, call->args[i]) != NULL;
         if (i % KEYS_AT_ONCE == 0)
-            actor_give_way(call->actor);
+            keyspace_yield_if_due(call->actor);
     }
     reply_count(call->reply, n_found);
 }
@@ -87,13 +88,12 @@ static bool run_search(const struct call *call, struct search *search, uint64_t 
     search->actor = call->actor;
     search->found.buffer.budget = call->reply->buffer.budget;
     do {
-        *cursor = catalog_scan(call->actor->keyspace->catalog, *cursor, 1, consider, search);
-        actor_give_way(call->actor);
+        *cursor = keyspace_scan(call->actor, *cursor, 1, consider, search);
+        keyspace_yield_if_due(call->actor);
     } while (*cursor != 0 && search->n_seen < count && !search->found.buffer.failed);
-    actor_leave(call->actor);
     if (!search->found.buffer.failed)
         return true;
-    buffer_fini(&search->found.buffer);
+    dispose_buffer(call->actor->keyspace, &search->found.buffer);
     call_fail_buffers(call);
     return false;
 }
@@ -101,7 +101,9 @@ static bool run_search(const struct call *call, struct search *search, uint64_t 
 static void reply_found(const struct call *call, struct search *search)
 {
     reply_array(call->reply, search->n_found);
+    keyspace_leave(call->actor); /* The copy may be long. */
     reply_splice(call->reply, &search->found);
+    keyspace_enter(call->actor);
 }
 
 static void keys(const struct call *call)
@@ -141,7 +143,7 @@ static void scan(const struct call *call)
 
 static void count_keys(const struct call *call)
 {
-    reply_count(call->reply, catalog_counts(call->actor->keyspace->catalog).keys);
+    reply_count(call->reply, keyspace_n_keys(call->actor));
 }
 
 static void flush(const struct call *call)

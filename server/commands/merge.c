@@ -5,11 +5,12 @@
 
 #include "lib/bloom/bloom.h"
 #include "server/fleet/fleet.h"
+#include "server/keyspace/disposal.h"
 
 /* Retains the filter under each source key. Replies if it fails. */
 static bool gather(const struct call *call, struct filter **sources, size_t n_sources)
 {
-    struct entry *destination = NULL;
+    const struct entry *destination = NULL;
     enum status status = fleet_catch_up(call->services->fleet, call->actor);
     if (status == STATUS_OK)
         status = call_find(call, call->args[1], FAMILY_BLOOM, &destination);
@@ -19,7 +20,7 @@ static bool gather(const struct call *call, struct filter **sources, size_t n_so
     }
     for (size_t i = 0; i < n_sources; i++) {
         const struct bytes key = call->args[2 + i];
-        struct entry *entry = NULL;
+        const struct entry *entry = NULL;
         status = call_find(call, key, FAMILY_BLOOM, &entry);
         if (status != STATUS_OK) {
             call_fail(call, status);
@@ -47,7 +48,7 @@ struct merge {
 static enum status step(const struct merge *merge, struct effect effect)
 {
     const struct call *const call = merge->call;
-    if (call->actor->keyspace->stopping)
+    if (keyspace_is_stopping(call->actor->keyspace))
         return STATUS_CANCELLED;
     if (!merge->is_live)
         return filter_maintain(merge->destination, effect.op, effect.words, effect.n_words,
@@ -74,11 +75,12 @@ static enum status take_steps(const struct merge *merge)
 
     struct actor *const actor = merge->call->actor;
     struct bloom_census census = {0};
-    actor_leave(actor);
-    while (bloom_census_step(merge->destination, &census) && !actor->keyspace->stopping)
+    if (merge->is_live)
+        keyspace_leave(actor);
+    while (bloom_census_step(merge->destination, &census) && !keyspace_is_stopping(actor->keyspace))
         continue;
     if (merge->is_live)
-        actor_enter(actor);
+        keyspace_enter(actor);
     return step(merge, (struct effect){OP_RECOUNT, 0, &census.items, 1});
 }
 
@@ -87,25 +89,23 @@ static enum status merge_into_new(struct merge merge)
 {
     struct actor *const actor = merge.call->actor;
     const struct filter_spec spec = filter_describe(merge.sources[0]).spec;
-    actor_leave(actor);
-    enum status status = filter_create(&spec, &actor->keyspace->budget, &merge.destination);
+    keyspace_leave(actor);
+    enum status status = filter_create(&spec, keyspace_budget(actor->keyspace), &merge.destination);
     if (status == STATUS_OK)
         status = take_steps(&merge);
     if (status == STATUS_OK) {
         const struct change put = {
             .type = CHANGE_PUT, .key = merge.call->args[1], .filter = merge.destination};
-        actor_enter(actor);
         status = keyspace_commit(actor, &put, NULL);
-        actor_leave(actor);
     }
     filter_release(merge.destination);
+    keyspace_enter(actor);
     return status;
 }
 
 static enum status merge_in_place(struct merge merge)
 {
-    struct entry *entry = NULL;
-    actor_enter(merge.call->actor);
+    const struct entry *entry = NULL;
     enum status status = call_find(merge.call, merge.call->args[1], FAMILY_BLOOM, &entry);
     if (status != STATUS_OK)
         return status;
@@ -114,8 +114,7 @@ static enum status merge_in_place(struct merge merge)
     merge.destination = filter_retain(entry->filter);
     merge.is_live = true;
     status = take_steps(&merge);
-    actor_leave(merge.call->actor);
-    filter_release(merge.destination);
+    dispose_filter(merge.call->actor->keyspace, merge.destination);
     return status;
 }
 
@@ -135,7 +134,6 @@ void merge_filters(const struct call *call)
                                        : STATUS_EXISTS;
         call_conclude(call, status == STATUS_EXISTS ? merge_in_place(merge) : status);
     }
-    actor_leave(call->actor);
     for (size_t i = 0; i < n_sources; i++)
-        filter_release(sources[i]);
+        dispose_filter(call->actor->keyspace, sources[i]);
 }

@@ -21,10 +21,8 @@ static void save(const struct call *call)
     if (fleet == NULL && !require_directory(call))
         return;
     struct problem problem;
-    actor_leave(call->actor);
     const bool saved = fleet != NULL ? fleet_checkpoint(fleet, &problem)
                                      : store_save(call->services->store, &problem);
-    actor_enter(call->actor);
     if (saved)
         reply_ok(call->reply);
     else
@@ -57,7 +55,7 @@ static void last_save(const struct call *call)
 
 static const struct command commands[] = {
     {"SAVE", "", "Takes a snapshot, and waits for it.", 1, 1,
-     COMMAND_ADMIN | COMMAND_BLOCKS | COMMAND_NOT_IN_MULTI, .handler = save},
+     COMMAND_ADMIN | COMMAND_BLOCKS | COMMAND_NOT_IN_MULTI | COMMAND_OUTSIDE_GATE, .handler = save},
     {"BGSAVE", "[SCHEDULE]", "Starts a snapshot.", 1, 2, COMMAND_ADMIN,
      .handler = save_in_background},
     {"LASTSAVE", "", "Tells the Unix time of the last snapshot.", 1, 1, COMMAND_NO_DATA,

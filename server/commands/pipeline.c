@@ -5,6 +5,7 @@
 #include "server/commands/dispatch.h"
 #include "server/commands/items.h"
 #include "server/config/settings.h"
+#include "server/keyspace/disposal.h"
 #include "server/util/clock.h"
 
 enum {
@@ -46,7 +47,7 @@ static enum pipeline_state run_requests(struct pipeline *pipeline, const struct 
         if (pipeline->clock_ns >= pipeline->deadline_ns) {
             if (!call->actor->may_block)
                 return PIPELINE_YIELDED;
-            actor_leave(call->actor);
+            keyspace_yield(call->actor);
             pipeline->deadline_ns = pipeline->clock_ns + SLICE_NS;
         }
         if (call->reply->buffer.size >= pipeline->reply_allowance) {
@@ -55,7 +56,6 @@ static enum pipeline_state run_requests(struct pipeline *pipeline, const struct 
             call->reply->buffer.failed = true;
         }
 
-        actor_enter(call->actor);
         const size_t n = dispatch(call, requests + done, n_requests - done, &pipeline->clock_ns);
         if (n == 0)
             return PIPELINE_BLOCKED;
@@ -88,21 +88,25 @@ static enum pipeline_state run_oversized(struct pipeline *pipeline, const struct
     const size_t text_size = request_is_inline(measured) ? measured->raw.size : 0;
     struct buffer own = {.budget = &call->services->clients->buffers};
     struct buffer *const memory = pipeline->is_block ? &transaction->room : &own;
-    actor_leave(call->actor);
-    if (!buffer_reserve(memory, args_size + text_size))
+    struct request request = {0};
+    keyspace_leave(call->actor);
+    const bool has_room = buffer_reserve(memory, args_size + text_size);
+    if (has_room) {
+        struct request_room room = {(void *)memory->data, measured->n_args,
+                                    memory->data + args_size, text_size};
+        request_parse(&(struct request_parser){0}, &pipeline->limits, measured->raw, &room,
+                      &request);
+    }
+    keyspace_enter(call->actor);
+    if (!has_room)
         return refuse_oversized(pipeline, measured->raw);
 
-    struct request_room room = {(void *)memory->data, measured->n_args, memory->data + args_size,
-                                text_size};
-    struct request request = {0};
-    request_parse(&(struct request_parser){0}, &pipeline->limits, measured->raw, &room, &request);
     const enum pipeline_state state = run_requests(pipeline, &request, 1);
-    actor_leave(call->actor);
     if (transaction->state == TRANSACTION_OPEN && own.capacity > transaction->room.capacity) {
-        buffer_fini(&transaction->room);
+        dispose_buffer(call->actor->keyspace, &transaction->room);
         transaction->room = own;
     } else {
-        buffer_fini(&own);
+        dispose_buffer(call->actor->keyspace, &own);
     }
     return state;
 }
@@ -111,11 +115,8 @@ static void choose_limits(struct pipeline *pipeline)
 {
     struct session *const session = pipeline->call.session;
     const struct settings *const settings = pipeline->call.services->settings;
-    if (session->user == USER_NONE) {
-        actor_enter(pipeline->call.actor);
-        if (settings->requirepass[0] == '\0')
-            session->user = USER_DEFAULT;
-    }
+    if (session->user == USER_NONE && settings->requirepass[0] == '\0')
+        session->user = USER_DEFAULT;
     pipeline->limits =
         (struct request_limits){MAX_ARGS, settings->proto_max_bulk_len, MAX_INLINE_SIZE};
     if (pipeline->is_block)
@@ -137,8 +138,9 @@ static enum pipeline_state run_some(struct pipeline *pipeline, bool *more)
     /* A stranger's next request may be under other limits, and a big one is parsed while no one
      * waits for the gate. */
     const size_t max_requests = pipeline->call.session->user == USER_NONE ? 1 : MAX_RUN;
-    if (pipeline->input.size > LOOP_MAX_BYTES)
-        actor_leave(pipeline->call.actor);
+    const bool is_large = pipeline->input.size > LOOP_MAX_BYTES;
+    if (is_large)
+        keyspace_leave(pipeline->call.actor);
 
     struct bytes rest = pipeline->input;
     enum request_status status = REQUEST_COMPLETE;
@@ -150,6 +152,8 @@ static enum pipeline_state run_some(struct pipeline *pipeline, bool *more)
         rest = (struct bytes){rest.data + request->raw.size, rest.size - request->raw.size};
         n_requests++;
     }
+    if (is_large)
+        keyspace_enter(pipeline->call.actor);
 
     *more = status != REQUEST_PARTIAL;
     if (n_requests > 0) {
@@ -196,8 +200,9 @@ enum pipeline_state pipeline_run(const struct call *call, struct bytes *input,
                                 .reply_allowance = reply_allowance,
                                 .clock_ns = now_ns,
                                 .deadline_ns = now_ns + SLICE_NS};
+    keyspace_enter(call->actor);
     const enum pipeline_state state = session->closing ? PIPELINE_CLOSED : run_all(&pipeline);
-    actor_leave(call->actor);
+    keyspace_leave(call->actor);
     *input = pipeline.input;
     session->closing = state == PIPELINE_CLOSED;
     if (session->deferred == NULL)

@@ -13,11 +13,12 @@ enum pipeline_state {
 };
 
 /* Runs requests off the front of *input, and appends their replies to the session's. It stops once
- * those reach `reply_allowance` bytes. `call` gives the setting only. Returns outside the gate. */
+ * those reach `reply_allowance` bytes. `call` gives the setting only. The actor is outside
+ * the gate. */
 enum pipeline_state pipeline_run(const struct call *call, struct bytes *input,
                                  size_t reply_allowance);
 
-/* Runs all of a MULTI block's requests, for EXEC. */
+/* Runs all of a MULTI block's requests, for EXEC. The actor is inside the gate. */
 void pipeline_run_block(const struct call *call, struct bytes requests);
 
 #endif

@@ -26,15 +26,14 @@ static void run_queued(const struct call *call)
 static void run_paused(const struct call *call)
 {
     struct actor *const actor = call->actor;
-    actor_pause(actor);
-    actor->pinned = true;
+    keyspace_pause(actor);
     struct recorder *const recorder = actor->keyspace->recorder;
     if (recorder != NULL)
         recorder->bracket(recorder, true);
     run_queued(call);
     if (recorder != NULL)
         recorder->bracket(recorder, false);
-    actor->pinned = false;
+    keyspace_resume(actor);
 }
 
 /* The block stays in the session, as TRANSACTION_RUNNING, until the fleet has applied it. */

@@ -45,7 +45,7 @@ static enum status build(const struct call *call, struct load *load, bool is_asy
 /* A MULTI block holds everyone else up for as long as it runs. */
 static bool check_may_wait(const struct call *call, bool is_async)
 {
-    if (is_async || !call->actor->pinned)
+    if (is_async || !actor_is_pausing(call->actor))
         return true;
     reply_error(call->reply, "ERR inside MULTI, %s must be ASYNC", call->listing->command->name);
     return false;
@@ -273,7 +273,7 @@ static void load_set(const struct call *call)
 
 static enum status try_rebuild(const struct call *call, bool is_async, struct build_result *result)
 {
-    struct entry *entry = NULL;
+    const struct entry *entry = NULL;
     enum status status = call_find(call, call->args[1], FAMILY_XOR, &entry);
     if (status != STATUS_OK)
         return status;
@@ -297,8 +297,8 @@ static void rebuild(const struct call *call)
     unsigned n_tries = 0;
     do
         status = try_rebuild(call, async.given, &result);
-    while (status == STATUS_CANCELLED && !call->actor->pinned && !call->actor->keyspace->stopping &&
-           ++n_tries < MAX_REBUILD_TRIES);
+    while (status == STATUS_CANCELLED && !actor_is_pausing(call->actor) &&
+           !call->actor->keyspace->stopping && ++n_tries < MAX_REBUILD_TRIES);
     conclude_build(call, status, async.given, &result);
 }
 
@@ -339,10 +339,11 @@ static void abort_upload(const struct call *call)
 /* Unlike FILTER.INFO it sees a first load, for the sake of whoever began one with ASYNC. */
 static void info(const struct call *call)
 {
-    struct entry *entry = NULL;
+    const struct entry *entry = NULL;
     const enum status status = call_find(call, call->args[1], FAMILY_XOR, &entry);
     if (status == STATUS_MISSING) {
-        struct entry *const hidden = catalog_find(call->actor->keyspace->catalog, call->args[1]);
+        const struct entry *const hidden =
+            catalog_find(call->actor->keyspace->catalog, call->args[1]);
         entry = hidden != NULL && hidden->is_placeholder ? hidden : NULL;
     }
     struct problem problem;

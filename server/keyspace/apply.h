@@ -4,6 +4,10 @@
 
 #include "server/keyspace/keyspace.h"
 
+/* As change_apply, for a caller that has the keyspace to itself. */
+MUST_CHECK enum status apply_change(struct keyspace *keyspace, const struct change *change,
+                                    struct change_result *result);
+
 /* `entry` is what the change's key holds now, a placeholder included, or NULL. */
 typedef enum status applier(struct keyspace *keyspace, const struct change *change,
                             struct entry *entry, struct change_result *result);

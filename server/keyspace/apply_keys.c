@@ -110,9 +110,9 @@ enum status apply_rename(struct keyspace *keyspace, const struct change *change,
     renamed->filter = entry->filter;
     renamed->expire_at_ms = entry->expire_at_ms;
     renamed->loads = entry->loads;
-    renamed->checks = entry->checks;
-    renamed->hits = entry->hits;
-    renamed->reported_false_positives = entry->reported_false_positives;
+    renamed->stats.checks = entry->stats.checks;
+    renamed->stats.hits = entry->stats.hits;
+    renamed->stats.reported_false_positives = entry->stats.reported_false_positives;
     if (renamed->loads != NULL)
         renamed->loads->n_open = 0; /* They were loads of the old name. */
     catalog_insert(keyspace->catalog, renamed);

@@ -1,7 +1,5 @@
 #include "server/keyspace/change.h"
 
-#include <assert.h>
-
 #include "server/keyspace/apply.h"
 
 /* More than the fixed fields of any record take. */
@@ -24,7 +22,7 @@ static void notify(struct subscriber *subscribers, const struct change *change)
         next->record(next, change);
 }
 
-static enum status apply_structural(struct actor *actor, const struct change *change,
+static enum status apply_structural(struct keyspace *keyspace, const struct change *change,
                                     struct change_result *result)
 {
     static applier *const appliers[] = {
@@ -34,9 +32,6 @@ static enum status apply_structural(struct actor *actor, const struct change *ch
         [CHANGE_FLUSH] = apply_flush,    [CHANGE_TICK] = apply_tick,
         [CHANGE_OPEN] = apply_open,      [CHANGE_CLOSE] = apply_close,
         [CHANGE_PUBLISH] = apply_publish};
-    assert(actor->hold == HOLD_PAUSED);
-
-    struct keyspace *const keyspace = actor->keyspace;
     enum status status = admit(keyspace, change);
     if (status == STATUS_OK)
         status = appliers[change->type](keyspace, change,
@@ -49,37 +44,18 @@ static enum status apply_structural(struct actor *actor, const struct change *ch
     return status;
 }
 
-/* Pauses, and applies what is due for the key. */
-static enum status tick(struct actor *actor, struct bytes key, uint64_t now_ms)
+/* Applies what is due for the key: its expiry, and for a write its window's turn. A turn matters
+ * only to writes, so one that cannot be made stands in the way of nothing else. */
+static enum status catch_up(struct keyspace *keyspace, const struct change *change,
+                            struct bytes key)
 {
-    actor_pause(actor);
-    const struct change change = {.type = CHANGE_TICK, .key = key, .now_ms = now_ms};
-    return apply_structural(actor, &change, NULL);
-}
-
-/* A turn matters only to writes, so one that cannot be made stands in the way of nothing else. */
-static enum status expire_if_due(struct actor *actor, struct bytes key, uint64_t now_ms)
-{
-    const struct entry *const entry = catalog_find(actor->keyspace->catalog, key);
-    return entry != NULL && entry_has_expired(entry, now_ms) ? tick(actor, key, now_ms) : STATUS_OK;
-}
-
-/* Looks the key of a write up as it is at the write's time. It pauses if something is due, and for
- * a dormant window, which the write is going to wake. */
-static enum status find_for_write(struct actor *actor, const struct change *write,
-                                  struct entry **entry)
-{
-    *entry = catalog_find(actor->keyspace->catalog, write->key);
-    if (*entry != NULL && entry_is_dormant(*entry)) {
-        actor_pause(actor);
-        *entry = catalog_find(actor->keyspace->catalog, write->key);
-    }
-    if (*entry == NULL ||
-        !(entry_has_expired(*entry, write->now_ms) || entry_must_turn(*entry, write->now_ms)))
+    const struct entry *const entry = catalog_find(keyspace->catalog, key);
+    if (entry == NULL ||
+        !(entry_has_expired(entry, change->now_ms) ||
+          (change->type == CHANGE_WRITE && entry_must_turn(entry, change->now_ms))))
         return STATUS_OK;
-    const enum status status = tick(actor, write->key, write->now_ms);
-    *entry = catalog_find(actor->keyspace->catalog, write->key);
-    return status;
+    const struct change tick = {.type = CHANGE_TICK, .key = key, .now_ms = change->now_ms};
+    return apply_structural(keyspace, &tick, &(struct change_result){0});
 }
 
 struct effect_relay {
@@ -118,43 +94,11 @@ static enum status write_filter(const struct keyspace *keyspace, struct filter *
     return STATUS_OK;
 }
 
-static enum status find_or_create(struct actor *actor, const struct change *change,
-                                  struct entry **entry, bool *is_admitted)
+static enum status write_entry(struct keyspace *keyspace, const struct change *change,
+                               struct entry *entry, bool is_admitted, struct change_result *result)
 {
-    enum status status = find_for_write(actor, change, entry);
-    if (status != STATUS_OK || *entry != NULL)
-        return status;
-    if (change->spec == NULL)
+    if (entry == NULL)
         return STATUS_MISSING;
-
-    actor_pause(actor);
-    status = find_for_write(actor, change, entry);
-    if (status != STATUS_OK || *entry != NULL)
-        return status;
-    const struct change create = {.type = CHANGE_CREATE,
-                                  .key = change->key,
-                                  .spec = change->spec,
-                                  .expire_at_ms = change->expire_at_ms};
-    /* The write is admitted first, so that its refusal leaves no empty filter behind. */
-    status = admit(actor->keyspace, change);
-    *is_admitted = true;
-    if (status == STATUS_OK)
-        status = apply_structural(actor, &create, NULL);
-    *entry = catalog_find(actor->keyspace->catalog, change->key);
-    return status;
-}
-
-static enum status apply_write(struct actor *actor, const struct change *change,
-                               struct change_result *result)
-{
-    if (change->effect.op >= OP_COMPACT)
-        actor_pause(actor);
-    struct entry *entry = NULL;
-    bool is_admitted = false;
-    enum status status = find_or_create(actor, change, &entry, &is_admitted);
-    if (status != STATUS_OK)
-        return status;
-
     struct filter *const filter = entry->filter;
     if (filter == NULL)
         return STATUS_LOADING;
@@ -166,42 +110,84 @@ static enum status apply_write(struct actor *actor, const struct change *change,
     result->seed = filter->seed;
     if (filter->ops->hash->id != change->hash_id || filter->seed != change->seed)
         return STATUS_REHASH;
-    if (!is_admitted)
-        status = admit(actor->keyspace, change);
+    enum status status = is_admitted ? STATUS_OK : admit(keyspace, change);
     if (status == STATUS_OK)
-        status = write_filter(actor->keyspace, filter, change, result);
-    catalog_wake(actor->keyspace->catalog, entry);
+        status = write_filter(keyspace, filter, change, result);
+    catalog_wake(keyspace->catalog, entry);
     return status;
 }
 
-static enum status apply_effect(struct actor *actor, const struct change *change)
+static enum status apply_write(struct keyspace *keyspace, const struct change *change,
+                               struct change_result *result)
 {
-    actor_pause(actor);
-    struct entry *const entry = catalog_find(actor->keyspace->catalog, change->key);
+    struct entry *const entry = catalog_find(keyspace->catalog, change->key);
+    if (entry != NULL || change->spec == NULL)
+        return write_entry(keyspace, change, entry, false, result);
+    const struct change create = {.type = CHANGE_CREATE,
+                                  .key = change->key,
+                                  .spec = change->spec,
+                                  .expire_at_ms = change->expire_at_ms};
+    /* The write is admitted first, so that its refusal leaves no empty filter behind. */
+    enum status status = admit(keyspace, change);
+    if (status == STATUS_OK)
+        status = apply_structural(keyspace, &create, result);
+    if (status != STATUS_OK)
+        return status;
+    return write_entry(keyspace, change, catalog_find(keyspace->catalog, change->key), true,
+                       result);
+}
+
+static enum status apply_effect(struct keyspace *keyspace, const struct change *change)
+{
+    struct entry *const entry = catalog_find(keyspace->catalog, change->key);
     if (entry == NULL || entry->filter == NULL)
         return STATUS_MISSING;
     const enum status status = filter_replay(entry->filter, &change->effect);
-    catalog_wake(actor->keyspace->catalog, entry);
+    catalog_wake(keyspace->catalog, entry);
     return status;
+}
+
+enum status apply_change(struct keyspace *keyspace, const struct change *change,
+                         struct change_result *result)
+{
+    if (change->type == CHANGE_EFFECT)
+        return apply_effect(keyspace, change);
+    enum status status = STATUS_OK;
+    if (change->type != CHANGE_TICK && change->type != CHANGE_FLUSH)
+        status = catch_up(keyspace, change, change->key);
+    if (status == STATUS_OK && change->type == CHANGE_RENAME)
+        status = catch_up(keyspace, change, change->target);
+    if (status != STATUS_OK)
+        return status;
+    return change->type == CHANGE_WRITE ? apply_write(keyspace, change, result)
+                                        : apply_structural(keyspace, change, result);
+}
+
+/* Whether a write alters more than its filter's items. Waking a dormant window does. */
+static bool needs_pause(const struct change *write, const struct entry *entry)
+{
+    if (entry == NULL)
+        return write->spec != NULL;
+    return write->effect.op >= OP_COMPACT || entry_is_dormant(entry) ||
+           entry_has_expired(entry, write->now_ms) || entry_must_turn(entry, write->now_ms);
 }
 
 enum status change_apply(struct actor *actor, const struct change *change,
                          struct change_result *result)
 {
-    assert(actor->hold != HOLD_NONE);
+    struct keyspace *const keyspace = actor->keyspace;
     struct change_result unwanted = {0};
     if (result == NULL)
         result = &unwanted;
-    if (change->type == CHANGE_WRITE)
-        return apply_write(actor, change, result);
-    if (change->type == CHANGE_EFFECT)
-        return apply_effect(actor, change);
-
-    actor_pause(actor);
-    enum status status = STATUS_OK;
-    if (change->type != CHANGE_TICK && change->type != CHANGE_FLUSH)
-        status = expire_if_due(actor, change->key, change->now_ms);
-    if (status == STATUS_OK && change->type == CHANGE_RENAME)
-        status = expire_if_due(actor, change->target, change->now_ms);
-    return status == STATUS_OK ? apply_structural(actor, change, result) : status;
+    if (ENTRY_CHECKS)
+        actor_invalidate_entries();
+    if (change->type == CHANGE_WRITE && actor->is_inside) {
+        struct entry *const entry = catalog_find(keyspace->catalog, change->key);
+        if (!needs_pause(change, entry))
+            return write_entry(keyspace, change, entry, false, result);
+    }
+    keyspace_pause(actor);
+    const enum status status = apply_change(keyspace, change, result);
+    keyspace_resume(actor);
+    return status;
 }

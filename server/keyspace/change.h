@@ -90,8 +90,8 @@ struct change_result {
 };
 
 /* Applies the change and tells the keyspace's subscribers what was done. A change that fails does
- * nothing. The actor is inside the gate, and is left paused if the change needed a pause: entries
- * found before the call must be looked up again. `result` may be NULL unless items are written. */
+ * nothing. The actor may be inside the gate or outside, and pauses if the change needs that.
+ * `result` may be NULL unless items are written. */
 MUST_CHECK enum status change_apply(struct actor *actor, const struct change *change,
                                     struct change_result *result);
 

@@ -32,7 +32,7 @@ void dry_run_destroy(struct dry_run *dry_run)
 static enum status copy_key(struct dry_run *dry_run, struct bytes key)
 {
     struct keyspace *const copy = dry_run->copy;
-    const struct entry *const original = catalog_find(dry_run->actor->keyspace->catalog, key);
+    const struct entry *const original = keyspace_find_any(dry_run->actor, key);
     if (original == NULL || catalog_find(copy->catalog, key) != NULL)
         return STATUS_OK;
     struct entry *const entry =
@@ -48,7 +48,7 @@ static enum status copy_key(struct dry_run *dry_run, struct bytes key)
 
 enum status dry_run_copy_keys(struct dry_run *dry_run, const struct change *change)
 {
-    actor_give_way(dry_run->actor);
+    keyspace_yield_if_due(dry_run->actor);
     const enum status status = copy_key(dry_run, change->key);
     return status == STATUS_OK && change->type == CHANGE_RENAME ? copy_key(dry_run, change->target)
                                                                 : status;
@@ -67,18 +67,16 @@ static const struct entry *find_unexpired(struct dry_run *dry_run, struct bytes 
 
 enum status dry_run_apply(struct dry_run *dry_run, const struct change *change)
 {
-    actor_give_way(dry_run->actor);
+    keyspace_yield_if_due(dry_run->actor);
     find_unexpired(dry_run, change->key);
     if (change->type == CHANGE_RENAME)
         find_unexpired(dry_run, change->target);
     struct change itemless = *change;
     itemless.now_ms = 0;
     itemless.effect.n_words = 0;
-    /* No other thread knows the copy, so its gate is never taken. Its tables are never used, and so
-     * are not moved onto huge pages. */
-    struct actor owner = {.keyspace = dry_run->copy, .hold = HOLD_PAUSED, .pinned = true};
+    /* The tables of the copy are never used, and so are not moved onto huge pages. */
     pages_set_ripener(NULL);
-    const enum status status = change_apply(&owner, &itemless, NULL);
+    const enum status status = apply_change(dry_run->copy, &itemless, &(struct change_result){0});
     pages_set_ripener(&dry_run->actor->keyspace->ripener);
     return status == STATUS_NOMEM ? status : STATUS_OK;
 }

@@ -1,4 +1,4 @@
-/* What a key holds. Read it inside the gate; only the counters change outside a pause. */
+/* What a key holds. Read it inside the gate; only its stats change outside a pause. */
 #ifndef SERVER_KEYSPACE_ENTRY_H
 #define SERVER_KEYSPACE_ENTRY_H
 
@@ -46,23 +46,47 @@ struct loads {
     bool last_error_is_rebuilds;
 };
 
+struct entry_stats {
+    _Atomic uint64_t checks;
+    _Atomic uint64_t hits;
+    _Atomic uint64_t reported_false_positives;
+};
+
 struct entry {
     struct entry *next;
     struct filter *filter; /* NULL while a dump is arriving. */
     uint64_t due_ms;       /* See entry_next_due_ms. */
     uint64_t expire_at_ms; /* 0 for never. */
     struct loads *loads;   /* Or NULL. */
-
-    _Atomic uint64_t checks;
-    _Atomic uint64_t hits;
-    _Atomic uint64_t reported_false_positives;
-
     uint32_t deadline_index;
     uint16_t key_size;
     bool is_placeholder; /* It waits for its first load; to most commands there is no such key. */
-    _Atomic uint8_t warned; /* For the log's warnings, so that each is given once. */
+    _Atomic uint8_t warned;   /* For the log's warnings, so that each is given once. */
+    struct entry_stats stats; /* Of a const entry, use entry_stats. */
     char key[];
 };
+
+/* Sanitizer builds lend out copies of entries, so that a use after the hold is a use after free. */
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+enum { ENTRY_CHECKS = true };
+#else
+enum { ENTRY_CHECKS = false };
+#endif
+
+/* The deadline_index of a copy, whose `next` is the original. */
+#define ENTRY_IS_COPY UINT32_MAX
+
+/* Any thread inside the gate may add to these. */
+static inline struct entry_stats *entry_stats(const struct entry *entry)
+{
+    if (ENTRY_CHECKS && entry->deadline_index == ENTRY_IS_COPY)
+        return &entry->next->stats;
+    const union {
+        const struct entry_stats *borrowed;
+        struct entry_stats *writable;
+    } stats = {&entry->stats};
+    return stats.writable;
+}
 
 static inline struct bytes entry_key(const struct entry *entry)
 {

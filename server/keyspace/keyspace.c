@@ -72,56 +72,39 @@ void keyspace_replace(struct keyspace *keyspace, struct catalog *catalog, uint64
     catalog_destroy(old);
 }
 
-void actor_enter(struct actor *actor)
+struct budget *keyspace_budget(struct keyspace *keyspace)
 {
-    if (actor->hold != HOLD_NONE)
-        return;
-    gate_enter(&actor->keyspace->gate);
-    actor->hold = HOLD_SHARED;
-    pages_set_ripener(&actor->keyspace->ripener);
-    actor->now_ms = clock_wall_ms();
+    return &keyspace->budget;
 }
 
-void actor_pause(struct actor *actor)
+void keyspace_stop(struct keyspace *keyspace)
 {
-    if (actor->hold == HOLD_PAUSED)
-        return;
-    actor_leave(actor);
-    gate_pause(&actor->keyspace->gate);
-    actor->hold = HOLD_PAUSED;
-    pages_set_ripener(&actor->keyspace->ripener);
-    actor->now_ms = clock_wall_ms();
+    keyspace->stopping = true;
 }
 
-void actor_leave(struct actor *actor)
+bool keyspace_is_stopping(const struct keyspace *keyspace)
 {
-    if (actor->pinned)
-        return;
-    if (actor->hold == HOLD_SHARED)
-        gate_leave(&actor->keyspace->gate);
-    else if (actor->hold == HOLD_PAUSED)
-        gate_resume(&actor->keyspace->gate);
-    actor->hold = HOLD_NONE;
-    pages_set_ripener(NULL);
+    return keyspace->stopping;
 }
 
-void actor_yield(struct actor *actor)
+const _Atomic bool *keyspace_stop_flag(const struct keyspace *keyspace)
 {
-    actor_leave(actor);
-    actor_enter(actor);
+    return &keyspace->stopping;
 }
 
-void actor_give_way(struct actor *actor)
+void keyspace_trust_until(struct keyspace *keyspace, uint64_t steady_ms)
 {
-    if (clock_wall_ms() != actor->now_ms)
-        actor_yield(actor);
+    const uint64_t wall_ms = clock_wall_ms();
+    const uint64_t now_ms = clock_steady_ms();
+    keyspace->stale_at_ms = steady_ms == UINT64_MAX ? UINT64_MAX
+                            : steady_ms > now_ms    ? wall_ms + (steady_ms - now_ms)
+                                                    : 0;
+    keyspace->readiness = READINESS_READY;
 }
 
-struct entry *keyspace_find(const struct actor *actor, struct bytes key)
+enum readiness keyspace_readiness(const struct keyspace *keyspace)
 {
-    assert(actor->hold != HOLD_NONE);
-    struct entry *const entry = catalog_find(actor->keyspace->catalog, key);
-    return entry != NULL && entry_is_visible(entry, actor->now_ms) ? entry : NULL;
+    return readiness_at(keyspace, clock_wall_ms());
 }
 
 /* The slow part, writing the filter out, is done before the pause and outside the gate. */
@@ -130,27 +113,29 @@ static enum status commit_with_attachment(struct actor *actor, struct recorder *
 {
     assert(actor->may_block);
     struct buffer attachment = {0};
-    actor_leave(actor);
+    keyspace_leave(actor);
     enum status status = recorder->pack(recorder, change, &attachment);
     if (status == STATUS_OK) {
-        actor_pause(actor);
+        keyspace_pause(actor);
         change->now_ms = actor->now_ms;
         change->attachment = buffer_bytes(&attachment);
         status = change_apply(actor, change, result);
         const int cause = errno;
-        actor_leave(actor);
+        keyspace_resume(actor);
         recorder->unpack(recorder, change->attachment, status == STATUS_OK);
         errno = cause;
     }
     buffer_fini(&attachment);
-    actor_enter(actor);
+    keyspace_enter(actor);
     return status;
 }
 
 enum status keyspace_commit(struct actor *actor, const struct change *change,
                             struct change_result *result)
 {
-    assert(actor->hold != HOLD_NONE);
+    const bool is_outside = !actor->is_inside;
+    if (is_outside)
+        keyspace_enter(actor);
     const struct keyspace *const keyspace = actor->keyspace;
     struct change timed = *change;
     timed.now_ms = actor->now_ms;
@@ -164,6 +149,8 @@ enum status keyspace_commit(struct actor *actor, const struct change *change,
         status = change_apply(actor, &timed, result);
     /* A recorder's refusal promises nothing, and must not wait for the disk that caused it. */
     actor->committed |= status != STATUS_IO;
+    if (is_outside)
+        keyspace_leave(actor);
     return status;
 }
 

@@ -1,4 +1,4 @@
-/* The filters that the server holds, and each thread's standing with them. */
+/* The filters that the server holds, and the changes to them. actor.h says how to reach them. */
 #ifndef SERVER_KEYSPACE_KEYSPACE_H
 #define SERVER_KEYSPACE_KEYSPACE_H
 
@@ -8,6 +8,7 @@
 
 #include "lib/buffer.h"
 #include "lib/pages.h"
+#include "server/keyspace/actor.h"
 #include "server/keyspace/catalog.h"
 #include "server/keyspace/change.h"
 #include "server/keyspace/gate.h"
@@ -53,12 +54,6 @@ struct sequencer {
                           const struct change *change, struct change_result *result);
 };
 
-enum readiness {
-    READINESS_LOADING,
-    READINESS_READY,
-    READINESS_STALE, /* Out of touch with the fleet: a "no" cannot be trusted. */
-};
-
 struct keyspace {
     struct gate gate;
     struct catalog *catalog; /* Guarded by the gate, as are the next four. */
@@ -90,40 +85,41 @@ void keyspace_subscribe(struct keyspace *keyspace, struct subscriber *subscriber
 void keyspace_unsubscribe(struct keyspace *keyspace, struct subscriber *subscriber);
 void keyspace_replace(struct keyspace *keyspace, struct catalog *catalog, uint64_t default_seed);
 
-enum hold { HOLD_NONE, HOLD_SHARED, HOLD_PAUSED };
+/* Any thread may make the following calls, inside the gate or outside. */
 
-/* One thread's dealings with the keyspace. Start with {.keyspace = ..., .may_block = ...}. */
-struct actor {
-    struct keyspace *keyspace;
-    bool may_block; /* False on an event loop. */
-    enum hold hold;
-    bool pinned;     /* In a MULTI block that writes: the pause is kept whatever is asked. */
-    bool committed;  /* It has tried a change, so its replies must wait for the recorder. */
-    uint64_t now_ms; /* When it entered. */
-};
+struct budget *keyspace_budget(struct keyspace *keyspace); /* Its limit is maxmemory. */
 
-/* The clock is consulted too, for a process that was frozen may answer before it finds out. */
-static inline bool actor_is_stale(const struct actor *actor)
+/* Long jobs give up once the keyspace is stopping. */
+void keyspace_stop(struct keyspace *keyspace);
+bool keyspace_is_stopping(const struct keyspace *keyspace);
+const _Atomic bool *keyspace_stop_flag(const struct keyspace *keyspace);
+
+/* Ends the loading, and makes the keyspace ready until a time on the steady clock and stale from
+ * then on. 0 makes it stale at once, and UINT64_MAX ready for good. */
+void keyspace_trust_until(struct keyspace *keyspace, uint64_t steady_ms);
+enum readiness keyspace_readiness(const struct keyspace *keyspace);
+
+static inline enum readiness readiness_at(const struct keyspace *keyspace, uint64_t now_ms)
 {
-    return actor->keyspace->readiness == READINESS_STALE ||
-           actor->now_ms >= actor->keyspace->stale_at_ms;
+    const enum readiness readiness = keyspace->readiness;
+    return now_ms >= keyspace->stale_at_ms ? READINESS_STALE : readiness;
 }
 
-/* Each of these four does nothing where there is nothing to do. Entries are borrowed until the
- * hold changes; to use a filter for longer, retain it. */
+static inline bool actor_is_stale(const struct actor *actor)
+{
+    return readiness_at(actor->keyspace, actor->now_ms) == READINESS_STALE;
+}
+
+/* The unbalanced forms of the calls in actor.h, for callers that have not been converted. */
 void actor_enter(struct actor *actor);
-void actor_pause(struct actor *actor); /* Others may run first, even if the actor was inside. */
+void actor_pause(struct actor *actor);
 void actor_leave(struct actor *actor);
-void actor_yield(struct actor *actor); /* Between the slices of a long job: leaves and enters. */
+void actor_yield(struct actor *actor);
+#define actor_give_way keyspace_yield_if_due
+void actor_invalidate_entries(void);
 
-/* Between the steps of a long job: yields once in each millisecond. */
-void actor_give_way(struct actor *actor);
-
-/* The entry that clients see under `key`, or NULL. The actor is inside. */
-struct entry *keyspace_find(const struct actor *actor, struct bytes key);
-
-/* Makes a change on behalf of a client or a job, at the present time. The actor is inside before
- * and after, but not all the while. A change with a filter needs an actor that may block. */
+/* Makes a change on behalf of a client or a job, at the present time. The actor may be inside
+ * the gate or outside. A change with a filter needs an actor that may block. */
 MUST_CHECK enum status keyspace_commit(struct actor *actor, const struct change *change,
                                        struct change_result *result);
 

@@ -175,9 +175,9 @@ static void count_filter(void *context, struct entry *entry, const struct filter
         key_label(entry_key(entry)),
         entry->filter->ops->family,
         {(double)about->items, (double)about->capacity, (double)about->bytes, about->fill_ratio,
-         about->spec.error_rate, about->estimated_error_rate, (double)entry->checks,
-         (double)entry->hits, (double)entry->reported_false_positives, (double)about->relocations,
-         (double)about->failed_inserts}};
+         about->spec.error_rate, about->estimated_error_rate, (double)entry->stats.checks,
+         (double)entry->stats.hits, (double)entry->stats.reported_false_positives,
+         (double)about->relocations, (double)about->failed_inserts}};
     for (size_t i = 0; i < census->n_samples; i++) {
         if (outranks(census->samples[census->lowest].rank, census->samples[i].rank))
             census->lowest = i;
