@@ -59,7 +59,7 @@ static void check_rows(struct churn *churn, redisContext *client)
 /* Each load holds all of the tags a0, a1... or all of b0, b1..., and none of the others. */
 static void check_tags(struct churn *churn, redisContext *client)
 {
-    static char tags[2 * N_TAGS][8];
+    static char tags[2 * N_TAGS][16];
     static unsigned n_calls;
     const char *argv[2 + 2 * N_TAGS] = {"XF.MEXISTS", "k"};
     const unsigned n_items = n_calls++ % 2 == 0 ? 2 * N_TAGS : 100;
