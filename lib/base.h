@@ -25,7 +25,7 @@ _Static_assert(sizeof(size_t) == 8, "sizes are 64-bit throughout");
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__,
                "tables are stored as they lie in memory, and files are little-endian");
 
-/* GCC takes a function that only prefetches for one that does nothing, and deletes calls to it. */
+/* GCC treats a function that only prefetches as having no effect, and deletes calls to it. */
 #define KEEP_THIS_CALL() __asm__ volatile("")
 
 /* Starts fetching a line into the second-level cache. Zen 4 drops most of a long run of prefetches
@@ -36,8 +36,9 @@ static ALWAYS_INLINE void prefetch_line(const void *address)
     KEEP_THIS_CALL();
 }
 
-/* Into the first level, for the few lines that a writer is about to change. Some of the earlier
- * prefetches are dropped, and a writer, unlike a check, would wait for those one after another. */
+/* Fetches into the first level, for the few lines that a writer is about to change. Some of the
+ * earlier prefetches are dropped, and a writer, unlike a check, would wait for those one after
+ * another. */
 static ALWAYS_INLINE void prefetch_to_write(const void *address)
 {
     __builtin_prefetch(address, 1, 3);

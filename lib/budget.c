@@ -17,7 +17,7 @@ bool budget_exempt(bool exempt)
     return was_exempt;
 }
 
-/* Gives the use that left room for `size`. */
+/* Sets *used to the use at which there was room for `size`. */
 static bool find_room(struct budget *budget, uint64_t size, uint64_t *used)
 {
     const uint64_t limit = is_exempt ? BUDGET_UNLIMITED : budget->limit;

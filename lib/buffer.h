@@ -1,6 +1,6 @@
-/* A growing run of bytes, paid for by a budget. A zeroed one is empty and has no budget.
+/* A growing run of bytes, charged to a budget. A zeroed one is empty and has no budget.
  *
- * Failure sticks: once it cannot grow, appends do nothing, so a writer checks once at the end. */
+ * Once it has failed to grow, appends do nothing, so a writer checks once at the end. */
 #ifndef LIB_BUFFER_H
 #define LIB_BUFFER_H
 

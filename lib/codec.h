@@ -1,7 +1,7 @@
 /* Checksummed streams of little-endian values, from which every stored format is made.
  *
- * Errors stick: after the first, writes do nothing and reads give zeros, so a format is written as
- * a plain list of fields with one check at the end. */
+ * The first error is kept. After it, writes do nothing and reads give zeros, so a format is written
+ * as a plain list of fields with one check at the end. */
 #ifndef LIB_CODEC_H
 #define LIB_CODEC_H
 
@@ -15,12 +15,12 @@
 #include "lib/bytes.h"
 #include "lib/status.h"
 
-/* Where bytes go. Embed it in a struct that knows how. */
+/* A destination for bytes. An implementation embeds it in its own struct. */
 struct sink {
     enum status (*write)(struct sink *sink, const void *data, size_t size);
 };
 
-/* Where bytes come from. Its length is known, so a decoder can tell when a size is a lie. */
+/* An origin of bytes. Its length is known, so a decoder can reject a size that is too large. */
 struct source {
     enum status (*read)(struct source *source, void *data, size_t size); /* All or nothing. */
     uint64_t remaining; /* Kept by source_read; `read` is never asked for more. */
@@ -83,10 +83,10 @@ struct decoder {
 
 void decoder_init(struct decoder *decoder, struct source *source);
 void decoder_fail(struct decoder *decoder, enum status status); /* Keeps an earlier failure. */
-/* Fails with STATUS_CORRUPT unless `condition` holds. Returns whether all is still well. */
+/* Fails with STATUS_CORRUPT unless `condition` holds. Returns whether the status is still OK. */
 bool decoder_require(struct decoder *decoder, bool condition);
 /* Fails with STATUS_TRUNCATED unless `count` things of `size` bytes can still follow. Returns
- * whether all is still well. Call it before allocating room for them. */
+ * whether the status is still OK. Call it before allocating room for them. */
 MUST_CHECK bool decoder_expect(struct decoder *decoder, uint64_t count, size_t size);
 /* Fails with STATUS_NOMEM if `block` is NULL. Returns whether it is not. */
 static inline bool decoder_allocated(struct decoder *decoder, const void *block)

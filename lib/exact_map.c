@@ -45,16 +45,16 @@ struct leaf {
 };
 
 /* What only the writer reads, in the present directory. */
-struct upkeep {
+struct writer_state {
     struct leaf *retired;      /* The leaves that were replaced, the latest first. */
-    struct exact_copy *copies; /* Those that are incomplete. */
-    uint64_t last_copy;        /* The number of the last to begin. */
+    struct exact_copy *copies; /* The copies that are incomplete. */
+    uint64_t last_copy;        /* The number of the latest copy. */
 };
 
 /* A leaf is listed 2^(depth - leaf->depth) times in a row. */
 struct exact_directory {
     struct exact_directory *outgrown;
-    struct upkeep upkeep;
+    struct writer_state writer;
     _Atomic uint64_t count;
     _Atomic uint64_t bytes;
     _Atomic uint64_t n_replaced; /* Leaves. */
@@ -65,14 +65,14 @@ struct exact_directory {
 
 /* Release: pairs with the readers' loads. It orders a value before the key that reveals it, and a
  * step of n_replaced before any write to the leaf that was replaced. */
-static void publish(_Atomic uint64_t *word, uint64_t value)
+static void store_release(_Atomic uint64_t *word, uint64_t value)
 {
     atomic_store_explicit(word, value, memory_order_release);
 }
 
 /* Leaves */
 
-/* It is the same for all the leaves of a directory that has more than one. */
+/* A sketch's size is the same for all the leaves of a directory that has more than one. */
 static size_t sketch_words(uint64_t n_slots)
 {
     return min_u64(n_slots, LEAF_SLOTS) * SKETCH_BITS_PER_SLOT / 64;
@@ -94,7 +94,7 @@ static _Atomic uint64_t *sketch_word(struct leaf *leaf, uint64_t hash)
     return &leaf->sketch[hash / 64 & (sketch_words(leaf->n_slots) - 1)];
 }
 
-static bool sketch_admits(struct leaf *leaf, uint64_t hash)
+static bool sketch_may_hold(struct leaf *leaf, uint64_t hash)
 {
     return (*sketch_word(leaf, hash) >> hash % 64 & 1) != 0;
 }
@@ -139,18 +139,18 @@ static void insert(struct leaf *leaf, struct exact_entry entry)
     uint64_t index = 0;
     find(leaf, entry.hash, &index);
     _Atomic uint64_t *const word = sketch_word(leaf, entry.hash);
-    publish(word, *word | (uint64_t)1 << entry.hash % 64);
-    publish(&slots_of(leaf)[index].value, entry.value);
-    publish(&slots_of(leaf)[index].key, max_u64(entry.hash, 1));
+    store_release(word, *word | (uint64_t)1 << entry.hash % 64);
+    store_release(&slots_of(leaf)[index].value, entry.value);
+    store_release(&slots_of(leaf)[index].key, max_u64(entry.hash, 1));
     leaf->count++;
 }
 
 static void clear(struct leaf *leaf)
 {
     for (size_t i = 0; i < sketch_words(leaf->n_slots); i++)
-        publish(&leaf->sketch[i], 0);
+        store_release(&leaf->sketch[i], 0);
     for (size_t i = 0; i <= leaf->n_slots; i++)
-        publish(&slots_of(leaf)[i].key, 0);
+        store_release(&slots_of(leaf)[i].key, 0);
     leaf->count = 0;
 }
 
@@ -162,8 +162,8 @@ static uint64_t close_gap(struct leaf *leaf, uint64_t gap)
     struct exact_entry entry;
     for (uint64_t i = (gap + 1) & mask; read_slot(leaf, i, &entry); i = (i + 1) & mask) {
         if (((i - home_of(leaf, hash_mix(entry.hash))) & mask) >= ((i - gap) & mask)) {
-            publish(&slots_of(leaf)[gap].value, entry.value);
-            publish(&slots_of(leaf)[gap].key, entry.hash);
+            store_release(&slots_of(leaf)[gap].value, entry.value);
+            store_release(&slots_of(leaf)[gap].key, entry.hash);
             gap = i;
         }
     }
@@ -239,10 +239,10 @@ static void free_leaf(struct exact_directory *directory, struct budget *budget, 
 
 static void free_outgrown(struct exact_directory *directory, struct budget *budget)
 {
-    struct upkeep *const upkeep = &directory->upkeep;
-    while (upkeep->retired != NULL) {
-        struct leaf *const leaf = upkeep->retired;
-        upkeep->retired = leaf->next_retired;
+    struct writer_state *const writer = &directory->writer;
+    while (writer->retired != NULL) {
+        struct leaf *const leaf = writer->retired;
+        writer->retired = leaf->next_retired;
         free_leaf(directory, budget, leaf);
     }
     while (directory->outgrown != NULL) {
@@ -258,7 +258,7 @@ void exact_map_fini(struct exact_map *map, struct budget *budget)
     struct exact_directory *const directory = atomic_exchange(&map->directory, NULL);
     if (directory == NULL)
         return;
-    assert(directory->upkeep.copies == NULL);
+    assert(directory->writer.copies == NULL);
     free_outgrown(directory, budget);
     for (uint64_t i = 0; i < n_pointers(directory);) {
         struct leaf *const leaf = directory->leaves[i];
@@ -327,7 +327,7 @@ bool exact_map_get(const struct exact_map *map, uint64_t hash, uint64_t *value)
             return false;
         struct leaf *const leaf = leaf_at(view.directory, hash_mix(hash));
         uint64_t index = 0;
-        const bool found = sketch_admits(leaf, hash) && find(leaf, hash, &index);
+        const bool found = sketch_may_hold(leaf, hash) && find(leaf, hash, &index);
         const uint64_t found_value = found ? slots_of(leaf)[index].value : 0;
         if (!is_current(map, view))
             continue;
@@ -435,9 +435,9 @@ bool exact_map_seek(const struct exact_map *map, uint64_t rank, struct exact_ent
 /* Copying */
 
 /* Adds the leaf's entries to every copy that lacks them. It precedes each change to a leaf. */
-static void add_to_copies(struct upkeep *upkeep, struct leaf *leaf)
+static void add_to_copies(struct writer_state *writer, struct leaf *leaf)
 {
-    for (struct exact_copy **link = &upkeep->copies, *copy; (copy = *link) != NULL;) {
+    for (struct exact_copy **link = &writer->copies, *copy; (copy = *link) != NULL;) {
         for (uint64_t i = 0; copy->number > leaf->last_copy && i <= leaf->n_slots; i++)
             copy->n_copied += read_slot(leaf, i, &copy->entries[copy->n_copied]);
         if (copy->n_copied == copy->n_entries)
@@ -445,7 +445,7 @@ static void add_to_copies(struct upkeep *upkeep, struct leaf *leaf)
         else
             link = &copy->next;
     }
-    leaf->last_copy = upkeep->last_copy;
+    leaf->last_copy = writer->last_copy;
 }
 
 void exact_copy_begin(struct exact_copy *copy, struct exact_map *map)
@@ -457,9 +457,9 @@ void exact_copy_begin(struct exact_copy *copy, struct exact_map *map)
     if (copy->entries == NULL || n_entries == 0)
         return;
     struct exact_directory *const directory = map->directory;
-    copy->number = ++directory->upkeep.last_copy;
-    copy->next = directory->upkeep.copies;
-    directory->upkeep.copies = copy;
+    copy->number = ++directory->writer.last_copy;
+    copy->next = directory->writer.copies;
+    directory->writer.copies = copy;
 }
 
 static int compare_entries(const void *a, const void *b)
@@ -477,7 +477,7 @@ struct exact_entry *exact_copy_finish(struct exact_copy *copy, struct lock *lock
     for (uint64_t rank = 0; copy->n_copied < copy->n_entries;) {
         struct exact_directory *const directory = copy->map->directory;
         struct leaf *const leaf = leaf_at(directory, rank);
-        add_to_copies(&directory->upkeep, leaf);
+        add_to_copies(&directory->writer, leaf);
         rank = next_leaf_rank(leaf, rank);
         /* The lock is not fair: taken again at once, it would never reach the waiting writer. */
         if (lock->state == LOCK_AWAITED) {
@@ -516,7 +516,7 @@ static bool double_directory(struct exact_map *map, struct budget *budget)
     if (directory == NULL)
         return false;
     directory->outgrown = old;
-    directory->upkeep = old->upkeep;
+    directory->writer = old->writer;
     directory->n_leaves = old->n_leaves;
     directory->depth = old->depth + 1;
     atomic_init(&directory->count, old->count);
@@ -527,10 +527,10 @@ static bool double_directory(struct exact_map *map, struct budget *budget)
     return true;
 }
 
-static void retire(struct upkeep *upkeep, struct leaf *leaf)
+static void retire(struct writer_state *writer, struct leaf *leaf)
 {
-    leaf->next_retired = upkeep->retired;
-    upkeep->retired = leaf;
+    leaf->next_retired = writer->retired;
+    writer->retired = leaf;
 }
 
 /* Replaces the leaf that has `rank` with empty ones: `low` takes the lower half of its ranks and
@@ -552,7 +552,7 @@ static void replace_leaf(struct exact_directory *directory, uint64_t rank, struc
     for (uint64_t i = 0; i < span; i++)
         directory->leaves[first + i] = i < span / 2 ? low : high;
     directory->n_replaced++;
-    retire(&directory->upkeep, old);
+    retire(&directory->writer, old);
 }
 
 static bool double_leaf(struct exact_directory *directory, struct budget *budget, uint64_t rank)
@@ -568,18 +568,18 @@ static bool double_leaf(struct exact_directory *directory, struct budget *budget
 
 static bool split_leaf(struct exact_directory *directory, struct budget *budget, uint64_t rank)
 {
-    struct upkeep *const upkeep = &directory->upkeep;
-    if (upkeep->retired == NULL || upkeep->retired->n_slots != LEAF_SLOTS) {
+    struct writer_state *const writer = &directory->writer;
+    if (writer->retired == NULL || writer->retired->n_slots != LEAF_SLOTS) {
         struct leaf *const spare = create_leaf(directory, budget, LEAF_SLOTS);
         if (spare == NULL)
             return false;
-        retire(upkeep, spare);
+        retire(writer, spare);
     }
-    struct leaf *const low = upkeep->retired;
+    struct leaf *const low = writer->retired;
     struct leaf *const high = create_leaf(directory, budget, LEAF_SLOTS);
     if (high == NULL)
         return false;
-    upkeep->retired = low->next_retired;
+    writer->retired = low->next_retired;
     clear(low);
     replace_leaf(directory, rank, low, high);
     directory->n_leaves++;
@@ -604,7 +604,7 @@ static bool grow(struct exact_map *map, struct budget *budget, uint64_t rank)
 static struct leaf *leaf_to_write(struct exact_directory *directory, uint64_t hash)
 {
     struct leaf *const leaf = leaf_at(directory, hash_mix(hash));
-    add_to_copies(&directory->upkeep, leaf);
+    add_to_copies(&directory->writer, leaf);
     return leaf;
 }
 
@@ -612,9 +612,9 @@ static bool try_update(struct exact_map *map, uint64_t hash, uint64_t value)
 {
     struct leaf *const leaf = leaf_to_write(map->directory, hash);
     uint64_t index = 0;
-    if (!sketch_admits(leaf, hash) || !find(leaf, hash, &index))
+    if (!sketch_may_hold(leaf, hash) || !find(leaf, hash, &index))
         return false;
-    publish(&slots_of(leaf)[index].value, value);
+    store_release(&slots_of(leaf)[index].value, value);
     return true;
 }
 
@@ -638,7 +638,7 @@ bool exact_map_put(struct exact_map *map, struct budget *budget, uint64_t hash, 
     }
     struct exact_directory *const directory = map->directory;
     insert(leaf_at(directory, rank), (struct exact_entry){hash, value});
-    publish(&directory->count, directory->count + 1);
+    store_release(&directory->count, directory->count + 1);
     return true;
 }
 
@@ -651,8 +651,8 @@ bool exact_map_remove(struct exact_map *map, uint64_t hash)
     uint64_t index = 0;
     if (!find(leaf, hash, &index))
         return false;
-    publish(&slots_of(leaf)[hash != 0 ? close_gap(leaf, index) : index].key, 0);
+    store_release(&slots_of(leaf)[hash != 0 ? close_gap(leaf, index) : index].key, 0);
     leaf->count--;
-    publish(&directory->count, directory->count - 1);
+    store_release(&directory->count, directory->count - 1);
     return true;
 }

@@ -30,12 +30,12 @@ struct exact_entry {
     uint64_t value;
 };
 
-/* These two need the map to themselves. Every call on one map must name the same budget. */
+/* These two need exclusive access. Every call on one map must name the same budget. */
 void exact_map_fini(struct exact_map *map, struct budget *budget); /* Leaves it empty. */
 /* Frees what the map has outgrown, and the rest too if it is empty. A copy may be under way. */
 void exact_map_trim(struct exact_map *map, struct budget *budget);
 
-/* True only of an empty map; a hot path's way to skip its look-ups. */
+/* A map that owns no memory is empty, so a hot path can skip its look-ups. */
 static inline bool exact_map_is_unused(const struct exact_map *map)
 {
     return map->directory == NULL;
@@ -79,7 +79,7 @@ bool exact_map_next(const struct exact_map *map, struct exact_cursor *cursor,
                     struct exact_entry *entry);
 
 /* Finds the entry with the least hash_mix(hash) that is at least `rank`. That order depends only on
- * the contents, and a walk in it can be resumed after writes. Not during one. */
+ * the contents, and a walk in it can be resumed after writes. It must not overlap a write. */
 bool exact_map_seek(const struct exact_map *map, uint64_t rank, struct exact_entry *entry);
 
 /* The entries of one moment, collected while writes go on. A writer that is about to alter a part
@@ -94,11 +94,12 @@ struct exact_copy {
     struct exact_copy *next;
 };
 
-/* Fixes the moment, and copies nothing yet. The caller holds the owner's lock. */
+/* Marks the entries to be copied, and copies none yet. The caller holds the owner's lock. */
 void exact_copy_begin(struct exact_copy *copy, struct exact_map *map);
 
-/* Must follow, once the owner's lock is released; it takes that lock for microseconds at a time.
- * Returns the entries in order of hash, for the caller to free, or NULL if there was no memory. */
+/* It must follow exact_copy_begin, once the owner's lock is released; it takes that lock for
+ * microseconds at a time. Returns the entries in order of hash, for the caller to free, or NULL if
+ * there was no memory. */
 MUST_CHECK struct exact_entry *exact_copy_finish(struct exact_copy *copy, struct lock *lock);
 
 #endif

@@ -1,9 +1,9 @@
 /* Every kind of filter, behind one table of operations on batches of hashes.
  *
  * Any number of threads may check, write, describe and encode one filter at once, and a filter
- * grows by itself meanwhile. Only filter_maintain, filter_turn and filter_mark ask for more. A
- * change of structure that would pull memory from under a reader (a window's turn, a new Xor table)
- * makes a new filter instead, which shares what it can with the old one. */
+ * grows by itself meanwhile. Only filter_maintain, filter_turn and filter_mark need exclusive
+ * access. A change of structure that would free memory that a reader uses (a window's turn, a new
+ * Xor table) makes a new filter instead, which shares what it can with the old one. */
 #ifndef LIB_FILTER_H
 #define LIB_FILTER_H
 
@@ -47,7 +47,7 @@ static inline bool filter_op_is_maintenance(enum filter_op op)
     return op == OP_COMPACT || op == OP_MERGE || op == OP_RECOUNT;
 }
 
-/* What became of one item. The first two double as a check's answers. */
+/* What became of one item. The first two are also a check's answers. */
 enum outcome { OUTCOME_NO = 0, OUTCOME_YES = 1, OUTCOME_FULL, OUTCOME_NOMEM };
 
 #define FILTER_MAX_CAPACITY ((uint64_t)1 << 42)
@@ -107,7 +107,8 @@ struct filter_info {
 
 /* What a write did to one shard. Replaying a filter's effects, in the order they were logged, on an
  * earlier encoding of it gives the same bytes as the original: also when that encoding was taken
- * during some of them, for each kind either shrugs off a repeat or recognises it by `sequence`. */
+ * during some of them, for each kind either is unchanged by a repeated effect or recognises it by
+ * `sequence`. */
 struct effect {
     enum filter_op op;
     uint64_t sequence;     /* The shard's writes before this one; 0 in kinds that do not count. */
@@ -115,8 +116,9 @@ struct effect {
     size_t n_words;        /* Over all effects of one call, at most the words it was given. */
 };
 
-/* Told of each effect under the lock that orders it. It must not fail or call the filter. An item
- * that changed nothing is not logged: its answer rests on effects that were logged before. */
+/* The log receives each effect under the lock that orders it. It must not fail or call the filter.
+ * An item that changed nothing is not logged: its answer rests on effects that were logged before.
+ */
 struct effect_log {
     void (*append)(struct effect_log *log, const struct effect *effect);
 };
@@ -184,7 +186,7 @@ struct filter_ops {
 /* The first member of every kind's own struct. */
 struct filter {
     const struct filter_ops *ops;
-    struct budget *budget; /* Pays for all of the filter's memory, and outlives it. */
+    struct budget *budget; /* Is charged for the filter's memory, and outlives it. */
     uint64_t seed;
     _Atomic uint32_t references;
 };
@@ -200,7 +202,7 @@ const char *filter_family_name(enum filter_family family);
 /* NULL if `spec` can be built, otherwise a static phrase that says what is wrong with it. */
 const char *filter_spec_problem(const struct filter_spec *spec);
 
-/* The bytes that a filter takes once it holds spec->capacity items. `spec` has no problem. */
+/* The bytes that a filter takes once it holds spec->capacity items. `spec` is valid. */
 uint64_t filter_size_for(const struct filter_spec *spec);
 
 /* Makes an empty filter, with one reference. Fails with STATUS_RANGE or STATUS_NOMEM. */
@@ -267,13 +269,13 @@ static inline void filter_write(struct filter *filter, enum filter_op op, const 
 
 enum { FILTER_MAX_OPERANDS = 8192 };
 
-/* Does one step of upkeep, a fraction of a millisecond long. No other thread may be checking,
+/* Does one step of maintenance, a fraction of a millisecond long. No other thread may be checking,
  * writing or describing the filter; encoding may go on. Bad operands are STATUS_RANGE. */
 MUST_CHECK enum status filter_maintain(struct filter *filter, enum filter_op op,
                                        const uint64_t *words, size_t n_words, uint64_t *result,
                                        struct effect_log *log);
 
-/* Repeats a logged effect, with the filter to itself. Fails with STATUS_NOMEM, or STATUS_CORRUPT
+/* Repeats a logged effect, and needs exclusive access. Fails with STATUS_NOMEM, or STATUS_CORRUPT
  * for an effect that cannot follow from the filter's state. As with a write, prefetch first. */
 MUST_CHECK enum status filter_replay(struct filter *filter, const struct effect *effect);
 
@@ -281,7 +283,7 @@ MUST_CHECK enum status filter_replay(struct filter *filter, const struct effect 
 uint64_t filter_next_turn_ms(const struct filter *filter);
 
 /* Makes the filter that succeeds this one at `now_ms`, at or after its next turn. The old one stays
- * good for checks and encoding but must take no more writes or turns, and the caller releases it
+ * valid for checks and encoding but must take no more writes or turns, and the caller releases it
  * next: its successor is charged in its place. So a turn needs room in the budget only while
  * another reference keeps what it drops in memory. Fails only with STATUS_NOMEM. */
 MUST_CHECK enum status filter_turn(struct filter *filter, uint64_t now_ms, struct filter **out);

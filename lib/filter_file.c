@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-/* The high first byte and the line ending show up a file that was handled as text. */
+/* The high first byte and the line ending reveal a file that was handled as text. */
 static const char magic[FILTER_FILE_MAGIC_SIZE] = "\x89TAMIS\r\n";
 
 bool filter_file_recognise(struct bytes start)

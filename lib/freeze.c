@@ -26,7 +26,7 @@ struct saved_page {
 struct frozen_table {
     const char *data; /* NULL once it has been freed. */
     size_t size;
-    size_t n_copied;           /* Pages that the encoder has passed, and has to itself. */
+    size_t n_copied;           /* Pages that the encoder has copied; writers skip them. */
     struct saved_page **pages; /* NULL until the first save; then NULL for an unchanged page. */
 };
 

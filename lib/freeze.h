@@ -3,8 +3,9 @@
  * The tables may be far too large to copy under their lock, or to hold twice. So the encoder copies
  * a few pages at a time, and a writer that is about to change a word ahead of it first puts the old
  * value aside. That costs memory in proportion to the words written meanwhile, and at worst, if the
- * sink stalls for good, little more than the part not yet encoded. It is outside the budget: a full
- * server must still be able to save. If it runs out, the encoding fails and the write does not. */
+ * sink never resumes, little more than the part not yet encoded. It is outside the budget: a full
+ * server must still be able to save. If memory runs out, the encoding fails and the write does not.
+ */
 #ifndef LIB_FREEZE_H
 #define LIB_FREEZE_H
 
@@ -32,7 +33,7 @@ void freeze_table(struct freeze *freeze, size_t index, const void *data, size_t 
 void freeze_encode(struct freeze *freeze, size_t index, struct encoder *encoder);
 void freeze_end(struct freeze *freeze);
 
-/* For writers, with the lock held. A table that is newer than a freeze is no concern of it. */
+/* For writers, with the lock held. A freeze ignores tables that were added after it began. */
 
 /* Call it before changing the aligned eight bytes that include `offset`. */
 void freezes_save(struct freeze *list, size_t index, size_t offset);

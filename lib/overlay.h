@@ -9,7 +9,8 @@
  *     publish(sealed, built, since, ..., &next)
  *
  * `seal`, `publish` and `merge_apply` make a new filter that shares memory with the old one. Nobody
- * may write meanwhile. The old filter stays good for checks and encoding, but takes no more writes.
+ * may write meanwhile. The old filter stays valid for checks and encoding, but takes no more
+ * writes.
  *
  * `oldest_needed` is the oldest epoch that an unfinished build began with, or UINT64_MAX. No epoch
  * before it can be a `since` again, so those epochs may be merged. */

@@ -13,10 +13,10 @@ static inline uint32_t shard_of(uint64_t hash, unsigned shard_bits)
     return (uint32_t)(hash >> 32 >> (32 - shard_bits));
 }
 
-/* A batch in which items of one shard stand together and keep their order. */
+/* A batch in which items of one shard are adjacent and keep their order. */
 struct shard_order {
     uint64_t hashes[FILTER_BATCH];
-    uint8_t origins[FILTER_BATCH]; /* Where each stood in the caller's batch. */
+    uint8_t origins[FILTER_BATCH]; /* Each one's index in the caller's batch. */
     size_t n_items;
     unsigned shard_bits;
 };

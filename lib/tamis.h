@@ -54,8 +54,8 @@ enum tamis_status tamis_open_memory(const void *data, size_t size, struct tamis_
 
 /* These make an empty filter whose false-positive rate stays within `error_rate`, however far it
  * grows. Past `capacity` items it adds a layer `expansion` times as large as the last (2 suits most
- * uses); with 0 it is full instead. Any seed will do, but keep it secret if strangers choose the
- * items. */
+ * uses); with 0 it is full instead. Any seed will do, but keep it secret if untrusted people choose
+ * the items. */
 enum tamis_status tamis_create_bloom(uint64_t capacity, double error_rate, uint32_t expansion,
                                      uint64_t seed, struct tamis_filter **out);
 enum tamis_status tamis_create_cuckoo(uint64_t capacity, double error_rate, uint32_t expansion,

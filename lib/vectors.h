@@ -1,7 +1,8 @@
-/* Whether to compile the x86 vector loops. Each is chosen at run time, and has a portable twin.
+/* Whether to compile the x86 vector loops. Each is chosen at run time, and has a portable version.
  *
- * A vector load or store is no atomic in C11, so ThreadSanitizer gets the twins. Each loop says why
- * any mixture of old and new bytes, which is what the hardware promises, will do for it. */
+ * A vector load or store is no atomic in C11, so ThreadSanitizer gets the portable versions. Each
+ * loop says why any mixture of old and new bytes, which is what the hardware promises, is
+ * acceptable. */
 #ifndef LIB_VECTORS_H
 #define LIB_VECTORS_H
 

@@ -1,5 +1,5 @@
-/* A sequence lock's counter: lets a reader that takes no lock learn whether a writer got in its
- * way. Writers exclude each other by other means.
+/* A sequence lock's counter: lets a reader that takes no lock learn whether a write overlapped its
+ * read. Writers exclude each other by other means.
  *
  * There is no fence. The guarded data must be atomic, stored with release and loaded with acquire
  * or stronger: a reader that saw one of a change's stores then also sees the version it opened. */

@@ -15,7 +15,7 @@ struct reply {
 };
 
 void reply_ok(struct reply *reply);
-void reply_simple(struct reply *reply, const char *text); /* One line, and never a client's. */
+void reply_simple(struct reply *reply, const char *text); /* One line, not from a client. */
 void reply_integer(struct reply *reply, int64_t value);
 void reply_count(struct reply *reply, uint64_t value); /* Saturates at the largest integer. */
 void reply_double(struct reply *reply, double value);  /* A bulk string in RESP2. */

@@ -11,18 +11,18 @@
 
 enum { COUNTER_BITS = 4, SATURATED = 15, WORD_COUNTERS = 64 / COUNTER_BITS };
 
-struct tally {
+struct shard_stats {
     uint64_t sequence; /* Adds and deletes. */
     uint64_t deletes;
     uint64_t live;     /* Adds not yet deleted. */
-    uint64_t occupied; /* Counters above zero, the stuck ones included. */
+    uint64_t occupied; /* Counters above zero, saturated ones included. */
 };
 
 struct shard {
     union {
         struct {
-            struct lock lock; /* Guards the tally, and writes to the shard's counters. */
-            struct tally tally;
+            struct lock lock; /* Guards the stats, and writes to the shard's counters. */
+            struct shard_stats stats;
         };
         char line[CACHE_LINE];
     };
@@ -109,9 +109,9 @@ static uint64_t size_for(const struct filter_spec *spec)
 }
 
 /* Steps each of an item's counters by -1, 0 or 1, and returns whether all were above zero. A step
- * of 0 writes nothing, and needs neither the lock nor a tally. */
+ * of 0 writes nothing, and needs neither the lock nor the stats. */
 static ALWAYS_INLINE bool step_counters(const struct counting *counting, uint64_t hash, int step,
-                                        struct tally *tally)
+                                        struct shard_stats *stats)
 {
     const struct shape shape = counting->shape;
     bool all = true;
@@ -127,10 +127,10 @@ static ALWAYS_INLINE bool step_counters(const struct counting *counting, uint64_
             all &= counter != 0;
             if (step > 0 && counter != SATURATED) {
                 atomic_store_explicit(word, old + ((uint64_t)1 << shift), memory_order_relaxed);
-                tally->occupied += counter == 0;
+                stats->occupied += counter == 0;
             } else if (step < 0 && counter != SATURATED && counter != 0) {
                 atomic_store_explicit(word, old - ((uint64_t)1 << shift), memory_order_relaxed);
-                tally->occupied -= counter == 1;
+                stats->occupied -= counter == 1;
             }
         }
     }
@@ -143,19 +143,20 @@ static bool holds(const struct counting *counting, uint64_t hash)
 }
 
 /* Returns the item's answer. An add always counts; a delete, if the answer is yes. */
-static bool apply(struct counting *counting, enum filter_op op, uint64_t hash, struct tally *tally)
+static bool apply(struct counting *counting, enum filter_op op, uint64_t hash,
+                  struct shard_stats *stats)
 {
     if (op == OP_ADD) {
-        tally->sequence++;
-        tally->live++;
-        return !step_counters(counting, hash, 1, tally);
+        stats->sequence++;
+        stats->live++;
+        return !step_counters(counting, hash, 1, stats);
     }
     if (!holds(counting, hash))
         return false;
-    step_counters(counting, hash, -1, tally);
-    tally->sequence++;
-    tally->deletes++;
-    tally->live -= tally->live > 0; /* Stuck counters let an item be deleted without end. */
+    step_counters(counting, hash, -1, stats);
+    stats->sequence++;
+    stats->deletes++;
+    stats->live -= stats->live > 0; /* Saturated counters allow any number of deletes. */
     return true;
 }
 
@@ -181,9 +182,9 @@ static void write_group(struct counting *counting, enum filter_op op,
     size_t n_written = 0;
 
     lock_acquire(&shard->lock);
-    const struct tally before = shard->tally;
+    const struct shard_stats before = shard->stats;
     for (size_t i = group->begin; i < group->end; i++) {
-        const bool answer = apply(counting, op, order->hashes[i], &shard->tally);
+        const bool answer = apply(counting, op, order->hashes[i], &shard->stats);
         outcomes[order->origins[i]] = answer;
         written[n_written] = order->hashes[i];
         n_written += op == OP_ADD || answer;
@@ -191,7 +192,7 @@ static void write_group(struct counting *counting, enum filter_op op,
     if (log != NULL && n_written > 0)
         log->append(log, &(struct effect){op, before.sequence, written, n_written});
     if (op == OP_DELETE)
-        counting->claimed -= before.live - shard->tally.live;
+        counting->claimed -= before.live - shard->stats.live;
     lock_release(&shard->lock);
 }
 
@@ -218,21 +219,22 @@ static enum status replay(struct filter *filter, const struct effect *effect)
         if (shard_of(effect->words[i], counting->shape.shard_bits) != shard)
             return STATUS_CORRUPT;
     }
-    struct tally *const tally = &counting->shards[shard].tally;
-    if (effect->sequence < tally->sequence && effect->n_words <= tally->sequence - effect->sequence)
+    struct shard_stats *const stats = &counting->shards[shard].stats;
+    if (effect->sequence < stats->sequence && effect->n_words <= stats->sequence - effect->sequence)
         return STATUS_OK;
-    if (effect->sequence != tally->sequence)
+    if (effect->sequence != stats->sequence)
         return STATUS_CORRUPT;
 
-    const uint64_t live_before = tally->live;
+    const uint64_t live_before = stats->live;
     prefetch(filter, effect->words, effect->n_words);
     for (size_t i = 0; i < effect->n_words; i++)
-        apply(counting, effect->op, effect->words[i], tally);
-    counting->claimed += tally->live - live_before;
-    return tally->sequence - effect->sequence == effect->n_words ? STATUS_OK : STATUS_CORRUPT;
+        apply(counting, effect->op, effect->words[i], stats);
+    counting->claimed += stats->live - live_before;
+    return stats->sequence - effect->sequence == effect->n_words ? STATUS_OK : STATUS_CORRUPT;
 }
 
-/* The estimates rest on occupied counters, so repeats and stuck counters cannot mislead them. */
+/* The estimates come from occupied counters, so repeats and saturated counters cannot mislead them.
+ */
 static void describe(const struct filter *filter, struct filter_info *info)
 {
     const struct counting *const counting = const_counting_of(filter);
@@ -241,9 +243,9 @@ static void describe(const struct filter *filter, struct filter_info *info)
     for (uint32_t i = 0; i < shape_shards(shape); i++) {
         struct shard *const shard = &counting->shards[i];
         lock_acquire(&shard->lock);
-        info->items += shard->tally.live;
-        info->deletes += shard->tally.deletes;
-        occupied += shard->tally.occupied;
+        info->items += shard->stats.live;
+        info->deletes += shard->stats.deletes;
+        occupied += shard->stats.occupied;
         lock_release(&shard->lock);
     }
     info->spec = (struct filter_spec){
@@ -280,13 +282,13 @@ static void encode(struct filter *filter, uint64_t mark, struct encoder *encoder
     for (uint32_t i = 0; i < shape_shards(shape) && encoder->status == STATUS_OK; i++) {
         struct shard *const shard = &counting->shards[i];
         lock_acquire(&shard->lock);
-        const struct tally tally = shard->tally;
+        const struct shard_stats stats = shard->stats;
         memcpy(copy, &counting->words[i * n_words], size);
         lock_release(&shard->lock);
 
-        encode_u64(encoder, tally.sequence);
-        encode_u64(encoder, tally.deletes);
-        encode_u64(encoder, tally.live);
+        encode_u64(encoder, stats.sequence);
+        encode_u64(encoder, stats.deletes);
+        encode_u64(encoder, stats.live);
         encode_bytes(encoder, copy, size);
     }
     budget_free(NULL, copy, size);
@@ -308,16 +310,16 @@ static void decode_shard(struct decoder *decoder, struct counting *counting, uin
 {
     const size_t n_words = words_per_shard(&counting->shape);
     _Atomic uint64_t *const words = &counting->words[index * n_words];
-    struct tally *const tally = &counting->shards[index].tally;
-    tally->sequence = decode_u64(decoder);
-    tally->deletes = decode_u64(decoder);
-    tally->live = decode_u64(decoder);
-    decoder_require(decoder, tally->deletes <= tally->sequence &&
-                                 tally->live <= tally->sequence - tally->deletes &&
-                                 tally->live <= counting->capacity);
+    struct shard_stats *const stats = &counting->shards[index].stats;
+    stats->sequence = decode_u64(decoder);
+    stats->deletes = decode_u64(decoder);
+    stats->live = decode_u64(decoder);
+    decoder_require(decoder, stats->deletes <= stats->sequence &&
+                                 stats->live <= stats->sequence - stats->deletes &&
+                                 stats->live <= counting->capacity);
     decode_bytes(decoder, words, n_words * sizeof *words);
-    tally->occupied = count_occupied(words, n_words);
-    counting->claimed += tally->live;
+    stats->occupied = count_occupied(words, n_words);
+    counting->claimed += stats->live;
 }
 
 static struct filter *decode(struct decoder *decoder, struct filter_spec spec,

@@ -47,10 +47,11 @@ static void decode_layer(struct decoder *decoder, const struct filter_spec *spec
     const uint64_t count = decode_u64(decoder);
     const struct shape shape = shape_decode(decoder, CELLS_BITS, capacity);
     const bool first = *bloom == NULL;
-    const bool sound = first ? capacity == spec->capacity && count <= BLOOM_MAX_COUNT
-                             : layer_is_full((*bloom)->newest) && capacity <= FILTER_MAX_CAPACITY &&
-                                   count >= 1 && count <= capacity;
-    if (!decoder_require(decoder, sound))
+    const bool is_valid = first ? capacity == spec->capacity && count <= BLOOM_MAX_COUNT
+                                : layer_is_full((*bloom)->newest) &&
+                                      capacity <= FILTER_MAX_CAPACITY && count >= 1 &&
+                                      count <= capacity;
+    if (!decoder_require(decoder, is_valid))
         return;
 
     if (first)

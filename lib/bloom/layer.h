@@ -17,8 +17,8 @@ struct layer {
     uint64_t capacity;
     uint64_t items_before; /* In all older layers. */
 
-    /* The quota. A writer claims places before it adds, and settles once its effects are logged.
-     * So when `used` reaches the capacity, no add is under way and none will follow. */
+    /* The quota. A writer claims places before it adds, and settles the claim once its effects are
+     * logged. So when `used` reaches the capacity, no add is under way and none will follow. */
     _Atomic uint64_t claimed; /* `used`, and the claims not yet settled. */
     _Atomic uint64_t used;    /* Above the capacity only after a merge. */
 
@@ -38,7 +38,7 @@ static inline bool layer_is_full(const struct layer *layer)
     return layer->used >= layer->capacity;
 }
 
-/* Needs the layer to itself. */
+/* Needs exclusive access. */
 static inline void layer_set_count(struct layer *layer, uint64_t n_items)
 {
     layer->claimed = n_items;
@@ -55,7 +55,7 @@ void layers_check(const struct layer *layer, const uint64_t *hashes, size_t n_it
 size_t layer_add(struct layer *layer, const uint64_t *hashes, size_t n_items, uint8_t *answers,
                  struct effect_log *log);
 
-/* Sets and counts the items, present or not. Needs the layer to itself. */
+/* Sets and counts the items, present or not. Needs exclusive access. */
 void layer_force(struct layer *layer, const uint64_t *hashes, size_t n_items);
 
 /* The inner loops, in probe.c. */

@@ -1,5 +1,5 @@
 /* The union of Bloom filters of one shape and seed is the OR of their bits. Only first layers take
- * part, so a filter that grows in the midst of a merge comes to no harm. */
+ * part, so a filter that grows during a merge stays correct. */
 #include "lib/bloom/bloom.h"
 #include "lib/bloom/scalable.h"
 

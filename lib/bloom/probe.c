@@ -11,7 +11,7 @@ typedef bool line_test(const _Atomic uint64_t *line, uint64_t picks, unsigned n_
  * line stays in other cores' caches. */
 typedef bool line_set(_Atomic uint64_t *line, uint64_t picks, unsigned n_picks);
 
-/* The ALWAYS_INLINE functions are patterns, inlined below around one of those. None branches on a
+/* The ALWAYS_INLINE functions are templates, inlined below around one of those. None branches on a
  * table's bits to answer a check. Shapes are copied so that stores do not force them to reload. */
 
 static ALWAYS_INLINE bool table_holds(line_test *test, const struct shape *shape,
@@ -107,7 +107,7 @@ static inline bool set_portable(_Atomic uint64_t *line, uint64_t picks, unsigned
 static void check_portable(const struct layer *layer, const uint64_t *hashes, size_t n_items,
                            uint8_t *answers)
 {
-    /* A full layer has half its bits set, so three turn away seven strangers in eight. */
+    /* A full layer has half its bits set, so three bits reject seven non-members in eight. */
     if (layer->older != NULL)
         check_many_layers(test_portable, 3, layer, hashes, n_items, answers);
     else

@@ -110,7 +110,7 @@ static void destroy(struct filter *filter)
     budget_free(filter->budget, bloom, sizeof *bloom);
 }
 
-/* Sees that a layer follows the `full` one. Returns OUTCOME_YES, or the reason why not. */
+/* Ensures that a layer follows the `full` one. Returns OUTCOME_YES, or the reason why not. */
 static enum outcome grow(struct bloom *bloom, const struct layer *full)
 {
     const struct filter_spec spec = bloom_spec(bloom);
@@ -144,7 +144,7 @@ struct pending {
     size_t begin, end;
 };
 
-/* Settles the items that are in the `full` layer or an older one. */
+/* Sets the outcome of the items that are in the `full` layer or an older one. */
 static void drop_present(struct pending *pending, const struct layer *full, uint8_t *outcomes)
 {
     uint8_t present[FILTER_BATCH];
@@ -163,7 +163,7 @@ static void drop_present(struct pending *pending, const struct layer *full, uint
     pending->end = n_kept;
 }
 
-/* Settles the items for which `layer` has room. */
+/* Adds the items for which `layer` has room. */
 static void add_pending(struct pending *pending, struct layer *layer, uint8_t *outcomes,
                         struct effect_log *log)
 {
@@ -238,7 +238,8 @@ static enum status replay(struct filter *filter, const struct effect *effect)
 }
 
 /* The distinct items behind a count, which leaves out the adds that were false positives. Their
- * rate rose about as the k-th power of the load, so on average it was 1/(k + 1) of today's. */
+ * rate rose about as the k-th power of the load, so on average it was 1/(k + 1) of its present
+ * value. */
 static double distinct_items(const struct shape *shape, uint64_t count)
 {
     const double rate = shape_error_rate(shape, (double)count);

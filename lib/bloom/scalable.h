@@ -17,7 +17,7 @@ struct bloom {
     struct lock growth_lock;
 
     /* The first layer's items according to a merge that ended after the filter had grown. Marks
-     * rest on the counts of older layers, so those cannot be raised. */
+     * depend on the counts of older layers, so those cannot be raised. */
     _Atomic uint64_t late_count;
 };
 
@@ -37,7 +37,7 @@ struct filter_spec bloom_spec(const struct bloom *bloom);
 struct bloom *bloom_allocate(const struct filter_spec *spec, const struct shape *shape,
                              struct budget *budget);
 
-/* Puts an empty layer on top of the full newest one, or returns false for want of memory. */
+/* Puts an empty layer on top of the full newest one, or returns false without memory. */
 MUST_CHECK bool bloom_push_layer(struct bloom *bloom, const struct shape *shape, uint64_t capacity);
 
 /* merge.c */
@@ -50,7 +50,7 @@ void bloom_encode(struct filter *filter, uint64_t mark, struct encoder *encoder)
 struct filter *bloom_decode(struct decoder *decoder, struct filter_spec spec,
                             struct budget *budget);
 void bloom_encode_parameters(const struct filter_spec *spec, struct encoder *encoder);
-/* Completes a spec whose other fields are set. Returns whether it is sound and all is well. */
+/* Completes a spec whose other fields are set. Returns whether it was read and is valid. */
 bool bloom_decode_parameters(struct decoder *decoder, struct filter_spec *spec);
 void bloom_encode_layers(const struct filter *filter, uint64_t mark, struct encoder *encoder);
 struct filter *bloom_decode_layers(struct decoder *decoder, const struct filter_spec *spec,

@@ -50,9 +50,10 @@ static double hit_chance(const struct shape *shape, unsigned n_cells)
     return 1 - power(1 - n_cells / (double)(1U << shape->cell_bits), shape->n_picks);
 }
 
-/* The exact chance that a stranger's probe finds all its cells occupied. A line receives a Poisson
- * number of probes, with mean L, so i given cells are all empty with chance e^(-L hit_chance(i)).
- * Inclusion and exclusion over the stranger's distinct cells gives a sum of those terms. */
+/* The exact chance that a non-member's probe finds all its cells occupied. A line receives a
+ * Poisson number of probes, with mean L, so i given cells are all empty with chance e^(-L
+ * hit_chance(i)). Inclusion and exclusion over the probe's distinct cells gives a sum of those
+ * terms. */
 struct line_model {
     double weights[SHAPE_MAX_PICKS + 1];
     double hit_chances[SHAPE_MAX_PICKS + 1];

@@ -44,7 +44,7 @@ uint64_t shape_items_for(const struct shape *shape, uint64_t n_occupied);
 bool shape_equal(const struct shape *a, const struct shape *b);
 void shape_encode(const struct shape *shape, struct encoder *encoder);
 
-/* Fails the decoder unless the shape is sound, could hold `capacity`, and its lines can follow. */
+/* Fails the decoder unless the shape is valid, could hold `capacity`, and its lines can follow. */
 struct shape shape_decode(struct decoder *decoder, enum cell_kind cells, uint64_t capacity);
 
 static inline uint64_t shape_bytes(const struct shape *shape)
@@ -71,7 +71,7 @@ static inline uint64_t probe_next(uint64_t key)
 }
 
 /* The index of the first word of a probe's line. The hash's own top bits, which name its shard,
- * stand in for the key's. */
+ * replace the key's. */
 static inline uint64_t probe_line(const struct shape *shape, uint64_t hash, uint64_t key)
 {
     const uint64_t within_shard = UINT64_MAX >> shape->shard_bits;

@@ -52,7 +52,7 @@ static uint64_t generation_ms(const struct filter_spec *spec)
     return spec->window_ms / (GENERATIONS - 1);
 }
 
-/* Of a generation that has not grown. */
+/* The size of a generation that has not grown. */
 static uint64_t generation_bytes(const struct filter_spec *spec)
 {
     const struct filter_spec part = generation_spec(spec);
@@ -154,7 +154,8 @@ static void check(const struct filter *filter, const uint64_t *hashes, size_t n_
     consult_older(filter, hashes, n_items, answers, OUTCOME_NO, OUTCOME_YES);
 }
 
-/* Every item goes into the newest generation, which renews it, but only a stranger is news. */
+/* Every item goes into the newest generation, which renews it. The answer is yes only if no
+ * generation had it. */
 static void write_items(struct filter *filter, enum filter_op op, const uint64_t *hashes,
                         size_t n_items, uint8_t *outcomes, struct effect_log *log)
 {
@@ -176,7 +177,7 @@ static uint64_t next_turn_ms(const struct filter *filter)
 /* The charges that a turn passes from a window to its successor. */
 struct handover {
     uint64_t bytes;
-    struct filter *freed[GENERATIONS]; /* Or NULL. They are freed when the old window is. */
+    struct filter *freed[GENERATIONS]; /* Those freed with the old window, or NULL. */
 };
 
 /* While a snapshot or a dump holds a dropped generation, it stays in memory and stays charged. */

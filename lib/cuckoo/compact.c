@@ -24,24 +24,24 @@ struct compaction {
     bool changed;
 };
 
-static bool is_spent(const struct compaction *compaction)
+static bool is_at_effort_limit(const struct compaction *compaction)
 {
     return compaction->effort + compaction->edit.n_buckets_seen >= STEP_EFFORT;
 }
 
-/* Stores the entry in `newest` or a layer under it: the oldest that will have it, since the others
+/* Stores the entry in `newest` or a layer under it: the oldest that takes it, since the others
  * may be emptied next. */
-static bool settle(struct compaction *compaction, struct layer *newest, const struct probe *probe,
-                   uint32_t max_copies)
+static bool move_to_layer(struct compaction *compaction, struct layer *newest,
+                          const struct probe *probe, uint32_t max_copies)
 {
-    struct layer *roomy[FILTER_MAX_LAYERS];
-    size_t n_roomy = 0;
+    struct layer *candidates[FILTER_MAX_LAYERS];
+    size_t n_candidates = 0;
     for (struct layer *layer = newest; layer != NULL; layer = layer->older) {
         if (layer->count < layer->limit)
-            roomy[n_roomy++] = layer;
+            candidates[n_candidates++] = layer;
     }
-    while (n_roomy > 0) {
-        struct layer *const layer = roomy[--n_roomy];
+    while (n_candidates > 0) {
+        struct layer *const layer = candidates[--n_candidates];
         compaction->effort += MOVE_EFFORT;
         if (cuckoo_layer_copies(layer, probe) < max_copies &&
             cuckoo_layer_place(layer, probe, &compaction->edit)) {
@@ -72,11 +72,11 @@ static uint64_t drain_layer(struct compaction *compaction, uint64_t slot)
 
     const uint64_t n_slots = cuckoo_layer_n_slots(layer, geometry);
     for (; slot < n_slots && layer->count > 0; slot++, compaction->effort++) {
-        if (is_spent(compaction))
+        if (is_at_effort_limit(compaction))
             return slot;
         struct probe probe;
         if (cuckoo_layer_entry(layer, geometry, slot, &probe) &&
-            settle(compaction, layer->older, &probe, UINT32_MAX))
+            move_to_layer(compaction, layer->older, &probe, UINT32_MAX))
             cuckoo_layer_remove(layer, &probe, &compaction->edit);
     }
     if (layer->count > 0)
@@ -92,12 +92,12 @@ static uint64_t drain_overflow(struct compaction *compaction, uint64_t position)
     struct exact_entry entry;
     while (position < IN_OVERFLOW &&
            exact_map_seek(&shard->overflow.counts, position << RANK_SHIFT, &entry)) {
-        if (is_spent(compaction))
+        if (is_at_effort_limit(compaction))
             return IN_OVERFLOW | position;
         /* A repeat that is too many for a layer would keep its place here anyway. */
         const struct probe probe = probe_of(&compaction->cuckoo->geometry, entry.hash);
         while (entry.value > 0 && entry.value <= MAX_COPIES &&
-               settle(compaction, shard->newest, &probe, MAX_COPIES)) {
+               move_to_layer(compaction, shard->newest, &probe, MAX_COPIES)) {
             overflow_take(&shard->overflow, &shard->version, entry.hash);
             entry.value--;
         }

@@ -10,7 +10,7 @@
 struct shard *compact_shard_at(const struct cuckoo *cuckoo, uint64_t cursor);
 
 /* Does that step, and advances the shard's sequence by one if it changed anything that is stored.
- * Returns the next cursor, or 0 at the end. Needs the shard's lock, and no reader about. */
+ * Returns the next cursor, or 0 at the end. Needs the shard's lock, and no reader running. */
 uint64_t compact_step(struct cuckoo *cuckoo, uint64_t cursor);
 
 #endif

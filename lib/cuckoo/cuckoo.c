@@ -197,7 +197,7 @@ static uint64_t count(const struct filter *filter, const uint64_t *hash)
 }
 
 /* Items `begin` to `end` of the batch all belong to one shard. */
-static void write_group(struct cuckoo *cuckoo, struct batch *batch, size_t begin, size_t end,
+static void write_group(struct cuckoo *cuckoo, struct write_batch *batch, size_t begin, size_t end,
                         struct effect_log *log)
 {
     struct shard *const shard = cuckoo_shard_of(cuckoo, batch->hashes[begin]);
@@ -216,7 +216,7 @@ static void write_group(struct cuckoo *cuckoo, struct batch *batch, size_t begin
     lock_release(&shard->lock);
 }
 
-static void batch_init(struct batch *batch, const struct cuckoo *cuckoo, enum filter_op op,
+static void batch_init(struct write_batch *batch, const struct cuckoo *cuckoo, enum filter_op op,
                        const uint64_t *hashes, size_t n_items)
 {
     batch->op = op;
@@ -229,7 +229,7 @@ static void write_items(struct filter *filter, enum filter_op op, const uint64_t
                         size_t n_items, uint8_t *outcomes, struct effect_log *log)
 {
     struct cuckoo *const cuckoo = cuckoo_of(filter);
-    struct batch batch;
+    struct write_batch batch;
     /* A fixed filter's last places go to the batch's first items, not to its first shards. */
     const bool may_fill = op != OP_DELETE && cuckoo->spec.expansion == 0 &&
                           cuckoo->fixed_items + n_items > cuckoo->spec.capacity;
@@ -288,7 +288,7 @@ static enum status replay_items(struct cuckoo *cuckoo, const struct effect *effe
         if (cuckoo_shard_of(cuckoo, effect->words[i]) != shard)
             return STATUS_CORRUPT;
     }
-    struct batch batch;
+    struct write_batch batch;
     batch_init(&batch, cuckoo, effect->op, effect->words, effect->n_words);
     batch.replaying = true;
 

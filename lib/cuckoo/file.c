@@ -99,7 +99,7 @@ static void decode_shard(struct cuckoo *cuckoo, struct shard *shard, struct deco
         cuckoo->fixed_items += shard_items(shard);
 }
 
-/* Returns whether the spec is sound, and the source long enough for such a filter. */
+/* Returns whether the spec is valid, and the source long enough for such a filter. */
 static bool decode_spec(struct decoder *decoder, struct filter_spec *spec)
 {
     spec->error_rate = decode_f64(decoder);

@@ -27,7 +27,7 @@ static double max_load(uint32_t bucket_size)
     return loads[min_u64(bucket_size, COUNT_OF(loads)) - 1];
 }
 
-/* Small tables jam earlier, by chance. */
+/* Inserts into a small table start to fail at a lower load, by chance. */
 static uint64_t limit_of(uint64_t n_buckets, uint32_t bucket_size)
 {
     const double n_slots = (double)(n_buckets * bucket_size);
@@ -87,7 +87,7 @@ static unsigned base_width_for(const struct filter_spec *spec)
     return width;
 }
 
-/* A later layer may use an eighth of what its elders left, so the allowance never runs out, and a
+/* A later layer may use an eighth of what older layers left, so the allowance never runs out, and a
  * thousandfold growth at 1% still has buckets that fit a word. */
 static unsigned width_of(const struct filter_spec *spec, unsigned base_width, unsigned index)
 {

@@ -37,7 +37,7 @@ struct geometry {
 struct layer_plan {
     uint64_t n_buckets;
     uint64_t n_words;
-    uint64_t limit;    /* The most entries it may hold. The error bound rests on this. */
+    uint64_t limit;    /* The most entries it may hold. The error bound depends on this. */
     uint8_t width;     /* Of a fingerprint, in bits. */
     uint8_t doublings; /* Of the first layer's size. */
 };
@@ -48,7 +48,7 @@ struct geometry cuckoo_geometry(const struct filter_spec *spec);
 bool cuckoo_plan_layer(const struct filter_spec *spec, const struct geometry *geometry,
                        unsigned index, struct layer_plan *plan);
 
-/* The chance that one entry of such a layer answers for a given stranger in its shard. */
+/* The chance that one entry of such a layer matches a given non-member in its shard. */
 double cuckoo_entry_error(const struct geometry *geometry, uint64_t n_buckets, unsigned width);
 
 /* An item, as every layer sees it. */

@@ -91,17 +91,17 @@ static ALWAYS_INLINE uint32_t count_slots(const struct layer *layer, uint64_t bu
     return count;
 }
 
-struct census {
+struct slot_totals {
     uint64_t n_used;
-    uint64_t baseless; /* Not zero if some entry has none of its first `base_width` bits set. */
+    uint64_t invalid; /* Not zero if some entry has none of its first `base_width` bits set. */
 };
 
 /* Counts windows of `n_slots` slots from `position` on, while they lie wholly before `end`. Returns
  * where it stopped. This bounds how fast a file loads, so it takes the widest windows it can, and
  * adds their flags up by a multiplication: popcount is a call on processors that may lack it. */
-static ALWAYS_INLINE uint64_t take_census(const struct layer *layer, unsigned base_width,
-                                          unsigned n_slots, uint64_t position, uint64_t end,
-                                          struct census *census)
+static ALWAYS_INLINE uint64_t count_windows(const struct layer *layer, unsigned base_width,
+                                            unsigned n_slots, uint64_t position, uint64_t end,
+                                            struct slot_totals *totals)
 {
     const unsigned width = layer->width;
     const unsigned n_bits = n_slots * width;
@@ -111,15 +111,15 @@ static ALWAYS_INLINE uint64_t take_census(const struct layer *layer, unsigned ba
     const uint64_t base_bits = (ones(base_width) << (width - base_width)) * wide.low_bits;
     const uint64_t slot_mask = ones(width);
 
-    struct census sum = *census;
+    struct slot_totals sum = *totals;
     for (; position + n_bits <= end; position += n_bits) {
         const uint64_t window = load_bits(&wide, position, n_bits);
         const uint64_t used = match_slots(&wide, window, 0) ^ high_bits_of(&wide);
         sum.n_used += ((used >> (width - 1)) * wide.low_bits >> (n_bits - width)) & slot_mask;
         if (base_width < width)
-            sum.baseless |= used & match_slots(&wide, window & base_bits, 0);
+            sum.invalid |= used & match_slots(&wide, window & base_bits, 0);
     }
-    *census = sum;
+    *totals = sum;
     return position;
 }
 
@@ -128,12 +128,12 @@ bool cuckoo_layer_recount(struct layer *layer, const struct geometry *geometry)
     const uint64_t end = bucket_at(layer, geometry->n_addresses);
     const unsigned n_slots =
         (unsigned)min_u64(64U / layer->width, ones(layer->width)); /* So that their sum fits one. */
-    struct census census = {0};
-    const uint64_t tail = take_census(layer, geometry->base_width, n_slots, 0, end, &census);
-    take_census(layer, geometry->base_width, 1, tail, end, &census);
-    layer->count = census.n_used;
+    struct slot_totals totals = {0};
+    const uint64_t tail = count_windows(layer, geometry->base_width, n_slots, 0, end, &totals);
+    count_windows(layer, geometry->base_width, 1, tail, end, &totals);
+    layer->count = totals.n_used;
     const uint64_t padding = end % 64 != 0 ? layer->words[end / 64] >> (end % 64) : 0;
-    return census.n_used <= layer->limit && census.baseless == 0 && padding == 0;
+    return totals.n_used <= layer->limit && totals.invalid == 0 && padding == 0;
 }
 
 uint32_t cuckoo_layer_copies(const struct layer *layer, const struct probe *probe)

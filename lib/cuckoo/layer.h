@@ -28,7 +28,8 @@ struct layer {
     uint64_t limit;
 };
 
-/* A change to a layer: whom it must warn, how far it may search for a slot, and what it did. */
+/* A change to a layer: which readers and encoders it must notify, how far it may search for a slot,
+ * and what it did. */
 struct edit {
     const struct geometry *geometry;
     struct version *version; /* Open while entries move or go. */
@@ -54,7 +55,7 @@ MUST_CHECK bool cuckoo_layer_place(struct layer *layer, const struct probe *prob
 /* Removes one matching entry, if there is one. */
 bool cuckoo_layer_remove(struct layer *layer, const struct probe *probe, const struct edit *edit);
 
-/* Rebuilds the probe of the entry in that slot, good for this layer and older ones. False if the
+/* Rebuilds the probe of the entry in that slot, valid for this layer and older ones. False if the
  * slot is free. */
 bool cuckoo_layer_entry(const struct layer *layer, const struct geometry *geometry, uint64_t slot,
                         struct probe *probe);
@@ -78,7 +79,7 @@ static inline uint64_t entry_of(const struct layer *layer, const struct probe *p
     return probe->fingerprint >> (64 - layer->width);
 }
 
-/* Whatever lies above the `n_bits` is rubbish. Touches no word that holds none of them. */
+/* The bits above `n_bits` are unspecified. It reads only words that hold some of the bits. */
 static inline uint64_t load_bits(const struct layer *layer, uint64_t position, unsigned n_bits)
 {
     const _Atomic uint64_t *const words = layer->words;

@@ -30,7 +30,7 @@ enum { N_LANES = 8 };
 struct flat_prober {
     void (*prefetch)(const struct layer *first, const struct geometry *geometry,
                      const uint64_t *hashes, size_t n_items);
-    /* As layer_holds, and like it good only if the shard's version held. */
+    /* As layer_holds, and like it valid only if the shard's version held. */
     void (*check)(const struct layer *first, const struct geometry *geometry,
                   const uint64_t *hashes, size_t n_items, uint8_t *answers);
 };

@@ -98,7 +98,8 @@ static enum outcome add_to_layer(struct cuckoo *cuckoo, struct shard *shard, str
     return outcome;
 }
 
-/* Any layer with room will do, so slots that deletes freed are used before the shard grows. */
+/* Any layer with room is acceptable, so slots that deletes freed are used before the shard grows.
+ */
 static enum outcome add_slowly(struct cuckoo *cuckoo, struct shard *shard,
                                const struct probe *probe, uint64_t hash)
 {
@@ -116,7 +117,8 @@ static enum outcome add_slowly(struct cuckoo *cuckoo, struct shard *shard,
 
 /* Does as add_slowly would for as long as items go straight into the newest layer, and returns how
  * many did. Works on a copy of the layer's header, which stays in registers. */
-static size_t add_quickly(struct shard *shard, const struct batch *batch, size_t begin, size_t end)
+static size_t add_quickly(struct shard *shard, const struct write_batch *batch, size_t begin,
+                          size_t end)
 {
     struct layer *const newest = shard->newest;
     if (shard->freezes != NULL || !layer_is_narrow(newest))
@@ -136,7 +138,7 @@ static size_t add_quickly(struct shard *shard, const struct batch *batch, size_t
     return i - begin;
 }
 
-/* Takes the newest match; geometry.h says why no other will do. */
+/* Takes the newest match; geometry.h says why any other could lose an item. */
 static enum outcome erase(struct cuckoo *cuckoo, struct shard *shard, const struct probe *probe,
                           uint64_t hash)
 {
@@ -153,7 +155,7 @@ static enum outcome erase(struct cuckoo *cuckoo, struct shard *shard, const stru
 }
 
 static enum outcome write_item(struct cuckoo *cuckoo, struct shard *shard,
-                               const struct batch *batch, size_t index)
+                               const struct write_batch *batch, size_t index)
 {
     const struct probe probe = probes_get(&batch->probes, index);
     const uint64_t hash = batch->hashes[index];
@@ -183,8 +185,8 @@ static void prefetch_places(const struct layer *layer, const struct probes *prob
     }
 }
 
-void shard_write(struct cuckoo *cuckoo, struct shard *shard, struct batch *batch, size_t begin,
-                 size_t end)
+void shard_write(struct cuckoo *cuckoo, struct shard *shard, struct write_batch *batch,
+                 size_t begin, size_t end)
 {
     const bool unconditional = batch->op == OP_ADD && cuckoo->spec.expansion > 0;
     prefetch_places(shard->newest, &batch->probes, begin, end);

@@ -32,7 +32,8 @@ struct shard {
     _Atomic uint64_t failed_searches;
 };
 
-_Static_assert(offsetof(struct shard, first.count) >= CACHE_LINE, "inserts spare the first line");
+_Static_assert(offsetof(struct shard, first.count) >= CACHE_LINE,
+               "inserts do not write the first line");
 _Static_assert(sizeof(struct shard) % CACHE_LINE == 0, "shards share no line");
 
 struct cuckoo {
@@ -56,17 +57,17 @@ static inline struct shard *cuckoo_shard_of(const struct cuckoo *cuckoo, uint64_
     return &cuckoo->shards[shard_of(hash, cuckoo->geometry.shard_bits)];
 }
 
-/* These need no lock, but a "no" is good only if the shard's version held. */
+/* These need no lock, but a "no" is valid only if the shard's version held. */
 bool shard_holds(const struct shard *shard, const struct probe *probe, uint64_t hash);
 uint64_t shard_items(const struct shard *shard);
 uint64_t shard_bytes(const struct cuckoo *cuckoo, const struct shard *shard); /* Past the block. */
 
-/* The rest need the lock, or the filter to themselves. */
+/* The rest need the lock, or exclusive access. */
 
 uint64_t shard_count(const struct shard *shard, const struct probe *probe, uint64_t hash);
 
 /* An item op under way. */
-struct batch {
+struct write_batch {
     enum filter_op op;
     bool replaying; /* A fixed filter then takes more than its capacity. */
     const uint64_t *hashes;
@@ -76,11 +77,11 @@ struct batch {
 
 /* Applies items `begin` to `end`, which are this shard's, and advances its sequence by those that
  * say yes. */
-void shard_write(struct cuckoo *cuckoo, struct shard *shard, struct batch *batch, size_t begin,
-                 size_t end);
+void shard_write(struct cuckoo *cuckoo, struct shard *shard, struct write_batch *batch,
+                 size_t begin, size_t end);
 
-/* How many more entries the layer takes. The overflow weighs on every layer, so that one which jams
- * short of its limit is still left behind. */
+/* How many more entries the layer takes. Overflow entries count against every layer, so the shard
+ * still grows if inserts fail before a layer reaches its limit. */
 uint64_t shard_room_in(const struct shard *shard, const struct layer *layer);
 
 struct edit shard_edit(const struct cuckoo *cuckoo, struct shard *shard);
@@ -88,7 +89,7 @@ struct edit shard_edit(const struct cuckoo *cuckoo, struct shard *shard);
 /* Adds an empty layer; NULL if there is no memory for it. */
 struct layer *shard_grow(struct cuckoo *cuckoo, struct shard *shard);
 
-/* Frees the newest layer, which is empty and not the first. No reader may be about. */
+/* Frees the newest layer, which is empty and not the first. No reader may be running. */
 void shard_shrink(struct cuckoo *cuckoo, struct shard *shard);
 
 /* In file.c. These two take the locks that they need. */

@@ -85,7 +85,7 @@ enum tamis_status tamis_open_memory(const void *data, size_t size, struct tamis_
     return open_source(&memory.source, out);
 }
 
-/* Sets errno if it is not. */
+/* Sets errno if the file is not a regular one. */
 static bool is_regular(const struct stat *about)
 {
     if (!S_ISREG(about->st_mode))

@@ -27,7 +27,7 @@ static bool holds(const struct imported *imported, const uint64_t *hash)
     return false;
 }
 
-/* Two bits of the largest layer settle most checks of strangers. */
+/* Two bits of the largest layer decide most checks of non-members. */
 static void prefetch(const struct filter *filter, const uint64_t *hashes, size_t n_items)
 {
     const struct table *const table = const_imported_of(filter)->newest;

@@ -100,25 +100,25 @@ static uint8_t swap_slot(struct imported *imported, struct table *table, uint64_
 static bool place(struct imported *imported, struct table *table, uint64_t hash)
 {
     uint64_t path[MAX_KICKS], slot = 0, index = hash;
-    uint8_t homeless = fingerprint_of(hash);
+    uint8_t evicted = fingerprint_of(hash);
     size_t n_kicks = 0;
-    bool found = scan(imported, table, index, homeless, 0, &slot) > 0;
+    bool found = scan(imported, table, index, evicted, 0, &slot) > 0;
     if (!found) {
         version_step(&imported->version);
         for (; n_kicks < MAX_KICKS && !found; n_kicks++) {
             path[n_kicks] = bucket_at(imported, table, index) +
                             hash_reduce(hash_mix(hash + n_kicks), imported->options.bucket_size);
-            homeless = swap_slot(imported, table, path[n_kicks], homeless);
-            index = other_index(index, homeless);
-            found = scan(imported, table, index, homeless, 0, &slot) > 0;
+            evicted = swap_slot(imported, table, path[n_kicks], evicted);
+            index = other_index(index, evicted);
+            found = scan(imported, table, index, evicted, 0, &slot) > 0;
         }
     }
     if (found) {
-        swap_slot(imported, table, slot, homeless);
+        swap_slot(imported, table, slot, evicted);
         table->n_used++;
     }
     for (size_t i = n_kicks; i > 0 && !found; i--)
-        homeless = swap_slot(imported, table, path[i - 1], homeless);
+        evicted = swap_slot(imported, table, path[i - 1], evicted);
     if (n_kicks > 0)
         version_step(&imported->version);
     return found;

@@ -112,7 +112,7 @@ const char *redisbloom_header_problem(enum filter_family family, struct bytes by
     return NULL;
 }
 
-/* A dump has no checksum, so its counts are all there is to hold the data against. */
+/* A dump has no checksum, so its counts are the only check on the data. */
 static void read_layers(struct imported *imported, struct header *header, struct decoder *data)
 {
     uint64_t n_used = 0;

@@ -38,8 +38,8 @@ static bool insert(uint64_t *seen, unsigned bits, uint64_t hash)
 }
 
 /* Passes a bin through the empty set. Returns false if that would fill more than half of it. */
-static bool sift(const struct distinct *distinct, uint32_t bin, unsigned bits, uint64_t *count,
-                 uint64_t *out)
+static bool deduplicate(const struct distinct *distinct, uint32_t bin, unsigned bits,
+                        uint64_t *count, uint64_t *out)
 {
     const uint64_t limit = (uint64_t)1 << (bits - 1);
     uint64_t n_found = 0;
@@ -62,8 +62,8 @@ static bool sift(const struct distinct *distinct, uint32_t bin, unsigned bits, u
     return true;
 }
 
-static enum status sift_with_room(struct distinct *distinct, uint32_t bin, uint64_t expected,
-                                  uint64_t *count, uint64_t *out)
+static enum status deduplicate_with_room(struct distinct *distinct, uint32_t bin, uint64_t expected,
+                                         uint64_t *count, uint64_t *out)
 {
     unsigned bits = 2;
     while (((uint64_t)1 << bits) < 4 * expected)
@@ -71,24 +71,24 @@ static enum status sift_with_room(struct distinct *distinct, uint32_t bin, uint6
     for (;; bits++) {
         if (!reset(distinct, bits))
             return STATUS_NOMEM;
-        if (sift(distinct, bin, bits, count, out))
+        if (deduplicate(distinct, bin, bits, count, out))
             return cancel_is_set(distinct->cancel) ? STATUS_CANCELLED : STATUS_OK;
     }
 }
 
 enum status distinct_count(struct distinct *distinct, uint32_t bin, uint64_t *count)
 {
-    /* A bin far above the mean is nearly always swollen by repeats. */
+    /* A bin far above the mean nearly always holds many repeats. */
     const uint64_t mean =
         hash_list_count(distinct->hash_list) >> hash_list_bin_bits(distinct->hash_list);
     const uint64_t expected = min_u64(hash_list_bin_count(distinct->hash_list, bin), mean);
-    return sift_with_room(distinct, bin, expected, count, NULL);
+    return deduplicate_with_room(distinct, bin, expected, count, NULL);
 }
 
 enum status distinct_copy(struct distinct *distinct, uint32_t bin, uint64_t count, uint64_t *out)
 {
     if (count < hash_list_bin_count(distinct->hash_list, bin))
-        return sift_with_room(distinct, bin, count, &count, out);
+        return deduplicate_with_room(distinct, bin, count, &count, out);
     for (struct hash_list_run run = {0}; hash_list_next_run(distinct->hash_list, bin, &run);
          out += run.n_hashes)
         memcpy(out, run.hashes, run.n_hashes * sizeof *out);

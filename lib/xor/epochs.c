@@ -3,9 +3,9 @@
 
 #include "lib/xor/xor_filter.h"
 
-/* Each segment slows every check, and each abandoned build leaves one behind. But merging holds
- * writers up if a seal does it, so a seal merges only small segments. Large ones are left for the
- * next build to fold in, or to struct overlay_merge once there are many. */
+/* Each segment slows every check, and each abandoned build leaves one behind. But merging blocks
+ * writers if a seal does it, so a seal merges only small segments. Large ones are left for the next
+ * build to fold in, or to struct overlay_merge once there are many. */
 enum { QUICK_MERGE_ENTRIES = 4096, MAX_SPARE_SEGMENTS = 8 };
 
 static size_t count_segments_before(const struct xor_filter *filter, uint64_t epoch)

@@ -1,5 +1,5 @@
-/* Each bin is a list of chunks, and chunks are carved from slabs. Both grow with the hash list, so
- * the unused part stays a small share, and a large hash list goes back to the system when
+/* Each bin is a list of chunks, and chunks are allocated from slabs. Both grow with the hash list,
+ * so the unused part stays a small share, and a large hash list goes back to the system when
  * destroyed. */
 #include "lib/xor/hash_list.h"
 
@@ -74,11 +74,11 @@ void hash_list_destroy(struct hash_list *list)
     budget_free(list->budget, list, sizeof *list);
 }
 
-static void *carve(struct hash_list *list, size_t size)
+static void *slab_alloc(struct hash_list *list, size_t size)
 {
     struct slab *slab = list->slab;
     if (slab == NULL || slab->size - slab->used < size) {
-        /* A byte a hash is an eighth of the hash list. */
+        /* A slab of one byte for each hash adds an eighth to the list. */
         const size_t slab_size = max_u64(sizeof *slab + size, min_u64(list->count, MAX_SLAB_SIZE));
         slab = budget_alloc(list->budget, slab_size);
         if (slab == NULL)
@@ -95,7 +95,8 @@ static bool extend_bin(struct hash_list *list, struct bin *bin)
 {
     const uint64_t quarter_bin = list->count >> list->bin_bits >> 2;
     const size_t capacity = min_u64(max_u64(quarter_bin, MIN_CHUNK_HASHES), MAX_CHUNK_HASHES);
-    struct hash_list_chunk *const chunk = carve(list, sizeof *chunk + capacity * sizeof(uint64_t));
+    struct hash_list_chunk *const chunk =
+        slab_alloc(list, sizeof *chunk + capacity * sizeof(uint64_t));
     if (chunk == NULL)
         return false;
     chunk->older = bin->newest;

@@ -1,5 +1,6 @@
-/* A bag of hashes waiting for an Xor build: about 8 bytes a hash when large, and a few hundred
- * bytes when it holds few. One thread at a time may use a hash list. */
+/* An unordered list of hashes, with repeats, that is collected for an Xor build: about 8 bytes a
+ * hash when large, and a few hundred bytes when it holds few. One thread at a time may use a hash
+ * list. */
 #ifndef LIB_XOR_HASH_LIST_H
 #define LIB_XOR_HASH_LIST_H
 

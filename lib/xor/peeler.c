@@ -5,7 +5,7 @@
 
 #include "lib/xor/table.h"
 
-/* Keys or slots between looks at the cancel flag. Also how far the sweep advances at once. */
+/* Keys or slots between checks of the cancel flag. Also how far the sweep advances at once. */
 enum { STEP = 8192 };
 enum { SORT_BITS = 7 };
 
@@ -36,7 +36,7 @@ bool peeler_reserve(struct peeler *peeler, uint64_t n_slots)
     return true;
 }
 
-static bool goes_on(const struct peeler *peeler, size_t n_done)
+static bool should_continue(const struct peeler *peeler, size_t n_done)
 {
     return n_done % STEP != 0 || !cancel_is_set(peeler->cancel);
 }
@@ -47,11 +47,11 @@ static void sort_keys(const struct peeler *peeler, struct geometry geometry, con
                       size_t n_hashes)
 {
     uint32_t starts[(1 << SORT_BITS) + 1] = {0};
-    for (size_t i = 0; i < n_hashes && goes_on(peeler, i); i++)
+    for (size_t i = 0; i < n_hashes && should_continue(peeler, i); i++)
         starts[(geometry_key(geometry, hashes[i]) >> (64 - SORT_BITS)) + 1]++;
     for (size_t bin = 1; bin < COUNT_OF(starts); bin++)
         starts[bin] += starts[bin - 1];
-    for (size_t i = 0; i < n_hashes && goes_on(peeler, i); i++) {
+    for (size_t i = 0; i < n_hashes && should_continue(peeler, i); i++) {
         const uint64_t key = geometry_key(geometry, hashes[i]);
         uint64_t *const place = &peeler->keys[starts[key >> (64 - SORT_BITS)]++];
         *place = key;
@@ -87,8 +87,8 @@ struct sweep {
     size_t n_peeled, head, tail;
 };
 
-static void sweep_on(const struct peeler *peeler, struct geometry geometry, struct sweep *sweep,
-                     size_t end)
+static void advance_sweep(const struct peeler *peeler, struct geometry geometry,
+                          struct sweep *sweep, size_t end)
 {
     /* The keys of these slots reach up to three bands on. */
     const uint64_t reach = (uint64_t)XOR_ARITY * geometry.band_length;
@@ -105,7 +105,8 @@ static void sweep_on(const struct peeler *peeler, struct geometry geometry, stru
     sweep->n_swept = end;
 }
 
-/* Works through part of the queue. Whether a slot joins is a coin toss, so it is not a branch. */
+/* Works through part of the queue. Whether a slot joins is unpredictable, so no branch decides it.
+ */
 static void peel_queued(const struct peeler *peeler, struct geometry geometry, struct sweep *sweep)
 {
     uint64_t *const sums = peeler->sums;
@@ -115,7 +116,7 @@ static void peel_queued(const struct peeler *peeler, struct geometry geometry, s
     for (const size_t stop = at.head + STEP; at.head < at.tail && at.head < stop; at.head++) {
         const uint32_t slot = order[at.head];
         if (degrees[slot] == 0)
-            continue; /* Its key came off by another slot. */
+            continue; /* Its key was peeled through another slot. */
         const uint64_t key = sums[slot];
         const struct triple triple = geometry_triple(geometry, key);
 #pragma GCC unroll 3
@@ -139,14 +140,14 @@ static size_t peel(const struct peeler *peeler, struct geometry geometry)
         if (sweep.head < sweep.tail)
             peel_queued(peeler, geometry, &sweep);
         else if (sweep.n_swept < n_slots)
-            sweep_on(peeler, geometry, &sweep, min_u64(sweep.n_swept + STEP, n_slots));
+            advance_sweep(peeler, geometry, &sweep, min_u64(sweep.n_swept + STEP, n_slots));
         else
             break;
     }
     return sweep.n_peeled;
 }
 
-/* Sets the slots order[begin, end), last first. None is used by a key that came off after it. */
+/* Sets the slots order[begin, end), last first. None is used by a key that was peeled after it. */
 static ALWAYS_INLINE void assign(const struct peeler *peeler, struct geometry geometry,
                                  unsigned width, size_t begin, size_t end, uint8_t *restrict data)
 {

@@ -2,7 +2,7 @@
  *
  * Slots are the vertices of a hypergraph, and each key is an edge through three. A slot that only
  * one key uses can be set to whatever that key needs, so the key is peeled off, which may free
- * others. If all come off, setting the slots in the reverse order satisfies every key. */
+ * others. If all are peeled, setting the slots in the reverse order satisfies every key. */
 #ifndef LIB_XOR_PEELER_H
 #define LIB_XOR_PEELER_H
 
@@ -20,7 +20,7 @@ struct peeler {
     uint64_t capacity; /* In slots. */
     uint64_t *keys;    /* Roughly sorted. There are fewer keys than slots. */
     uint64_t *sums;    /* Per slot, the XOR of its keys: the key itself, once one is left. */
-    uint32_t *order;   /* The slots that keys came off by, and after those, the slots to try. */
+    uint32_t *order;   /* The slots that keys were peeled through, and then the slots to try. */
     uint8_t *degrees;  /* Per slot, how many keys use it. */
 };
 

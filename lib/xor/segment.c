@@ -63,7 +63,7 @@ static void overrule(const struct segment_shard *shards, uint64_t hash, uint8_t 
         *answer = (state & ENTRY_PRESENT) != 0;
 }
 
-/* Few items have an entry. The screening turns the rest away without a branch to mispredict. */
+/* Few items have an entry. The screening rejects the rest without a branch to mispredict. */
 static void overrule_batch(const struct segment_shard *shards, const uint64_t *hashes,
                            size_t n_items, uint8_t *answers)
 {

@@ -27,7 +27,7 @@ struct segment {
     struct segment_shard *_Atomic shards; /* NULL until the first write. */
 };
 
-/* Counted from the entries alone, so the same however the segment came by them. */
+/* Counted from the entries alone, so they are the same after a merge or a reload. */
 struct segment_totals {
     uint64_t adds, deletes;
     uint64_t gained, lost; /* Those of them that changed an answer. */

@@ -13,7 +13,7 @@
 
 /* Every field may be zero. */
 struct xor_build_options {
-    const _Atomic bool *cancel; /* Stops the build within milliseconds, once set for good. */
+    const _Atomic bool *cancel; /* Stops the build within milliseconds, and must then stay set. */
     struct sink *kept;          /* Is given each distinct hash once, as a word, in no set order. */
     uint32_t max_attempts; /* For each shard; 0 is the default, which in practice never fails. */
     uint32_t *attempts;    /* Receives the most that any shard took, also on failure. */

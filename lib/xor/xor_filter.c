@@ -148,7 +148,7 @@ static void xor_write(struct filter *base, enum filter_op op, const uint64_t *ha
     budget_exempt(was_exempt);
 }
 
-/* The last write to an item wins, so a repeated effect is put right by those that follow it. */
+/* The last write to an item wins, so a repeated effect is corrected by those that follow it. */
 static enum status xor_replay(struct filter *base, const struct effect *effect)
 {
     uint8_t outcomes[FILTER_BATCH];
@@ -210,7 +210,7 @@ static void xor_encode(struct filter *base, uint64_t mark, struct encoder *encod
         segment_encode(filter->segments[i], encoder);
 }
 
-/* Far from wrapping round, however long the filter lives on. */
+/* A counter of up to this value cannot wrap round during the life of a filter. */
 #define MAX_COUNTER ((uint64_t)INT64_MAX)
 
 static void decode_segments(struct decoder *decoder, struct xor_filter *filter)

@@ -8,10 +8,10 @@
 #include "lib/xor/table.h"
 #include "lib/xor/xor.h"
 
-/* Nothing changes once a filter is made, but the entries of its newest segment.
+/* Nothing changes once a filter is made, except the entries of its newest segment.
  *
  * Segments are in epoch order, and the newest has the filter's epoch. The first `n_dormant` are
- * older than the table, which may rightly contradict them, so they have no say in any answer. */
+ * older than the table, which may rightly contradict them, so checks ignore them. */
 struct xor_filter {
     struct filter base;
     struct filter_spec spec;
