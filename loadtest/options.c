@@ -127,9 +127,8 @@ static bool override(char *part, size_t capacity, const char *text)
 
 static bool settle_url(const struct flags *flags, struct url *url, struct problem *problem)
 {
-    const char *const mistake = url_parse(flags->url, URL_TAMIS_PORT, url);
-    if (mistake != NULL)
-        return FAIL(problem, "bad --url: %s", mistake);
+    if (!url_parse(flags->url, URL_TAMIS_PORT, url, problem))
+        return FAIL_WHILE(problem, "bad --url");
     if (url->scheme == URL_TLS)
         return FAIL(problem, "rediss:// is not supported: use the server's plain port");
     if (flags->socket != NULL)

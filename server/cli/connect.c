@@ -8,8 +8,8 @@
 
 static bool parse(const char *origin, const char *text, uint16_t default_port, struct url *url)
 {
-    const char *const problem = url_parse(text, default_port, url);
-    return problem == NULL || COMPLAIN("%s: %s", origin, problem);
+    struct error error;
+    return url_parse(text, default_port, url, &error) || COMPLAIN("%s: %s", origin, error.text);
 }
 
 static bool copy(char *out, size_t room, struct bytes text, const char *variable)

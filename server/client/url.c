@@ -26,7 +26,8 @@ static struct bytes take(struct bytes *text, char separator)
     return take_until(text, memchr(text->data, separator, text->size));
 }
 
-static const char *unescape(struct bytes text, char *out, size_t capacity, const char *too_long)
+static bool unescape(struct bytes text, char *out, size_t capacity, const char *too_long,
+                     struct error *error)
 {
     size_t size = 0;
     for (size_t i = 0; i < text.size; i++) {
@@ -34,18 +35,19 @@ static const char *unescape(struct bytes text, char *out, size_t capacity, const
         if (c == '%') {
             if (i + 2 >= text.size || !isxdigit((unsigned char)text.data[i + 1]) ||
                 !isxdigit((unsigned char)text.data[i + 2]))
-                return "a % must be followed by two hex digits (write % itself as %25)";
+                return FAIL(error, "%s",
+                            "a % must be followed by two hex digits (write % itself as %25)");
             c = (char)strtol((const char[]){text.data[i + 1], text.data[i + 2], '\0'}, NULL, 16);
             i += 2;
         }
         if (c == '\0')
-            return "it may not hold %00";
+            return FAIL(error, "%s", "it may not hold %00");
         if (size + 1 == capacity)
-            return too_long;
+            return FAIL(error, "%s", too_long);
         out[size++] = c;
     }
     out[size] = '\0';
-    return NULL;
+    return true;
 }
 
 static bool parse_number(struct bytes text, uint32_t max, uint32_t *number)
@@ -60,33 +62,31 @@ static bool parse_number(struct bytes text, uint32_t max, uint32_t *number)
     return text.size > 0;
 }
 
-static const char *parse_db(struct bytes text, struct url *url)
+static bool parse_db(struct bytes text, struct url *url, struct error *error)
 {
     url->names_db = true;
-    return parse_number(text, INT32_MAX, &url->db) ? NULL
-                                                   : "the database must be a number" ESCAPE_ADVICE;
+    return parse_number(text, INT32_MAX, &url->db) ||
+           FAIL(error, "%s", "the database must be a number" ESCAPE_ADVICE);
 }
 
 /* Takes the credentials off the front, if there are any. A lone word is a password. */
-static const char *parse_credentials(struct bytes *text, struct url *url)
+static bool parse_credentials(struct bytes *text, struct url *url, struct error *error)
 {
     struct bytes rest = *text;
     const struct bytes authority = take(&rest, '/');
     const char *const at = memrchr(authority.data, '@', authority.size);
     if (at == NULL)
-        return NULL;
+        return true;
 
     struct bytes password = take_until(text, at);
-    const char *problem = NULL;
-    if (memchr(password.data, ':', password.size) != NULL)
-        problem = unescape(take(&password, ':'), url->user, sizeof url->user,
-                           "the user name is longer than 255 bytes");
-    return problem != NULL ? problem
-                           : unescape(password, url->password, sizeof url->password,
-                                      "the password is longer than 1023 bytes");
+    const bool names_user = memchr(password.data, ':', password.size) != NULL;
+    return (!names_user || unescape(take(&password, ':'), url->user, sizeof url->user,
+                                    "the user name is longer than 255 bytes", error)) &&
+           unescape(password, url->password, sizeof url->password,
+                    "the password is longer than 1023 bytes", error);
 }
 
-static const char *parse_address(struct bytes text, struct url *url)
+static bool parse_address(struct bytes text, struct url *url, struct error *error)
 {
     struct bytes port = take(&text, '/');
     struct bytes host;
@@ -95,69 +95,65 @@ static const char *parse_address(struct bytes text, struct url *url)
         const char *const bracket = memchr(port.data, ']', port.size);
         host = take_until(&port, bracket);
         if (bracket == NULL || take(&port, ':').size > 0)
-            return "an IPv6 address is written as in redis://[::1]:6390";
+            return FAIL(error, "an IPv6 address is written as in redis://[::1]:6390");
     } else {
         host = take(&port, ':');
         if (memchr(port.data, ':', port.size) != NULL)
-            return "an IPv6 address goes in brackets, as in redis://[::1]:6390";
+            return FAIL(error, "an IPv6 address goes in brackets, as in redis://[::1]:6390");
     }
     if (host.size == 0)
-        return "it names no host" ESCAPE_ADVICE;
+        return FAIL(error, "%s", "it names no host" ESCAPE_ADVICE);
 
     uint32_t number = url->port;
     if (port.size > 0 && (!parse_number(port, UINT16_MAX, &number) || number == 0))
-        return "the port must be a number from 1 to 65535" ESCAPE_ADVICE;
+        return FAIL(error, "%s", "the port must be a number from 1 to 65535" ESCAPE_ADVICE);
     url->port = (uint16_t)number;
 
-    const char *const problem = text.size > 0 ? parse_db(text, url) : NULL;
-    return problem != NULL
-               ? problem
-               : unescape(host, url->host, sizeof url->host, "the host is longer than 255 bytes");
+    return (text.size == 0 || parse_db(text, url, error)) &&
+           unescape(host, url->host, sizeof url->host, "the host is longer than 255 bytes", error);
 }
 
-static const char *parse_path(struct bytes text, struct url *url)
-{
-    return text.size == 0 ? "it names no socket"
-                          : unescape(text, url->path, sizeof url->path,
-                                     "the path of a Unix socket is at most 107 bytes");
-}
-
-static const char *parse_parameter(struct bytes value, struct url *url)
+static bool parse_parameter(struct bytes value, struct url *url, struct error *error)
 {
     const struct bytes name = take(&value, '=');
     if (bytes_is(name, "db"))
-        return parse_db(value, url);
+        return parse_db(value, url, error);
 
     char *const file = bytes_is(name, "cacert") ? url->cacert
                        : bytes_is(name, "cert") ? url->cert
                        : bytes_is(name, "key")  ? url->key
                                                 : NULL;
     if (file == NULL)
-        return "the parameters are cacert, cert, key and db" ESCAPE_ADVICE;
+        return FAIL(error, "%s", "the parameters are cacert, cert, key and db" ESCAPE_ADVICE);
     if (url->scheme != URL_TLS)
-        return "cacert, cert and key go with rediss://";
+        return FAIL(error, "cacert, cert and key go with rediss://");
     if (value.size == 0)
-        return "cacert, cert and key each take the name of a file";
-    return unescape(value, file, sizeof url->cert, "a file's name is longer than 1023 bytes");
+        return FAIL(error, "cacert, cert and key each take the name of a file");
+    return unescape(value, file, sizeof url->cert, "a file's name is longer than 1023 bytes",
+                    error);
 }
 
-const char *url_parse(const char *text, uint16_t default_port, struct url *url)
+bool url_parse(const char *text, uint16_t default_port, struct url *url, struct error *error)
 {
     size_t scheme = 0;
     while (strncasecmp(text, SCHEMES[scheme], strlen(SCHEMES[scheme])) != 0) {
         if (++scheme == COUNT_OF(SCHEMES))
-            return "it must begin with redis://, rediss:// or unix://";
+            return FAIL(error, "it must begin with redis://, rediss:// or unix://");
     }
     *url = (struct url){.scheme = (enum url_scheme)scheme, .port = default_port};
 
     struct bytes query = bytes_of(text + strlen(SCHEMES[scheme]));
     struct bytes place = take(&query, '?');
-    const char *problem = parse_credentials(&place, url);
-    if (problem == NULL)
-        problem = scheme == URL_UNIX ? parse_path(place, url) : parse_address(place, url);
-    while (problem == NULL && query.size > 0)
-        problem = parse_parameter(take(&query, '&'), url);
-    return problem;
+    if (!parse_credentials(&place, url, error))
+        return false;
+    if (scheme == URL_UNIX && place.size == 0)
+        return FAIL(error, "it names no socket");
+    bool ok = scheme == URL_UNIX ? unescape(place, url->path, sizeof url->path,
+                                            "the path of a Unix socket is at most 107 bytes", error)
+                                 : parse_address(place, url, error);
+    while (ok && query.size > 0)
+        ok = parse_parameter(take(&query, '&'), url, error);
+    return ok;
 }
 
 struct url_label url_label(const struct url *url)

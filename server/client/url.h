@@ -11,6 +11,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "server/util/error.h"
+
 enum url_scheme { URL_TCP, URL_TLS, URL_UNIX };
 
 enum { URL_REDIS_PORT = 6379, URL_TAMIS_PORT = 6390 };
@@ -31,8 +33,9 @@ struct url {
     bool is_pinned; /* Trusts only the first certificate in `cacert`, whatever names it bears. */
 };
 
-/* Returns NULL, or a static phrase that says what is wrong and so never repeats a password. */
-const char *url_parse(const char *text, uint16_t default_port, struct url *url);
+/* The error never quotes the text, which may hold a password. */
+MUST_CHECK bool url_parse(const char *text, uint16_t default_port, struct url *url,
+                          struct error *error);
 
 /* The URL without its password and files, for messages. */
 struct url_label {

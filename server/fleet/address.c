@@ -39,42 +39,43 @@ static void sort_parameters(char *query, struct parts *parts)
     }
 }
 
-static const char *parse_servers(const struct parts *parts, char *hosts,
-                                 struct engine_address *address)
+static bool parse_servers(const struct parts *parts, char *hosts, struct engine_address *address,
+                          struct error *error)
 {
     char url[2 * MAX_URL_SIZE];
     for (const char *host; (host = strsep(&hosts, ",")) != NULL;) {
         if (address->n_sentinels == MAX_SENTINELS)
-            return "it may name at most 9 Sentinels";
+            return FAIL(error, "it may name at most 9 Sentinels");
         snprintf(url, sizeof url, "%s://%s:%s@%s?%s", parts->scheme, parts->sentinel_user,
                  parts->sentinel_password, host, parts->parameters);
         struct url *const sentinel = &address->sentinels[address->n_sentinels++];
-        const char *const problem = url_parse(url, SENTINEL_PORT, sentinel);
-        if (problem != NULL)
-            return problem;
+        if (!url_parse(url, SENTINEL_PORT, sentinel, error))
+            return false;
         sentinel->db = 0;
     }
     snprintf(url, sizeof url, "%s://%s@master/%s?%s", parts->scheme, parts->credentials, parts->db,
              parts->parameters);
-    return url_parse(url, URL_REDIS_PORT, &address->server);
+    return url_parse(url, URL_REDIS_PORT, &address->server, error);
 }
 
-static const char *parse_sentinels(const char *scheme, const char *text,
-                                   struct engine_address *address)
+static bool parse_sentinels(const char *scheme, const char *text, struct engine_address *address,
+                            struct error *error)
 {
     char copy[MAX_URL_SIZE];
     if ((size_t)snprintf(copy, sizeof copy, "%s", text) >= sizeof copy)
-        return "it is longer than 8191 bytes";
+        return FAIL(error, "it is longer than 8191 bytes");
     struct parts parts = {scheme, "", "", "", "", ""};
     char *query = copy;
     char *path = strsep(&query, "?");
     char *hosts = strsep(&path, "/");
     const char *const master = strsep(&path, "/");
     if (master == NULL || master[0] == '\0' || strchr(master, '@') != NULL)
-        return "the master's name must follow the Sentinels, as in redis+sentinel://a,b,c/mymaster "
-               "(in a password, write / as %2F and ? as %3F)";
+        return FAIL(
+            error,
+            "the master's name must follow the Sentinels, as in redis+sentinel://a,b,c/mymaster "
+            "(in a password, write / as %%2F and ? as %%3F)");
     if (strlen(master) >= sizeof address->master_name)
-        return "the master's name is longer than 127 bytes";
+        return FAIL(error, "the master's name is longer than 127 bytes");
     memcpy(address->master_name, master, strlen(master) + 1);
 
     char *const at = strrchr(hosts, '@');
@@ -87,18 +88,18 @@ static const char *parse_sentinels(const char *scheme, const char *text,
         parts.db = path;
     sort_parameters(query, &parts);
     if (strchr(parts.sentinel_user, '/') != NULL || strchr(parts.sentinel_password, '/') != NULL)
-        return "in sentinel-user and sentinel-password, write / as %2F";
-    return parse_servers(&parts, hosts, address);
+        return FAIL(error, "in sentinel-user and sentinel-password, write / as %%2F");
+    return parse_servers(&parts, hosts, address, error);
 }
 
-const char *engine_address_parse(const char *text, struct engine_address *address)
+bool engine_address_parse(const char *text, struct engine_address *address, struct error *error)
 {
     *address = (struct engine_address){0};
     const char *const plain = after(text, "redis+sentinel://");
     const char *const secure = after(text, "rediss+sentinel://");
     if (plain != NULL)
-        return parse_sentinels("redis", plain, address);
+        return parse_sentinels("redis", plain, address, error);
     if (secure != NULL)
-        return parse_sentinels("rediss", secure, address);
-    return url_parse(text, URL_REDIS_PORT, &address->server);
+        return parse_sentinels("rediss", secure, address, error);
+    return url_parse(text, URL_REDIS_PORT, &address->server, error);
 }

@@ -20,7 +20,8 @@ struct engine_address {
     char master_name[128];
 };
 
-/* Returns NULL, or a static phrase that says what is wrong and so never repeats a password. */
-const char *engine_address_parse(const char *text, struct engine_address *address);
+/* The error never quotes the text, which may hold a password. */
+MUST_CHECK bool engine_address_parse(const char *text, struct engine_address *address,
+                                     struct error *error);
 
 #endif

@@ -10,11 +10,11 @@ static bool is_down(const struct appender *appender)
     return appender->n_failures > 1;
 }
 
-static void note(struct appender *appender, enum status status)
+/* `error` is NULL after a success. */
+static void note(struct appender *appender, const struct error *error)
 {
-    appender->n_failures = status == STATUS_OK ? 0 : appender->n_failures + 1;
-    standing_set_problem(appender->standing, ACTIVITY_WRITING,
-                         is_down(appender) ? &appender->connection->problem : NULL);
+    appender->n_failures = error == NULL ? 0 : appender->n_failures + 1;
+    standing_set_problem(appender->standing, ACTIVITY_WRITING, is_down(appender) ? error : NULL);
     if (is_down(appender))
         proposals_refuse_queued(appender->proposals);
 }
@@ -27,14 +27,14 @@ static uint64_t beat(struct appender *appender)
     struct duties duties = {0};
     if (standing->is_attached) {
         struct buffer tokens = held_loads_tokens(appender->held_loads);
-        enum status status = engine_connect_to_write(connection);
-        if (status == STATUS_OK)
-            status = ledger_beat(connection, standing_membership(standing),
-                                 standing->keyspace->readiness == READINESS_READY,
-                                 (const uint64_t *)(const void *)tokens.data,
-                                 tokens.size / sizeof(uint64_t), &duties);
+        struct error error;
+        const bool ok = engine_connect_to_write(connection, &error) &&
+                        ledger_beat(connection, standing_membership(standing),
+                                    standing->keyspace->readiness == READINESS_READY,
+                                    (const uint64_t *)(const void *)tokens.data,
+                                    tokens.size / sizeof(uint64_t), &duties, &error);
         buffer_fini(&tokens);
-        note(appender, status);
+        note(appender, ok ? NULL : &error);
     }
     appender->holds_lease = duties.holds_lease;
     appender->checkpoint_is_due = duties.checkpoint_is_due;
@@ -42,17 +42,17 @@ static uint64_t beat(struct appender *appender)
     return appender->n_failures > 0 || !standing->is_attached ? beat_ms / 4 : beat_ms;
 }
 
-static enum status attempt(struct appender *appender, const struct outgoing_batch *batch,
-                           uint64_t *token, bool *may_be_in_log)
+static bool attempt(struct appender *appender, const struct outgoing_batch *batch, uint64_t *token,
+                    bool *may_be_in_log, struct error *error)
 {
     struct engine_connection *const connection = appender->connection;
-    enum status status = engine_connect_to_write(connection);
-    if (status != STATUS_OK)
-        return status;
-    status = ledger_append(connection, standing_membership(appender->standing), batch->sequence,
-                           buffer_bytes(&batch->bytes), batch->attachment, token);
-    *may_be_in_log |= status != STATUS_DECLINED;
-    return status == STATUS_OK ? engine_await_replicas(connection) : status;
+    if (!engine_connect_to_write(connection, error))
+        return false;
+    const bool appended =
+        ledger_append(connection, standing_membership(appender->standing), batch->sequence,
+                      buffer_bytes(&batch->bytes), batch->attachment, token, error);
+    *may_be_in_log |= appended || error->status != STATUS_DECLINED;
+    return appended && engine_await_replicas(connection, error);
 }
 
 /* A batch that may have arrived is sent again until its fate is known or its writers have given up.
@@ -64,9 +64,10 @@ static void deliver(struct appender *appender, const struct outgoing_batch *batc
     bool may_be_in_log = false;
     do {
         uint64_t token = 0;
-        const enum status status = attempt(appender, batch, &token, &may_be_in_log);
-        note(appender, status);
-        if (status == STATUS_OK) {
+        struct error error;
+        const bool ok = attempt(appender, batch, &token, &may_be_in_log, &error);
+        note(appender, ok ? NULL : &error);
+        if (ok) {
             proposals_acknowledge(appender->proposals, batch->sequence, token);
             return;
         }

@@ -8,7 +8,9 @@ static enum status send_chunk(struct blob_writer *writer)
     const uint64_t index = writer->blob.size / BLOB_CHUNK_SIZE;
     writer->blob.size += chunk.size;
     writer->chunk.size = 0;
-    return ledger_put_chunk(writer->connection, writer->blob.id, index, chunk);
+    return ledger_put_chunk(writer->connection, writer->blob.id, index, chunk, writer->error)
+               ? STATUS_OK
+               : writer->error->status;
 }
 
 static enum status write_blob(struct sink *sink, const void *data, size_t size)
@@ -27,27 +29,27 @@ static enum status write_blob(struct sink *sink, const void *data, size_t size)
     return status;
 }
 
-struct blob_writer blob_writer_open(struct engine_connection *connection)
+struct blob_writer blob_writer_open(struct engine_connection *connection, struct error *error)
 {
-    return (struct blob_writer){{write_blob}, connection, .blob.id = ledger_new_id()};
+    return (struct blob_writer){{write_blob}, connection, error, .blob.id = ledger_new_id()};
 }
 
-enum status blob_writer_close(struct blob_writer *writer, enum status status)
+bool blob_writer_close(struct blob_writer *writer, enum status status)
 {
     if (status == STATUS_OK && writer->chunk.size > 0)
         status = send_chunk(writer);
     buffer_fini(&writer->chunk);
-    return status;
+    return blob_succeeded(writer->connection, status, writer->error);
 }
 
 static enum status fetch_chunk(struct blob_reader *reader)
 {
     blob_reader_close(reader);
-    const enum status status =
-        ledger_get_chunk(reader->connection, reader->id, reader->n_chunks++, &reader->chunk);
-    if (status == STATUS_OK)
-        reader->unread = (struct bytes){reader->chunk->str, (size_t)reader->chunk->len};
-    return status;
+    if (!ledger_get_chunk(reader->connection, reader->id, reader->n_chunks++, &reader->chunk,
+                          reader->error))
+        return reader->error->status;
+    reader->unread = (struct bytes){reader->chunk->str, (size_t)reader->chunk->len};
+    return STATUS_OK;
 }
 
 static enum status read_blob(struct source *source, void *data, size_t size)
@@ -65,9 +67,10 @@ static enum status read_blob(struct source *source, void *data, size_t size)
     return STATUS_OK;
 }
 
-struct blob_reader blob_reader_open(struct engine_connection *connection, struct blob blob)
+struct blob_reader blob_reader_open(struct engine_connection *connection, struct blob blob,
+                                    struct error *error)
 {
-    return (struct blob_reader){{read_blob, blob.size}, connection, .id = blob.id};
+    return (struct blob_reader){{read_blob, blob.size}, connection, error, .id = blob.id};
 }
 
 void blob_reader_close(struct blob_reader *reader)
@@ -76,25 +79,25 @@ void blob_reader_close(struct blob_reader *reader)
     reader->chunk = NULL;
 }
 
-enum status attachment_send(struct engine_connection *connection, struct filter *filter,
-                            struct blob *attachment)
+bool attachment_send(struct engine_connection *connection, struct filter *filter,
+                     struct blob *attachment, struct error *error)
 {
-    struct blob_writer writer = blob_writer_open(connection);
-    const enum status status =
+    struct blob_writer writer = blob_writer_open(connection, error);
+    const bool sent =
         blob_writer_close(&writer, filter_file_write(filter, filter_mark(filter), &writer.sink));
     *attachment = writer.blob;
-    return status;
+    return sent;
 }
 
-enum status attachment_fetch(struct engine_connection *connection, struct bytes attachment,
-                             struct budget *budget, struct filter **filter)
+bool attachment_fetch(struct engine_connection *connection, struct bytes attachment,
+                      struct budget *budget, struct filter **filter, struct error *error)
 {
     struct blob blob;
     if (attachment.size != sizeof blob)
-        return STATUS_CORRUPT;
+        return succeeded(STATUS_CORRUPT, error);
     memcpy(&blob, attachment.data, sizeof blob);
-    struct blob_reader reader = blob_reader_open(connection, blob);
+    struct blob_reader reader = blob_reader_open(connection, blob, error);
     const enum status status = filter_file_read(&reader.source, budget, filter);
     blob_reader_close(&reader);
-    return status;
+    return blob_succeeded(connection, status, error);
 }

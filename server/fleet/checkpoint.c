@@ -6,14 +6,6 @@
 #include "server/log/image.h"
 #include "server/util/log.h"
 
-/* A connection that is still open has no reason of its own to give. */
-static enum status explain(struct engine_connection *connection, enum status status)
-{
-    return status != STATUS_OK && connection->is_open
-               ? engine_fail(connection, status, "%s", status_text(status))
-               : status;
-}
-
 static struct image *capture(struct keyspace *keyspace)
 {
     struct image *const image = image_create(keyspace);
@@ -57,90 +49,86 @@ static enum status write_moving(struct mirror *mirror, struct blob_writer *write
     *to = mirror->place;
     struct spool *const frames = tail_stop(&mirror->tail);
     pthread_mutex_unlock(&mirror->mutex);
-    if (status == STATUS_OK)
-        status =
-            frames != NULL
-                ? tail_write(frames, &writer->sink)
-                : engine_fail(connection, STATUS_CANCELLED,
-                              "the node reloaded, or had no room for the writes made meanwhile");
+    if (status == STATUS_OK && frames != NULL)
+        status = tail_write(frames, &writer->sink);
+    else if (status == STATUS_OK &&
+             !ENGINE_FAIL(connection, writer->error, STATUS_CANCELLED,
+                          "the node reloaded, or had no room for the writes made meanwhile"))
+        status = STATUS_CANCELLED;
     spool_release(frames);
     return status;
 }
 
-enum status checkpoint_write(struct mirror *mirror, struct engine_connection *connection,
-                             struct membership who, bool seize)
+bool checkpoint_write(struct mirror *mirror, struct engine_connection *connection,
+                      struct membership who, bool seize, struct error *error)
 {
-    struct blob_writer writer = blob_writer_open(connection);
+    struct blob_writer writer = blob_writer_open(connection, error);
     struct place from = {0};
     struct place to = {0};
-    enum status status = ledger_begin_checkpoint(connection, who, writer.blob.id, seize);
-    if (status == STATUS_OK)
-        status = write_moving(mirror, &writer, &from, &to);
-    status = blob_writer_close(&writer, status);
-    if (status == STATUS_OK)
-        status = ledger_commit_checkpoint(connection, who, writer.blob, from.position, to);
-    if (status == STATUS_OK)
-        log_message(LOG_VERBOSE, "wrote a checkpoint of %" PRIu64 " bytes at entry %" PRIu64,
-                    writer.blob.size, to.position);
-    return explain(connection, status);
+    if (!ledger_begin_checkpoint(connection, who, writer.blob.id, seize, error) ||
+        !blob_writer_close(&writer, write_moving(mirror, &writer, &from, &to)) ||
+        !ledger_commit_checkpoint(connection, who, writer.blob, from.position, to, error))
+        return false;
+    log_message(LOG_VERBOSE, "wrote a checkpoint of %" PRIu64 " bytes at entry %" PRIu64,
+                writer.blob.size, to.position);
+    return true;
 }
 
-enum status checkpoint_write_first(struct keyspace *keyspace, struct engine_connection *connection,
-                                   struct blob *checkpoint)
+bool checkpoint_write_first(struct keyspace *keyspace, struct engine_connection *connection,
+                            struct blob *checkpoint, struct error *error)
 {
-    struct blob_writer writer = blob_writer_open(connection);
+    struct blob_writer writer = blob_writer_open(connection, error);
     enum status status = write_image(capture(keyspace), keyspace, &writer.sink);
     if (status == STATUS_OK)
         status = tail_write(NULL, &writer.sink);
-    status = blob_writer_close(&writer, status);
+    const bool written = blob_writer_close(&writer, status);
     *checkpoint = writer.blob;
-    return explain(connection, status);
+    return written;
 }
 
 /* Takes over the catalog, which is NULL if there was no memory for it. */
-static enum status swap_in(struct keyspace *keyspace, struct catalog *catalog,
-                           uint64_t default_seed, bool *is_whole)
+static bool swap_in(struct keyspace *keyspace, struct catalog *catalog, uint64_t default_seed,
+                    bool *is_whole, struct error *error)
 {
     if (catalog == NULL)
-        return STATUS_NOMEM;
+        return succeeded(STATUS_NOMEM, error);
     keyspace_replace(keyspace, catalog, default_seed);
     *is_whole = false;
-    return STATUS_OK;
+    return true;
 }
 
 /* Where there is room for both, the old filters stay until the new ones have come: should the
  * engine be lost meanwhile, they are what is left to seed the fleet from. */
-static enum status restore(struct keyspace *keyspace, struct engine_connection *connection,
-                           const struct survey *survey, bool *is_whole)
+static bool restore(struct keyspace *keyspace, struct engine_connection *connection,
+                    const struct survey *survey, bool *is_whole, struct error *error)
 {
     struct budget *const budget = &keyspace->budget;
-    enum status status = STATUS_OK;
-    if (survey->checkpoint.id == 0 || budget->used + survey->checkpoint.size > budget->limit)
-        status = swap_in(keyspace, catalog_create(budget), survey->default_seed, is_whole);
-    if (survey->checkpoint.id == 0 || status != STATUS_OK)
-        return status;
+    if ((survey->checkpoint.id == 0 || budget->used + survey->checkpoint.size > budget->limit) &&
+        !swap_in(keyspace, catalog_create(budget), survey->default_seed, is_whole, error))
+        return false;
+    if (survey->checkpoint.id == 0)
+        return true;
 
-    struct blob_reader reader = blob_reader_open(connection, survey->checkpoint);
+    struct blob_reader reader = blob_reader_open(connection, survey->checkpoint, error);
     struct catalog *catalog = NULL;
     uint64_t default_seed = 0;
-    status = image_read(&reader.source, budget, (struct image_options){NULL, &keyspace->stopping},
-                        &catalog, &default_seed);
-    if (status == STATUS_OK)
-        status = swap_in(keyspace, catalog, default_seed, is_whole);
-    if (status == STATUS_OK)
-        status = tail_replay(&reader.source, keyspace, connection);
+    const enum status status =
+        image_read(&reader.source, budget, (struct image_options){NULL, &keyspace->stopping},
+                   &catalog, &default_seed);
+    const bool restored = blob_succeeded(connection, status, error) &&
+                          swap_in(keyspace, catalog, default_seed, is_whole, error) &&
+                          tail_replay(&reader.source, keyspace, connection, error);
     blob_reader_close(&reader);
-    return status;
+    return restored;
 }
 
-enum status checkpoint_load(struct mirror *mirror, struct engine_connection *connection,
-                            const struct survey *survey, bool *is_whole)
+bool checkpoint_load(struct mirror *mirror, struct engine_connection *connection,
+                     const struct survey *survey, bool *is_whole, struct error *error)
 {
     mirror_set_place(mirror, (struct place){0});
-    const enum status status = restore(mirror->keyspace, connection, survey, is_whole);
-    if (status != STATUS_OK)
-        return explain(connection, status);
+    if (!restore(mirror->keyspace, connection, survey, is_whole, error))
+        return false;
     *is_whole = true;
     mirror_set_place(mirror, survey->base);
-    return STATUS_OK;
+    return true;
 }

@@ -1,24 +1,24 @@
 /* A checkpoint is a blob that holds an image of the keyspace and then its tail. Writing one stalls
  * neither checks nor the log, and copies no filter in memory.
  *
- * These take an open connection, and leave the reason for any failure in its `problem`. */
+ * These take an open connection. */
 #ifndef SERVER_FLEET_CHECKPOINT_H
 #define SERVER_FLEET_CHECKPOINT_H
 
 #include "server/fleet/mirror.h"
 
 /* Writes the fleet's next checkpoint, under the lease, which it may `seize`. One call at a time. */
-MUST_CHECK enum status checkpoint_write(struct mirror *mirror, struct engine_connection *connection,
-                                        struct membership who, bool seize);
+MUST_CHECK bool checkpoint_write(struct mirror *mirror, struct engine_connection *connection,
+                                 struct membership who, bool seize, struct error *error);
 
 /* Writes the first checkpoint of a fleet that is being seeded. Nothing changes the keyspace. */
-MUST_CHECK enum status checkpoint_write_first(struct keyspace *keyspace,
-                                              struct engine_connection *connection,
-                                              struct blob *checkpoint);
+MUST_CHECK bool checkpoint_write_first(struct keyspace *keyspace,
+                                       struct engine_connection *connection,
+                                       struct blob *checkpoint, struct error *error);
 
 /* Puts the mirror at the survey's base. The node is stale. If it fails, *is_whole is cleared unless
  * the old filters are still there. */
-MUST_CHECK enum status checkpoint_load(struct mirror *mirror, struct engine_connection *connection,
-                                       const struct survey *survey, bool *is_whole);
+MUST_CHECK bool checkpoint_load(struct mirror *mirror, struct engine_connection *connection,
+                                const struct survey *survey, bool *is_whole, struct error *error);
 
 #endif

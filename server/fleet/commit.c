@@ -19,12 +19,13 @@ static enum status send_filter(struct fleet *fleet, const struct change *change,
     struct engine_connection *const connection = engine_connection_create(&fleet->engine);
     if (connection == NULL)
         return STATUS_NOMEM;
-    enum status status = engine_connect_to_write(connection);
-    if (status == STATUS_OK)
-        status = attachment_send(connection, change->filter, attachment);
-    if (status != STATUS_OK && !connection->is_open) {
+    struct error error;
+    const bool sent = engine_connect_to_write(connection, &error) &&
+                      attachment_send(connection, change->filter, attachment, &error);
+    enum status status = sent ? STATUS_OK : error.status;
+    if (!sent && !connection->is_open) {
         log_message(LOG_WARNING, "cannot send %s to the fleet: %s", printable(change->key).text,
-                    connection->problem.text);
+                    error.text);
         status = STATUS_STALE;
     }
     engine_connection_destroy(connection);

@@ -1,7 +1,6 @@
 #include "server/fleet/engine.h"
 
 #include <inttypes.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -19,17 +18,16 @@ static bool is_good_name(const char *name)
     return size > 0 && size <= MAX_FLEET_NAME_SIZE && name[size] == '\0';
 }
 
-bool engine_init(struct engine *engine, const struct settings *settings, struct problem *problem)
+bool engine_init(struct engine *engine, const struct settings *settings, struct error *error)
 {
     *engine = (struct engine){.settings = settings,
                               .mutex = PTHREAD_MUTEX_INITIALIZER,
                               .interrupted = PTHREAD_COND_INITIALIZER};
     list_init(&engine->connections);
-    const char *const complaint = engine_address_parse(settings->fleet_url, &engine->address);
-    if (complaint != NULL)
-        return FAIL(problem, "fleet-url is not valid: %s", complaint);
+    if (!engine_address_parse(settings->fleet_url, &engine->address, error))
+        return FAIL_WHILE(error, "fleet-url is not valid");
     if (!is_good_name(settings->fleet_name))
-        return FAIL(problem, "fleet-name must be 1 to %d letters, digits and any of _-.:",
+        return FAIL(error, "fleet-name must be 1 to %d letters, digits and any of _-.:",
                     MAX_FLEET_NAME_SIZE);
     snprintf(engine->prefix, sizeof engine->prefix, "tamis:{%s}:", settings->fleet_name);
     if (engine->address.n_sentinels == 0)
@@ -91,52 +89,38 @@ void engine_connection_destroy(struct engine_connection *connection)
     free(connection);
 }
 
-enum status engine_fail(struct engine_connection *connection, enum status status,
-                        const char *format, ...)
-{
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(connection->problem.text, sizeof connection->problem.text, format, arguments);
-    va_end(arguments);
-    connection->is_open = false;
-    return status;
-}
-
 /* A client forgets an interruption once it has reported it, so each wait is preceded by this. */
-static enum status check_interruption(struct engine_connection *connection)
+static bool check_interruption(struct engine_connection *connection, struct error *error)
 {
-    return connection->engine->is_interrupted
-               ? engine_fail(connection, STATUS_CANCELLED, "the server is stopping")
-               : STATUS_OK;
+    return !connection->engine->is_interrupted ||
+           ENGINE_FAIL(connection, error, STATUS_CANCELLED, "the server is stopping");
 }
 
-static enum status check_client(struct engine_connection *connection, enum status status)
+static bool check_client(struct engine_connection *connection, enum status status,
+                         struct error *error)
 {
-    return status == STATUS_OK
-               ? STATUS_OK
-               : engine_fail(connection, status, "%s", client_error(connection->client));
+    return status == STATUS_OK ||
+           ENGINE_FAIL(connection, error, status, "%s", client_error(connection->client));
 }
 
-enum status engine_expect(struct engine_connection *connection, int type, redisReply **reply)
+bool engine_expect(struct engine_connection *connection, int type, redisReply **reply,
+                   struct error *error)
 {
-    const enum status status = check_interruption(connection);
-    return status != STATUS_OK
-               ? status
-               : check_client(connection, client_expect(connection->client, type, reply));
+    return check_interruption(connection, error) &&
+           check_client(connection, client_expect(connection->client, type, reply), error);
 }
 
-enum status engine_locate(struct engine_connection *connection, struct url *master)
+bool engine_locate(struct engine_connection *connection, struct url *master, struct error *error)
 {
     struct engine *const engine = connection->engine;
     connection->is_open = false;
     *master = engine->address.server;
-    enum status status = check_interruption(connection);
-    if (status != STATUS_OK || engine->address.n_sentinels == 0)
-        return status;
-    status =
-        sentinels_find_master(&engine->address, connection->client, master, &connection->problem);
-    if (status != STATUS_OK)
-        return status;
+    if (!check_interruption(connection, error))
+        return false;
+    if (engine->address.n_sentinels == 0)
+        return true;
+    if (!sentinels_find_master(&engine->address, connection->client, master, error))
+        return false;
 
     const struct url_label label = url_label(master);
     pthread_mutex_lock(&engine->mutex);
@@ -144,112 +128,106 @@ enum status engine_locate(struct engine_connection *connection, struct url *mast
     engine->master = label;
     connection->n_moves = engine->n_moves;
     pthread_mutex_unlock(&engine->mutex);
-    return STATUS_OK;
+    return true;
 }
 
-static enum status read_info(struct engine_connection *connection, const char *section,
-                             redisReply **info)
+static bool read_info(struct engine_connection *connection, const char *section, redisReply **info,
+                      struct error *error)
 {
     client_appendf(connection->client, "INFO %s", section);
-    return engine_expect(connection, REDIS_REPLY_STRING, info);
+    return engine_expect(connection, REDIS_REPLY_STRING, info, error);
 }
 
-static enum status inspect_role(struct engine_connection *connection)
+static bool inspect_role(struct engine_connection *connection, struct error *error)
 {
     redisReply *info = NULL;
-    const enum status status = read_info(connection, "replication", &info);
-    if (status != STATUS_OK)
-        return status;
+    if (!read_info(connection, "replication", &info, error))
+        return false;
     const bool is_master = strstr(info->str, "\nrole:master") != NULL;
     connection->n_replicas = 0;
     for (const char *at = info->str; (at = strstr(at, ",state=online")) != NULL; at++)
         connection->n_replicas++;
     freeReplyObject(info);
-    return is_master ? STATUS_OK
-                     : engine_fail(connection, STATUS_DECLINED, "%s is a replica, not a master",
-                                   engine_master(connection->engine).text);
+    return is_master ||
+           ENGINE_FAIL(connection, error, STATUS_DECLINED, "%s is a replica, not a master",
+                       engine_master(connection->engine).text);
 }
 
-static enum status inspect_policy(struct engine_connection *connection)
+static bool inspect_policy(struct engine_connection *connection, struct error *error)
 {
     static const char label[] = "\nmaxmemory_policy:";
     redisReply *info = NULL;
-    const enum status status = read_info(connection, "memory", &info);
-    if (status != STATUS_OK)
-        return status;
+    if (!read_info(connection, "memory", &info, error))
+        return false;
     const char *const line = strstr(info->str, label);
     const char *const policy = line != NULL ? line + strlen(label) : "unknown";
     snprintf(connection->eviction_policy, sizeof connection->eviction_policy, "%.*s",
              (int)strcspn(policy, "\r\n"), policy);
     freeReplyObject(info);
-    return STATUS_OK;
+    return true;
 }
 
-static enum status inspect(struct engine_connection *connection)
+static bool inspect(struct engine_connection *connection, struct error *error)
 {
     client_set_timeout(connection->client, fleet_patience_ms(connection->engine->settings));
     connection->inspected_ms = clock_steady_ms();
-    const enum status status = inspect_role(connection);
-    return status == STATUS_OK ? inspect_policy(connection) : status;
+    return inspect_role(connection, error) && inspect_policy(connection, error);
 }
 
 /* A master that has lost a replica may have lost it to promotion, and goes on taking writes for
  * seconds after that. Only the Sentinels know, so the connection is closed to have them asked. */
-static enum status inspect_again(struct engine_connection *connection)
+static bool inspect_again(struct engine_connection *connection, struct error *error)
 {
     const uint64_t n_replicas = connection->n_replicas;
-    const enum status status = inspect(connection);
-    if (status == STATUS_OK && connection->n_replicas < n_replicas &&
-        connection->engine->address.n_sentinels > 0)
-        return engine_fail(connection, STATUS_IO, "the engine has lost a replica");
-    return status;
+    if (!inspect(connection, error))
+        return false;
+    if (connection->n_replicas < n_replicas && connection->engine->address.n_sentinels > 0)
+        return ENGINE_FAIL(connection, error, STATUS_IO, "the engine has lost a replica");
+    return true;
 }
 
-enum status engine_connect(struct engine_connection *connection)
+bool engine_connect(struct engine_connection *connection, struct error *error)
 {
     const struct engine *const engine = connection->engine;
     if (connection->is_open && connection->n_moves == engine->n_moves &&
         (clock_steady_ms() - connection->inspected_ms < INSPECTION_INTERVAL_MS ||
-         inspect_again(connection) == STATUS_OK))
-        return STATUS_OK;
+         inspect_again(connection, error)))
+        return true;
 
     struct url master;
-    enum status status = engine_locate(connection, &master);
-    if (status == STATUS_OK)
-        status = check_client(connection, client_connect(connection->client, &master,
-                                                         fleet_patience_ms(engine->settings)));
-    if (status == STATUS_OK)
-        status = inspect(connection);
-    connection->is_open = status == STATUS_OK;
-    return status;
+    connection->is_open = engine_locate(connection, &master, error) &&
+                          check_client(connection,
+                                       client_connect(connection->client, &master,
+                                                      fleet_patience_ms(engine->settings)),
+                                       error) &&
+                          inspect(connection, error);
+    return connection->is_open;
 }
 
-enum status engine_connect_to_write(struct engine_connection *connection)
+bool engine_connect_to_write(struct engine_connection *connection, struct error *error)
 {
-    const enum status status = engine_connect(connection);
-    if (status != STATUS_OK || strcmp(connection->eviction_policy, "noeviction") == 0)
-        return status;
-    return engine_fail(connection, STATUS_DECLINED,
+    if (!engine_connect(connection, error))
+        return false;
+    return strcmp(connection->eviction_policy, "noeviction") == 0 ||
+           ENGINE_FAIL(connection, error, STATUS_DECLINED,
                        "the engine could evict the fleet's log: its maxmemory-policy is %s, and "
                        "must be noeviction",
                        connection->eviction_policy);
 }
 
-enum status engine_await_replicas(struct engine_connection *connection)
+bool engine_await_replicas(struct engine_connection *connection, struct error *error)
 {
     if (connection->n_replicas == 0)
-        return STATUS_OK;
+        return true;
     redisReply *count = NULL;
     client_appendf(connection->client, "WAIT %u %d", (unsigned)connection->n_replicas,
                    REPLICA_WAIT_MS);
-    const enum status status = engine_expect(connection, REDIS_REPLY_INTEGER, &count);
-    if (status != STATUS_OK)
-        return status;
+    if (!engine_expect(connection, REDIS_REPLY_INTEGER, &count, error))
+        return false;
     const uint64_t n_confirmed = (uint64_t)count->integer;
     freeReplyObject(count);
-    if (n_confirmed >= connection->n_replicas)
-        return STATUS_OK;
-    return engine_fail(connection, STATUS_IO,
+    return n_confirmed >= connection->n_replicas ||
+           ENGINE_FAIL(connection, error, STATUS_IO,
                        "only %" PRIu64 " of the engine's %" PRIu64 " replicas confirmed a write",
                        n_confirmed, connection->n_replicas);
 }

@@ -8,8 +8,8 @@
 #include "server/client/client.h"
 #include "server/config/settings.h"
 #include "server/fleet/address.h"
+#include "server/util/error.h"
 #include "server/util/list.h"
-#include "server/util/problem.h"
 
 enum { MAX_FLEET_NAME_SIZE = 64 };
 
@@ -28,7 +28,7 @@ struct engine {
 
 /* Fails if fleet-url or fleet-name is bad. */
 MUST_CHECK bool engine_init(struct engine *engine, const struct settings *settings,
-                            struct problem *problem);
+                            struct error *error);
 
 /* Ends every wait on the engine, now and to come. Any thread may call. */
 void engine_interrupt(struct engine *engine);
@@ -36,12 +36,11 @@ void engine_interrupt(struct engine *engine);
 void engine_rest(struct engine *engine, uint64_t duration_ms); /* Or until interrupted. */
 struct url_label engine_master(struct engine *engine);
 
-/* One thread's connection. A call on it that fails leaves the reason in `problem` and closes it. */
+/* One thread's connection. A call on it that fails closes it. */
 struct engine_connection {
     struct link link;
     struct engine *engine;
     struct client *client;
-    struct problem problem;
     bool is_open;
 
     uint64_t n_moves;      /* The engine's, when this was opened. */
@@ -54,24 +53,23 @@ struct engine_connection *engine_connection_create(struct engine *engine); /* Or
 void engine_connection_destroy(struct engine_connection *connection);      /* Accepts NULL. */
 
 /* Makes sure that it is open, and to the master. It costs nothing most of the time. */
-MUST_CHECK enum status engine_connect(struct engine_connection *connection);
+MUST_CHECK bool engine_connect(struct engine_connection *connection, struct error *error);
 
 /* engine_connect, and fails if the engine could evict what is stored in it. */
-MUST_CHECK enum status engine_connect_to_write(struct engine_connection *connection);
+MUST_CHECK bool engine_connect_to_write(struct engine_connection *connection, struct error *error);
 
 /* Fails unless every replica has all that this connection wrote, or soon gets it. */
-MUST_CHECK enum status engine_await_replicas(struct engine_connection *connection);
+MUST_CHECK bool engine_await_replicas(struct engine_connection *connection, struct error *error);
 
 /* Asks the Sentinels. If they name a new master, every connection moves to it. */
-MUST_CHECK enum status engine_locate(struct engine_connection *connection, struct url *master);
+MUST_CHECK bool engine_locate(struct engine_connection *connection, struct url *master,
+                              struct error *error);
 
 /* The reply to the command queued on connection->client, as client_expect gives it. */
-MUST_CHECK enum status engine_expect(struct engine_connection *connection, int type,
-                                     redisReply **reply);
+MUST_CHECK bool engine_expect(struct engine_connection *connection, int type, redisReply **reply,
+                              struct error *error);
 
-/* Fails a call for a reason of the caller's own, and returns `status`. */
-PRINTF_LIKE(3)
-enum status engine_fail(struct engine_connection *connection, enum status status,
-                        const char *format, ...);
+/* FAIL_AS, which also closes the connection. */
+#define ENGINE_FAIL(connection, ...) ((connection)->is_open = false, FAIL_AS(__VA_ARGS__))
 
 #endif

@@ -8,8 +8,6 @@
 #include "server/fleet/timing.h"
 #include "server/util/thread.h"
 
-enum { CHORE_INTERVAL_MS = 100, JOIN_POLL_MS = 5 };
-
 static bool create_parts(struct fleet *fleet)
 {
     standing_init(&fleet->standing, fleet->settings, fleet->keyspace);
@@ -27,47 +25,46 @@ static bool create_parts(struct fleet *fleet)
 }
 
 bool fleet_create(const struct settings *settings, struct keyspace *keyspace, struct fleet **out,
-                  struct problem *problem)
+                  struct error *error)
 {
     *out = NULL;
     if (settings->fleet_url[0] == '\0')
         return true;
     struct fleet *const fleet = malloc(sizeof *fleet);
     if (fleet == NULL)
-        return FAIL(problem, "not enough memory");
+        return FAIL(error, "not enough memory");
     *fleet = (struct fleet){
         {fleet_commit}, settings, keyspace, .checkpoint_mutex = PTHREAD_MUTEX_INITIALIZER};
-    if (!engine_init(&fleet->engine, settings, problem)) {
+    if (!engine_init(&fleet->engine, settings, error)) {
         free(fleet);
         return false;
     }
     if (!create_parts(fleet)) {
         fleet_destroy(fleet);
-        return FAIL(problem, "not enough memory or file descriptors");
+        return FAIL(error, "not enough memory or file descriptors");
     }
     keyspace->sequencer = &fleet->sequencer;
     *out = fleet;
     return true;
 }
 
-static enum pace review_standing(void *argument)
+static uint64_t review_standing(void *argument)
 {
     struct fleet *const fleet = argument;
     standing_review(&fleet->standing);
     proposals_expire(&fleet->proposals);
-    return PACE_USUAL;
+    return FLEET_TICK_MS;
 }
 
 /* A deposed master can go on answering, so it is not enough to ask when a connection fails. If no
  * Sentinel answers, the connections stay where they are. */
-static enum pace watch_sentinels(void *argument)
+static uint64_t watch_sentinels(void *argument)
 {
     struct fleet *const fleet = argument;
-    engine_rest(&fleet->engine, fleet_patience_ms(fleet->settings) / 2);
     struct url master;
-    const enum status status = engine_locate(fleet->to_sentinels, &master);
-    (void)status;
-    return PACE_USUAL;
+    const bool located = engine_locate(fleet->to_sentinels, &master, &(struct error){0});
+    (void)located;
+    return fleet_patience_ms(fleet->settings) / 2;
 }
 
 static bool start_thread(struct fleet *fleet, const char *name, void *(*run)(void *), void *part)
@@ -79,18 +76,15 @@ static bool start_thread(struct fleet *fleet, const char *name, void *(*run)(voi
 
 static bool start_threads(struct fleet *fleet)
 {
-    struct ticker **const tickers = fleet->tickers;
-    const bool has_sentinels = fleet->engine.address.n_sentinels > 0;
-    tickers[0] = ticker_start("tamis-standing", CHORE_INTERVAL_MS, review_standing, fleet);
-    tickers[1] = ticker_start("tamis-keeper", CHORE_INTERVAL_MS, keeper_tick, fleet);
-    if (has_sentinels)
-        tickers[2] = ticker_start("tamis-sentinels", CHORE_INTERVAL_MS, watch_sentinels, fleet);
-    return tickers[0] != NULL && tickers[1] != NULL && (tickers[2] != NULL || !has_sentinels) &&
-           start_thread(fleet, "tamis-follower", follower_run, &fleet->follower) &&
+    task_start(&fleet->review_task, review_standing, fleet, FLEET_TICK_MS);
+    task_start(&fleet->keeper_task, keeper_tick, fleet, FLEET_TICK_MS);
+    if (fleet->engine.address.n_sentinels > 0)
+        task_start(&fleet->sentinels_task, watch_sentinels, fleet, FLEET_TICK_MS);
+    return start_thread(fleet, "tamis-follower", follower_run, &fleet->follower) &&
            start_thread(fleet, "tamis-appender", appender_run, &fleet->appender);
 }
 
-bool fleet_join(struct fleet *fleet, struct problem *problem)
+bool fleet_join(struct fleet *fleet, struct error *error)
 {
     struct keyspace *const keyspace = fleet->keyspace;
     struct actor actor = {.keyspace = keyspace, .may_block = true};
@@ -101,10 +95,9 @@ bool fleet_join(struct fleet *fleet, struct problem *problem)
     keyspace->readiness = READINESS_STALE;
     actor_leave(&actor);
     if (!start_threads(fleet))
-        return FAIL(problem, "cannot start a thread");
-    while (!standing_takes_writes(&fleet->standing) && !fleet->engine.is_interrupted)
-        engine_rest(&fleet->engine, JOIN_POLL_MS);
-    return !fleet->engine.is_interrupted || FAIL(problem, "the server is stopping");
+        return FAIL(error, "cannot start a thread");
+    progress_await(&fleet->standing.joined, 1);
+    return !fleet->engine.is_interrupted || FAIL(error, "the server is stopping");
 }
 
 void fleet_interrupt(struct fleet *fleet)
@@ -112,14 +105,18 @@ void fleet_interrupt(struct fleet *fleet)
     if (fleet != NULL) {
         engine_interrupt(&fleet->engine);
         proposals_close(&fleet->proposals);
+        progress_advance(&fleet->standing.joined, 1);
     }
 }
 
 void fleet_stop(struct fleet *fleet)
 {
-    for (size_t i = 0; fleet != NULL && i < COUNT_OF(fleet->tickers); i++)
-        ticker_stop(fleet->tickers[i]);
-    for (size_t i = 0; fleet != NULL && i < fleet->n_threads; i++)
+    if (fleet == NULL)
+        return;
+    task_stop(&fleet->review_task);
+    task_stop(&fleet->keeper_task);
+    task_stop(&fleet->sentinels_task);
+    for (size_t i = 0; i < fleet->n_threads; i++)
         pthread_join(fleet->threads[i], NULL);
 }
 

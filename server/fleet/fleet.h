@@ -16,11 +16,11 @@ struct proposal;
 /* Makes the keyspace a fleet's, before any other thread uses it. Both arguments must outlive *out,
  * which is NULL if there is no fleet-url. */
 MUST_CHECK bool fleet_create(const struct settings *settings, struct keyspace *keyspace,
-                             struct fleet **out, struct problem *problem);
+                             struct fleet **out, struct error *error);
 
 /* Starts to follow the log, and waits until the node is ready or interrupted, however long that is.
  * Filters already in the keyspace keep it out of the fleet until fleet_seed. */
-MUST_CHECK bool fleet_join(struct fleet *fleet, struct problem *problem);
+MUST_CHECK bool fleet_join(struct fleet *fleet, struct error *error);
 
 /* The three steps of stopping. Each accepts NULL. */
 void fleet_interrupt(struct fleet *fleet); /* Once the keyspace is stopping: ends every wait. */
@@ -38,7 +38,7 @@ MUST_CHECK enum status fleet_catch_up(struct fleet *fleet, struct actor *actor);
 /* The next two block, so call them outside the gate. */
 
 /* Takes the lease and writes a checkpoint. */
-MUST_CHECK bool fleet_checkpoint(struct fleet *fleet, struct problem *problem);
+MUST_CHECK bool fleet_checkpoint(struct fleet *fleet, struct error *error);
 
 struct seeding {
     bool replace; /* A fleet that the engine holds. */
@@ -46,7 +46,7 @@ struct seeding {
 };
 
 /* Starts the fleet anew from the filters of this node, which is out of it. */
-MUST_CHECK bool fleet_seed(struct fleet *fleet, struct seeding seeding, struct problem *problem);
+MUST_CHECK bool fleet_seed(struct fleet *fleet, struct seeding seeding, struct error *error);
 
 void fleet_report(struct fleet *fleet, struct report *report); /* Accepts NULL. */
 

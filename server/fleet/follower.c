@@ -21,45 +21,46 @@ static void detach(struct follower *follower)
     follower->goal = 0;
 }
 
-/* Why this node must not join what the engine holds; NULL if it may, or if that is nothing. */
-static const char *objection(const struct follower *follower, const struct survey *survey)
+/* Fails if this node must not join what the engine holds, or found a fleet in an empty one. */
+static bool may_join(const struct follower *follower, const struct survey *survey,
+                     struct error *error)
 {
     const uint64_t known_id = follower->standing->fleet_id;
+    if (follower->holds_own_data && survey->condition == LEDGER_SOUND)
+        return FAIL(error,
+                    "dir holds filters of its own, and the fleet exists already; empty dir to "
+                    "join it, or send FLEET.SEED REPLACE to put these in its place");
     if (follower->holds_own_data)
-        return survey->condition == LEDGER_SOUND
-                   ? "dir holds filters of its own, and the fleet exists already; empty dir to "
-                     "join it, or send FLEET.SEED REPLACE to put these in its place"
-                   : "dir holds filters of its own; send FLEET.SEED to start the fleet from them";
+        return FAIL(error,
+                    "dir holds filters of its own; send FLEET.SEED to start the fleet from them");
     if (survey->condition == LEDGER_SOUND)
-        return known_id == 0 || known_id == survey->fleet_id || survey->was_seeded
-                   ? NULL
-                   : "the engine has lost the fleet's log, and a newcomer has begun an empty one; "
-                     "send FLEET.SEED REPLACE to a node that has the filters";
+        return known_id == 0 || known_id == survey->fleet_id || survey->was_seeded ||
+               FAIL(error,
+                    "the engine has lost the fleet's log, and a newcomer has begun an empty one; "
+                    "send FLEET.SEED REPLACE to a node that has the filters");
     if (known_id != 0 || survey->condition == LEDGER_BROKEN)
-        return "the engine has lost the fleet's log; " SEED_ADVICE;
-    return survey->condition == LEDGER_RESERVED ? "the fleet is waiting to be seeded; " SEED_ADVICE
-                                                : NULL;
+        return FAIL(error, "the engine has lost the fleet's log; " SEED_ADVICE);
+    return survey->condition != LEDGER_RESERVED ||
+           FAIL(error, "the fleet is waiting to be seeded; " SEED_ADVICE);
 }
 
 /* An empty engine is marked, so that a node which knows nothing does not take it for a new one. */
-static enum status stand_aside(struct follower *follower, const struct survey *survey,
-                               const char *reason)
+static bool stand_aside(struct follower *follower, const struct survey *survey, struct error *error)
 {
     detach(follower);
-    const enum status status =
-        survey->condition == LEDGER_EMPTY ? ledger_reserve(follower->connection) : STATUS_OK;
-    return status != STATUS_OK ? status
-                               : engine_fail(follower->connection, STATUS_DECLINED, "%s", reason);
+    if (survey->condition != LEDGER_EMPTY || ledger_reserve(follower->connection, error))
+        follower->connection->is_open = false;
+    return false;
 }
 
-static enum status found_fleet(struct follower *follower)
+static bool found_fleet(struct follower *follower, struct error *error)
 {
     uint64_t default_seed = 0;
     if (!parse_u64(bytes_of(follower->standing->settings->hash_seed), &default_seed))
         default_seed = random_u64();
     log_message(LOG_NOTICE, "the engine holds no fleet named %s; founding it",
                 follower->standing->settings->fleet_name);
-    return ledger_found(follower->connection, default_seed);
+    return ledger_found(follower->connection, default_seed, error);
 }
 
 static void tell_why_displaced(struct follower *follower, const struct survey *survey,
@@ -81,53 +82,49 @@ static void tell_why_displaced(struct follower *follower, const struct survey *s
 
 /* Loads are spaced out, or a log that cannot be applied would have every node fetch the checkpoint
  * without end. */
-static enum status reload(struct follower *follower, const struct survey *survey)
+static bool reload(struct follower *follower, const struct survey *survey, struct error *error)
 {
     struct engine_connection *const connection = follower->connection;
     struct standing *const standing = follower->standing;
     if (clock_steady_ms() < follower->next_load_ms)
-        return STATUS_OK; /* A later survey will come back to it. */
+        return true; /* A later survey will come back to it. */
     struct survey at_base;
-    enum status status = ledger_survey(connection, survey->base.position, &at_base);
-    if (status == STATUS_OK && at_base.token_found != survey->base.token)
-        status = engine_fail(connection, STATUS_DECLINED,
-                             "the log has been trimmed past the checkpoint; send SAVE to a node "
-                             "that is ready");
-    if (status != STATUS_OK)
-        return status;
+    if (!ledger_survey(connection, survey->base.position, &at_base, error))
+        return false;
+    if (at_base.token_found != survey->base.token)
+        return ENGINE_FAIL(
+            connection, error, STATUS_DECLINED,
+            "the log has been trimmed past the checkpoint; send SAVE to a node that is ready");
 
-    status = checkpoint_load(follower->mirror, connection, survey, &follower->is_whole);
-    if (status != STATUS_IO)
+    const bool loaded =
+        checkpoint_load(follower->mirror, connection, survey, &follower->is_whole, error);
+    if (loaded || !status_is_io(error->status))
         follower->next_load_ms = clock_steady_ms() + fleet_patience_ms(standing->settings);
-    if (status != STATUS_OK) {
-        problem_set(&connection->problem, "loading its checkpoint: %s", connection->problem.text);
-        return status;
-    }
+    if (!loaded)
+        return FAIL_WHILE(error, "loading its checkpoint");
     if (standing->fleet_id != survey->fleet_id)
         marker_write(standing->settings, survey->fleet_id);
     standing->fleet_id = survey->fleet_id;
     follower->n_loads++;
     log_message(LOG_NOTICE, "loaded the fleet as of entry %" PRIu64 " of %" PRIu64,
                 survey->base.position, survey->head);
-    return STATUS_OK;
+    return true;
 }
 
 /* Sets next_survey_ms if it finds the node's place in the log. */
-static enum status take_survey(struct follower *follower)
+static bool take_survey(struct follower *follower, struct error *error)
 {
     struct standing *const standing = follower->standing;
     const struct place place = mirror_place(follower->mirror);
     const uint64_t asked_ms = clock_steady_ms();
     struct survey survey;
     follower->next_survey_ms = 0;
-    const enum status status = ledger_survey(follower->connection, place.position, &survey);
-    if (status != STATUS_OK)
-        return status;
-    const char *const reason = objection(follower, &survey);
-    if (reason != NULL)
-        return stand_aside(follower, &survey, reason);
+    if (!ledger_survey(follower->connection, place.position, &survey, error))
+        return false;
+    if (!may_join(follower, &survey, error))
+        return stand_aside(follower, &survey, error);
     if (survey.condition == LEDGER_EMPTY)
-        return found_fleet(follower);
+        return found_fleet(follower, error);
 
     follower->head = survey.head;
     if (place.position == 0 || survey.token_found != place.token) {
@@ -135,7 +132,7 @@ static enum status take_survey(struct follower *follower)
         if (place.position != 0)
             tell_why_displaced(follower, &survey, place);
         mirror_set_place(follower->mirror, (struct place){0});
-        return reload(follower, &survey);
+        return reload(follower, &survey, error);
     }
     standing_attach(standing);
     follower->next_survey_ms = asked_ms + fleet_beat_ms(standing->settings);
@@ -143,7 +140,7 @@ static enum status take_survey(struct follower *follower)
         follower->goal = survey.head;
         follower->goal_ms = asked_ms;
     }
-    return STATUS_OK;
+    return true;
 }
 
 static void note_progress(struct follower *follower, uint64_t position)
@@ -157,62 +154,60 @@ static void note_progress(struct follower *follower, uint64_t position)
     }
 }
 
-static enum status apply_entry(struct follower *follower, const struct log_entry *entry)
+static bool apply_entry(struct follower *follower, const struct log_entry *entry,
+                        struct error *error)
 {
     struct engine_connection *const connection = follower->connection;
-    const enum status status = mirror_apply(follower->mirror, entry, connection);
-    if (status == STATUS_OK) {
+    if (mirror_apply(follower->mirror, entry, connection, error)) {
         note_progress(follower, entry->place.position);
-        return STATUS_OK;
+        return true;
     }
-    if (connection->is_open || status == STATUS_MISSING)
+    if (connection->is_open || error->status == STATUS_MISSING)
         detach(follower);
-    if (connection->is_open)
-        engine_fail(connection, status, "applying entry %" PRIu64 ": %s", entry->place.position,
-                    status_text(status));
-    return status;
+    return connection->is_open &&
+           FAIL_WHILE(error, "applying entry %" PRIu64, entry->place.position);
 }
 
-static enum status read_on(struct follower *follower)
+static bool read_on(struct follower *follower, struct error *error)
 {
     struct place place = mirror_place(follower->mirror);
     note_progress(follower, place.position);
     const uint64_t asked_ms = clock_steady_ms();
     struct log_page page;
-    enum status status = ledger_read(follower->connection, place.position,
-                                     fleet_beat_ms(follower->standing->settings), &page);
-    for (size_t i = 0; status == STATUS_OK && i < page.n_entries; i++) {
+    bool ok = ledger_read(follower->connection, place.position,
+                          fleet_beat_ms(follower->standing->settings), &page, error);
+    for (size_t i = 0; ok && i < page.n_entries; i++) {
         const struct log_entry *const entry = &page.entries[i];
         if (entry->previous_token == place.token) {
-            status = apply_entry(follower, entry);
+            ok = apply_entry(follower, entry, error);
         } else {
             detach(follower);
-            status = engine_fail(follower->connection, STATUS_CORRUPT,
-                                 "entry %" PRIu64 " of the log does not follow entry %" PRIu64,
-                                 entry->place.position, place.position);
+            ok = ENGINE_FAIL(follower->connection, error, STATUS_CORRUPT,
+                             "entry %" PRIu64 " of the log does not follow entry %" PRIu64,
+                             entry->place.position, place.position);
         }
         place = entry->place;
     }
     freeReplyObject(page.reply);
-    if (status == STATUS_OK && page.n_entries > 0 && page.n_entries < LEDGER_MAX_READ)
+    if (ok && page.n_entries > 0 && page.n_entries < LEDGER_MAX_READ)
         standing_confirm(follower->standing, asked_ms);
-    return status;
+    return ok;
 }
 
 /* A node that is in the fleet goes on following an engine that could evict, and only stops writing
  * to it: its filters are good for as long as the log is. */
-static enum status step(struct follower *follower)
+static bool step(struct follower *follower, struct error *error)
 {
-    enum status status = follower->standing->is_attached
-                             ? engine_connect(follower->connection)
-                             : engine_connect_to_write(follower->connection);
-    if (status == STATUS_OK && clock_steady_ms() >= follower->next_survey_ms)
-        status = take_survey(follower);
-    if (status == STATUS_OK && follower->next_survey_ms != 0)
-        status = read_on(follower);
-    if (status != STATUS_OK)
+    bool ok = follower->standing->is_attached
+                  ? engine_connect(follower->connection, error)
+                  : engine_connect_to_write(follower->connection, error);
+    if (ok && clock_steady_ms() >= follower->next_survey_ms)
+        ok = take_survey(follower, error);
+    if (ok && follower->next_survey_ms != 0)
+        ok = read_on(follower, error);
+    if (!ok)
         follower->next_survey_ms = 0;
-    return status;
+    return ok;
 }
 
 void *follower_run(void *argument)
@@ -223,12 +218,12 @@ void *follower_run(void *argument)
     unsigned n_failures = 0;
     while (!engine->is_interrupted) {
         pthread_mutex_lock(&follower->mutex);
-        const enum status status = step(follower);
+        struct error error;
+        const bool ok = step(follower, &error);
         /* A connection that is cut once is simply made again. */
-        n_failures = status == STATUS_OK ? 0 : n_failures + 1;
-        if (n_failures > 1 || (n_failures == 1 && status != STATUS_IO))
-            standing_set_problem(follower->standing, ACTIVITY_READING,
-                                 &follower->connection->problem);
+        n_failures = ok ? 0 : n_failures + 1;
+        if (n_failures > 1 || (n_failures == 1 && !status_is_io(error.status)))
+            standing_set_problem(follower->standing, ACTIVITY_READING, &error);
         const bool awaits_load = mirror_place(follower->mirror).position == 0 &&
                                  clock_steady_ms() < follower->next_load_ms;
         pthread_mutex_unlock(&follower->mutex);

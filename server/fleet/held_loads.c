@@ -145,8 +145,9 @@ bool held_loads_close_orphans(struct actor *actor, struct engine_connection *con
     for (struct load_name name = {0}; name.end < census.names.size;) {
         name = name_at(&census.names, name.end);
         bool is_vouched_for = true;
-        if (engine_connect(connection) != STATUS_OK ||
-            ledger_is_vouched_for(connection, name.token, &is_vouched_for) != STATUS_OK)
+        struct error error;
+        if (!engine_connect(connection, &error) ||
+            !ledger_is_vouched_for(connection, name.token, &is_vouched_for, &error))
             break;
         if (is_vouched_for)
             continue;

@@ -6,33 +6,32 @@
 #include "server/util/clock.h"
 #include "server/util/log.h"
 
-static bool write_checkpoint(struct fleet *fleet, struct engine_connection *connection, bool seize)
+static bool write_checkpoint(struct fleet *fleet, struct engine_connection *connection, bool seize,
+                             struct error *error)
 {
     pthread_mutex_lock(&fleet->checkpoint_mutex);
-    enum status status = engine_connect_to_write(connection);
-    if (status == STATUS_OK)
-        status = checkpoint_write(&fleet->mirror, connection, standing_membership(&fleet->standing),
-                                  seize);
+    const bool written = engine_connect_to_write(connection, error) &&
+                         checkpoint_write(&fleet->mirror, connection,
+                                          standing_membership(&fleet->standing), seize, error);
     pthread_mutex_unlock(&fleet->checkpoint_mutex);
-    if (status == STATUS_OK) {
+    if (written) {
         fleet->n_checkpoints++;
         fleet->appender.checkpoint_is_due = false;
     } else if (!fleet->keyspace->stopping) {
         fleet->n_failed_checkpoints++;
-        log_message(LOG_WARNING, "cannot write a checkpoint: %s", connection->problem.text);
+        log_message(LOG_WARNING, "cannot write a checkpoint: %s", error->text);
     }
-    return status == STATUS_OK;
+    return written;
 }
 
-bool fleet_checkpoint(struct fleet *fleet, struct problem *problem)
+bool fleet_checkpoint(struct fleet *fleet, struct error *error)
 {
     if (fleet->keyspace->readiness != READINESS_READY)
-        return FAIL(problem, "this node is out of touch with its fleet");
+        return FAIL(error, "this node is out of touch with its fleet");
     struct engine_connection *const connection = engine_connection_create(&fleet->engine);
     if (connection == NULL)
-        return FAIL(problem, "not enough memory");
-    const bool written = write_checkpoint(fleet, connection, true);
-    *problem = connection->problem;
+        return FAIL(error, "not enough memory");
+    const bool written = write_checkpoint(fleet, connection, true, error);
     engine_connection_destroy(connection);
     return written;
 }
@@ -54,17 +53,17 @@ static void look_after_loads(struct fleet *fleet)
         keeper->n_openings_seen = n_openings;
 }
 
-enum pace keeper_tick(void *argument)
+uint64_t keeper_tick(void *argument)
 {
     struct fleet *const fleet = argument;
     struct keeper *const keeper = &fleet->keeper;
     const unsigned patience_ms = fleet_patience_ms(fleet->settings);
     if (fleet->appender.checkpoint_is_due && clock_steady_ms() >= keeper->next_checkpoint_ms &&
-        !write_checkpoint(fleet, keeper->connection, false))
+        !write_checkpoint(fleet, keeper->connection, false, &(struct error){0}))
         keeper->next_checkpoint_ms = clock_steady_ms() + patience_ms;
     if (clock_steady_ms() >= keeper->next_census_ms) {
         look_after_loads(fleet);
         keeper->next_census_ms = clock_steady_ms() + patience_ms;
     }
-    return PACE_USUAL;
+    return FLEET_TICK_MS;
 }

@@ -62,40 +62,40 @@ static bool read_number(const redisReply *reply, uint64_t *number)
     return reply->type == REDIS_REPLY_INTEGER || parse_u64(bytes_in(reply), number);
 }
 
-static enum status fail_foreign(struct engine_connection *connection, const char *key)
+static bool fail_foreign(struct engine_connection *connection, const char *key, struct error *error)
 {
-    return engine_fail(connection, STATUS_FOREIGN, "%s%s holds something that Tamis did not write",
-                       connection->engine->prefix, key);
+    return ENGINE_FAIL(connection, error, STATUS_FOREIGN,
+                       "%s%s holds something that Tamis did not write", connection->engine->prefix,
+                       key);
 }
 
 /* Results that the script does not give are left as they are. */
-static enum status finish_script(struct engine_connection *connection, uint64_t *results,
-                                 size_t n_results)
+static bool finish_script(struct engine_connection *connection, uint64_t *results, size_t n_results,
+                          struct error *error)
 {
     redisReply *reply = NULL;
-    const enum status status = engine_expect(connection, REDIS_REPLY_ARRAY, &reply);
-    if (status != STATUS_OK)
-        return status;
+    if (!engine_expect(connection, REDIS_REPLY_ARRAY, &reply, error))
+        return false;
     bool good = true;
     for (size_t i = 0; good && i < n_results && i < reply->elements; i++)
         good = read_number(reply->element[i], &results[i]);
     freeReplyObject(reply);
-    return good ? STATUS_OK : fail_foreign(connection, "state");
+    return good || fail_foreign(connection, "state", error);
 }
 
-static enum status run_script(struct engine_connection *connection, const char *script,
-                              const uint64_t *numbers, size_t n_numbers)
+static bool run_script(struct engine_connection *connection, const char *script,
+                       const uint64_t *numbers, size_t n_numbers, struct error *error)
 {
     begin_script(connection, script, 0, numbers, n_numbers);
-    return finish_script(connection, NULL, 0);
+    return finish_script(connection, NULL, 0, error);
 }
 
-enum status ledger_survey(struct engine_connection *connection, uint64_t position,
-                          struct survey *survey)
+bool ledger_survey(struct engine_connection *connection, uint64_t position, struct survey *survey,
+                   struct error *error)
 {
     uint64_t found[10] = {0};
     begin_script(connection, script_survey, 0, NUMBERS(position));
-    const enum status status = finish_script(connection, found, COUNT_OF(found));
+    const bool ok = finish_script(connection, found, COUNT_OF(found), error);
     *survey = (struct survey){.condition = (enum ledger_condition)found[0],
                               .fleet_id = found[1],
                               .default_seed = found[2],
@@ -104,40 +104,40 @@ enum status ledger_survey(struct engine_connection *connection, uint64_t positio
                               .token_found = found[5],
                               .base = {found[6], found[7]},
                               .checkpoint = {found[8], found[9]}};
-    return status;
+    return ok;
 }
 
-enum status ledger_found(struct engine_connection *connection, uint64_t default_seed)
+bool ledger_found(struct engine_connection *connection, uint64_t default_seed, struct error *error)
 {
     const uint64_t fleet_id = ledger_new_id();
-    return run_script(connection, script_found, NUMBERS(fleet_id, default_seed));
+    return run_script(connection, script_found, NUMBERS(fleet_id, default_seed), error);
 }
 
-enum status ledger_reserve(struct engine_connection *connection)
+bool ledger_reserve(struct engine_connection *connection, struct error *error)
 {
-    return run_script(connection, script_reserve, NULL, 0);
+    return run_script(connection, script_reserve, NULL, 0, error);
 }
 
-enum status ledger_seed(struct engine_connection *connection, uint64_t fleet_id,
-                        uint64_t default_seed, struct blob checkpoint, bool replace)
+bool ledger_seed(struct engine_connection *connection, uint64_t fleet_id, uint64_t default_seed,
+                 struct blob checkpoint, bool replace, struct error *error)
 {
     return run_script(connection, script_seed,
                       NUMBERS(fleet_id, default_seed, checkpoint.id, checkpoint.size,
-                              chunks_of(checkpoint), replace));
+                              chunks_of(checkpoint), replace),
+                      error);
 }
 
 /* Each attempt has a token of its own. Were a lost entry appended again, at the same position and
  * with the same token, a node that had applied the lost history would find nothing amiss. */
-enum status ledger_append(struct engine_connection *connection, struct membership who,
-                          uint64_t sequence, struct bytes batch, struct blob attachment,
-                          uint64_t *token)
+bool ledger_append(struct engine_connection *connection, struct membership who, uint64_t sequence,
+                   struct bytes batch, struct blob attachment, uint64_t *token, struct error *error)
 {
     const uint64_t new_token = ledger_new_id();
     begin_script(connection, script_append, 1,
                  NUMBERS(who.fleet_id, who.node_id, sequence, new_token, attachment.id,
                          attachment.size, chunks_of(attachment)));
     client_arguments(connection->client, &batch, 1);
-    return finish_script(connection, token, 1);
+    return finish_script(connection, token, 1, error);
 }
 
 static bool is_array_of(const redisReply *reply, size_t n_elements)
@@ -172,21 +172,20 @@ static bool parse_page(struct log_page *page)
     return true;
 }
 
-enum status ledger_read(struct engine_connection *connection, uint64_t position, unsigned wait_ms,
-                        struct log_page *page)
+bool ledger_read(struct engine_connection *connection, uint64_t position, unsigned wait_ms,
+                 struct log_page *page, struct error *error)
 {
     page->n_entries = 0;
     page->reply = NULL;
     client_appendf(connection->client, "XREAD COUNT %d BLOCK %u STREAMS %slog %" PRIu64 "-0",
                    LEDGER_MAX_READ, wait_ms, connection->engine->prefix, position);
-    const enum status status = engine_expect(connection, CLIENT_ANY_REPLY, &page->reply);
-    if (status != STATUS_OK || page->reply->type == REDIS_REPLY_NIL)
-        return status;
-    return parse_page(page) ? STATUS_OK : fail_foreign(connection, "log");
+    return engine_expect(connection, CLIENT_ANY_REPLY, &page->reply, error) &&
+           (page->reply->type == REDIS_REPLY_NIL || parse_page(page) ||
+            fail_foreign(connection, "log", error));
 }
 
-enum status ledger_beat(struct engine_connection *connection, struct membership who, bool is_fit,
-                        const uint64_t *loads, size_t n_loads, struct duties *duties)
+bool ledger_beat(struct engine_connection *connection, struct membership who, bool is_fit,
+                 const uint64_t *loads, size_t n_loads, struct duties *duties, struct error *error)
 {
     const struct settings *const settings = connection->engine->settings;
     uint64_t found[2] = {0};
@@ -194,56 +193,60 @@ enum status ledger_beat(struct engine_connection *connection, struct membership 
                  NUMBERS(who.fleet_id, who.node_id, is_fit, fleet_grace_ms(settings),
                          settings->fleet_checkpoint_after));
     send_numbers(connection, loads, n_loads);
-    const enum status status = finish_script(connection, found, COUNT_OF(found));
+    const bool ok = finish_script(connection, found, COUNT_OF(found), error);
     *duties = (struct duties){found[0] != 0, found[1] != 0};
-    return status;
+    return ok;
 }
 
-enum status ledger_is_vouched_for(struct engine_connection *connection, uint64_t load,
-                                  bool *is_vouched_for)
+bool ledger_is_vouched_for(struct engine_connection *connection, uint64_t load,
+                           bool *is_vouched_for, struct error *error)
 {
     redisReply *count = NULL;
     client_appendf(connection->client, "EXISTS %sload:%" PRIu64, connection->engine->prefix, load);
-    const enum status status = engine_expect(connection, REDIS_REPLY_INTEGER, &count);
-    *is_vouched_for = status != STATUS_OK || count->integer > 0;
+    const bool ok = engine_expect(connection, REDIS_REPLY_INTEGER, &count, error);
+    *is_vouched_for = !ok || count->integer > 0;
     freeReplyObject(count);
-    return status;
+    return ok;
 }
 
-enum status ledger_begin_checkpoint(struct engine_connection *connection, struct membership who,
-                                    uint64_t blob_id, bool seize)
+bool ledger_begin_checkpoint(struct engine_connection *connection, struct membership who,
+                             uint64_t blob_id, bool seize, struct error *error)
 {
     return run_script(connection, script_begin_checkpoint,
                       NUMBERS(who.fleet_id, who.node_id, blob_id, seize,
-                              fleet_grace_ms(connection->engine->settings)));
+                              fleet_grace_ms(connection->engine->settings)),
+                      error);
 }
 
-enum status ledger_commit_checkpoint(struct engine_connection *connection, struct membership who,
-                                     struct blob checkpoint, uint64_t from, struct place to)
+bool ledger_commit_checkpoint(struct engine_connection *connection, struct membership who,
+                              struct blob checkpoint, uint64_t from, struct place to,
+                              struct error *error)
 {
     return run_script(connection, script_commit_checkpoint,
                       NUMBERS(who.fleet_id, who.node_id, checkpoint.id, checkpoint.size,
-                              chunks_of(checkpoint), from, to.position, to.token));
+                              chunks_of(checkpoint), from, to.position, to.token),
+                      error);
 }
 
-enum status ledger_put_chunk(struct engine_connection *connection, uint64_t blob_id, uint64_t index,
-                             struct bytes chunk)
+bool ledger_put_chunk(struct engine_connection *connection, uint64_t blob_id, uint64_t index,
+                      struct bytes chunk, struct error *error)
 {
     begin_script(connection, script_put_chunk, 1, NUMBERS(blob_id, index));
     client_arguments(connection->client, &chunk, 1);
-    return finish_script(connection, NULL, 0);
+    return finish_script(connection, NULL, 0, error);
 }
 
-enum status ledger_get_chunk(struct engine_connection *connection, uint64_t blob_id, uint64_t index,
-                             redisReply **chunk)
+bool ledger_get_chunk(struct engine_connection *connection, uint64_t blob_id, uint64_t index,
+                      redisReply **chunk, struct error *error)
 {
     const char *const prefix = connection->engine->prefix;
     client_appendf(connection->client, "HGET %sblob:%" PRIu64 " %" PRIu64, prefix, blob_id, index);
-    const enum status status = engine_expect(connection, CLIENT_ANY_REPLY, chunk);
-    if (status != STATUS_OK || bytes_in(*chunk).size > 0)
-        return status;
+    if (!engine_expect(connection, CLIENT_ANY_REPLY, chunk, error))
+        return false;
+    if (bytes_in(*chunk).size > 0)
+        return true;
     freeReplyObject(*chunk);
     *chunk = NULL;
-    return engine_fail(connection, STATUS_MISSING, "a chunk of %sblob:%" PRIu64 " is gone", prefix,
-                       blob_id);
+    return ENGINE_FAIL(connection, error, STATUS_MISSING, "a chunk of %sblob:%" PRIu64 " is gone",
+                       prefix, blob_id);
 }

@@ -50,23 +50,25 @@ struct survey {
     struct blob checkpoint;
 };
 
-MUST_CHECK enum status ledger_survey(struct engine_connection *connection, uint64_t position,
-                                     struct survey *survey);
+MUST_CHECK bool ledger_survey(struct engine_connection *connection, uint64_t position,
+                              struct survey *survey, struct error *error);
 
 /* These two do nothing unless the ledger is empty. */
-MUST_CHECK enum status ledger_found(struct engine_connection *connection, uint64_t default_seed);
-MUST_CHECK enum status ledger_reserve(struct engine_connection *connection);
+MUST_CHECK bool ledger_found(struct engine_connection *connection, uint64_t default_seed,
+                             struct error *error);
+MUST_CHECK bool ledger_reserve(struct engine_connection *connection, struct error *error);
 
 /* Starts a fleet from a checkpoint, at {1, fleet_id}, and deletes what was there. Unless it is to
  * `replace` one, a sound ledger declines it. */
-MUST_CHECK enum status ledger_seed(struct engine_connection *connection, uint64_t fleet_id,
-                                   uint64_t default_seed, struct blob checkpoint, bool replace);
+MUST_CHECK bool ledger_seed(struct engine_connection *connection, uint64_t fleet_id,
+                            uint64_t default_seed, struct blob checkpoint, bool replace,
+                            struct error *error);
 
 /* Appends an entry, unless the node's entry of that `sequence` is there already, and gives its
  * token. `attachment`, if there is one, is from then on kept as long as the entry. */
-MUST_CHECK enum status ledger_append(struct engine_connection *connection, struct membership who,
-                                     uint64_t sequence, struct bytes batch, struct blob attachment,
-                                     uint64_t *token);
+MUST_CHECK bool ledger_append(struct engine_connection *connection, struct membership who,
+                              uint64_t sequence, struct bytes batch, struct blob attachment,
+                              uint64_t *token, struct error *error);
 
 struct log_entry {
     struct place place;
@@ -85,8 +87,8 @@ struct log_page {
 
 /* Reads the entries after `position`, waiting for the first if need be. They may not be the very
  * next ones: the caller checks that they chain. */
-MUST_CHECK enum status ledger_read(struct engine_connection *connection, uint64_t position,
-                                   unsigned wait_ms, struct log_page *page);
+MUST_CHECK bool ledger_read(struct engine_connection *connection, uint64_t position,
+                            unsigned wait_ms, struct log_page *page, struct error *error);
 
 struct duties {
     bool holds_lease;
@@ -94,30 +96,30 @@ struct duties {
 };
 
 /* Takes or renews the lease if the node `is_fit`, and vouches for the loads that it has open. */
-MUST_CHECK enum status ledger_beat(struct engine_connection *connection, struct membership who,
-                                   bool is_fit, const uint64_t *loads, size_t n_loads,
-                                   struct duties *duties);
+MUST_CHECK bool ledger_beat(struct engine_connection *connection, struct membership who,
+                            bool is_fit, const uint64_t *loads, size_t n_loads,
+                            struct duties *duties, struct error *error);
 
-MUST_CHECK enum status ledger_is_vouched_for(struct engine_connection *connection, uint64_t load,
-                                             bool *is_vouched_for);
+MUST_CHECK bool ledger_is_vouched_for(struct engine_connection *connection, uint64_t load,
+                                      bool *is_vouched_for, struct error *error);
 
 /* Names the blob that is to be the next checkpoint, and deletes any unfinished one. It is declined
  * unless the node holds the lease, or is to `seize` it. */
-MUST_CHECK enum status ledger_begin_checkpoint(struct engine_connection *connection,
-                                               struct membership who, uint64_t blob_id, bool seize);
+MUST_CHECK bool ledger_begin_checkpoint(struct engine_connection *connection, struct membership who,
+                                        uint64_t blob_id, bool seize, struct error *error);
 
 /* Makes it the fleet's checkpoint, and trims the log behind the one before. It was captured at
  * position `from`, and is exact at `to`. */
-MUST_CHECK enum status ledger_commit_checkpoint(struct engine_connection *connection,
-                                                struct membership who, struct blob checkpoint,
-                                                uint64_t from, struct place to);
+MUST_CHECK bool ledger_commit_checkpoint(struct engine_connection *connection,
+                                         struct membership who, struct blob checkpoint,
+                                         uint64_t from, struct place to, struct error *error);
 
 /* A blob that no entry or checkpoint comes to own is deleted some minutes after its last chunk. */
-MUST_CHECK enum status ledger_put_chunk(struct engine_connection *connection, uint64_t blob_id,
-                                        uint64_t index, struct bytes chunk);
+MUST_CHECK bool ledger_put_chunk(struct engine_connection *connection, uint64_t blob_id,
+                                 uint64_t index, struct bytes chunk, struct error *error);
 
 /* Fails with STATUS_MISSING if it is gone. The caller frees *chunk, which is a string. */
-MUST_CHECK enum status ledger_get_chunk(struct engine_connection *connection, uint64_t blob_id,
-                                        uint64_t index, redisReply **chunk);
+MUST_CHECK bool ledger_get_chunk(struct engine_connection *connection, uint64_t blob_id,
+                                 uint64_t index, redisReply **chunk, struct error *error);
 
 #endif

@@ -10,6 +10,7 @@ struct application {
     struct mirror *mirror;
     struct engine_connection *connection;
     const struct log_entry *entry;
+    struct error *error;
     struct batch_reader batch;
     struct proposal *proposal; /* Of the present part, if this node made it and still waits. */
     struct dry_run *dry_run;   /* While a block is judged. */
@@ -67,7 +68,10 @@ static enum status fetch(struct replayer *replayer, struct change *change)
     const struct application *const application = application_of(replayer);
     if (application->proposal == NULL)
         return attachment_fetch(application->connection, change->attachment,
-                                &application->mirror->keyspace->budget, &change->filter);
+                                &application->mirror->keyspace->budget, &change->filter,
+                                application->error)
+                   ? STATUS_OK
+                   : application->error->status;
     const struct change *const proposed = &application->proposal->writes->change;
     change->filter = filter_retain(proposed->filter);
     change->kept = proposed->kept != NULL ? spool_retain(proposed->kept) : NULL;
@@ -193,11 +197,14 @@ static enum status apply_part(struct application *application, struct batch_part
     return status;
 }
 
-enum status mirror_apply(struct mirror *mirror, const struct log_entry *entry,
-                         struct engine_connection *connection)
+bool mirror_apply(struct mirror *mirror, const struct log_entry *entry,
+                  struct engine_connection *connection, struct error *error)
 {
-    struct application application = {
-        {{.keyspace = mirror->keyspace, .may_block = true}, fetch}, mirror, connection, entry};
+    struct application application = {{{.keyspace = mirror->keyspace, .may_block = true}, fetch},
+                                      mirror,
+                                      connection,
+                                      entry,
+                                      error};
     pthread_mutex_lock(&mirror->mutex);
     enum status status = batch_open(entry->batch, &application.batch);
     while (status == STATUS_OK && application.batch.rest.size > 0) {
@@ -214,5 +221,5 @@ enum status mirror_apply(struct mirror *mirror, const struct log_entry *entry,
         move_to(mirror, (struct place){0});
     tail_drain(&mirror->tail);
     pthread_mutex_unlock(&mirror->mutex);
-    return status;
+    return blob_succeeded(connection, status, error);
 }

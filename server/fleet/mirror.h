@@ -27,7 +27,7 @@ void mirror_set_place(struct mirror *mirror, struct place place);
 
 /* Applies the entry that follows the mirror's place, on a thread that is exempt from the budget. If
  * it fails the place is lost, unless it was only `connection` that failed and nothing was done. */
-MUST_CHECK enum status mirror_apply(struct mirror *mirror, const struct log_entry *entry,
-                                    struct engine_connection *connection);
+MUST_CHECK bool mirror_apply(struct mirror *mirror, const struct log_entry *entry,
+                             struct engine_connection *connection, struct error *error);
 
 #endif

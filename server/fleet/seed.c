@@ -8,10 +8,10 @@
 #include "server/fleet/state.h"
 #include "server/util/log.h"
 
-static bool require_detached(const struct fleet *fleet, struct problem *problem)
+static bool require_detached(const struct fleet *fleet, struct error *error)
 {
     return !fleet->standing.is_attached ||
-           FAIL(problem, "this node is in its fleet, which needs no seeding");
+           FAIL(error, "this node is in its fleet, which needs no seeding");
 }
 
 static void adopt(struct fleet *fleet, uint64_t fleet_id)
@@ -24,7 +24,7 @@ static void adopt(struct fleet *fleet, uint64_t fleet_id)
     mirror_set_place(&fleet->mirror, (struct place){1, fleet_id});
 }
 
-static bool seed(struct fleet *fleet, struct seeding seeding, struct problem *problem)
+static bool seed(struct fleet *fleet, struct seeding seeding, struct error *error)
 {
     struct actor actor = {.keyspace = fleet->keyspace, .may_block = true};
     actor_enter(&actor);
@@ -32,31 +32,31 @@ static bool seed(struct fleet *fleet, struct seeding seeding, struct problem *pr
     const uint64_t default_seed = fleet->keyspace->default_seed;
     actor_leave(&actor);
     if (n_keys > 0 && !fleet->follower.is_whole)
-        return FAIL(problem, "this node has only part of a checkpoint");
+        return FAIL(error, "this node has only part of a checkpoint");
     if (seeding.empty && n_keys > 0)
-        return FAIL(problem, "this node has filters; leave out EMPTY to seed the fleet with them");
+        return FAIL(error, "this node has filters; leave out EMPTY to seed the fleet with them");
     if (!seeding.empty && n_keys == 0)
-        return FAIL(problem, "this node has no filters; say EMPTY to start an empty fleet");
+        return FAIL(error, "this node has no filters; say EMPTY to start an empty fleet");
 
     struct engine_connection *const connection = fleet->follower.connection;
     const uint64_t fleet_id = ledger_new_id();
     struct blob checkpoint = {0};
-    if (engine_connect_to_write(connection) != STATUS_OK ||
-        checkpoint_write_first(fleet->keyspace, connection, &checkpoint) != STATUS_OK ||
-        ledger_seed(connection, fleet_id, default_seed, checkpoint, seeding.replace) != STATUS_OK)
-        return FAIL(problem, "%s", connection->problem.text);
+    if (!engine_connect_to_write(connection, error) ||
+        !checkpoint_write_first(fleet->keyspace, connection, &checkpoint, error) ||
+        !ledger_seed(connection, fleet_id, default_seed, checkpoint, seeding.replace, error))
+        return false;
     adopt(fleet, fleet_id);
     log_message(LOG_NOTICE, "seeded the fleet with %" PRIu64 " filters", n_keys);
     return true;
 }
 
 /* The first check spares a wait for the mutex, which an attached follower all but never lets go. */
-bool fleet_seed(struct fleet *fleet, struct seeding seeding, struct problem *problem)
+bool fleet_seed(struct fleet *fleet, struct seeding seeding, struct error *error)
 {
-    if (!require_detached(fleet, problem))
+    if (!require_detached(fleet, error))
         return false;
     pthread_mutex_lock(&fleet->follower.mutex);
-    const bool seeded = require_detached(fleet, problem) && seed(fleet, seeding, problem);
+    const bool seeded = require_detached(fleet, error) && seed(fleet, seeding, error);
     pthread_mutex_unlock(&fleet->follower.mutex);
     return seeded;
 }

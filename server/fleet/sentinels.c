@@ -42,8 +42,8 @@ static bool interpret(const redisReply *about, const redisReply *place, struct o
            parse_u64(bytes_of(field(about, "config-epoch")), &opinion->epoch);
 }
 
-static enum status ask(struct client *client, const struct url *sentinel, const char *name,
-                       struct opinion *opinion, struct problem *problem)
+static bool ask(struct client *client, const struct url *sentinel, const char *name,
+                struct opinion *opinion, struct error *error)
 {
     redisReply *about = NULL;
     redisReply *place = NULL;
@@ -53,38 +53,38 @@ static enum status ask(struct client *client, const struct url *sentinel, const 
     if (status == STATUS_OK)
         status = client_call(client, REDIS_REPLY_ARRAY, &place,
                              "SENTINEL GET-MASTER-ADDR-BY-NAME %s", name);
-    if (status != STATUS_OK) {
-        problem_set(problem, "no Sentinel names the master %s: %s", name, client_error(client));
-    } else if (!interpret(about, place, opinion)) {
-        problem_set(problem, "%s does not answer as a Sentinel", url_label(sentinel).text);
-        status = STATUS_FOREIGN;
-    }
+    const bool ok =
+        status != STATUS_OK
+            ? FAIL_AS(error, status, "no Sentinel names the master %s: %s", name,
+                      client_error(client))
+            : interpret(about, place, opinion) ||
+                  FAIL(error, "%s does not answer as a Sentinel", url_label(sentinel).text);
     freeReplyObject(about);
     freeReplyObject(place);
-    return status;
+    return ok;
 }
 
-enum status sentinels_find_master(const struct engine_address *address, struct client *client,
-                                  struct url *master, struct problem *problem)
+bool sentinels_find_master(const struct engine_address *address, struct client *client,
+                           struct url *master, struct error *error)
 {
     struct opinion best = {0};
     for (size_t i = 0; i < address->n_sentinels; i++) {
         struct opinion opinion = {0};
-        const enum status status =
-            ask(client, &address->sentinels[i], address->master_name, &opinion, problem);
-        if (status == STATUS_CANCELLED)
-            return status;
-        if (status == STATUS_OK && (best.port == 0 || opinion.epoch > best.epoch ||
-                                    (opinion.epoch == best.epoch && opinion.is_choosing)))
+        const bool answered =
+            ask(client, &address->sentinels[i], address->master_name, &opinion, error);
+        if (!answered && error->status == STATUS_CANCELLED)
+            return false;
+        if (answered && (best.port == 0 || opinion.epoch > best.epoch ||
+                         (opinion.epoch == best.epoch && opinion.is_choosing)))
             best = opinion;
     }
     if (best.is_choosing)
-        problem_set(problem, "the Sentinels are choosing a new master for %s",
-                    address->master_name);
-    if (best.port == 0 || best.is_choosing)
-        return STATUS_IO;
+        return FAIL_AS(error, STATUS_IO, "the Sentinels are choosing a new master for %s",
+                       address->master_name);
+    if (best.port == 0)
+        return FAIL_AS(error, STATUS_IO, "%s", error->text);
     *master = address->server;
     memcpy(master->host, best.host, sizeof master->host);
     master->port = (uint16_t)best.port;
-    return STATUS_OK;
+    return true;
 }

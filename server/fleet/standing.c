@@ -14,6 +14,13 @@ void standing_init(struct standing *standing, const struct settings *settings,
                                   .node_id = ledger_new_id(),
                                   .mutex = PTHREAD_MUTEX_INITIALIZER,
                                   .confirmed_ms = clock_steady_ms()};
+    progress_init(&standing->joined);
+}
+
+static void note_if_joined(struct standing *standing)
+{
+    if (standing->joined.position == 0 && standing_takes_writes(standing))
+        progress_advance(&standing->joined, 1);
 }
 
 void standing_attach(struct standing *standing)
@@ -46,6 +53,7 @@ void standing_confirm(struct standing *standing, uint64_t moment_ms)
     pthread_mutex_unlock(&standing->mutex);
     if (recovers)
         log_message(LOG_NOTICE, "in step with the fleet %s", standing->settings->fleet_name);
+    note_if_joined(standing);
 }
 
 void standing_review(struct standing *standing)
@@ -62,27 +70,28 @@ void standing_review(struct standing *standing)
 }
 
 void standing_set_problem(struct standing *standing, enum activity activity,
-                          const struct problem *problem)
+                          const struct error *error)
 {
-    if ((problem == NULL && !standing->is_failing[activity]) || standing->keyspace->stopping)
+    if ((error == NULL && !standing->is_failing[activity]) || standing->keyspace->stopping)
         return;
-    struct problem *const known = &standing->problems[activity];
+    struct error *const known = &standing->problems[activity];
     pthread_mutex_lock(&standing->mutex);
-    const bool is_news = problem == NULL || strcmp(known->text, problem->text) != 0;
-    *known = problem != NULL ? *problem : (struct problem){""};
-    standing->is_failing[activity] = problem != NULL;
+    const bool is_news = error == NULL || strcmp(known->text, error->text) != 0;
+    *known = error != NULL ? *error : (struct error){""};
+    standing->is_failing[activity] = error != NULL;
     pthread_mutex_unlock(&standing->mutex);
-    if (problem == NULL)
+    if (error == NULL)
         log_message(LOG_NOTICE, "can %s the fleet again", activity_names[activity]);
     else if (is_news)
-        log_message(LOG_ERROR, "cannot %s the fleet: %s", activity_names[activity], problem->text);
+        log_message(LOG_ERROR, "cannot %s the fleet: %s", activity_names[activity], error->text);
+    note_if_joined(standing);
 }
 
 void standing_report(struct standing *standing, struct report *report)
 {
     pthread_mutex_lock(&standing->mutex);
     const uint64_t lag_ms = clock_steady_ms() - standing->confirmed_ms;
-    const struct problem problem =
+    const struct error error =
         standing->problems[standing->is_failing[ACTIVITY_READING] ? ACTIVITY_READING
                                                                   : ACTIVITY_WRITING];
     pthread_mutex_unlock(&standing->mutex);
@@ -90,7 +99,7 @@ void standing_report(struct standing *standing, struct report *report)
                  standing->keyspace->readiness == READINESS_READY ? "ready"
                  : standing->is_attached                          ? "behind"
                                                                   : "detached");
-    report->text(report, "fleet_problem", problem.text);
+    report->text(report, "fleet_problem", error.text);
     report_gauge(report, "fleet_writable", "1 if writes are being taken.",
                  standing_takes_writes(standing));
     report->figure(report, FIGURE_GAUGE, "fleet_lag_seconds",

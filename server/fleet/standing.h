@@ -18,10 +18,11 @@ struct standing {
     _Atomic uint64_t fleet_id; /* Of the fleet that it is in, or was last in; 0 for none. */
     _Atomic bool is_attached;  /* Its filters are as some entry of the engine's log left them. */
     _Atomic bool is_failing[N_ACTIVITIES];
+    struct progress joined; /* Reaches 1 when the node first takes writes, or is interrupted. */
 
     pthread_mutex_t mutex; /* Guards all below, and changes to all above. */
     uint64_t confirmed_ms; /* On the steady clock. */
-    struct problem problems[N_ACTIVITIES];
+    struct error problems[N_ACTIVITIES];
 };
 
 void standing_init(struct standing *standing, const struct settings *settings,
@@ -50,7 +51,7 @@ void standing_review(struct standing *standing);
 
 /* Logs what is wrong, unless it has been said already. NULL says that all is well. */
 void standing_set_problem(struct standing *standing, enum activity activity,
-                          const struct problem *problem);
+                          const struct error *error);
 
 void standing_report(struct standing *standing, struct report *report);
 

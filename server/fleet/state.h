@@ -6,6 +6,8 @@
 #include "server/fleet/follower.h"
 #include "server/util/thread.h"
 
+enum { FLEET_TICK_MS = 100 };
+
 /* The chores of whichever node holds the lease. */
 struct keeper {
     struct engine_connection *connection;
@@ -33,7 +35,7 @@ struct fleet {
 
     struct keeper keeper;
     struct engine_connection *to_sentinels;
-    struct ticker *tickers[3];
+    struct task review_task, keeper_task, sentinels_task;
 
     pthread_mutex_t checkpoint_mutex; /* Held while this node writes one. */
     _Atomic uint64_t n_checkpoints;
@@ -41,6 +43,6 @@ struct fleet {
 };
 
 /* Does what is due. Its argument is the fleet. */
-enum pace keeper_tick(void *argument);
+uint64_t keeper_tick(void *argument);
 
 #endif

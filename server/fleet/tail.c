@@ -104,18 +104,23 @@ static enum status read_frame(struct source *source, struct buffer *run)
 struct tail_replay {
     struct replayer replayer;
     struct engine_connection *connection;
+    struct error *error;
 };
 
 static enum status fetch(struct replayer *replayer, struct change *change)
 {
-    return attachment_fetch(CONTAINER_OF(replayer, struct tail_replay, replayer)->connection,
-                            change->attachment, &replayer->actor.keyspace->budget, &change->filter);
+    const struct tail_replay *const replay = CONTAINER_OF(replayer, struct tail_replay, replayer);
+    return attachment_fetch(replay->connection, change->attachment,
+                            &replayer->actor.keyspace->budget, &change->filter, replay->error)
+               ? STATUS_OK
+               : replay->error->status;
 }
 
-enum status tail_replay(struct source *source, struct keyspace *keyspace,
-                        struct engine_connection *connection)
+bool tail_replay(struct source *source, struct keyspace *keyspace,
+                 struct engine_connection *connection, struct error *error)
 {
-    struct tail_replay replay = {{{.keyspace = keyspace, .may_block = true}, fetch}, connection};
+    struct tail_replay replay = {
+        {{.keyspace = keyspace, .may_block = true}, fetch}, connection, error};
     struct buffer run = {0};
     enum status status = read_frame(source, &run);
     while (status == STATUS_OK && run.size > 0) {
@@ -125,5 +130,5 @@ enum status tail_replay(struct source *source, struct keyspace *keyspace,
             status = read_frame(source, &run);
     }
     buffer_fini(&run);
-    return replay_finish(&replay.replayer, status);
+    return blob_succeeded(connection, replay_finish(&replay.replayer, status), error);
 }

@@ -32,7 +32,7 @@ struct spool *tail_stop(struct tail *tail);
 MUST_CHECK enum status tail_write(struct spool *frames, struct sink *sink);
 
 /* Applies what tail_write wrote, fetching attachments through `connection`. */
-MUST_CHECK enum status tail_replay(struct source *source, struct keyspace *keyspace,
-                                   struct engine_connection *connection);
+MUST_CHECK bool tail_replay(struct source *source, struct keyspace *keyspace,
+                            struct engine_connection *connection, struct error *error);
 
 #endif

@@ -17,7 +17,7 @@
 #include "server/util/clock.h"
 #include "server/util/files.h"
 #include "server/util/log.h"
-#include "server/util/thread.h"
+#include "server/util/scheduler.h"
 
 enum { TICK_MS = 100, SYNC_INTERVAL_MS = 1000 };
 _Static_assert((int)IDLE_INTERVAL_MS <= SYNC_INTERVAL_MS, "a write after a lull is synced in time");
@@ -55,7 +55,7 @@ struct journal {
     const char *dir;
     struct attachments *attachments;
     const _Atomic uint64_t *policy;
-    struct ticker *syncer;
+    struct task syncer;
     _Atomic int breakage;         /* An errno, or 0. */
     _Atomic uint64_t file_number; /* The current file's. */
     _Atomic uint64_t failed_file; /* The one that was current when the disk last failed. */
@@ -304,7 +304,7 @@ static uint64_t flush(struct recorder *recorder)
 
     struct journal_place unwanted;
     if (recorder->safe.position < position)
-        ticker_wake(journal->syncer);
+        task_wake(&journal->syncer);
     else if (*journal->policy == FSYNC_ALWAYS && journal->synced < position)
         /* It was declared safe under the policy of a moment ago. */
         return journal_sync(journal, &unwanted) == STATUS_OK ? position : position + 1;
@@ -377,7 +377,7 @@ static void look_for_room(struct journal *journal)
 }
 
 /* It also hands over what expiries and builds have recorded, for which no loop flushes. */
-static enum pace keep_up(void *argument)
+static uint64_t keep_up(void *argument)
 {
     struct journal *const journal = argument;
     if (journal->is_short_of_room)
@@ -392,7 +392,7 @@ static enum pace keep_up(void *argument)
     struct journal_place unwanted;
     if (is_due && journal->synced < written && journal_sync(journal, &unwanted) == STATUS_OK)
         journal->next_sync_ms = now_ms + SYNC_INTERVAL_MS - TICK_MS;
-    return journal->is_short_of_room || now_ms < journal->next_sync_ms ? PACE_USUAL : PACE_IDLE;
+    return journal->is_short_of_room || now_ms < journal->next_sync_ms ? TICK_MS : TASK_IDLE;
 }
 
 /* Files */
@@ -472,18 +472,15 @@ struct journal *journal_start(const char *dir, struct attachments *attachments,
     journal->spare = journal->runs[1];
     journal->current.fd = journal->ended.fd = -1;
     journal->sync_mutex = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
-    journal->syncer = ticker_start("tamis-journal", TICK_MS, keep_up, journal);
-    if (journal->syncer != NULL)
-        return journal;
-    journal_destroy(journal);
-    return NULL;
+    task_start(&journal->syncer, keep_up, journal, TICK_MS);
+    return journal;
 }
 
 void journal_destroy(struct journal *journal)
 {
     if (journal == NULL)
         return;
-    ticker_stop(journal->syncer);
+    task_stop(&journal->syncer);
     if (journal->current.fd >= 0)
         close(journal->current.fd);
     if (journal->ended.fd >= 0)

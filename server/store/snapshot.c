@@ -206,7 +206,7 @@ static bool is_quiet(struct store *store)
     return store->seen_journal_bytes == seen && !store->last_save_failed;
 }
 
-enum pace snapshot_if_due(void *argument)
+uint64_t snapshot_if_due(void *argument)
 {
     struct store *const store = argument;
     const _Atomic bool *const stopping = &store->keyspace->stopping;
@@ -214,9 +214,9 @@ enum pace snapshot_if_due(void *argument)
     struct problem logged;
     if (!*stopping && (store->is_asked_to_save || is_due(store)))
         snapshot_take(store, stopping, &logged);
-    const enum pace pace = is_quiet(store) ? PACE_IDLE : PACE_USUAL;
+    const uint64_t delay_ms = is_quiet(store) ? TASK_IDLE : SNAPSHOT_POLL_MS;
     pthread_mutex_unlock(&store->mutex);
-    return pace;
+    return delay_ms;
 }
 
 bool store_save(struct store *store, struct problem *problem)
@@ -232,7 +232,7 @@ bool store_save(struct store *store, struct problem *problem)
 void store_save_soon(struct store *store)
 {
     store->is_asked_to_save = true;
-    ticker_wake(store->snapshotter);
+    task_wake(&store->snapshotter);
 }
 
 bool store_is_saving(const struct store *store)

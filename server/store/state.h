@@ -11,6 +11,8 @@
 #include "server/store/store.h"
 #include "server/util/thread.h"
 
+enum { SNAPSHOT_POLL_MS = 100 };
+
 struct store {
     const char *dir;
     struct keyspace *keyspace;
@@ -19,7 +21,7 @@ struct store {
 
     /* Set before is_started. */
     struct journal *journal; /* NULL under `appendonly no`. */
-    struct ticker *snapshotter;
+    struct task snapshotter;
     _Atomic bool is_started;
 
     pthread_mutex_t mutex; /* Held for the whole of a snapshot, and guards the next six. */
@@ -51,6 +53,6 @@ MUST_CHECK enum status snapshot_add_journal(struct store *store, int *fd,
 bool snapshot_take(struct store *store, const _Atomic bool *cancel, struct problem *problem);
 
 /* The snapshotter's chore: takes one of this store, if it was asked for or is due. */
-enum pace snapshot_if_due(void *argument);
+uint64_t snapshot_if_due(void *argument);
 
 #endif

@@ -15,8 +15,6 @@
 #include "server/util/report.h"
 #include "server/util/thread.h"
 
-enum { SNAPSHOT_POLL_MS = 100 };
-
 static bool fail_with(const struct store *store, enum status status, struct problem *problem)
 {
     return FAIL(problem, "cannot use the data directory %s: %s", store->dir,
@@ -184,9 +182,9 @@ bool store_start(struct store *store, const struct settings *settings, struct pr
                                       : replay_close_loads(store->keyspace);
     if (status != STATUS_OK)
         return fail_with(store, status, problem);
-    store->snapshotter = ticker_start("tamis-snapshot", SNAPSHOT_POLL_MS, snapshot_if_due, store);
-    store->is_started = store->snapshotter != NULL;
-    return store->is_started || FAIL(problem, "cannot start a thread");
+    task_start(&store->snapshotter, snapshot_if_due, store, SNAPSHOT_POLL_MS);
+    store->is_started = true;
+    return true;
 }
 
 static bool finish_journal(struct store *store)
@@ -204,7 +202,7 @@ bool store_close(struct store *store)
 {
     if (store == NULL)
         return true;
-    ticker_stop(store->snapshotter);
+    task_stop(&store->snapshotter);
     struct problem logged;
     const bool kept =
         !store->is_started || finish_journal(store) || snapshot_take(store, NULL, &logged);

@@ -34,8 +34,8 @@ SUITE(client, .init = set_up, .fini = tear_down);
 static struct url parsed(const char *text)
 {
     struct url url;
-    const char *const problem = url_parse(text, URL_TAMIS_PORT, &url);
-    cr_assert_null(problem, "%s: %s", text, problem);
+    struct error error;
+    cr_assert(url_parse(text, URL_TAMIS_PORT, &url, &error), "%s: %s", text, error.text);
     return url;
 }
 
@@ -143,8 +143,10 @@ Test(client, bad_urls_say_what_is_wrong)
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         struct url url;
-        const char *const problem = url_parse(cases[i][0], 1, &url);
-        cr_assert(problem != NULL && strstr(problem, cases[i][1]) != NULL, "%s", cases[i][0]);
+        struct error error;
+        cr_assert(!url_parse(cases[i][0], 1, &url, &error) &&
+                      strstr(error.text, cases[i][1]) != NULL,
+                  "%s", cases[i][0]);
     }
 }
 

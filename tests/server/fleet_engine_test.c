@@ -11,8 +11,10 @@ SUITE(fleet_engine);
 Test(fleet_engine, sentinel_urls)
 {
     static struct engine_address address;
-    cr_assert_null(engine_address_parse(
-        "rediss+sentinel://me:p%2Fw@a,[::1]:5/main/3?cacert=ca.pem&sentinel-password=s", &address));
+    struct error error;
+    cr_assert(engine_address_parse(
+        "rediss+sentinel://me:p%2Fw@a,[::1]:5/main/3?cacert=ca.pem&sentinel-password=s", &address,
+        &error));
     cr_assert_eq(address.n_sentinels, 2);
     cr_assert_str_eq(address.master_name, "main");
     cr_assert_str_eq(address.server.password, "p/w");
@@ -26,7 +28,7 @@ Test(fleet_engine, sentinel_urls)
                                      "redis+sentinel://a/m?colour=red", "redis+sentinel://a/m/x",
                                      "redis+sentinel://a,b,c,d,e,f,g,h,i,j/m", "sentinel://a/m");
     for (; *bad != NULL; bad++)
-        cr_assert_not_null(engine_address_parse(*bad, &address), "%s", *bad);
+        cr_assert_not(engine_address_parse(*bad, &address, &error), "%s", *bad);
 }
 
 Test(fleet_engine, bad_settings_are_named_and_passwords_are_not)
