@@ -6,16 +6,16 @@
 #include <unistd.h>
 
 #ifndef MADV_COLLAPSE
-#define MADV_COLLAPSE 25 /* Linux 6.1. Before that, the kernel gets round to it by itself. */
+#define MADV_COLLAPSE 25 /* Linux 6.1. Before that, the kernel collapses pages in time. */
 #endif
 
 enum { COLLAPSE_ATTEMPTS = 4 };
 
-static _Thread_local struct ripener *thread_ripener;
+static _Thread_local struct page_promoter *thread_promoter;
 
-void pages_set_ripener(struct ripener *ripener)
+void pages_set_promoter(struct page_promoter *promoter)
 {
-    thread_ripener = ripener;
+    thread_promoter = promoter;
 }
 
 static size_t page_size(void)
@@ -35,8 +35,8 @@ static char *map(size_t length)
     return mapping != MAP_FAILED ? mapping : NULL;
 }
 
-/* A huge block follows a page of its own that holds this flag: whether its owner and a ripener both
- * still have it. Whichever is the last to let go unmaps it. */
+/* A huge block follows a page of its own that holds this flag: whether its owner and a promoter
+ * both still have it. Whichever is the last to let go unmaps it. */
 static _Atomic bool *is_shared(void *block)
 {
     return (_Atomic bool *)block - 1;
@@ -65,10 +65,10 @@ void *pages_map(size_t size)
     char *const block = map_huge(length_of(size));
     if (block == NULL)
         return NULL;
-    if (thread_ripener != NULL) {
+    if (thread_promoter != NULL) {
         madvise(block, size, MADV_NOHUGEPAGE);
         *is_shared(block) = true;
-        if (thread_ripener->submit(thread_ripener, block, size))
+        if (thread_promoter->submit(thread_promoter, block, size))
             return block;
         *is_shared(block) = false;
     }
@@ -85,7 +85,7 @@ void pages_unmap(void *block, size_t size)
 }
 
 /* A page at a time, since each step holds up the faults of other threads. */
-void pages_ripen(void *block, size_t size, const _Atomic bool *stop)
+void pages_promote(void *block, size_t size, const _Atomic bool *stop)
 {
     for (size_t done = 0; done < size && *is_shared(block) && !*stop; done += HUGE_PAGE) {
         char *const page = (char *)block + done;

@@ -14,7 +14,7 @@ test-image: ## As root: build the container image with buildah, pulling nothing,
 ARM := build/arm
 ARM_RUN := qemu-aarch64 -L /usr/aarch64-linux-gnu
 # qemu-user reports success for MADV_POPULATE_WRITE, and does nothing.
-NOT_EMULATED := pages/ripening_brings_a_block_into_memory_*
+NOT_EMULATED := pages/promotion_brings_a_block_into_memory_*
 PORTABLE := $(BUILD)/obj/tests/packaging/portable_test.o
 
 test-arm: ## Run the tests of lib/ and proto/ on emulated aarch64, and read its filter files

@@ -46,7 +46,7 @@ static void take(struct actor *actor, enum hold hold)
     actor->hold = hold;
     actor->now_ms = clock_wall_ms();
     actor->readiness = readiness_at(keyspace, actor->now_ms);
-    pages_set_ripener(&keyspace->ripener);
+    pages_set_promoter(&keyspace->promoter);
 }
 
 static void release_unless_pausing(struct actor *actor)
@@ -58,7 +58,7 @@ static void release_unless_pausing(struct actor *actor)
     else if (actor->hold == HOLD_PAUSED)
         gate_resume(&actor->keyspace->gate);
     actor->hold = HOLD_NONE;
-    pages_set_ripener(NULL);
+    pages_set_promoter(NULL);
 }
 
 void keyspace_enter(struct actor *actor)

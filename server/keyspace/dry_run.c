@@ -75,9 +75,9 @@ enum status dry_run_apply(struct dry_run *dry_run, const struct change *change)
     itemless.now_ms = 0;
     itemless.effect.n_words = 0;
     /* The tables of the copy are never used, and so are not moved onto huge pages. */
-    pages_set_ripener(NULL);
+    pages_set_promoter(NULL);
     const enum status status = apply_change(dry_run->copy, &itemless, &(struct change_result){0});
-    pages_set_ripener(&dry_run->actor->keyspace->ripener);
+    pages_set_promoter(&dry_run->actor->keyspace->promoter);
     return status == STATUS_NOMEM ? status : STATUS_OK;
 }
 

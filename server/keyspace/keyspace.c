@@ -6,7 +6,7 @@
 #include <time.h>
 
 #include "server/keyspace/disposal.h"
-#include "server/keyspace/ripening.h"
+#include "server/keyspace/huge_pages.h"
 #include "server/util/clock.h"
 #include "server/util/pool.h"
 
@@ -26,7 +26,7 @@ struct keyspace *keyspace_create(struct pool *pool)
                           .disposers = pool_create(MAX_DISPOSERS),
                           .merger = pool_create(1),
                           .pool = pool,
-                          .ripener = {ripening_submit}};
+                          .promoter = {promote_to_huge_pages}};
     keyspace->catalog = catalog_create(&keyspace->budget);
     if (keyspace->disposers != NULL && keyspace->merger != NULL && keyspace->catalog != NULL)
         return keyspace;

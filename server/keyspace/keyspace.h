@@ -70,9 +70,9 @@ struct keyspace {
     _Atomic uint64_t fresh_bytes; /* Of all the filters ever created, emptied or turned. */
     struct pool *disposers;       /* Its own: see disposal.h. */
     _Atomic uint64_t n_disposals;
-    struct pool *merger;    /* Its own, of one thread: see merging.h. */
-    struct pool *pool;      /* Ripens. */
-    struct ripener ripener; /* Of every thread inside the gate. */
+    struct pool *merger;           /* Its own, of one thread: see merging.h. */
+    struct pool *pool;             /* Moves large tables onto huge pages. */
+    struct page_promoter promoter; /* Of every thread inside the gate. */
 };
 
 /* It starts out loading, with no limit on memory. NULL if out of memory. */

@@ -1,0 +1,40 @@
+#include "server/keyspace/huge_pages.h"
+
+#include <stdlib.h>
+
+#include "server/keyspace/disposal.h"
+#include "server/util/heap.h"
+#include "server/util/pool.h"
+
+struct promotion {
+    struct job job;
+    struct keyspace *keyspace;
+    void *block;
+    size_t size;
+};
+
+static void run_promotion(struct job *job)
+{
+    struct promotion *const promotion = CONTAINER_OF(job, struct promotion, job);
+    /* The block may have been paid for by deletes whose memory is still resident. */
+    struct budget *const budget = &promotion->keyspace->budget;
+    while (disposal_await(budget))
+        continue;
+    const uint64_t used = budget->used;
+    heap_trim_if_due(used - min_u64(used, promotion->size));
+    pages_promote(promotion->block, promotion->size, &promotion->keyspace->stopping);
+    free(promotion);
+}
+
+bool promote_to_huge_pages(struct page_promoter *promoter, void *block, size_t size)
+{
+    struct keyspace *const keyspace = CONTAINER_OF(promoter, struct keyspace, promoter);
+    struct promotion *const promotion = malloc(sizeof *promotion);
+    if (promotion == NULL)
+        return false;
+    *promotion = (struct promotion){{.run = run_promotion}, keyspace, block, size};
+    if (pool_submit(keyspace->pool, &promotion->job))
+        return true;
+    free(promotion);
+    return false;
+}
