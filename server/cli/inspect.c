@@ -105,8 +105,8 @@ static bool inspect_backup(const char *path)
 
 static bool inspect_directory(const char *path)
 {
-    struct problem problem;
-    return store_inspect(path, stdout, &problem) || COMPLAIN("%s", problem.text);
+    struct error error;
+    return store_inspect(path, stdout, &error) || COMPLAIN("%s", error.text);
 }
 
 static int inspect(int argc, char **argv)

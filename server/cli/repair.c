@@ -12,10 +12,10 @@ static int repair(int argc, char **argv)
     if (!flags_parse(argc, argv, (const struct flag[]){{NULL}}, (const char *const[]){"DIR", NULL},
                      &operands))
         return EXIT_USAGE;
-    struct problem problem;
-    if (store_repair(operands.values[0], stdout, &problem))
+    struct error error;
+    if (store_repair(operands.values[0], stdout, &error))
         return EXIT_SUCCESS;
-    complain("%s", problem.text);
+    complain("%s", error.text);
     return EXIT_FAILURE;
 }
 

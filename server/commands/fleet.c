@@ -3,6 +3,7 @@
 
 #include "server/commands/groups.h"
 #include "server/commands/options.h"
+#include "server/store/store.h"
 
 static void seed(const struct call *call)
 {
@@ -17,7 +18,9 @@ static void seed(const struct call *call)
         reply_error(call->reply, "ERR this server has no fleet-url");
         return;
     }
-    const struct seeding seeding = {.replace = values[REPLACE].given, .empty = values[EMPTY].given};
+    const struct seeding seeding = {.replace = values[REPLACE].given,
+                                    .empty = values[EMPTY].given,
+                                    .retire_files = store_retire};
     struct problem problem;
     if (fleet_seed(call->services->fleet, seeding, &problem))
         reply_ok(call->reply);

@@ -20,11 +20,9 @@ static struct image *capture(struct keyspace *keyspace)
 }
 
 /* Takes over the image, which is NULL if there was no memory for it. */
-static enum status write_image(struct image *image, struct keyspace *keyspace, struct sink *sink)
+static enum status write_image(struct image *image, struct sink *sink)
 {
-    const enum status status =
-        image != NULL ? image_write(image, sink, (struct image_options){NULL, &keyspace->stopping})
-                      : STATUS_NOMEM;
+    const enum status status = image != NULL ? image_write(image, sink, NULL) : STATUS_NOMEM;
     image_destroy(image);
     return status;
 }
@@ -43,7 +41,7 @@ static enum status write_moving(struct mirror *mirror, struct blob_writer *write
     if (from->position == 0)
         return STATUS_STALE;
 
-    enum status status = write_image(image, mirror->keyspace, &writer->sink);
+    enum status status = write_image(image, &writer->sink);
 
     pthread_mutex_lock(&mirror->mutex);
     *to = mirror->place;
@@ -78,23 +76,12 @@ bool checkpoint_write_first(struct keyspace *keyspace, struct engine_connection 
                             struct blob *checkpoint, struct error *error)
 {
     struct blob_writer writer = blob_writer_open(connection, error);
-    enum status status = write_image(capture(keyspace), keyspace, &writer.sink);
+    enum status status = write_image(capture(keyspace), &writer.sink);
     if (status == STATUS_OK)
         status = tail_write(NULL, &writer.sink);
     const bool written = blob_writer_close(&writer, status);
     *checkpoint = writer.blob;
     return written;
-}
-
-/* Takes over the catalog, which is NULL if there was no memory for it. */
-static bool swap_in(struct keyspace *keyspace, struct catalog *catalog, uint64_t default_seed,
-                    bool *is_whole, struct error *error)
-{
-    if (catalog == NULL)
-        return succeeded(STATUS_NOMEM, error);
-    keyspace_replace(keyspace, catalog, default_seed);
-    *is_whole = false;
-    return true;
 }
 
 /* Where there is room for both, the old filters stay until the new ones have come: should the
@@ -103,21 +90,21 @@ static bool restore(struct keyspace *keyspace, struct engine_connection *connect
                     const struct survey *survey, bool *is_whole, struct error *error)
 {
     struct budget *const budget = &keyspace->budget;
-    if ((survey->checkpoint.id == 0 || budget->used + survey->checkpoint.size > budget->limit) &&
-        !swap_in(keyspace, catalog_create(budget), survey->default_seed, is_whole, error))
-        return false;
+    if (survey->checkpoint.id == 0 || budget->used + survey->checkpoint.size > budget->limit) {
+        struct catalog *const empty = catalog_create(budget);
+        if (empty == NULL)
+            return succeeded(STATUS_NOMEM, error);
+        keyspace_replace(keyspace, empty, survey->default_seed);
+        *is_whole = false;
+    }
     if (survey->checkpoint.id == 0)
         return true;
 
     struct blob_reader reader = blob_reader_open(connection, survey->checkpoint, error);
-    struct catalog *catalog = NULL;
-    uint64_t default_seed = 0;
-    const enum status status =
-        image_read(&reader.source, budget, (struct image_options){NULL, &keyspace->stopping},
-                   &catalog, &default_seed);
-    const bool restored = blob_succeeded(connection, status, error) &&
-                          swap_in(keyspace, catalog, default_seed, is_whole, error) &&
-                          tail_replay(&reader.source, keyspace, connection, error);
+    const bool has_image =
+        blob_succeeded(connection, image_restore(keyspace, &reader.source, NULL), error);
+    *is_whole &= !has_image;
+    const bool restored = has_image && tail_replay(&reader.source, keyspace, connection, error);
     blob_reader_close(&reader);
     return restored;
 }

@@ -43,6 +43,8 @@ MUST_CHECK bool fleet_checkpoint(struct fleet *fleet, struct error *error);
 struct seeding {
     bool replace; /* A fleet that the engine holds. */
     bool empty;   /* The node has no filters, and that is meant. */
+    /* Sets aside a lone server's files in `dir`, once their filters have become the fleet's. */
+    void (*retire_files)(const char *dir, uint64_t fleet_id);
 };
 
 /* Starts the fleet anew from the filters of this node, which is out of it. */

@@ -10,7 +10,4 @@
 uint64_t marker_read(const struct settings *settings);
 void marker_write(const struct settings *settings, uint64_t fleet_id);
 
-/* Moves a lone server's files, from which the fleet has been seeded, into a subdirectory. */
-void marker_retire_store(const struct settings *settings, uint64_t fleet_id);
-
 #endif

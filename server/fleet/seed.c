@@ -14,11 +14,11 @@ static bool require_detached(const struct fleet *fleet, struct error *error)
            FAIL(error, "this node is in its fleet, which needs no seeding");
 }
 
-static void adopt(struct fleet *fleet, uint64_t fleet_id)
+static void adopt(struct fleet *fleet, struct seeding seeding, uint64_t fleet_id)
 {
     marker_write(fleet->settings, fleet_id);
     if (fleet->follower.holds_own_data)
-        marker_retire_store(fleet->settings, fleet_id);
+        seeding.retire_files(fleet->settings->dir, fleet_id);
     fleet->follower.holds_own_data = false;
     fleet->standing.fleet_id = fleet_id;
     mirror_set_place(&fleet->mirror, (struct place){1, fleet_id});
@@ -45,7 +45,7 @@ static bool seed(struct fleet *fleet, struct seeding seeding, struct error *erro
         !checkpoint_write_first(fleet->keyspace, connection, &checkpoint, error) ||
         !ledger_seed(connection, fleet_id, default_seed, checkpoint, seeding.replace, error))
         return false;
-    adopt(fleet, fleet_id);
+    adopt(fleet, seeding, fleet_id);
     log_message(LOG_NOTICE, "seeded the fleet with %" PRIu64 " filters", n_keys);
     return true;
 }

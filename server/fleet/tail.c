@@ -34,9 +34,7 @@ static enum status write_frame(struct sink *sink, struct bytes run)
 {
     struct encoder encoder;
     encoder_init(&encoder, sink);
-    encode_u64(&encoder, run.size);
-    if (run.size > 0)
-        encode_bytes(&encoder, run.data, run.size);
+    encode_sized(&encoder, run);
     encode_checksum(&encoder);
     return encoder.status;
 }
@@ -89,14 +87,7 @@ static enum status read_frame(struct source *source, struct buffer *run)
 {
     struct decoder decoder;
     decoder_init(&decoder, source);
-    const uint64_t size = decode_u64(&decoder);
-    run->size = 0;
-    if (size > 0 && decoder_expect(&decoder, size, 1)) {
-        if (!buffer_reserve(run, size))
-            return STATUS_NOMEM;
-        decode_bytes(&decoder, run->data, size);
-        run->size = size;
-    }
+    decode_sized(&decoder, run);
     decode_checksum(&decoder);
     return decoder.status;
 }

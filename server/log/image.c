@@ -4,6 +4,7 @@
 
 #include "lib/filter_file.h"
 #include "lib/xor/xor.h"
+#include "server/log/record.h"
 #include "server/util/spool.h"
 
 enum { IMAGE_VERSION = 1, USUAL_KEY_SIZE = 40 };
@@ -138,44 +139,22 @@ bool image_next(struct image *image, struct image_entry *entry)
     return true;
 }
 
-static bool is_cancelled(const struct image_options *options)
-{
-    return options->cancel != NULL && *options->cancel;
-}
-
 /* Writing */
 
-struct writing {
-    struct encoder encoder;
-    struct sink sink; /* Leads to `destination`, unless the write has been cancelled. */
-    struct sink *destination;
-    struct image_options options;
-    struct buffer token;
-};
-
-static enum status write_unless_cancelled(struct sink *sink, const void *data, size_t size)
+static void encode_kept(struct encoder *encoder, struct spool *kept, struct kept_codec *codec)
 {
-    const struct writing *const writing = CONTAINER_OF(sink, struct writing, sink);
-    return is_cancelled(&writing->options)
-               ? STATUS_CANCELLED
-               : writing->destination->write(writing->destination, data, size);
-}
-
-static void encode_kept(struct writing *writing, struct spool *kept)
-{
-    struct kept_codec *const codec = writing->options.kept;
-    writing->token.size = 0;
+    struct buffer token = {0};
     if (kept != NULL && codec != NULL)
-        encoder_fail(&writing->encoder, codec->write(codec, kept, &writing->token));
-    if (writing->token.failed)
-        encoder_fail(&writing->encoder, STATUS_NOMEM);
-    encode_u64(&writing->encoder, writing->token.size);
-    encode_bytes(&writing->encoder, writing->token.data, writing->token.size);
+        encoder_fail(encoder, codec->write(codec, kept, &token));
+    if (token.failed)
+        encoder_fail(encoder, STATUS_NOMEM);
+    encode_sized(encoder, buffer_bytes(&token));
+    buffer_fini(&token);
 }
 
-static void encode_entry(struct writing *writing, const struct image_entry *entry)
+static void encode_entry(struct encoder *encoder, const struct image_entry *entry,
+                         struct kept_codec *codec)
 {
-    struct encoder *const encoder = &writing->encoder;
     encode_u16(encoder, (uint16_t)entry->key.size);
     encode_bytes(encoder, entry->key.data, entry->key.size);
     encode_u8(encoder, (entry->filter != NULL ? HAS_FILTER : 0) |
@@ -187,46 +166,34 @@ static void encode_entry(struct writing *writing, const struct image_entry *entr
         encode_u64(encoder, entry->open[i].epoch);
         encode_u8(encoder, entry->open[i].is_rebuild);
     }
-    encode_kept(writing, entry->kept);
+    encode_kept(encoder, entry->kept, codec);
     encode_checksum(encoder);
     if (entry->filter != NULL && encoder->status == STATUS_OK)
-        encoder_fail(encoder, filter_file_write(entry->filter, entry->mark, &writing->sink));
+        encoder_fail(encoder, filter_file_write(entry->filter, entry->mark, encoder->sink));
 }
 
-enum status image_write(struct image *image, struct sink *sink, struct image_options options)
+enum status image_write(struct image *image, struct sink *sink, struct kept_codec *codec)
 {
-    struct writing writing = {
-        .sink = {write_unless_cancelled}, .destination = sink, .options = options};
-    struct encoder *const encoder = &writing.encoder;
-    encoder_init(encoder, &writing.sink);
-    encode_bytes(encoder, magic, sizeof magic);
-    encode_u64(encoder, IMAGE_VERSION);
-    encode_u64(encoder, image->default_seed);
-    encode_u64(encoder, image->entries.size / sizeof(struct captured));
-    encode_checksum(encoder);
-    for (struct image_entry entry; encoder->status == STATUS_OK && image_next(image, &entry);)
-        encode_entry(&writing, &entry);
-    buffer_fini(&writing.token);
-    return encoder->status;
+    struct encoder encoder;
+    encoder_init(&encoder, sink);
+    encode_bytes(&encoder, magic, sizeof magic);
+    encode_u64(&encoder, IMAGE_VERSION);
+    encode_u64(&encoder, image->default_seed);
+    encode_u64(&encoder, image->entries.size / sizeof(struct captured));
+    encode_checksum(&encoder);
+    for (struct image_entry entry; encoder.status == STATUS_OK && image_next(image, &entry);)
+        encode_entry(&encoder, &entry, codec);
+    return encoder.status;
 }
 
 /* Reading */
 
 struct reading {
     struct decoder decoder;
-    struct source source; /* Draws on `origin`, unless the read has been cancelled. */
-    struct source *origin;
-    struct image_options options;
+    struct kept_codec *codec;
     struct budget *budget;
     struct buffer token;
 };
-
-static enum status read_unless_cancelled(struct source *source, void *data, size_t size)
-{
-    const struct reading *const reading = CONTAINER_OF(source, struct reading, source);
-    return is_cancelled(&reading->options) ? STATUS_CANCELLED
-                                           : source_read(reading->origin, data, size);
-}
 
 static void need_loads(struct reading *reading, struct entry *entry)
 {
@@ -245,20 +212,6 @@ static void decode_loads(struct reading *reading, struct entry *entry)
         load->token = decode_u64(decoder);
         load->epoch = decode_u64(decoder);
         load->is_rebuild = decode_u8(decoder) != 0;
-    }
-}
-
-static void decode_token(struct reading *reading)
-{
-    const uint64_t size = decode_u64(&reading->decoder);
-    reading->token.size = 0;
-    if (!decoder_expect(&reading->decoder, size, 1))
-        return;
-    if (buffer_reserve(&reading->token, size)) {
-        decode_bytes(&reading->decoder, reading->token.data, size);
-        reading->token.size = size;
-    } else {
-        decoder_fail(&reading->decoder, STATUS_NOMEM);
     }
 }
 
@@ -285,12 +238,12 @@ static void decode_contents(struct reading *reading, struct entry *entry)
     entry->is_placeholder = (flags & IS_PLACEHOLDER) != 0;
     entry->expire_at_ms = decode_u64(decoder);
     decode_loads(reading, entry);
-    decode_token(reading);
+    decode_sized(decoder, &reading->token);
     decode_checksum(decoder);
     if (!decoder_require(decoder, flags <= (HAS_FILTER | IS_PLACEHOLDER)))
         return;
 
-    struct kept_codec *const codec = reading->options.kept;
+    struct kept_codec *const codec = reading->codec;
     if (reading->token.size > 0 && codec != NULL) {
         need_loads(reading, entry);
         if (decoder->status == STATUS_OK)
@@ -298,7 +251,7 @@ static void decode_contents(struct reading *reading, struct entry *entry)
                          codec->read(codec, buffer_bytes(&reading->token), &entry->loads->kept));
     }
     if ((flags & HAS_FILTER) != 0 && decoder->status == STATUS_OK)
-        decoder_fail(decoder, filter_file_read(&reading->source, reading->budget, &entry->filter));
+        decoder_fail(decoder, filter_file_read(decoder->source, reading->budget, &entry->filter));
     decoder_require(decoder, is_coherent(entry));
 }
 
@@ -323,15 +276,12 @@ static void decode_entry(struct reading *reading, struct catalog *catalog)
         entry_destroy(reading->budget, entry);
 }
 
-enum status image_read(struct source *source, struct budget *budget, struct image_options options,
-                       struct catalog **catalog, uint64_t *default_seed)
+enum status image_restore(struct keyspace *keyspace, struct source *source,
+                          struct kept_codec *codec)
 {
-    struct reading reading = {.source = {read_unless_cancelled, source->remaining},
-                              .origin = source,
-                              .options = options,
-                              .budget = budget};
+    struct reading reading = {.codec = codec, .budget = &keyspace->budget};
     struct decoder *const decoder = &reading.decoder;
-    decoder_init(decoder, &reading.source);
+    decoder_init(decoder, source);
     char start[sizeof magic] = {0};
     decode_bytes(decoder, start, sizeof start);
     if (memcmp(start, magic, sizeof magic) != 0)
@@ -345,17 +295,15 @@ enum status image_read(struct source *source, struct budget *budget, struct imag
     if (!decoder_require(decoder, version > 0))
         return decoder->status;
 
-    struct catalog *const entries = catalog_create(budget);
-    if (entries == NULL)
+    struct catalog *const catalog = catalog_create(reading.budget);
+    if (catalog == NULL)
         return STATUS_NOMEM;
     for (uint64_t i = 0; i < n_entries && decoder->status == STATUS_OK; i++)
-        decode_entry(&reading, entries);
+        decode_entry(&reading, catalog);
     buffer_fini(&reading.token);
-    if (decoder->status != STATUS_OK) {
-        catalog_destroy(entries);
-        return decoder->status;
-    }
-    *catalog = entries;
-    *default_seed = seed;
-    return STATUS_OK;
+    if (decoder->status == STATUS_OK)
+        keyspace_replace(keyspace, catalog, seed);
+    else
+        catalog_destroy(catalog);
+    return decoder->status;
 }

@@ -7,7 +7,6 @@
 #ifndef SERVER_LOG_IMAGE_H
 #define SERVER_LOG_IMAGE_H
 
-#include <stdatomic.h>
 #include <stdint.h>
 
 #include "lib/buffer.h"
@@ -20,11 +19,6 @@ struct kept_codec {
     /* Appends to `token`, or leaves it empty to omit them. */
     enum status (*write)(struct kept_codec *codec, struct spool *kept, struct buffer *token);
     enum status (*read)(struct kept_codec *codec, struct bytes token, struct spool **kept);
-};
-
-struct image_options {
-    struct kept_codec *kept;    /* NULL omits all kept hashes. */
-    const _Atomic bool *cancel; /* Or NULL. Once set, the call soon fails with STATUS_CANCELLED. */
 };
 
 /* Makes room for a capture of the keyspace. Call it outside the gate. NULL if out of memory. */
@@ -53,14 +47,15 @@ struct image_entry {
 bool image_next(struct image *image, struct image_entry *entry);
 
 /* Takes every entry through image_next, and writes it. Many of the writes are a few bytes long.
- * Fails as the sink or the codec does, or with STATUS_NOMEM. */
+ * Without a codec, kept hashes are omitted. Fails as the sink or the codec does, or with
+ * STATUS_NOMEM. */
 MUST_CHECK enum status image_write(struct image *image, struct sink *sink,
-                                   struct image_options options);
+                                   struct kept_codec *codec);
 
-/* Reads and validates an image, and leaves the source just past it. The caller owns *catalog. Fails
- * as filter_file_read or the codec does. */
-MUST_CHECK enum status image_read(struct source *source, struct budget *budget,
-                                  struct image_options options, struct catalog **catalog,
-                                  uint64_t *default_seed);
+/* Reads and validates an image, and leaves the source just past it. Only then does it replace the
+ * keyspace's filters and default seed. Call it outside the gate. Fails as filter_file_read or the
+ * codec does. */
+MUST_CHECK enum status image_restore(struct keyspace *keyspace, struct source *source,
+                                     struct kept_codec *codec);
 
 #endif

@@ -351,3 +351,19 @@ enum status record_read(struct record_reader *reader, struct change *change)
     reader->rest = cursor.rest;
     return cursor.status;
 }
+
+void encode_sized(struct encoder *encoder, struct bytes bytes)
+{
+    encode_u64(encoder, bytes.size);
+    encode_bytes(encoder, bytes.data, bytes.size);
+}
+
+void decode_sized(struct decoder *decoder, struct buffer *bytes)
+{
+    const uint64_t size = decode_u64(decoder);
+    bytes->size = 0;
+    if (decoder_expect(decoder, size, 1) && !buffer_reserve(bytes, size))
+        decoder_fail(decoder, STATUS_NOMEM);
+    decode_bytes(decoder, bytes->data, size);
+    bytes->size = decoder->status == STATUS_OK ? size : 0;
+}

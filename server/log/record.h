@@ -71,4 +71,8 @@ MUST_CHECK enum status record_read(struct record_reader *reader, struct change *
 bool record_next_is_short(const struct record_reader *reader);
 MUST_CHECK enum status record_read_short(struct record_reader *reader, struct effect *effect);
 
+/* A u64 size and that many bytes: how an image and a checkpoint's tail hold a string. */
+void encode_sized(struct encoder *encoder, struct bytes bytes);
+void decode_sized(struct decoder *decoder, struct buffer *bytes); /* Replaces what it held. */
+
 #endif

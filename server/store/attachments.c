@@ -9,6 +9,7 @@
 
 #include "lib/filter_file.h"
 #include "server/util/checksummed.h"
+#include "server/util/files.h"
 #include "server/util/spool.h"
 
 /* Kept hashes are seven times their filter's size, so a start verifies only this much of them. */

@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
+#include <stdio_ext.h>
 #include <stdlib.h>
 #include <sys/file.h>
 #include <sys/stat.h>
@@ -61,14 +62,6 @@ struct file_path directory_path(const char *dir, struct file_name name)
     return path;
 }
 
-enum status directory_sync(const char *dir)
-{
-    const int fd = open(dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    const bool synced = fd >= 0 && fsync(fd) == 0;
-    file_close_quietly(fd);
-    return synced ? STATUS_OK : STATUS_IO;
-}
-
 /* As mkdir -p, and each new directory's name is synced in its parent. */
 static bool make_directories(const char *dir)
 {
@@ -88,24 +81,25 @@ static bool make_directories(const char *dir)
     return true;
 }
 
-bool directory_lock(const char *dir, int *fd, struct problem *problem)
+bool directory_lock(const char *dir, int *fd, struct error *error)
 {
     struct file_path path;
     if (strlen(dir) + MAX_NAME_SIZE >= sizeof path.text)
-        return FAIL(problem, "the name of the data directory is too long");
+        return FAIL(error, "the name of the data directory is too long");
     snprintf(path.text, sizeof path.text, "%s/lock", dir);
     *fd = make_directories(dir) ? open(path.text, O_RDWR | O_CREAT | O_CLOEXEC, 0600) : -1;
     if (*fd < 0)
-        return FAIL(problem,
+        return FAIL(error,
                     "cannot use the data directory %s: %s. Set 'dir' to one that can be written, "
                     "or to \"\" to keep filters in memory only",
                     dir, strerror(errno));
     if (flock(*fd, LOCK_EX | LOCK_NB) == 0)
         return true;
     if (errno == EWOULDBLOCK)
-        problem_set(problem, "the data directory %s is in use by another Tamis", dir);
+        error_set(error, STATUS_DECLINED, "the data directory %s is in use by another Tamis", dir);
     else
-        problem_set(problem, "cannot lock the data directory %s: %s", dir, strerror(errno));
+        error_set(error, STATUS_DECLINED, "cannot lock the data directory %s: %s", dir,
+                  strerror(errno));
     close(*fd);
     *fd = -1;
     return false;
@@ -184,6 +178,8 @@ static enum status draft_flush(struct draft *draft)
 static enum status draft_write(struct sink *sink, const void *data, size_t size)
 {
     struct draft *const draft = CONTAINER_OF(sink, struct draft, sink);
+    if (draft->cancel != NULL && *draft->cancel)
+        return STATUS_CANCELLED;
     if (size >= TRANSFER_SIZE) {
         const enum status status = draft_flush(draft);
         return status == STATUS_OK ? draft_hand_over(draft, data, size) : status;
@@ -220,54 +216,34 @@ void draft_close(struct draft *draft)
     buffer_fini(&draft->pending);
 }
 
-static enum status read_onward(struct stored_file *file, void *data, size_t size)
-{
-    file->offset += size;
-    return file_read_at(file->fd, data, size, file->offset - size);
-}
-
-static size_t take_ahead(struct stored_file *file, void *data, size_t size)
-{
-    const size_t n = min_u64(size, file->ahead.size);
-    memcpy(data, file->ahead.data, n);
-    file->ahead = (struct bytes){file->ahead.data + n, file->ahead.size - n};
-    return n;
-}
-
 static enum status read_stored_file(struct source *source, void *data, size_t size)
 {
-    struct stored_file *const file = CONTAINER_OF(source, struct stored_file, source);
-    const size_t n_taken = take_ahead(file, data, size);
-    char *const rest = (char *)data + n_taken;
-    if (n_taken == size)
+    const struct stored_file *const file = CONTAINER_OF(source, struct stored_file, source);
+    if (file->cancel != NULL && *file->cancel)
+        return STATUS_CANCELLED;
+    if (fread(data, 1, size, file->stream) == size)
         return STATUS_OK;
-    if (size - n_taken >= TRANSFER_SIZE)
-        return read_onward(file, rest, size - n_taken);
-
-    const size_t n_ahead = min_u64(file->size - file->offset, TRANSFER_SIZE);
-    const enum status status = read_onward(file, file->room.data, n_ahead);
-    if (status == STATUS_OK) {
-        file->ahead = (struct bytes){file->room.data, n_ahead};
-        take_ahead(file, rest, size - n_taken);
-    }
-    return status;
+    return ferror(file->stream) ? STATUS_IO : STATUS_TRUNCATED;
 }
 
 enum status stored_file_open(struct stored_file *file, const char *dir, struct file_name name)
 {
-    *file = (struct stored_file){.source = {read_stored_file}, .ahead = bytes_of("")};
-    file->fd = open(directory_path(dir, name).text, O_RDONLY | O_CLOEXEC);
+    *file = (struct stored_file){{read_stored_file}, fopen(directory_path(dir, name).text, "re")};
     struct stat facts;
-    if (file->fd < 0 || fstat(file->fd, &facts) != 0)
+    if (file->stream == NULL || fstat(fileno(file->stream), &facts) != 0)
         return STATUS_IO;
     file->size = file->source.remaining = (uint64_t)facts.st_size;
-    return buffer_reserve(&file->room, TRANSFER_SIZE) ? STATUS_OK : STATUS_NOMEM;
+    setbuffer(file->stream, file->buffer, sizeof file->buffer);
+    __fsetlocking(file->stream, FSETLOCKING_BYCALLER); /* Most reads are of a few bytes. */
+    return STATUS_OK;
 }
 
 void stored_file_close(struct stored_file *file)
 {
-    file_close_quietly(file->fd);
-    buffer_fini(&file->room);
+    const int cause = errno;
+    if (file->stream != NULL)
+        fclose(file->stream);
+    errno = cause;
 }
 
 void store_encode_heading(struct encoder *encoder, const char magic[static STORE_MAGIC_SIZE])

@@ -4,10 +4,12 @@
 #define SERVER_STORE_DIRECTORY_H
 
 #include <limits.h>
+#include <stdatomic.h>
 #include <stdint.h>
+#include <stdio.h>
 
 #include "lib/buffer.h"
-#include "server/util/problem.h"
+#include "server/util/error.h"
 
 enum file_kind {
     FILE_MANIFEST,
@@ -30,14 +32,13 @@ struct file_path {
 struct file_path directory_path(const char *dir, struct file_name name);
 
 /* Makes the directory if it is missing, and keeps other servers out of it until *fd is closed. */
-MUST_CHECK bool directory_lock(const char *dir, int *fd, struct problem *problem);
+MUST_CHECK bool directory_lock(const char *dir, int *fd, struct error *error);
 
 /* Visits each file that has a name of ours, and no other. The visitor may remove it. */
 typedef void directory_visitor(void *context, const char *dir, struct file_name name);
 MUST_CHECK enum status directory_list(const char *dir, directory_visitor *visit, void *context);
 
 void directory_remove(const char *dir, struct file_name name);
-MUST_CHECK enum status directory_sync(const char *dir);
 
 /* Syncs a file a piece at a time, so that a sync of the journal never queues behind all of it. */
 MUST_CHECK enum status directory_sync_file(const char *path, uint64_t size);
@@ -50,6 +51,7 @@ struct draft {
     int fd;
     uint64_t size; /* Of what has been handed to the kernel. */
     struct buffer pending;
+    const _Atomic bool *cancel; /* Or NULL. Once it is set, writes fail with STATUS_CANCELLED. */
 };
 
 /* Close the draft whatever happened: that removes it, unless it was published. */
@@ -59,11 +61,10 @@ void draft_close(struct draft *draft);
 
 struct stored_file {
     struct source source;
-    int fd;
+    FILE *stream;
     uint64_t size;
-    uint64_t offset;    /* Of the next read from the file. */
-    struct bytes ahead; /* Read, and not yet asked for. */
-    struct buffer room;
+    const _Atomic bool *cancel; /* Or NULL. Once it is set, reads fail with STATUS_CANCELLED. */
+    char buffer[64 * KIB];
 };
 
 /* Close the file whatever happened. */

@@ -198,24 +198,19 @@ static enum status walk_block(struct walk *walk, struct source *source)
     return status;
 }
 
-enum status frames_read(struct source *source, uint64_t number, struct run_visitor *visitor,
-                        const _Atomic bool *cancel, struct frames_survey *survey)
+enum status frames_read(struct source *source, struct journal_place start,
+                        struct run_visitor *visitor, struct frames_survey *survey)
 {
     *survey = (struct frames_survey){0};
-    struct decoder decoder;
-    decoder_init(&decoder, source);
-    store_decode_heading(&decoder, magic);
-    if (decoder.status != STATUS_OK)
-        return decoder.status;
-    const struct journal_place start = {number, STORE_HEADING_SIZE};
-    return frames_read_from(source, start, visitor, cancel, survey);
-}
-
-enum status frames_read_from(struct source *source, struct journal_place start,
-                             struct run_visitor *visitor, const _Atomic bool *cancel,
-                             struct frames_survey *survey)
-{
-    *survey = (struct frames_survey){.whole_size = start.offset};
+    if (start.offset == 0) {
+        struct decoder decoder;
+        decoder_init(&decoder, source);
+        store_decode_heading(&decoder, magic);
+        if (decoder.status != STATUS_OK)
+            return decoder.status;
+        start.offset = STORE_HEADING_SIZE;
+    }
+    survey->whole_size = start.offset;
     struct walk *const walk = calloc(1, sizeof *walk);
     if (walk == NULL)
         return STATUS_NOMEM;
@@ -224,7 +219,7 @@ enum status frames_read_from(struct source *source, struct journal_place start,
     walk->survey = survey;
     enum status status = STATUS_OK;
     while (status == STATUS_OK && source->remaining > 0)
-        status = *cancel ? STATUS_CANCELLED : walk_block(walk, source);
+        status = walk_block(walk, source);
     survey->is_torn |= walk->is_in_commit;
     free(walk);
 

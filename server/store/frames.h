@@ -7,7 +7,6 @@
 #ifndef SERVER_STORE_FRAMES_H
 #define SERVER_STORE_FRAMES_H
 
-#include <stdatomic.h>
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -55,18 +54,12 @@ struct run_visitor {
     enum status (*visit)(struct run_visitor *visitor, struct bytes run);
 };
 
-/* Reads the journal file of that number. A visitor is shown runs before it is known whether they
- * count, so survey the file without one first, and then offer no more than its whole part. Fails as
- * the source or the visitor does, with STATUS_CANCELLED once *cancel is set, or with STATUS_NOMEM,
+/* Reads a journal file from `start`, which is at offset 0 or between two runs. A visitor is shown
+ * runs before it is known whether they count, so read the file without one first, and then offer no
+ * more than its committed part. Fails as the source or the visitor does, or with STATUS_NOMEM,
  * STATUS_FOREIGN, STATUS_NEWER, STATUS_TRUNCATED or STATUS_CORRUPT; the survey is filled in even
  * so. */
-MUST_CHECK enum status frames_read(struct source *source, uint64_t number,
-                                   struct run_visitor *visitor, const _Atomic bool *cancel,
-                                   struct frames_survey *survey);
-
-/* As frames_read, for a source that begins at `start`, which lies between two runs. */
-MUST_CHECK enum status frames_read_from(struct source *source, struct journal_place start,
-                                        struct run_visitor *visitor, const _Atomic bool *cancel,
-                                        struct frames_survey *survey);
+MUST_CHECK enum status frames_read(struct source *source, struct journal_place start,
+                                   struct run_visitor *visitor, struct frames_survey *survey);
 
 #endif

@@ -1,10 +1,14 @@
-/* Inspecting and repairing a data directory, each by recovering it into a keyspace of its own. */
+/* What is done to a data directory that no journal is writing to: inspecting, repairing and
+ * retiring it. The first two recover it into a keyspace of their own. */
 #include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "server/store/state.h"
+#include "server/store/store.h"
+#include "server/util/files.h"
 #include "server/util/log.h"
 #include "server/util/pool.h"
 
@@ -45,75 +49,102 @@ static void describe(const struct recovery *recovery, FILE *out)
     catalog_visit_all(catalog, describe_entry, out);
 }
 
-/* Leaves the filters in recovery->keyspace. */
-static bool verify(struct recovery *recovery, struct problem *problem)
+/* Recovers recovery->dir without writing to it, and describes it unless `out` is NULL. */
+static bool verify(struct recovery *recovery, FILE *out, struct error *error)
 {
     struct attachments *attachments = NULL;
+    struct keyspace *const keyspace = create_keyspace();
+    if (keyspace == NULL)
+        return FAIL(error, "not enough memory");
     const enum status status = attachments_create(recovery->dir, &attachments);
-    if (status != STATUS_OK)
-        return FAIL(problem, "cannot read %s: %s", recovery->dir,
-                    status == STATUS_IO ? strerror(errno) : status_text(status));
+    recovery->keyspace = keyspace;
     recovery->codec =
-        attachment_codec_of(attachments, &recovery->keyspace->budget, ATTACHMENTS_INSPECT);
-    const bool is_sound = recovery_run(recovery, problem);
+        attachment_codec_of(attachments, keyspace_budget(keyspace), ATTACHMENTS_INSPECT);
+    const bool is_sound =
+        (status == STATUS_OK ||
+         FAIL(error, "cannot read %s: %s", recovery->dir, status_text(status))) &&
+        recovery_run(recovery, error) &&
+        (!recovery->is_new || FAIL(error, "%s is not a Tamis data directory", recovery->dir));
+    if (is_sound && out != NULL)
+        describe(recovery, out);
     attachments_destroy(attachments);
-    return is_sound &&
-           (!recovery->is_new || FAIL(problem, "%s is not a Tamis data directory", recovery->dir));
-}
-
-bool store_inspect(const char *dir, FILE *out, struct problem *problem)
-{
-    struct recovery recovery = {dir, create_keyspace()};
-    if (recovery.keyspace == NULL)
-        return FAIL(problem, "not enough memory");
-    const bool is_sound = verify(&recovery, problem);
-    if (is_sound)
-        describe(&recovery, out);
-    destroy_keyspace(recovery.keyspace);
+    destroy_keyspace(keyspace);
     return is_sound;
 }
 
-struct refuge {
+bool store_inspect(const char *dir, FILE *out, struct error *error)
+{
+    return verify(&(struct recovery){.dir = dir}, out, error);
+}
+
+/* A subdirectory into which the store's files are set aside. */
+struct archive {
+    int (*place)(const char *from, const char *to); /* link or rename. */
     struct file_path path;
     int failure; /* An errno. */
 };
 
-static void link_into_refuge(void *context, const char *dir, struct file_name name)
+static void archive_file(void *context, const char *dir, struct file_name name)
 {
-    struct refuge *const refuge = context;
+    struct archive *const archive = context;
     if (name.kind != FILE_TEMPORARY &&
-        link(directory_path(dir, name).text, directory_path(refuge->path.text, name).text) != 0)
-        refuge->failure = errno;
+        archive->place(directory_path(dir, name).text,
+                       directory_path(archive->path.text, name).text) != 0)
+        archive->failure = errno;
 }
 
-static bool set_aside(const char *dir, struct refuge *refuge, struct problem *problem)
+static enum status fill_archive(struct archive *archive, const char *dir)
 {
-    snprintf(refuge->path.text, sizeof refuge->path.text, "%s/damaged-XXXXXX", dir);
-    if (mkdtemp(refuge->path.text) == NULL ||
-        directory_list(dir, link_into_refuge, refuge) != STATUS_OK ||
-        directory_sync(refuge->path.text) != STATUS_OK)
-        refuge->failure = errno;
-    return refuge->failure == 0 ||
-           FAIL(problem, "cannot set the files of %s aside: %s", dir, strerror(refuge->failure));
+    enum status status = directory_list(dir, archive_file, archive);
+    if (status == STATUS_OK)
+        status = directory_sync(archive->path.text);
+    if (status == STATUS_OK)
+        status = directory_sync(dir);
+    return archive->failure != 0 ? status_of_errno(archive->failure) : status;
 }
 
-static bool salvage(struct store *store, FILE *out, struct problem *problem)
+void store_retire(const char *dir, uint64_t fleet_id)
+{
+    struct archive archive = {rename};
+    char *const to = archive.path.text;
+    snprintf(to, sizeof archive.path.text, "%s/seeded-%" PRIu64, dir, fleet_id);
+    const enum status status =
+        mkdir(to, 0750) == 0 ? fill_archive(&archive, dir) : status_of_errno(errno);
+    if (status == STATUS_OK)
+        log_message(LOG_NOTICE, "moved the files that seeded the fleet to %s", to);
+    else
+        log_message(LOG_WARNING,
+                    "cannot move the files that seeded the fleet to %s: %s; remove them before "
+                    "this node next starts",
+                    to, status_text(status));
+}
+
+static bool keep_damaged_files(const char *dir, struct archive *archive, struct error *error)
+{
+    snprintf(archive->path.text, sizeof archive->path.text, "%s/damaged-XXXXXX", dir);
+    const enum status status =
+        mkdtemp(archive->path.text) != NULL ? fill_archive(archive, dir) : status_of_errno(errno);
+    return status == STATUS_OK ||
+           FAIL(error, "cannot set the files of %s aside: %s", dir, status_text(status));
+}
+
+static bool salvage(struct store *store, FILE *out, struct error *error)
 {
     struct keyspace *const keyspace = store->keyspace;
     struct recovery recovery = {
         store->dir, keyspace,
         attachment_codec_of(store->attachments, &keyspace->budget, ATTACHMENTS_SALVAGE)};
-    const bool is_whole = recovery_run(&recovery, problem);
-    struct refuge refuge = {0};
-    if ((!is_whole && !recovery.is_salvageable) || !set_aside(store->dir, &refuge, problem))
+    const bool is_whole = recovery_run(&recovery, error);
+    struct archive archive = {link};
+    if ((!is_whole && !recovery.is_salvageable) || !keep_damaged_files(store->dir, &archive, error))
         return false;
     store->manifest = recovery.manifest;
     keyspace->default_seed = recovery.manifest.seed;
-    if (!snapshot_take(store, NULL, problem))
+    if (!snapshot_take(store, NULL, error))
         return false;
 
     fprintf(out, "Kept %" PRIu64 " filters. The old files are in %s.\n",
-            catalog_counts(keyspace->catalog).keys, refuge.path.text);
+            catalog_counts(keyspace->catalog).keys, archive.path.text);
     if (recovery.codec.n_dropped > 0)
         fputs("An Xor filter lost its kept hashes, and cannot be rebuilt before its next load.\n",
               out);
@@ -124,30 +155,21 @@ static bool salvage(struct store *store, FILE *out, struct problem *problem)
     return true;
 }
 
-/* A directory that is sound, or is no data directory at all, is left alone. */
-static bool needs_repair(const char *dir, FILE *out, bool *is_sound, struct problem *problem)
+/* A directory that is sound, cannot be listed or is no data directory is left alone. */
+bool store_repair(const char *dir, FILE *out, struct error *error)
 {
-    struct recovery recovery = {dir, create_keyspace()};
-    if (recovery.keyspace == NULL)
-        return FAIL(problem, "not enough memory");
-    *is_sound = verify(&recovery, problem);
-    destroy_keyspace(recovery.keyspace);
-    if (*is_sound)
+    struct recovery recovery = {.dir = dir};
+    if (verify(&recovery, NULL, error)) {
         fprintf(out, "%s is sound, and was left as it is.\n", dir);
-    return !*is_sound && recovery.codec.attachments != NULL && !recovery.is_new;
-}
-
-bool store_repair(const char *dir, FILE *out, struct problem *problem)
-{
-    bool is_sound = false;
-    if (!needs_repair(dir, out, &is_sound, problem))
-        return is_sound;
+        return true;
+    }
+    if (recovery.codec.attachments == NULL || recovery.is_new)
+        return false;
     struct keyspace *const keyspace = create_keyspace();
     if (keyspace == NULL)
-        return FAIL(problem, "not enough memory");
+        return FAIL(error, "not enough memory");
     struct store *store = NULL;
-    const bool repaired =
-        store_open(dir, keyspace, &store, problem) && salvage(store, out, problem);
+    const bool repaired = store_open(dir, keyspace, &store, error) && salvage(store, out, error);
     store_close(store);
     destroy_keyspace(keyspace);
     return repaired;

@@ -4,7 +4,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "server/store/replay.h"
+#include "server/log/replay.h"
 
 static bool is_missing(enum status status)
 {
@@ -27,7 +27,7 @@ static const char *what_repair_does(enum file_kind kind)
 
 /* Explains a failure to read `name`, or a side file that it names. Always false. */
 static bool blame(struct recovery *recovery, struct file_name name, uint64_t sound_size,
-                  enum status status, struct problem *problem)
+                  enum status status, struct error *error)
 {
     const int cause = errno;
     const bool is_lost = is_missing(status) || is_damaged(status);
@@ -44,23 +44,23 @@ static bool blame(struct recovery *recovery, struct file_name name, uint64_t sou
 
     const struct file_path path = directory_path(recovery->dir, name);
     if (status == STATUS_NEWER)
-        return FAIL(problem, "%s was %s. Run the Tamis that wrote it, or a later one", path.text,
+        return FAIL(error, "%s was %s. Run the Tamis that wrote it, or a later one", path.text,
                     status_text(status));
     if (!is_lost)
-        return FAIL(problem, "cannot load %s: %s", path.text,
+        return FAIL(error, "cannot load %s: %s", path.text,
                     status == STATUS_IO ? strerror(cause) : status_text(status));
     if (name.kind == FILE_SNAPSHOT)
-        return FAIL(problem,
+        return FAIL(error,
                     "%s %s. Move the directory aside to start empty, and run 'tamis restore' if "
                     "there is a backup",
                     path.text, fault);
     return FAIL(
-        problem,
+        error,
         "%s %s. Move the directory aside and restore a backup, or run 'tamis repair %s' to %s",
         path.text, fault, recovery->dir, what_repair_does(name.kind));
 }
 
-static bool read_manifest(struct recovery *recovery, struct problem *problem)
+static bool read_manifest(struct recovery *recovery, struct error *error)
 {
     const struct file_name name = {FILE_MANIFEST, 0};
     struct manifest *const manifest = &recovery->manifest;
@@ -68,49 +68,41 @@ static bool read_manifest(struct recovery *recovery, struct problem *problem)
     const bool was_missing = is_missing(status);
     if (status == STATUS_OK)
         return true;
-    blame(recovery, name, 0, status, problem);
+    blame(recovery, name, 0, status, error);
     if (!recovery->is_salvageable)
         return false;
 
     recovery->is_salvageable = false;
     if (manifest_guess(recovery->dir, manifest) != STATUS_OK)
-        return FAIL(problem, "cannot list %s: %s", recovery->dir, strerror(errno));
+        return FAIL(error, "cannot list %s: %s", recovery->dir, strerror(errno));
     recovery->is_guessed = true;
     recovery->is_new = was_missing && manifest->snapshot == 0 && manifest->end == 1;
     return recovery->is_new || recovery->codec.handling == ATTACHMENTS_SALVAGE;
 }
 
-static bool read_snapshot(struct recovery *recovery, struct problem *problem)
+static enum status open_file(const struct recovery *recovery, struct file_name name,
+                             struct stored_file *file)
+{
+    const enum status status = stored_file_open(file, recovery->dir, name);
+    file->cancel = &recovery->keyspace->stopping;
+    return status;
+}
+
+static bool read_snapshot(struct recovery *recovery, struct error *error)
 {
     const struct file_name name = {FILE_SNAPSHOT, recovery->manifest.snapshot};
-    struct keyspace *const keyspace = recovery->keyspace;
-    const struct image_options options = {&recovery->codec.kept, &keyspace->stopping};
-    struct catalog *catalog = NULL;
-    uint64_t seed = 0;
     recovery->codec.number = name.number;
-
     struct stored_file file;
-    enum status status = stored_file_open(&file, recovery->dir, name);
+    enum status status = open_file(recovery, name, &file);
     if (status == STATUS_OK)
-        status = image_read(&file.source, &keyspace->budget, options, &catalog, &seed);
+        status = image_restore(recovery->keyspace, &file.source, &recovery->codec.kept);
     if (status == STATUS_OK && file.source.remaining > 0)
         status = STATUS_CORRUPT;
     stored_file_close(&file);
-    if (status == STATUS_OK) {
-        recovery->snapshot_bytes = file.size;
-        if (recovery->is_guessed)
-            recovery->manifest.seed = seed;
-        struct actor actor = {.keyspace = keyspace, .may_block = true};
-        actor_pause(&actor);
-        struct catalog *const empty = keyspace->catalog;
-        keyspace->catalog = catalog;
-        catalog = empty;
-        actor_leave(&actor);
-    } else {
-        blame(recovery, name, 0, status, problem);
-    }
-    catalog_destroy(catalog);
-    return status == STATUS_OK;
+    recovery->snapshot_bytes = file.size;
+    if (recovery->is_guessed)
+        recovery->manifest.seed = recovery->keyspace->default_seed;
+    return status == STATUS_OK || blame(recovery, name, 0, status, error);
 }
 
 static enum status survey_journal(const struct recovery *recovery, struct file_name name,
@@ -118,22 +110,62 @@ static enum status survey_journal(const struct recovery *recovery, struct file_n
 {
     *survey = (struct frames_survey){0};
     struct stored_file file;
-    enum status status = stored_file_open(&file, recovery->dir, name);
+    enum status status = open_file(recovery, name, &file);
     if (status == STATUS_OK)
-        status =
-            frames_read(&file.source, name.number, NULL, &recovery->keyspace->stopping, survey);
+        status = frames_read(&file.source, (struct journal_place){name.number}, NULL, survey);
     stored_file_close(&file);
     return status;
+}
+
+struct journal_replay {
+    struct replayer replayer;
+    struct run_visitor visitor;
+    struct attachment_codec *codec;
+};
+
+static enum status fetch(struct replayer *replayer, struct change *change)
+{
+    const struct journal_replay *const replay =
+        CONTAINER_OF(replayer, struct journal_replay, replayer);
+    return attachment_codec_open(replay->codec, change);
+}
+
+/* The file is read outside the gate, since the disk may be slow. */
+static void leave_gate(struct run_visitor *visitor)
+{
+    actor_leave(&CONTAINER_OF(visitor, struct journal_replay, visitor)->replayer.actor);
+}
+
+static enum status visit_run(struct run_visitor *visitor, struct bytes run)
+{
+    struct journal_replay *const replay = CONTAINER_OF(visitor, struct journal_replay, visitor);
+    return replay_run(&replay->replayer, run, replay_recorded);
+}
+
+enum status recovery_replay(struct recovery *recovery, struct source *source, uint64_t number)
+{
+    const struct actor actor = {.keyspace = recovery->keyspace, .may_block = true};
+    struct journal_replay replay = {{actor, fetch}, {leave_gate, visit_run}, &recovery->codec};
+    recovery->codec.number = number;
+    struct frames_survey survey;
+    enum status status =
+        frames_read(source, (struct journal_place){number}, &replay.visitor, &survey);
+    status = replay_finish(&replay.replayer, status);
+    recovery->n_records += replay.replayer.n_records;
+
+    const bool is_no_fault_of_the_file = status == STATUS_OK || status == STATUS_NOMEM ||
+                                         status == STATUS_IO || status == STATUS_NEWER ||
+                                         recovery->keyspace->stopping;
+    return is_no_fault_of_the_file ? status : STATUS_CORRUPT;
 }
 
 static enum status replay_journal(struct recovery *recovery, struct file_name name, uint64_t size)
 {
     struct stored_file file;
-    enum status status = stored_file_open(&file, recovery->dir, name);
+    enum status status = open_file(recovery, name, &file);
     file.source.remaining = min_u64(size, file.size);
     if (status == STATUS_OK)
-        status = replay_file(&file.source, name.number, recovery->keyspace, &recovery->codec,
-                             &recovery->n_records);
+        status = recovery_replay(recovery, &file.source, name.number);
     stored_file_close(&file);
     recovery->end = (struct journal_place){name.number, size};
     recovery->journal_bytes += size;
@@ -142,7 +174,7 @@ static enum status replay_journal(struct recovery *recovery, struct file_name na
 
 /* The journal stops without FRAME_END at recovery->end. A crash can explain that, and can explain
  * records in later files, unless something shows that the journal had been synced further. */
-static bool check_tail(struct recovery *recovery, struct problem *problem)
+static bool check_tail(struct recovery *recovery, struct error *error)
 {
     const struct journal_place end = recovery->end;
     bool was_synced = journal_place_precedes(end, recovery->manifest.sure);
@@ -151,12 +183,12 @@ static bool check_tail(struct recovery *recovery, struct problem *problem)
         struct frames_survey survey;
         const enum status status = survey_journal(recovery, name, &survey);
         if (status != STATUS_OK)
-            return blame(recovery, name, survey.whole_size, status, problem);
+            return blame(recovery, name, survey.whole_size, status, error);
         was_synced |= survey.synced_size > 0;
         recovery->is_torn |= survey.is_torn || survey.whole_size > STORE_HEADING_SIZE;
     }
     const struct file_name name = {FILE_JOURNAL, end.file};
-    return !was_synced || blame(recovery, name, end.offset, STATUS_TRUNCATED, problem);
+    return !was_synced || blame(recovery, name, end.offset, STATUS_TRUNCATED, error);
 }
 
 static void note_synced(struct recovery *recovery, struct journal_place place)
@@ -165,7 +197,7 @@ static void note_synced(struct recovery *recovery, struct journal_place place)
         recovery->synced = place;
 }
 
-static bool read_journal(struct recovery *recovery, struct problem *problem)
+static bool read_journal(struct recovery *recovery, struct error *error)
 {
     struct file_name name = {FILE_JOURNAL, manifest_first_journal(&recovery->manifest)};
     recovery->synced = (struct journal_place){name.number, STORE_HEADING_SIZE};
@@ -180,26 +212,26 @@ static bool read_journal(struct recovery *recovery, struct problem *problem)
         if (status == STATUS_OK || wants_prefix) {
             const enum status replayed = replay_journal(recovery, name, survey.whole_size);
             if (replayed != STATUS_OK)
-                return blame(recovery, name, 0, replayed, problem);
+                return blame(recovery, name, 0, replayed, error);
         }
         if (status != STATUS_OK)
-            return blame(recovery, name, survey.whole_size, status, problem);
+            return blame(recovery, name, survey.whole_size, status, error);
         note_synced(recovery, (struct journal_place){name.number, survey.synced_size});
         recovery->is_torn = survey.is_torn;
         if (!survey.is_ended)
-            return check_tail(recovery, problem);
+            return check_tail(recovery, error);
         if (recovery->codec.handling == ATTACHMENTS_SALVAGE)
             recovery->manifest.end = max_u64(recovery->manifest.end, name.number + 2);
     }
     /* A file is ended only once the manifest names the next, so this manifest is an old one. */
-    return blame(recovery, (struct file_name){FILE_MANIFEST, 0}, 0, STATUS_CORRUPT, problem);
+    return blame(recovery, (struct file_name){FILE_MANIFEST, 0}, 0, STATUS_CORRUPT, error);
 }
 
-bool recovery_run(struct recovery *recovery, struct problem *problem)
+bool recovery_run(struct recovery *recovery, struct error *error)
 {
-    const bool recovered = read_manifest(recovery, problem) &&
-                           (recovery->manifest.snapshot == 0 || read_snapshot(recovery, problem)) &&
-                           read_journal(recovery, problem);
+    const bool recovered = read_manifest(recovery, error) &&
+                           (recovery->manifest.snapshot == 0 || read_snapshot(recovery, error)) &&
+                           read_journal(recovery, error);
     recovery->keyspace->n_expired = 0;
     return recovered;
 }

@@ -9,7 +9,7 @@
 #include "server/keyspace/keyspace.h"
 #include "server/store/attachments.h"
 #include "server/store/manifest.h"
-#include "server/util/problem.h"
+#include "server/util/error.h"
 
 /* Set the first three, and zero the rest. */
 struct recovery {
@@ -29,8 +29,13 @@ struct recovery {
     bool is_salvageable; /* After a failure: the keyspace holds all that precedes the fault. */
 };
 
-/* A problem names the file at fault and the way forward. Under ATTACHMENTS_SALVAGE, a manifest that
+/* An error names the file at fault and the way forward. Under ATTACHMENTS_SALVAGE, a manifest that
  * is missing or damaged is guessed, and one that is out of date is followed past its end. */
-MUST_CHECK bool recovery_run(struct recovery *recovery, struct problem *problem);
+MUST_CHECK bool recovery_run(struct recovery *recovery, struct error *error);
+
+/* The part of recovery_run that applies one journal file, of which `source` is the committed part.
+ * Fails as frames_read does. A record that cannot follow from those before it is STATUS_CORRUPT. */
+MUST_CHECK enum status recovery_replay(struct recovery *recovery, struct source *source,
+                                       uint64_t number);
 
 #endif

@@ -4,47 +4,6 @@
 
 enum { KEYS_PER_SLICE = 1024 };
 
-struct journal_replay {
-    struct replayer replayer;
-    struct run_visitor visitor;
-    struct attachment_codec *codec;
-};
-
-static enum status fetch(struct replayer *replayer, struct change *change)
-{
-    return attachment_codec_open(CONTAINER_OF(replayer, struct journal_replay, replayer)->codec,
-                                 change);
-}
-
-/* The file is read outside the gate, since the disk may be slow. */
-static void leave_gate(struct run_visitor *visitor)
-{
-    actor_leave(&CONTAINER_OF(visitor, struct journal_replay, visitor)->replayer.actor);
-}
-
-static enum status visit_run(struct run_visitor *visitor, struct bytes run)
-{
-    return replay_run(&CONTAINER_OF(visitor, struct journal_replay, visitor)->replayer, run,
-                      replay_recorded);
-}
-
-enum status replay_file(struct source *source, uint64_t number, struct keyspace *keyspace,
-                        struct attachment_codec *codec, uint64_t *n_records)
-{
-    struct journal_replay replay = {
-        {{.keyspace = keyspace, .may_block = true}, fetch}, {leave_gate, visit_run}, codec};
-    codec->number = number;
-    struct frames_survey survey;
-    enum status status = frames_read(source, number, &replay.visitor, &keyspace->stopping, &survey);
-    status = replay_finish(&replay.replayer, status);
-    *n_records += replay.replayer.n_records;
-
-    const bool is_no_fault_of_the_file = status == STATUS_OK || status == STATUS_NOMEM ||
-                                         status == STATUS_IO || status == STATUS_NEWER ||
-                                         keyspace->stopping;
-    return is_no_fault_of_the_file ? status : STATUS_CORRUPT;
-}
-
 /* Noted as records, since the catalog must not change under a scan. */
 struct closings {
     struct record_writer writer;
@@ -71,7 +30,7 @@ enum status replay_close_loads(struct keyspace *keyspace)
         cursor = catalog_scan(keyspace->catalog, cursor, KEYS_PER_SLICE, note_closings, &closings);
     } while (cursor != 0);
 
-    struct replayer replayer = {actor, fetch};
+    struct replayer replayer = {actor};
     enum status status = closings.run.failed
                              ? STATUS_NOMEM
                              : replay_run(&replayer, buffer_bytes(&closings.run), replay_recorded);

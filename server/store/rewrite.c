@@ -32,10 +32,8 @@ static enum status rewrite_file(int fd, struct journal_place start, struct journ
     const bool is_last = start.file == end.file;
     const uint64_t size = is_last ? end.offset : (uint64_t)file.st_size;
     struct rewriter rewriter = {{read_and_write_back, size - start.offset}, fd, start.offset};
-    static const _Atomic bool never_cancelled;
     struct frames_survey survey;
-    const enum status status =
-        frames_read_from(&rewriter.source, start, NULL, &never_cancelled, &survey);
+    const enum status status = frames_read(&rewriter.source, start, NULL, &survey);
     if (status == STATUS_IO || status == STATUS_NOMEM)
         return status;
     if (status != STATUS_OK || (is_last ? survey.whole_size != end.offset : !survey.is_ended)) {

@@ -5,10 +5,10 @@
 #include <inttypes.h>
 
 #include "server/store/state.h"
+#include "server/store/store.h"
 #include "server/util/clock.h"
 #include "server/util/files.h"
 #include "server/util/log.h"
-#include "server/util/thread.h"
 
 /* One is due when the journal and its side files outgrow both this and the data. */
 #define MIN_BACKLOG (32 * MIB)
@@ -120,9 +120,9 @@ static enum status write_out(struct attempt *attempt, const _Atomic bool *cancel
 
     struct draft draft;
     enum status status = draft_open(&draft, store->dir);
+    draft.cancel = cancel;
     if (status == STATUS_OK)
-        status =
-            image_write(attempt->image, &draft.sink, (struct image_options){&codec.kept, cancel});
+        status = image_write(attempt->image, &draft.sink, &codec.kept);
     if (status == STATUS_OK)
         status = sync_journal(attempt);
     if (status == STATUS_OK)
@@ -150,7 +150,7 @@ static void conclude(const struct attempt *attempt, uint64_t took_ms)
                 attempt->size, took_ms);
 }
 
-bool snapshot_take(struct store *store, const _Atomic bool *cancel, struct problem *problem)
+bool snapshot_take(struct store *store, const _Atomic bool *cancel, struct error *error)
 {
     const uint64_t started_ms = clock_steady_ms();
     store->is_saving = true;
@@ -166,9 +166,9 @@ bool snapshot_take(struct store *store, const _Atomic bool *cancel, struct probl
     if (status == STATUS_OK) {
         conclude(&attempt, clock_steady_ms() - started_ms);
     } else {
-        problem_set(problem, "cannot save a snapshot in %s: %s", store->dir,
-                    status == STATUS_IO ? strerror(errno) : status_text(status));
-        log_message(status == STATUS_CANCELLED ? LOG_VERBOSE : LOG_WARNING, "%s", problem->text);
+        error_set(error, status, "cannot save a snapshot in %s: %s", store->dir,
+                  status_text(status));
+        log_message(status == STATUS_CANCELLED ? LOG_VERBOSE : LOG_WARNING, "%s", error->text);
         store->n_failures++;
         store->retry_delay_ms =
             min_u64(max_u64(2 * store->retry_delay_ms, FIRST_RETRY_MS), LAST_RETRY_MS);
@@ -211,7 +211,7 @@ uint64_t snapshot_if_due(void *argument)
     struct store *const store = argument;
     const _Atomic bool *const stopping = &store->keyspace->stopping;
     pthread_mutex_lock(&store->mutex);
-    struct problem logged;
+    struct error logged;
     if (!*stopping && (store->is_asked_to_save || is_due(store)))
         snapshot_take(store, stopping, &logged);
     const uint64_t delay_ms = is_quiet(store) ? TASK_IDLE : SNAPSHOT_POLL_MS;
@@ -219,12 +219,12 @@ uint64_t snapshot_if_due(void *argument)
     return delay_ms;
 }
 
-bool store_save(struct store *store, struct problem *problem)
+bool store_save(struct store *store, struct error *error)
 {
     const uint64_t n_earlier = store->n_attempts;
     pthread_mutex_lock(&store->mutex);
     const bool saved = store->last_saved_attempt > n_earlier ||
-                       snapshot_take(store, &store->keyspace->stopping, problem);
+                       snapshot_take(store, &store->keyspace->stopping, error);
     pthread_mutex_unlock(&store->mutex);
     return saved;
 }

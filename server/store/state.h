@@ -8,8 +8,7 @@
 #include "server/store/journal.h"
 #include "server/store/manifest.h"
 #include "server/store/recovery.h"
-#include "server/store/store.h"
-#include "server/util/thread.h"
+#include "server/util/scheduler.h"
 
 enum { SNAPSHOT_POLL_MS = 100 };
 
@@ -49,8 +48,8 @@ MUST_CHECK enum status snapshot_add_journal(struct store *store, int *fd,
                                             struct journal_place *place);
 
 /* Takes a snapshot and removes what it makes needless. The caller holds the mutex, unless it is the
- * only thread. `cancel` may be NULL. A problem is also logged. */
-bool snapshot_take(struct store *store, const _Atomic bool *cancel, struct problem *problem);
+ * only thread. `cancel` may be NULL. An error is also logged. */
+bool snapshot_take(struct store *store, const _Atomic bool *cancel, struct error *error);
 
 /* The snapshotter's chore: takes one of this store, if it was asked for or is due. */
 uint64_t snapshot_if_due(void *argument);

@@ -10,15 +10,14 @@
 #include "server/store/rewrite.h"
 #include "server/store/state.h"
 #include "server/util/clock.h"
+#include "server/util/files.h"
 #include "server/util/log.h"
 #include "server/util/numbers.h"
 #include "server/util/report.h"
-#include "server/util/thread.h"
 
-static bool fail_with(const struct store *store, enum status status, struct problem *problem)
+static bool fail_with(const struct store *store, enum status status, struct error *error)
 {
-    return FAIL(problem, "cannot use the data directory %s: %s", store->dir,
-                status == STATUS_IO ? strerror(errno) : status_text(status));
+    return FAIL(error, "cannot use the data directory %s: %s", store->dir, status_text(status));
 }
 
 static void remove_if_temporary(void *context, const char *dir, struct file_name name)
@@ -28,28 +27,27 @@ static void remove_if_temporary(void *context, const char *dir, struct file_name
         directory_remove(dir, name);
 }
 
-static bool take_directory(struct store *store, struct problem *problem)
+static bool take_directory(struct store *store, struct error *error)
 {
-    if (!directory_lock(store->dir, &store->lock_fd, problem))
+    if (!directory_lock(store->dir, &store->lock_fd, error))
         return false;
     enum status status = directory_list(store->dir, remove_if_temporary, NULL);
     if (status == STATUS_OK)
         status = attachments_create(store->dir, &store->attachments);
-    return status == STATUS_OK || fail_with(store, status, problem);
+    return status == STATUS_OK || fail_with(store, status, error);
 }
 
-bool store_open(const char *dir, struct keyspace *keyspace, struct store **out,
-                struct problem *problem)
+bool store_open(const char *dir, struct keyspace *keyspace, struct store **out, struct error *error)
 {
     struct store *const store = malloc(sizeof *store);
     if (store == NULL)
-        return FAIL(problem, "not enough memory");
+        return FAIL(error, "not enough memory");
     *store = (struct store){.dir = dir,
                             .keyspace = keyspace,
                             .lock_fd = -1,
                             .mutex = PTHREAD_MUTEX_INITIALIZER,
                             .last_save_s = clock_wall_ms() / 1000};
-    if (dir[0] != '\0' && !take_directory(store, problem)) {
+    if (dir[0] != '\0' && !take_directory(store, error)) {
         store_close(store);
         return false;
     }
@@ -73,7 +71,7 @@ static void log_recovery(const struct recovery *recovery, uint64_t took_ms)
 }
 
 static bool recover(struct store *store, const struct settings *settings, struct recovery *recovery,
-                    struct problem *problem)
+                    struct error *error)
 {
     struct keyspace *const keyspace = store->keyspace;
     *recovery = (struct recovery){
@@ -82,7 +80,7 @@ static bool recover(struct store *store, const struct settings *settings, struct
         .manifest.seed = random_u64()};
     if (store->dir[0] != '\0') {
         const uint64_t started_ms = clock_steady_ms();
-        if (!recovery_run(recovery, problem))
+        if (!recovery_run(recovery, error))
             return false;
         log_recovery(recovery, clock_steady_ms() - started_ms);
     }
@@ -94,13 +92,13 @@ static bool recover(struct store *store, const struct settings *settings, struct
     return true;
 }
 
-bool store_read(struct store *store, const struct settings *settings, struct problem *problem)
+bool store_read(struct store *store, const struct settings *settings, struct error *error)
 {
     struct recovery recovery;
-    if (!recover(store, settings, &recovery, problem))
+    if (!recover(store, settings, &recovery, error))
         return false;
     const enum status status = replay_close_loads(store->keyspace);
-    return status == STATUS_OK || fail_with(store, status, problem);
+    return status == STATUS_OK || fail_with(store, status, error);
 }
 
 /* Goes on where the last whole commit ended. Later files hold nothing that counts. */
@@ -163,10 +161,10 @@ static enum status start_journal(struct store *store, const struct recovery *rec
     return status;
 }
 
-bool store_start(struct store *store, const struct settings *settings, struct problem *problem)
+bool store_start(struct store *store, const struct settings *settings, struct error *error)
 {
     struct recovery recovery;
-    if (!recover(store, settings, &recovery, problem))
+    if (!recover(store, settings, &recovery, error))
         return false;
     if (store->dir[0] == '\0')
         return true;
@@ -181,7 +179,7 @@ bool store_start(struct store *store, const struct settings *settings, struct pr
         status = settings->appendonly ? start_journal(store, &recovery, &settings->appendfsync)
                                       : replay_close_loads(store->keyspace);
     if (status != STATUS_OK)
-        return fail_with(store, status, problem);
+        return fail_with(store, status, error);
     task_start(&store->snapshotter, snapshot_if_due, store, SNAPSHOT_POLL_MS);
     store->is_started = true;
     return true;
@@ -203,7 +201,7 @@ bool store_close(struct store *store)
     if (store == NULL)
         return true;
     task_stop(&store->snapshotter);
-    struct problem logged;
+    struct error logged;
     const bool kept =
         !store->is_started || finish_journal(store) || snapshot_take(store, NULL, &logged);
     if (store->journal != NULL)
@@ -221,15 +219,15 @@ bool store_keeps_data(const struct store *store)
     return store->is_started;
 }
 
-bool store_sync(struct store *store, struct problem *problem)
+bool store_sync(struct store *store, struct error *error)
 {
     if (!store->is_started)
         return true;
     if (store->journal == NULL)
-        return store_save(store, problem);
+        return store_save(store, error);
     struct journal_place synced;
     const enum status status = journal_sync(store->journal, &synced);
-    return status == STATUS_OK || fail_with(store, status, problem);
+    return status == STATUS_OK || fail_with(store, status, error);
 }
 
 uint64_t store_last_save_s(const struct store *store)

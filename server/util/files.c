@@ -30,6 +30,14 @@ enum status file_read_at(int fd, void *data, size_t size, uint64_t offset)
     return STATUS_OK;
 }
 
+enum status directory_sync(const char *dir)
+{
+    const int fd = open(dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    const bool synced = fd >= 0 && fsync(fd) == 0;
+    file_close_quietly(fd);
+    return synced ? STATUS_OK : status_of_errno(errno);
+}
+
 void file_close_quietly(int fd)
 {
     const int cause = errno;

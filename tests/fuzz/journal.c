@@ -3,6 +3,7 @@
  * been framed properly. Only the checksums of frames are looked at. */
 #include <stdlib.h>
 
+#include "server/store/recovery.h"
 #include "server/store/replay.h"
 #include "server/util/pool.h"
 
@@ -28,20 +29,16 @@ static void recover(struct bytes snapshot, struct bytes journal)
     if (pool == NULL || keyspace == NULL || attachments_create(dir, &attachments) != STATUS_OK)
         abort();
     keyspace->budget.limit = 4 * MIB;
-    struct attachment_codec codec =
-        attachment_codec_of(attachments, &keyspace->budget, ATTACHMENTS_INSPECT);
+    struct recovery recovery = {
+        dir, keyspace, attachment_codec_of(attachments, &keyspace->budget, ATTACHMENTS_INSPECT)};
 
     struct memory_source memory = memory_source_of(snapshot);
-    struct catalog *catalog = NULL;
-    if (image_read(&memory.source, &keyspace->budget, (struct image_options){&codec.kept}, &catalog,
-                   &keyspace->default_seed) == STATUS_OK) {
-        catalog_destroy(keyspace->catalog);
-        keyspace->catalog = catalog;
-    }
+    const enum status restored = image_restore(keyspace, &memory.source, &recovery.codec.kept);
+    (void)restored; /* The journal is then replayed on an empty keyspace. */
     memory = memory_source_of(journal);
-    uint64_t n_records = 0;
-    const enum status replayed = replay_file(&memory.source, NUMBER, keyspace, &codec, &n_records);
-    if ((replayed == STATUS_OK || n_records == 0) && replay_close_loads(keyspace) == STATUS_NOMEM)
+    const enum status replayed = recovery_replay(&recovery, &memory.source, NUMBER);
+    if ((replayed == STATUS_OK || recovery.n_records == 0) &&
+        replay_close_loads(keyspace) == STATUS_NOMEM)
         abort();
 
     attachments_destroy(attachments);

@@ -47,7 +47,7 @@ Test(store_damage, a_flipped_bit_anywhere_is_laid_to_its_file)
     const char *const dir = prepare_sample().dir;
     const unsigned n_flips = getenv("TEST_SOAK") != NULL ? 10000 : 100;
     FILE *const out = fopen("/dev/null", "we");
-    struct problem problem;
+    struct error error;
     uint64_t random = 1;
     for (size_t i = 0; i < COUNT_OF(names); i++) {
         const char *const path = path_in(dir, names[i]);
@@ -56,12 +56,12 @@ Test(store_damage, a_flipped_bit_anywhere_is_laid_to_its_file)
         for (unsigned n = 0; n < n_flips; n++) {
             const uint64_t bit = n < 2 ? n * (n_bits - 1) : random_below(&random, n_bits);
             flip_bit(path, bit);
-            if (store_inspect(dir, out, &problem) || !text_matches(problem.text, expected))
-                cr_assert_fail("bit %llu of %s: %s", (unsigned long long)bit, path, problem.text);
+            if (store_inspect(dir, out, &error) || !text_matches(error.text, expected))
+                cr_assert_fail("bit %llu of %s: %s", (unsigned long long)bit, path, error.text);
             flip_bit(path, bit);
         }
     }
-    cr_assert(store_inspect(dir, out, &problem), "%s", problem.text);
+    cr_assert(store_inspect(dir, out, &error), "%s", error.text);
     fclose(out);
 }
 

@@ -130,8 +130,7 @@ static struct sample make_sample(void)
 static enum status survey_of(struct bytes file, struct frames_survey *survey)
 {
     struct memory_source memory = memory_source_of(file);
-    static const _Atomic bool never;
-    return frames_read(&memory.source, NUMBER, NULL, &never, survey);
+    return frames_read(&memory.source, (struct journal_place){NUMBER}, NULL, survey);
 }
 
 static bool keeps_commits_up_to(const struct sample *sample, struct bytes file, uint64_t offset)
