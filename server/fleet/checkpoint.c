@@ -27,9 +27,9 @@ static enum status write_image(struct image *image, struct sink *sink)
     return status;
 }
 
-/* Writes the mirror as it goes from one place to another. */
-static enum status write_moving(struct mirror *mirror, struct blob_writer *writer,
-                                struct place *from, struct place *to)
+/* Writes an image captured at `from`, and the tail that brings it to `to`. */
+static enum status write_image_and_tail(struct mirror *mirror, struct blob_writer *writer,
+                                        struct place *from, struct place *to)
 {
     struct engine_connection *const connection = writer->connection;
     pthread_mutex_lock(&mirror->mutex);
@@ -64,7 +64,7 @@ bool checkpoint_write(struct mirror *mirror, struct engine_connection *connectio
     struct place from = {0};
     struct place to = {0};
     if (!ledger_begin_checkpoint(connection, who, writer.blob.id, seize, error) ||
-        !blob_writer_close(&writer, write_moving(mirror, &writer, &from, &to)) ||
+        !blob_writer_close(&writer, write_image_and_tail(mirror, &writer, &from, &to)) ||
         !ledger_commit_checkpoint(connection, who, writer.blob, from.position, to, error))
         return false;
     log_message(LOG_VERBOSE, "wrote a checkpoint of %" PRIu64 " bytes at entry %" PRIu64,
@@ -84,8 +84,8 @@ bool checkpoint_write_first(struct keyspace *keyspace, struct engine_connection 
     return written;
 }
 
-/* Where there is room for both, the old filters stay until the new ones have come: should the
- * engine be lost meanwhile, they are what is left to seed the fleet from. */
+/* Where there is room for both, the old filters stay until the new ones are read, so that the fleet
+ * can be seeded from them if the engine is lost meanwhile. */
 static bool restore(struct keyspace *keyspace, struct engine_connection *connection,
                     const struct survey *survey, bool *is_whole, struct error *error)
 {

@@ -22,7 +22,7 @@ struct captured {
     bool is_placeholder;
 };
 
-/* Flat arrays, so that a capture allocates next to nothing while everyone waits. They are not
+/* These are flat arrays, so that a capture allocates almost nothing during its pause. They are not
  * counted against maxmemory: a full server must still be able to take a snapshot. */
 struct image {
     uint64_t default_seed;
@@ -60,7 +60,7 @@ static void capture_entry(void *context, struct entry *entry)
     buffer_append(&image->entries, &captured, sizeof captured);
 }
 
-/* A first touch of memory costs as much as all else that a capture does. */
+/* The memory is touched before the pause, since its page faults would double the pause. */
 static void make_room(struct buffer *buffer, size_t size)
 {
     if (buffer_grow(buffer, size))
@@ -143,13 +143,13 @@ bool image_next(struct image *image, struct image_entry *entry)
 
 static void encode_kept(struct encoder *encoder, struct spool *kept, struct kept_codec *codec)
 {
-    struct buffer token = {0};
+    struct buffer locator = {0};
     if (kept != NULL && codec != NULL)
-        encoder_fail(encoder, codec->write(codec, kept, &token));
-    if (token.failed)
+        encoder_fail(encoder, codec->write(codec, kept, &locator));
+    if (locator.failed)
         encoder_fail(encoder, STATUS_NOMEM);
-    encode_sized(encoder, buffer_bytes(&token));
-    buffer_fini(&token);
+    encode_sized(encoder, buffer_bytes(&locator));
+    buffer_fini(&locator);
 }
 
 static void encode_entry(struct encoder *encoder, const struct image_entry *entry,
@@ -192,7 +192,7 @@ struct reading {
     struct decoder decoder;
     struct kept_codec *codec;
     struct budget *budget;
-    struct buffer token;
+    struct buffer locator;
 };
 
 static void need_loads(struct reading *reading, struct entry *entry)
@@ -215,8 +215,8 @@ static void decode_loads(struct reading *reading, struct entry *entry)
     }
 }
 
-/* Whether changes could have brought an entry to this state. */
-static bool is_coherent(const struct entry *entry)
+/* An entry is valid if some sequence of changes could have produced it. */
+static bool is_valid(const struct entry *entry)
 {
     const struct loads *const loads = entry->loads;
     const size_t n_open = loads != NULL ? loads->n_open : 0;
@@ -238,21 +238,21 @@ static void decode_contents(struct reading *reading, struct entry *entry)
     entry->is_placeholder = (flags & IS_PLACEHOLDER) != 0;
     entry->expire_at_ms = decode_u64(decoder);
     decode_loads(reading, entry);
-    decode_sized(decoder, &reading->token);
+    decode_sized(decoder, &reading->locator);
     decode_checksum(decoder);
     if (!decoder_require(decoder, flags <= (HAS_FILTER | IS_PLACEHOLDER)))
         return;
 
     struct kept_codec *const codec = reading->codec;
-    if (reading->token.size > 0 && codec != NULL) {
+    if (reading->locator.size > 0 && codec != NULL) {
         need_loads(reading, entry);
         if (decoder->status == STATUS_OK)
             decoder_fail(decoder,
-                         codec->read(codec, buffer_bytes(&reading->token), &entry->loads->kept));
+                         codec->read(codec, buffer_bytes(&reading->locator), &entry->loads->kept));
     }
     if ((flags & HAS_FILTER) != 0 && decoder->status == STATUS_OK)
         decoder_fail(decoder, filter_file_read(decoder->source, reading->budget, &entry->filter));
-    decoder_require(decoder, is_coherent(entry));
+    decoder_require(decoder, is_valid(entry));
 }
 
 static void decode_entry(struct reading *reading, struct catalog *catalog)
@@ -300,7 +300,7 @@ enum status image_restore(struct keyspace *keyspace, struct source *source,
         return STATUS_NOMEM;
     for (uint64_t i = 0; i < n_entries && decoder->status == STATUS_OK; i++)
         decode_entry(&reading, catalog);
-    buffer_fini(&reading.token);
+    buffer_fini(&reading.locator);
     if (decoder->status == STATUS_OK)
         keyspace_replace(keyspace, catalog, seed);
     else

@@ -14,17 +14,17 @@
 
 struct image;
 
-/* Decides what stands in an image for an Xor filter's kept hashes. */
+/* Translates an Xor filter's kept hashes to and from the locator that an image stores for them. */
 struct kept_codec {
-    /* Appends to `token`, or leaves it empty to omit them. */
-    enum status (*write)(struct kept_codec *codec, struct spool *kept, struct buffer *token);
-    enum status (*read)(struct kept_codec *codec, struct bytes token, struct spool **kept);
+    /* Appends to `locator`, or leaves it empty to omit them. */
+    enum status (*write)(struct kept_codec *codec, struct spool *kept, struct buffer *locator);
+    enum status (*read)(struct kept_codec *codec, struct bytes locator, struct spool **kept);
 };
 
 /* Makes room for a capture of the keyspace. Call it outside the gate. NULL if out of memory. */
 struct image *image_create(struct keyspace *keyspace);
 
-/* Notes what the keyspace holds, and retains it. Call it once, in a pause. False if out of memory.
+/* Lists the keys, and retains their filters. Call it once, in a pause. False if out of memory.
  */
 MUST_CHECK bool image_capture(struct image *image, const struct keyspace *keyspace);
 
@@ -43,7 +43,7 @@ struct image_entry {
     size_t n_open;
 };
 
-/* Gives each entry in turn, and lets go of the one before, so call it outside the gate. */
+/* Gives each entry in turn, and releases the one before, so call it outside the gate. */
 bool image_next(struct image *image, struct image_entry *entry);
 
 /* Takes every entry through image_next, and writes it. Many of the writes are a few bytes long.

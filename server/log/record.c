@@ -10,9 +10,9 @@
 
 enum { SHORT_FORM = 0x80, SHORT_OP_SHIFT = 5, SHORT_SEQUENCE = 0x10, SHORT_MAX_WORDS = 0x0f };
 
-/* Stored, and in the order in which the fields follow. An absent field is zero or empty. */
+/* These bits are stored, and the fields follow in their order. An absent field is zero or empty. */
 enum field {
-    FIELD_KEY = 1 << 0, /* If absent, the previous record's. */
+    FIELD_KEY = 1 << 0, /* If it is absent, the key is the previous record's. */
     FIELD_EFFECT = 1 << 1,
     FIELD_HASHING = 1 << 2,
     FIELD_NOW = 1 << 3,
@@ -234,7 +234,7 @@ static void take_words(struct cursor *cursor, size_t n_words, struct buffer *ali
     effect->n_words = n_words;
 }
 
-/* Whether it can be built is for the change to find out, as it would have on its origin. */
+/* The spec is validated when the change is applied, so that it fails as it did on its origin. */
 static void take_spec(struct cursor *cursor, struct filter_spec *spec)
 {
     spec->kind = (enum filter_kind)take_between(cursor, KIND_BLOOM, KIND_REDIS_CUCKOO);

@@ -1,7 +1,7 @@
 /* Changes as bytes, for the journal and for the fleet's stream. See docs/formats/store.md.
  *
- * Records come in runs, and one may lean on those before it in its run: it leaves out a key that
- * repeats. A run carries no length and no checksum; those belong to whatever holds it. */
+ * A run is a sequence of records that is decoded from its start, since a record leaves out a key
+ * that the one before it had. A run has no length and no checksum; its carrier adds those. */
 #ifndef SERVER_LOG_RECORD_H
 #define SERVER_LOG_RECORD_H
 
@@ -26,7 +26,7 @@ static inline void record_writer_reset(struct record_writer *writer)
     writer->key_size = 0;
 }
 
-/* More than the fields of any record take, apart from those counted below. */
+/* This bounds the fields of a record that record_max_size does not count one by one. */
 enum { RECORD_MAX_FIXED_SIZE = 192 };
 
 /* The room that record_write needs. */
@@ -36,7 +36,7 @@ static inline size_t record_max_size(const struct change *change)
            change->attachment.size + change->effect.n_words * sizeof(uint64_t);
 }
 
-/* Writes every field but `filter` and `kept`, for which the attachment stands. Returns the size. */
+/* Writes every field but `filter` and `kept`, which the attachment represents. Returns the size. */
 size_t record_write(struct record_writer *writer, const struct change *change, char *room);
 
 /* record_write at the end of a buffer, which fails if it cannot grow. */
@@ -44,7 +44,7 @@ void record_append(struct record_writer *writer, const struct change *change, st
 
 /* Zero it, start it on any number of runs in turn, and end with record_reader_fini. */
 struct record_reader {
-    struct bytes rest; /* Of the run. */
+    struct bytes rest; /* The part of the run that has not been read. */
     struct bytes key;
     uint64_t sequence;
     struct filter_spec spec;
@@ -60,7 +60,7 @@ static inline bool record_reader_is_done(const struct record_reader *reader)
 }
 
 /* Decodes the next record into a change that is safe to apply, once a CHANGE_PUT or CHANGE_PUBLISH
- * has been given the filter that its attachment stands for. The key, target and attachment point
+ * has been given the filter of its attachment. The key, target and attachment point
  * into the run; the words and the spec last until the next call. Fails with STATUS_CORRUPT or
  * STATUS_NOMEM.
  */

@@ -1,5 +1,6 @@
-/* A token is a zero byte and the contents, or a one and a struct reference. An attachment is the
- * size of its filter's token, that token, and the token of the kept hashes if there are any. */
+/* A locator is a zero byte and the contents, or a one and a struct reference. An attachment is the
+ * size of its filter's locator, that locator, and the locator of the kept hashes if there are any.
+ */
 #include "server/store/attachments.h"
 
 #include <errno.h>
@@ -18,7 +19,7 @@
 /* In a spool's `stored_as`: the last attempt to store it failed. */
 #define STORING_FAILED UINT64_MAX
 
-enum { TOKEN_INLINE = 0, TOKEN_FILE = 1 };
+enum { LOCATOR_INLINE = 0, LOCATOR_FILE = 1 };
 
 struct reference {
     uint64_t number;
@@ -66,7 +67,7 @@ static struct side_file *find(const struct attachments *attachments, uint64_t nu
     return n_files > 0 ? bsearch(&wanted, files, n_files, sizeof wanted, compare_files) : NULL;
 }
 
-static void take_stock(void *context, const char *dir, struct file_name name)
+static void add_existing_file(void *context, const char *dir, struct file_name name)
 {
     (void)dir;
     struct attachments *const attachments = context;
@@ -83,7 +84,7 @@ enum status attachments_create(const char *dir, struct attachments **out)
     if (attachments == NULL)
         return STATUS_NOMEM;
     *attachments = (struct attachments){.dir = dir, .mutex = PTHREAD_MUTEX_INITIALIZER};
-    enum status status = directory_list(dir, take_stock, attachments);
+    enum status status = directory_list(dir, add_existing_file, attachments);
     if (attachments->files.failed)
         status = STATUS_NOMEM;
     if (status != STATUS_OK) {
@@ -105,13 +106,13 @@ void attachments_destroy(struct attachments *attachments)
     free(attachments);
 }
 
-/* Keeping and letting go */
+/* Adding and removing side files */
 
-static bool parse_reference(struct bytes token, struct reference *reference)
+static bool parse_reference(struct bytes locator, struct reference *reference)
 {
-    if (token.size != 1 + sizeof *reference || token.data[0] != TOKEN_FILE)
+    if (locator.size != 1 + sizeof *reference || locator.data[0] != LOCATOR_FILE)
         return false;
-    memcpy(reference, token.data + 1, sizeof *reference);
+    memcpy(reference, locator.data + 1, sizeof *reference);
     return true;
 }
 
@@ -128,7 +129,7 @@ static void forget(struct attachments *attachments, struct side_file *file)
             (size_t)(attachments->files.data + attachments->files.size - (char *)file));
 }
 
-/* Removing a large file takes long, so the mutex is let go first. */
+/* Removing a large file takes long, so the mutex is released first. */
 static void unpin(struct attachments *attachments, uint64_t file_number, uint64_t named_by,
                   bool by_snapshot)
 {
@@ -136,23 +137,23 @@ static void unpin(struct attachments *attachments, uint64_t file_number, uint64_
     struct side_file *const file = find(attachments, file_number);
     const struct file_name name = name_of(file);
     note_use(file, named_by, by_snapshot);
-    const bool is_useless = --file->n_pins == 0 && file->named_by == 0;
-    if (is_useless)
+    const bool is_unused = --file->n_pins == 0 && file->named_by == 0;
+    if (is_unused)
         forget(attachments, file);
     pthread_mutex_unlock(&attachments->mutex);
-    if (is_useless)
+    if (is_unused)
         directory_remove(attachments->dir, name);
 }
 
-static void unpin_token(struct attachments *attachments, struct bytes token, uint64_t named_by,
-                        bool by_snapshot)
+static void unpin_locator(struct attachments *attachments, struct bytes locator, uint64_t named_by,
+                          bool by_snapshot)
 {
     struct reference reference;
-    if (parse_reference(token, &reference))
+    if (parse_reference(locator, &reference))
         unpin(attachments, reference.number, named_by, by_snapshot);
 }
 
-/* Pins the side file that has the spool's bytes, or else the place of a new one. */
+/* Pins the side file that has the spool's bytes, or else the number for a new one. */
 static bool pin(struct attachments *attachments, const struct spool *spool,
                 struct side_file *pinned, bool *is_new)
 {
@@ -211,14 +212,14 @@ static enum status store_spool(struct attachments *attachments, struct spool *sp
     return status;
 }
 
-/* If it succeeds, the token's side file is pinned. */
-static enum status append_token(struct attachments *attachments, struct spool *spool,
-                                enum file_kind kind, struct buffer *out)
+/* If it succeeds, the locator's side file is pinned. */
+static enum status append_locator(struct attachments *attachments, struct spool *spool,
+                                  enum file_kind kind, struct buffer *out)
 {
     const bool is_inline = spool->path == NULL;
     if (!buffer_reserve(out, 1 + (is_inline ? spool->size : sizeof(struct reference))))
         return STATUS_NOMEM;
-    buffer_append(out, &(char){is_inline ? TOKEN_INLINE : TOKEN_FILE}, 1);
+    buffer_append(out, &(char){is_inline ? LOCATOR_INLINE : LOCATOR_FILE}, 1);
     if (is_inline) {
         buffer_append(out, spool->memory.data, spool->size);
         return STATUS_OK;
@@ -246,7 +247,7 @@ static enum status append_filter(struct attachments *attachments, struct filter 
     if (status == STATUS_OK)
         status = spool_finish(spool);
     if (status == STATUS_OK)
-        status = append_token(attachments, spool, FILE_FILTER, out);
+        status = append_locator(attachments, spool, FILE_FILTER, out);
     spool_release(spool);
     return status;
 }
@@ -276,9 +277,9 @@ enum status attachments_pack(struct attachments *attachments, const struct chang
     memcpy(attachment->data, &size, sizeof size);
 
     if (change->kept != NULL)
-        status = append_token(attachments, change->kept, FILE_HASHES, attachment);
+        status = append_locator(attachments, change->kept, FILE_HASHES, attachment);
     if (status == STATUS_OK && attachment->size > ATTACHMENT_MAX_SIZE)
-        status = STATUS_RANGE; /* Only a spool that was denied the directory can do it. */
+        status = STATUS_RANGE; /* Only a spool without a directory can be so large. */
     if (status != STATUS_OK)
         attachments_settle(attachments, buffer_bytes(attachment), 0);
     return status;
@@ -289,8 +290,8 @@ void attachments_settle(struct attachments *attachments, struct bytes attachment
 {
     struct bytes filter, kept;
     if (split_attachment(attachment, &filter, &kept)) {
-        unpin_token(attachments, filter, journal_number, false);
-        unpin_token(attachments, kept, journal_number, false);
+        unpin_locator(attachments, filter, journal_number, false);
+        unpin_locator(attachments, kept, journal_number, false);
     }
 }
 
@@ -332,20 +333,20 @@ uint64_t attachments_bytes_since(struct attachments *attachments, uint64_t numbe
 
 /* The codec */
 
-static enum status write_kept(struct kept_codec *kept, struct spool *spool, struct buffer *token)
+static enum status write_kept(struct kept_codec *kept, struct spool *spool, struct buffer *locator)
 {
     const struct attachment_codec *const codec = CONTAINER_OF(kept, struct attachment_codec, kept);
-    const enum status status = append_token(codec->attachments, spool, FILE_HASHES, token);
+    const enum status status = append_locator(codec->attachments, spool, FILE_HASHES, locator);
     if (status == STATUS_OK)
-        unpin_token(codec->attachments, buffer_bytes(token), codec->number, true);
+        unpin_locator(codec->attachments, buffer_bytes(locator), codec->number, true);
     return status;
 }
 
-static bool parse_inline(struct bytes token, struct bytes *contents)
+static bool parse_inline(struct bytes locator, struct bytes *contents)
 {
-    if (token.size == 0 || token.data[0] != TOKEN_INLINE)
+    if (locator.size == 0 || locator.data[0] != LOCATOR_INLINE)
         return false;
-    *contents = (struct bytes){token.data + 1, token.size - 1};
+    *contents = (struct bytes){locator.data + 1, locator.size - 1};
     return true;
 }
 
@@ -363,8 +364,8 @@ static enum status open_side_file(struct attachment_codec *codec, enum file_kind
     }
     pthread_mutex_unlock(&attachments->mutex);
 
-    codec->culprit = (struct file_name){kind, reference.number};
-    const enum status status = stored_file_open(file, attachments->dir, codec->culprit);
+    codec->failed_file = (struct file_name){kind, reference.number};
+    const enum status status = stored_file_open(file, attachments->dir, codec->failed_file);
     return status == STATUS_OK && file->size != reference.size ? STATUS_CORRUPT : status;
 }
 
@@ -388,32 +389,32 @@ static enum status read_hashes_file(struct attachment_codec *codec, struct refer
     if (status != STATUS_OK || codec->handling == ATTACHMENTS_INSPECT)
         return status;
     const char *const dir = codec->attachments->dir;
-    status = spool_adopt(dir, directory_path(dir, codec->culprit).text, out);
+    status = spool_adopt(dir, directory_path(dir, codec->failed_file).text, out);
     if (status == STATUS_OK)
         (*out)->stored_as = reference.number;
     return status;
 }
 
-static enum status read_hashes(struct attachment_codec *codec, struct bytes token, bool by_snapshot,
-                               struct spool **out)
+static enum status read_hashes(struct attachment_codec *codec, struct bytes locator,
+                               bool by_snapshot, struct spool **out)
 {
     struct reference reference;
-    if (parse_reference(token, &reference)) {
+    if (parse_reference(locator, &reference)) {
         const enum status status = read_hashes_file(codec, reference, by_snapshot, out);
         if (status == STATUS_OK)
-            codec->culprit.number = 0;
+            codec->failed_file.number = 0;
         return status;
     }
     struct bytes contents;
-    if (!parse_inline(token, &contents))
+    if (!parse_inline(locator, &contents))
         return STATUS_CORRUPT;
     *out = spool_create("", codec->budget);
     return *out != NULL ? spool_write(*out, contents.data, contents.size) : STATUS_NOMEM;
 }
 
-static enum status read_kept(struct kept_codec *kept, struct bytes token, struct spool **out)
+static enum status read_kept(struct kept_codec *kept, struct bytes locator, struct spool **out)
 {
-    return read_hashes(CONTAINER_OF(kept, struct attachment_codec, kept), token, true, out);
+    return read_hashes(CONTAINER_OF(kept, struct attachment_codec, kept), locator, true, out);
 }
 
 struct attachment_codec attachment_codec_of(struct attachments *attachments, struct budget *budget,
@@ -422,16 +423,16 @@ struct attachment_codec attachment_codec_of(struct attachments *attachments, str
     return (struct attachment_codec){{write_kept, read_kept}, attachments, budget, handling};
 }
 
-static enum status read_filter(struct attachment_codec *codec, struct bytes token,
+static enum status read_filter(struct attachment_codec *codec, struct bytes locator,
                                struct filter **out)
 {
     struct bytes contents;
-    if (parse_inline(token, &contents)) {
+    if (parse_inline(locator, &contents)) {
         struct memory_source memory = memory_source_of(contents);
         return filter_file_read(&memory.source, codec->budget, out);
     }
     struct reference reference;
-    if (!parse_reference(token, &reference))
+    if (!parse_reference(locator, &reference))
         return STATUS_CORRUPT;
     struct stored_file file;
     enum status status = open_side_file(codec, FILE_FILTER, reference, false, &file);
@@ -439,7 +440,7 @@ static enum status read_filter(struct attachment_codec *codec, struct bytes toke
         status = filter_file_read(&file.source, codec->budget, out);
     stored_file_close(&file);
     if (status == STATUS_OK)
-        codec->culprit.number = 0;
+        codec->failed_file.number = 0;
     return status;
 }
 

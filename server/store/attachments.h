@@ -1,5 +1,5 @@
-/* What stands for a whole filter, or for kept hashes, in a record or a snapshot: the bytes
- * themselves if they are few, and otherwise the number of a side file. Any thread may call.
+/* How the store attaches a whole filter, or kept hashes, to a record or a snapshot: inline if they
+ * are small, and otherwise as the number of a side file. Any thread may call these functions.
  *
  * A side file stays while a change that names it is being tried, and until there is a snapshot
  * later than every journal file and snapshot that names it. */
@@ -18,7 +18,7 @@
 
 struct attachments;
 
-/* Takes stock of the side files that are there. `dir` must outlive it. */
+/* Lists the side files that are in the directory. `dir` must outlive it. */
 MUST_CHECK enum status attachments_create(const char *dir, struct attachments **out);
 void attachments_destroy(struct attachments *attachments); /* Accepts NULL. */
 
@@ -29,7 +29,7 @@ MUST_CHECK enum status attachments_pack(struct attachments *attachments,
 void attachments_settle(struct attachments *attachments, struct bytes attachment,
                         uint64_t journal_number);
 
-/* Removes the side files that nothing of this number or later names. */
+/* Removes the side files that no snapshot or journal file of this number or later names. */
 void attachments_sweep(struct attachments *attachments, uint64_t number);
 
 /* The size of the side files that the journal names from this number on, and no snapshot does. */
@@ -41,23 +41,23 @@ enum attachment_handling {
     ATTACHMENTS_SALVAGE, /* Everything is verified, and damaged kept hashes are dropped. */
 };
 
-/* Writes or reads on behalf of one snapshot or journal file at a time. */
+/* Writes or reads the attachments of one snapshot or journal file at a time. */
 struct attachment_codec {
     struct kept_codec kept;
     struct attachments *attachments;
     struct budget *budget;
     enum attachment_handling handling;
-    uint64_t number; /* Of the snapshot or journal file. */
+    uint64_t number; /* The number of that file. */
 
     uint64_t verified_bytes;
     uint64_t n_dropped;
-    struct file_name culprit; /* After a failed read, the side file at fault; else number 0. */
+    struct file_name failed_file; /* After a failed read, the side file at fault; else number 0. */
 };
 
 struct attachment_codec attachment_codec_of(struct attachments *attachments, struct budget *budget,
                                             enum attachment_handling handling);
 
-/* Gives the change the filter and kept hashes that its attachment stands for. The caller releases
+/* Gives the change the filter and kept hashes of its attachment. The caller releases
  * them, even after a failure. */
 MUST_CHECK enum status attachment_codec_open(struct attachment_codec *codec, struct change *change);
 

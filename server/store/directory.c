@@ -37,7 +37,7 @@ static void format_name(struct file_name name, char text[static MAX_NAME_SIZE])
         snprintf(text, MAX_NAME_SIZE, "%s%08" PRIu64, prefix, name.number);
 }
 
-/* Only the exact spelling counts, since files of ours are liable to be removed. */
+/* Only the exact spelling counts, since a file that is taken for the store's may be removed. */
 static bool parse_name(const char *text, struct file_name *name)
 {
     for (enum file_kind kind = 0; kind < COUNT_OF(prefixes); kind++) {
@@ -107,8 +107,8 @@ bool directory_lock(const char *dir, int *fd, struct error *error)
 
 enum status directory_list(const char *dir, directory_visitor *visit, void *context)
 {
-    /* ThreadSanitizer sees neither opendir's descriptor come nor libuv's sockets go, and would take
-     * one for the other. */
+    /* ThreadSanitizer does not see opendir open its descriptor, nor libuv close its sockets, and
+     * would confuse the two. */
     const int fd = open(dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (fd < 0)
         return STATUS_IO;
@@ -137,8 +137,8 @@ void directory_remove(const char *dir, struct file_name name)
 }
 
 /* Sends one piece to the disk and waits for the one before it. A failed write is reported once, so
- * it must not be passed over here in the hope that the final sync will tell. */
-static bool pace(int fd, uint64_t piece)
+ * a failure here must be returned: the final sync would not see it. */
+static bool write_back(int fd, uint64_t piece)
 {
     const off_t start = (off_t)(piece * PACE_SIZE);
     const unsigned whole =
@@ -153,18 +153,18 @@ enum status directory_sync_file(const char *path, uint64_t size)
     const int fd = open(path, O_RDONLY | O_CLOEXEC);
     bool synced = fd >= 0;
     for (uint64_t piece = 0; synced && piece < size / PACE_SIZE; piece++)
-        synced = pace(fd, piece);
+        synced = write_back(fd, piece);
     synced = synced && fsync(fd) == 0;
     file_close_quietly(fd);
     return synced ? STATUS_OK : STATUS_IO;
 }
 
-static enum status draft_hand_over(struct draft *draft, const void *data, size_t size)
+static enum status draft_write_through(struct draft *draft, const void *data, size_t size)
 {
     enum status status = file_write_all(draft->fd, data, size);
     uint64_t piece = draft->size / PACE_SIZE;
     for (draft->size += size; status == STATUS_OK && piece < draft->size / PACE_SIZE; piece++)
-        status = pace(draft->fd, piece) ? STATUS_OK : STATUS_IO;
+        status = write_back(draft->fd, piece) ? STATUS_OK : STATUS_IO;
     return status;
 }
 
@@ -172,7 +172,7 @@ static enum status draft_flush(struct draft *draft)
 {
     const size_t size = draft->pending.size;
     draft->pending.size = 0;
-    return draft_hand_over(draft, draft->pending.data, size);
+    return draft_write_through(draft, draft->pending.data, size);
 }
 
 static enum status draft_write(struct sink *sink, const void *data, size_t size)
@@ -182,7 +182,7 @@ static enum status draft_write(struct sink *sink, const void *data, size_t size)
         return STATUS_CANCELLED;
     if (size >= TRANSFER_SIZE) {
         const enum status status = draft_flush(draft);
-        return status == STATUS_OK ? draft_hand_over(draft, data, size) : status;
+        return status == STATUS_OK ? draft_write_through(draft, data, size) : status;
     }
     buffer_append(&draft->pending, data, size);
     if (draft->pending.failed)
@@ -229,10 +229,10 @@ static enum status read_stored_file(struct source *source, void *data, size_t si
 enum status stored_file_open(struct stored_file *file, const char *dir, struct file_name name)
 {
     *file = (struct stored_file){{read_stored_file}, fopen(directory_path(dir, name).text, "re")};
-    struct stat facts;
-    if (file->stream == NULL || fstat(fileno(file->stream), &facts) != 0)
+    struct stat attributes;
+    if (file->stream == NULL || fstat(fileno(file->stream), &attributes) != 0)
         return STATUS_IO;
-    file->size = file->source.remaining = (uint64_t)facts.st_size;
+    file->size = file->source.remaining = (uint64_t)attributes.st_size;
     setbuffer(file->stream, file->buffer, sizeof file->buffer);
     __fsetlocking(file->stream, FSETLOCKING_BYCALLER); /* Most reads are of a few bytes. */
     return STATUS_OK;
@@ -246,14 +246,14 @@ void stored_file_close(struct stored_file *file)
     errno = cause;
 }
 
-void store_encode_heading(struct encoder *encoder, const char magic[static STORE_MAGIC_SIZE])
+void store_encode_header(struct encoder *encoder, const char magic[static STORE_MAGIC_SIZE])
 {
     encode_bytes(encoder, magic, STORE_MAGIC_SIZE);
     encode_u64(encoder, STORE_VERSION);
     encode_checksum(encoder);
 }
 
-void store_decode_heading(struct decoder *decoder, const char magic[static STORE_MAGIC_SIZE])
+void store_decode_header(struct decoder *decoder, const char magic[static STORE_MAGIC_SIZE])
 {
     char start[STORE_MAGIC_SIZE] = {0};
     decode_bytes(decoder, start, sizeof start);

@@ -34,7 +34,7 @@ struct file_path directory_path(const char *dir, struct file_name name);
 /* Makes the directory if it is missing, and keeps other servers out of it until *fd is closed. */
 MUST_CHECK bool directory_lock(const char *dir, int *fd, struct error *error);
 
-/* Visits each file that has a name of ours, and no other. The visitor may remove it. */
+/* Visits each file whose name is a struct file_name, and no other. The visitor may remove it. */
 typedef void directory_visitor(void *context, const char *dir, struct file_name name);
 MUST_CHECK enum status directory_list(const char *dir, directory_visitor *visit, void *context);
 
@@ -43,13 +43,14 @@ void directory_remove(const char *dir, struct file_name name);
 /* Syncs a file a piece at a time, so that a sync of the journal never queues behind all of it. */
 MUST_CHECK enum status directory_sync_file(const char *path, uint64_t size);
 
-/* A file on its way into the directory, where it appears whole and synced, or not at all. */
+/* A file that is written under a temporary name, and then appears whole and synced, or not at all.
+ */
 struct draft {
     struct sink sink;
     const char *dir;
     struct file_name name;
     int fd;
-    uint64_t size; /* Of what has been handed to the kernel. */
+    uint64_t size; /* The bytes written to `fd` so far. */
     struct buffer pending;
     const _Atomic bool *cancel; /* Or NULL. Once it is set, writes fail with STATUS_CANCELLED. */
 };
@@ -74,8 +75,8 @@ void stored_file_close(struct stored_file *file);
 
 /* The start of a manifest or of a journal file: a magic number, and the format's version under a
  * checksum of its own, so that a flipped bit is not taken for a later version. */
-enum { STORE_VERSION = 1, STORE_MAGIC_SIZE = 8, STORE_HEADING_SIZE = 24 };
-void store_encode_heading(struct encoder *encoder, const char magic[static STORE_MAGIC_SIZE]);
-void store_decode_heading(struct decoder *decoder, const char magic[static STORE_MAGIC_SIZE]);
+enum { STORE_VERSION = 1, STORE_MAGIC_SIZE = 8, STORE_HEADER_SIZE = 24 };
+void store_encode_header(struct encoder *encoder, const char magic[static STORE_MAGIC_SIZE]);
+void store_decode_header(struct decoder *decoder, const char magic[static STORE_MAGIC_SIZE]);
 
 #endif

@@ -16,11 +16,11 @@ enum { KIND_SHIFT = 12, SIZE_MASK = (1 << KIND_SHIFT) - 1 };
 
 static const char magic[STORE_MAGIC_SIZE] = "\x89TAMJL\r\n";
 
-enum status frames_write_heading(struct sink *sink)
+enum status frames_write_header(struct sink *sink)
 {
     struct encoder encoder;
     encoder_init(&encoder, sink);
-    store_encode_heading(&encoder, magic);
+    store_encode_header(&encoder, magic);
     return encoder.status;
 }
 
@@ -30,7 +30,7 @@ static uint32_t head_of(unsigned kind, size_t size)
     return ~half << 16 | half;
 }
 
-/* The seed ties a frame to its place, so that one which lands elsewhere is not believed. */
+/* The seed ties a frame to its place, so that a misplaced frame fails its checksum. */
 static uint32_t checksum_of(struct journal_place place, const char *frame, size_t size)
 {
     const uint64_t seed = place.file << 40 ^ place.offset;
@@ -79,8 +79,8 @@ char *frames_note_synced(struct journal_place *place, uint64_t synced_size, char
 struct walk {
     struct journal_place place;
     struct run_visitor *visitor;
-    struct frames_survey *survey;
-    bool is_past_gap; /* What follows counts for nothing, but may show that the gap is damage. */
+    struct frames_summary *summary;
+    bool is_past_gap; /* Later frames are ignored, but may show that the gap is damage. */
     bool is_in_commit;
     size_t run_size;
     char run[FRAMES_MAX_RUN];
@@ -130,22 +130,22 @@ static enum status take_part_of_run(struct walk *walk, enum frame_kind kind, str
     const struct bytes run = {walk->run, walk->run_size};
     walk->run_size = 0;
     if (kind == FRAME_COMMIT)
-        walk->survey->whole_size = walk->place.offset;
+        walk->summary->committed_size = walk->place.offset;
     return walk->visitor != NULL ? walk->visitor->visit(walk->visitor, run) : STATUS_OK;
 }
 
 /* The walk's place is just past the frame. */
 static enum status take_frame(struct walk *walk, unsigned kind, struct bytes payload)
 {
-    struct frames_survey *const survey = walk->survey;
+    struct frames_summary *const summary = walk->summary;
     uint64_t synced_size = 0;
     if (kind == FRAME_SYNCED && payload.size == sizeof synced_size) {
         memcpy(&synced_size, payload.data, sizeof synced_size);
-        survey->synced_size = max_u64(survey->synced_size, synced_size);
+        summary->synced_size = max_u64(summary->synced_size, synced_size);
     } else if (walk->is_past_gap) {
-        survey->is_torn = true;
+        summary->is_torn = true;
     } else if (kind == FRAME_END && !walk->is_in_commit) {
-        survey->is_ended = walk->is_past_gap = true;
+        summary->is_ended = walk->is_past_gap = true;
     } else if (kind >= FRAME_PART && kind <= FRAME_COMMIT) {
         return take_part_of_run(walk, (enum frame_kind)kind, payload);
     } else {
@@ -179,7 +179,7 @@ static enum status walk_sector(struct walk *walk, const char *data)
     if (!walk->is_past_gap && (finding == FOUND_FRAME || finding == FOUND_DAMAGE))
         return STATUS_CORRUPT;
     walk->is_past_gap = true;
-    walk->survey->is_torn |= finding != FOUND_ZEROS;
+    walk->summary->is_torn |= finding != FOUND_ZEROS;
     return STATUS_OK;
 }
 
@@ -199,31 +199,31 @@ static enum status walk_block(struct walk *walk, struct source *source)
 }
 
 enum status frames_read(struct source *source, struct journal_place start,
-                        struct run_visitor *visitor, struct frames_survey *survey)
+                        struct run_visitor *visitor, struct frames_summary *summary)
 {
-    *survey = (struct frames_survey){0};
+    *summary = (struct frames_summary){0};
     if (start.offset == 0) {
         struct decoder decoder;
         decoder_init(&decoder, source);
-        store_decode_heading(&decoder, magic);
+        store_decode_header(&decoder, magic);
         if (decoder.status != STATUS_OK)
             return decoder.status;
-        start.offset = STORE_HEADING_SIZE;
+        start.offset = STORE_HEADER_SIZE;
     }
-    survey->whole_size = start.offset;
+    summary->committed_size = start.offset;
     struct walk *const walk = calloc(1, sizeof *walk);
     if (walk == NULL)
         return STATUS_NOMEM;
     walk->place = start;
     walk->visitor = visitor;
-    walk->survey = survey;
+    walk->summary = summary;
     enum status status = STATUS_OK;
     while (status == STATUS_OK && source->remaining > 0)
         status = walk_block(walk, source);
-    survey->is_torn |= walk->is_in_commit;
+    summary->is_torn |= walk->is_in_commit;
     free(walk);
 
     const bool is_impossible =
-        survey->synced_size > survey->whole_size || (survey->is_ended && survey->is_torn);
+        summary->synced_size > summary->committed_size || (summary->is_ended && summary->is_torn);
     return status == STATUS_OK && is_impossible ? STATUS_CORRUPT : status;
 }

@@ -1,4 +1,4 @@
-/* How runs of records lie in a journal file. See docs/formats/store.md.
+/* How runs of records are laid out in a journal file. See docs/formats/store.md.
  *
  * A disk writes a sector whole or not at all, and the file is zeros until it is written. So runs
  * are cut into frames that never cross a sector, each with its own checksum. A crash can then leave
@@ -15,9 +15,9 @@
 #define FRAMES_MAX_RUN (256 * KIB)
 #define FRAMES_MAX_SIZE (FRAMES_MAX_RUN + FRAMES_MAX_RUN / 32) /* Of such a run, framed. */
 
-/* Stored. */
+/* These numbers are stored. */
 enum frame_kind {
-    FRAME_PART = 1,   /* Of a run that goes on in the next frame. */
+    FRAME_PART = 1,   /* Holds part of a run that goes on in the next frame. */
     FRAME_RUN = 2,    /* Ends a run that counts only if a commit follows. */
     FRAME_COMMIT = 3, /* Ends a run, and makes it and those before it count. */
     FRAME_SYNCED = 4, /* Holds an offset up to which the journal had been synced. */
@@ -34,19 +34,19 @@ static inline bool journal_place_precedes(struct journal_place a, struct journal
     return a.file < b.file || (a.file == b.file && a.offset < b.offset);
 }
 
-MUST_CHECK enum status frames_write_heading(struct sink *sink);
+MUST_CHECK enum status frames_write_header(struct sink *sink);
 
-/* Each frames something for `place`, which it advances, and returns the end of what it wrote. A
- * note that would cross a sector is left out. */
+/* These write frames to `out` as they will lie at `place`, advance `place`, and return the end of
+ * what they wrote. A FRAME_SYNCED that would cross a sector is left out. */
 char *frames_put(struct journal_place *place, enum frame_kind kind, struct bytes run, char *out);
 char *frames_note_synced(struct journal_place *place, uint64_t synced_size, char *out);
 
-/* What a journal file turned out to hold. */
-struct frames_survey {
-    uint64_t whole_size;  /* Up to the end of the last commit before any gap or damage. */
-    uint64_t synced_size; /* The greatest that a frame tells of, even one beyond a gap. */
-    bool is_torn;         /* Something other than zeros follows the whole part. */
-    bool is_ended;        /* The whole part is followed by FRAME_END. */
+/* What frames_read found in a journal file. */
+struct frames_summary {
+    uint64_t committed_size; /* Up to the end of the last commit before any gap or damage. */
+    uint64_t synced_size;    /* The greatest offset in a FRAME_SYNCED, even beyond a gap. */
+    bool is_torn;            /* Something other than zeros follows the committed part. */
+    bool is_ended;           /* The committed part is followed by FRAME_END. */
 };
 
 struct run_visitor {
@@ -57,9 +57,9 @@ struct run_visitor {
 /* Reads a journal file from `start`, which is at offset 0 or between two runs. A visitor is shown
  * runs before it is known whether they count, so read the file without one first, and then offer no
  * more than its committed part. Fails as the source or the visitor does, or with STATUS_NOMEM,
- * STATUS_FOREIGN, STATUS_NEWER, STATUS_TRUNCATED or STATUS_CORRUPT; the survey is filled in even
+ * STATUS_FOREIGN, STATUS_NEWER, STATUS_TRUNCATED or STATUS_CORRUPT; the summary is filled in even
  * so. */
 MUST_CHECK enum status frames_read(struct source *source, struct journal_place start,
-                                   struct run_visitor *visitor, struct frames_survey *survey);
+                                   struct run_visitor *visitor, struct frames_summary *summary);
 
 #endif

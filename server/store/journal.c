@@ -22,19 +22,20 @@
 enum { TICK_MS = 100, SYNC_INTERVAL_MS = 1000 };
 _Static_assert((int)IDLE_INTERVAL_MS <= SYNC_INTERVAL_MS, "a write after a lull is synced in time");
 
-/* Reserved beyond what is admitted: for framing, and for other threads' records on their way. */
+/* This much is reserved beyond an admitted change, for framing and for other threads' records. */
 #define MARGIN (32 * KIB)
-/* Kept beyond that for the changes that make the next snapshot smaller. */
-#define LAST_RESORT (32 * KIB)
-/* And beyond that for expiry and turns, which come by themselves and would use up the last resort.
+/* This much more is kept for deletes, which make the next snapshot smaller. */
+#define DELETES_RESERVE (32 * KIB)
+/* Expiry and turns need no client, and would use up the deletes' reserve, so they have their own.
  */
 #define TICKS_RESERVE (32 * KIB)
-/* Never taken from the disk, so that a manifest and a small snapshot can still be written. */
+/* This much of the disk is left free, so that a manifest and a small snapshot can still be written.
+ */
 #define LEFT_FREE MIB
 #define MIN_STEP (128 * KIB)
 #define MAX_STEP (4 * MIB)
 #define RESERVE_STEP ((off_t)4096)
-#define NOTE_INTERVAL (4 * KIB) /* Between the frames that tell of syncs. */
+#define NOTE_INTERVAL (4 * KIB) /* The bytes between one FRAME_SYNCED and the next. */
 
 _Static_assert(RECORD_MAX_FIXED_SIZE + 2 * (size_t)MAX_KEY_SIZE + ATTACHMENT_MAX_SIZE +
                        FILTER_MAX_OPERANDS * sizeof(uint64_t) <=
@@ -44,9 +45,9 @@ _Static_assert(RECORD_MAX_FIXED_SIZE + 2 * (size_t)MAX_KEY_SIZE + ATTACHMENT_MAX
 struct open_file {
     int fd; /* Or -1. */
     struct journal_place end;
-    uint64_t last_commit; /* Where it starts. */
+    uint64_t last_commit; /* The offset at which the last commit starts. */
     uint64_t synced_size;
-    uint64_t noted_size; /* The synced size that a frame last told of. */
+    uint64_t noted_size; /* The synced size in the last FRAME_SYNCED. */
 };
 
 /* The large members keep what each lock guards on cache lines of its own. */
@@ -56,20 +57,20 @@ struct journal {
     struct attachments *attachments;
     const _Atomic uint64_t *policy;
     struct task syncer;
-    _Atomic int breakage;         /* An errno, or 0. */
+    _Atomic int failure;          /* An errno, or 0. */
     _Atomic uint64_t file_number; /* The current file's. */
     _Atomic uint64_t failed_file; /* The one that was current when the disk last failed. */
     _Atomic uint64_t n_refusals;
 
     struct lock room_lock;
-    _Atomic uint64_t reserved; /* The current file's size. */
-    _Atomic uint64_t skew;     /* Added to a position, about its offset in that file. */
+    _Atomic uint64_t reserved;     /* The current file's size. */
+    _Atomic uint64_t offset_delta; /* A position plus this is about its offset in that file. */
     _Atomic bool is_short_of_room;
 
     char runs[2][FRAMES_MAX_RUN]; /* `pending` and `spare`, by turns. */
 
     struct lock append_lock;
-    bool is_in_bracket; /* The thread that has the pause also holds write_lock. */
+    bool is_in_block; /* The thread that has the pause also holds write_lock. */
     char *pending;
     size_t pending_size;
     _Atomic uint64_t position;
@@ -85,7 +86,7 @@ struct journal {
     pthread_mutex_t sync_mutex; /* Files are closed only under it. */
     _Atomic uint64_t synced;
     _Atomic uint64_t n_syncs;
-    uint64_t next_sync_ms; /* The syncer's own. */
+    uint64_t next_sync_ms; /* Only the syncer uses it. */
 
     char framed[FRAMES_MAX_SIZE];
 };
@@ -109,19 +110,19 @@ static void declare_synced(struct journal *journal, uint64_t position)
 void journal_break(struct journal *journal, int cause)
 {
     journal->failed_file = journal->file_number;
-    if (atomic_exchange(&journal->breakage, cause) == 0)
+    if (atomic_exchange(&journal->failure, cause) == 0)
         log_message(LOG_ERROR,
                     "cannot write the journal in %s: %s. Writes are refused until a snapshot "
                     "has been saved",
                     journal->dir, strerror(cause));
 }
 
-void journal_mend(struct journal *journal)
+void journal_resume(struct journal *journal)
 {
     pthread_mutex_lock(&journal->sync_mutex);
     const uint64_t position = journal->position;
     journal->written = position;
-    journal->breakage = 0;
+    journal->failure = 0;
     declare_synced(journal, position);
     pthread_mutex_unlock(&journal->sync_mutex);
     log_message(LOG_NOTICE, "the journal is sound again, and writes are accepted");
@@ -172,16 +173,16 @@ static uint64_t room_to_leave(enum change_type type)
 {
     if (type == CHANGE_DELETE || type == CHANGE_FLUSH || type == CHANGE_CLOSE)
         return MARGIN;
-    return MARGIN + LAST_RESORT + (type == CHANGE_TICK ? 0 : TICKS_RESERVE);
+    return MARGIN + DELETES_RESERVE + (type == CHANGE_TICK ? 0 : TICKS_RESERVE);
 }
 
 static enum status admit(struct recorder *recorder, const struct change *change, size_t size)
 {
     struct journal *const journal = journal_of(recorder);
-    int cause = journal->breakage;
+    int cause = journal->failure;
     if (cause == 0)
-        cause = reserve(journal,
-                        journal->position + journal->skew + size + room_to_leave(change->type));
+        cause = reserve(journal, journal->position + journal->offset_delta + size +
+                                     room_to_leave(change->type));
     if (cause == 0)
         return STATUS_OK;
     journal->n_refusals++;
@@ -210,11 +211,11 @@ static void write_frames(struct journal *journal, enum frame_kind kind, struct b
     if (cause != 0)
         journal_break(journal, cause);
     journal->bytes_written += size;
-    if (!journal->is_in_bracket)
+    if (!journal->is_in_block)
         file->last_commit = start;
 }
 
-/* A broken journal drops its records: the snapshot that mends it holds what they did. */
+/* A broken journal drops its records: the snapshot that ends the failure holds what they did. */
 static void write_pending(struct journal *journal)
 {
     lock_acquire(&journal->append_lock);
@@ -226,19 +227,19 @@ static void write_pending(struct journal *journal)
     record_writer_reset(&journal->writer);
     lock_release(&journal->append_lock);
     journal->spare = filled;
-    if (run.size == 0 || journal->breakage != 0)
+    if (run.size == 0 || journal->failure != 0)
         return;
 
-    write_frames(journal, journal->is_in_bracket ? FRAME_RUN : FRAME_COMMIT, run);
-    journal->skew = journal->current.end.offset - position;
-    if (journal->is_in_bracket || journal->breakage != 0)
+    write_frames(journal, journal->is_in_block ? FRAME_RUN : FRAME_COMMIT, run);
+    journal->offset_delta = journal->current.end.offset - position;
+    if (journal->is_in_block || journal->failure != 0)
         return;
     journal->written = position;
     if (*journal->policy != FSYNC_ALWAYS)
         progress_advance(&journal->recorder.safe, position);
 }
 
-static void hand_over(struct journal *journal)
+static void write_now(struct journal *journal)
 {
     lock_acquire(&journal->write_lock);
     write_pending(journal);
@@ -256,10 +257,10 @@ static void record(struct subscriber *subscriber, const struct change *change)
     lock_acquire(&journal->append_lock);
     while (room > FRAMES_MAX_RUN - journal->pending_size) {
         lock_release(&journal->append_lock);
-        if (journal->is_in_bracket)
+        if (journal->is_in_block)
             write_pending(journal);
         else
-            hand_over(journal);
+            write_now(journal);
         lock_acquire(&journal->append_lock);
     }
     const size_t size =
@@ -276,7 +277,7 @@ static void bracket(struct recorder *recorder, bool opening)
     struct journal *const journal = journal_of(recorder);
     if (opening)
         lock_acquire(&journal->write_lock);
-    journal->is_in_bracket = opening;
+    journal->is_in_block = opening;
     if (!opening)
         lock_release(&journal->write_lock);
 }
@@ -300,14 +301,14 @@ static uint64_t flush(struct recorder *recorder)
     const uint64_t position = journal->position;
     lock_release(&journal->append_lock);
     if (journal->written < position)
-        hand_over(journal);
+        write_now(journal);
 
-    struct journal_place unwanted;
+    struct journal_place unused;
     if (recorder->safe.position < position)
         task_wake(&journal->syncer);
     else if (*journal->policy == FSYNC_ALWAYS && journal->synced < position)
-        /* It was declared safe under the policy of a moment ago. */
-        return journal_sync(journal, &unwanted) == STATUS_OK ? position : position + 1;
+        /* The position was declared safe before the policy became FSYNC_ALWAYS. */
+        return journal_sync(journal, &unused) == STATUS_OK ? position : position + 1;
     return position;
 }
 
@@ -316,7 +317,7 @@ static uint64_t flush(struct recorder *recorder)
 /* The kernel reports a lost write once and then forgets it, so a failed sync is never retried. */
 static void sync_file(struct journal *journal, const struct open_file *file, bool is_last_time)
 {
-    if (journal->breakage == 0 &&
+    if (journal->failure == 0 &&
         ((is_last_time && ftruncate(file->fd, (off_t)file->end.offset) != 0) ||
          fdatasync(file->fd) != 0))
         journal_break(journal, errno);
@@ -338,7 +339,7 @@ static enum status sync_files(struct journal *journal, bool is_last_time, struct
         close(ended.fd);
     }
     sync_file(journal, current, is_last_time);
-    const int cause = journal->breakage;
+    const int cause = journal->failure;
     if (cause == 0) {
         journal->n_syncs++;
         declare_synced(journal, position);
@@ -360,37 +361,37 @@ enum status journal_sync(struct journal *journal, struct journal_place *synced)
     return status;
 }
 
-enum status journal_finish(struct journal *journal, struct journal_place *sure)
+enum status journal_finish(struct journal *journal, struct journal_place *synced)
 {
     struct open_file file;
     const enum status status = sync_files(journal, true, &file);
-    *sure = (struct journal_place){file.end.file, file.last_commit};
+    *synced = (struct journal_place){file.end.file, file.last_commit};
     return status;
 }
 
-/* So that the end of a shortage is reported even if nobody is writing. */
-static void look_for_room(struct journal *journal)
+/* The syncer tries to reserve, so that the end of a shortage is reported even if nobody writes. */
+static void retry_reserve(struct journal *journal)
 {
     lock_acquire(&journal->write_lock);
     reserve(journal, journal->reserved + room_to_leave(CHANGE_WRITE));
     lock_release(&journal->write_lock);
 }
 
-/* It also hands over what expiries and builds have recorded, for which no loop flushes. */
-static uint64_t keep_up(void *argument)
+/* The syncer also writes the records of expiries and builds, for which no event loop flushes. */
+static uint64_t write_and_sync(void *argument)
 {
     struct journal *const journal = argument;
     if (journal->is_short_of_room)
-        look_for_room(journal);
+        retry_reserve(journal);
     if (journal->written < journal->position)
-        hand_over(journal);
+        write_now(journal);
     const uint64_t written = journal->written;
     const uint64_t policy = *journal->policy;
     const uint64_t now_ms = clock_steady_ms();
     const bool is_due = policy == FSYNC_ALWAYS || journal->recorder.safe.position < written ||
                         (policy == FSYNC_EVERYSEC && now_ms >= journal->next_sync_ms);
-    struct journal_place unwanted;
-    if (is_due && journal->synced < written && journal_sync(journal, &unwanted) == STATUS_OK)
+    struct journal_place unused;
+    if (is_due && journal->synced < written && journal_sync(journal, &unused) == STATUS_OK)
         journal->next_sync_ms = now_ms + SYNC_INTERVAL_MS - TICK_MS;
     return journal->is_short_of_room || now_ms < journal->next_sync_ms ? TICK_MS : TASK_IDLE;
 }
@@ -402,7 +403,7 @@ enum status journal_create_file(const char *dir, uint64_t number)
     struct draft draft;
     enum status status = draft_open(&draft, dir);
     if (status == STATUS_OK)
-        status = frames_write_heading(&draft.sink);
+        status = frames_write_header(&draft.sink);
     if (status == STATUS_OK)
         status = draft_publish(&draft, (struct file_name){FILE_JOURNAL, number});
     draft_close(&draft);
@@ -421,8 +422,8 @@ int journal_open_file(const char *dir, struct journal_place place)
         file_close_quietly(fd);
         return -1;
     }
-    /* Even out of LEFT_FREE: this room was given back just now, or soon will be by the file before.
-     * It is taken in steps, so that a full disk still gives what it has. */
+    /* This may use LEFT_FREE, since ftruncate has just freed as much, or soon will in the file
+     * before. It is taken in steps, so that a full disk still gives what it has. */
     const off_t wanted = end + (off_t)room_to_leave(CHANGE_WRITE);
     for (off_t at = end; at < wanted && posix_fallocate(fd, at, RESERVE_STEP) == 0;)
         at += RESERVE_STEP;
@@ -435,7 +436,7 @@ bool journal_is_blank(struct journal *journal, uint64_t number)
     write_pending(journal);
     const struct journal_place end = journal->current.end;
     lock_release(&journal->write_lock);
-    return end.file == number && end.offset == STORE_HEADING_SIZE && number != journal->failed_file;
+    return end.file == number && end.offset == STORE_HEADER_SIZE && number != journal->failed_file;
 }
 
 bool journal_move(struct journal *journal, int fd, struct journal_place place)
@@ -445,14 +446,14 @@ bool journal_move(struct journal *journal, int fd, struct journal_place place)
     lock_acquire(&journal->write_lock);
     assert(journal->ended.fd < 0);
     write_pending(journal);
-    if (journal->current.fd >= 0 && journal->breakage == 0)
+    if (journal->current.fd >= 0 && journal->failure == 0)
         write_frames(journal, FRAME_END, bytes_of(""));
     journal->ended = journal->current;
     journal->current = (struct open_file){.fd = fd, .end = place};
     journal->file_number = place.file;
     journal->reserved = size;
-    journal->skew = place.offset - journal->position;
-    const bool is_broken = journal->breakage != 0;
+    journal->offset_delta = place.offset - journal->position;
+    const bool is_broken = journal->failure != 0;
     lock_release(&journal->write_lock);
     return is_broken;
 }
@@ -472,7 +473,7 @@ struct journal *journal_start(const char *dir, struct attachments *attachments,
     journal->spare = journal->runs[1];
     journal->current.fd = journal->ended.fd = -1;
     journal->sync_mutex = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
-    task_start(&journal->syncer, keep_up, journal, TICK_MS);
+    task_start(&journal->syncer, write_and_sync, journal, TICK_MS);
     return journal;
 }
 
@@ -495,6 +496,6 @@ struct journal_state journal_state(const struct journal *journal)
                                   .unsynced_bytes = journal->position - synced,
                                   .n_syncs = journal->n_syncs,
                                   .n_refusals = journal->n_refusals,
-                                  .is_broken = journal->breakage != 0,
+                                  .is_broken = journal->failure != 0,
                                   .is_short_of_room = journal->is_short_of_room};
 }

@@ -2,7 +2,7 @@
  *
  * Room on the disk is reserved before a change is admitted. Should a write or a sync fail all the
  * same, the file can no longer be trusted and the journal is broken: it admits nothing, and the
- * replies that wait on it go on waiting, until a snapshot has made the file needless. */
+ * replies that wait on it go on waiting, until a snapshot has replaced the file. */
 #ifndef SERVER_STORE_JOURNAL_H
 #define SERVER_STORE_JOURNAL_H
 
@@ -31,21 +31,23 @@ struct recorder *journal_recorder(struct journal *journal);
 
 /* Ends the present file, and goes on at `place` through `fd`, which it takes over. Call it in a
  * pause, and call journal_sync before the next time. Returns whether the journal is broken: if so
- * nothing reaches the new file, and a snapshot captured in this pause can mend it. */
+ * nothing reaches the new file, and a snapshot captured in this pause can make it usable again. */
 bool journal_move(struct journal *journal, int fd, struct journal_place place);
 
-/* Whether the present file has this number, and is as good as new. Call it in a pause. */
+/* Whether the present file has this number, holds no record, and has had no write fail. Call it in
+ * a pause. */
 bool journal_is_blank(struct journal *journal, uint64_t number);
 
-/* Makes every record so far durable, and tells where they end. STATUS_IO if it is broken. */
+/* Makes every record so far durable, and sets *synced to their end. STATUS_IO if it is broken. */
 MUST_CHECK enum status journal_sync(struct journal *journal, struct journal_place *synced);
 
 /* journal_sync for a journal that will take no more, which also gives the reserved room back. The
  * place is that of the last commit's start. */
-MUST_CHECK enum status journal_finish(struct journal *journal, struct journal_place *sure);
+MUST_CHECK enum status journal_finish(struct journal *journal, struct journal_place *synced);
 
-void journal_break(struct journal *journal, int cause); /* An errno. */
-void journal_mend(struct journal *journal);
+/* The first marks the journal broken, for an errno. The second undoes that, after a snapshot. */
+void journal_break(struct journal *journal, int cause);
+void journal_resume(struct journal *journal);
 
 struct journal_state {
     uint64_t bytes_written; /* Since the start. */

@@ -9,12 +9,12 @@ static enum status decode_manifest(struct source *source, struct manifest *manif
 {
     struct decoder decoder;
     decoder_init(&decoder, source);
-    store_decode_heading(&decoder, magic);
+    store_decode_header(&decoder, magic);
     manifest->seed = decode_u64(&decoder);
     manifest->snapshot = decode_u64(&decoder);
     manifest->end = decode_u64(&decoder);
-    manifest->sure.file = decode_u64(&decoder);
-    manifest->sure.offset = decode_u64(&decoder);
+    manifest->synced.file = decode_u64(&decoder);
+    manifest->synced.offset = decode_u64(&decoder);
     decode_checksum(&decoder);
     decoder_require(&decoder,
                     source->remaining == 0 && manifest->end >= manifest_first_journal(manifest));
@@ -35,12 +35,12 @@ static enum status encode_manifest(const struct manifest *manifest, struct sink 
 {
     struct encoder encoder;
     encoder_init(&encoder, sink);
-    store_encode_heading(&encoder, magic);
+    store_encode_header(&encoder, magic);
     encode_u64(&encoder, manifest->seed);
     encode_u64(&encoder, manifest->snapshot);
     encode_u64(&encoder, manifest->end);
-    encode_u64(&encoder, manifest->sure.file);
-    encode_u64(&encoder, manifest->sure.offset);
+    encode_u64(&encoder, manifest->synced.file);
+    encode_u64(&encoder, manifest->synced.offset);
     encode_checksum(&encoder);
     return encoder.status;
 }
@@ -72,10 +72,10 @@ static void remove_if_unnamed(void *context, const char *dir, struct file_name n
 void manifest_sweep(const char *dir, struct manifest manifest)
 {
     const enum status status = directory_list(dir, remove_if_unnamed, &manifest);
-    (void)status; /* Strays do no harm, and the next sweep takes them. */
+    (void)status; /* Files that are left do no harm, and the next sweep removes them. */
 }
 
-static void widen(void *context, const char *dir, struct file_name name)
+static void include_file(void *context, const char *dir, struct file_name name)
 {
     (void)dir;
     struct manifest *const manifest = context;
@@ -88,7 +88,7 @@ static void widen(void *context, const char *dir, struct file_name name)
 enum status manifest_guess(const char *dir, struct manifest *manifest)
 {
     *manifest = (struct manifest){.seed = random_u64()};
-    const enum status status = directory_list(dir, widen, manifest);
+    const enum status status = directory_list(dir, include_file, manifest);
     manifest->end = max_u64(manifest->end, manifest_first_journal(manifest));
     return status;
 }

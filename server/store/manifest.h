@@ -10,10 +10,10 @@
 #include "server/store/frames.h"
 
 struct manifest {
-    uint64_t seed;     /* The directory's default. */
+    uint64_t seed;     /* The default hash seed. */
     uint64_t snapshot; /* Holds all that came before the journal file of its number. 0 for none. */
     uint64_t end;      /* One past the number of the newest journal file. */
-    struct journal_place sure; /* The journal was synced at least this far. */
+    struct journal_place synced; /* The journal was synced at least this far. */
 };
 
 static inline uint64_t manifest_first_journal(const struct manifest *manifest)
@@ -31,7 +31,7 @@ MUST_CHECK enum status manifest_replace(const char *dir, struct manifest *manife
 /* Removes the snapshots and journal files that the manifest does not name. */
 void manifest_sweep(const char *dir, struct manifest manifest);
 
-/* What the manifest would say, going by the names of the files alone. An empty directory's has no
+/* Reconstructs a manifest from the names of the files alone. For an empty directory it has no
  * snapshot and no journal file. */
 MUST_CHECK enum status manifest_guess(const char *dir, struct manifest *manifest);
 

@@ -60,16 +60,16 @@ static bool verify(struct recovery *recovery, FILE *out, struct error *error)
     recovery->keyspace = keyspace;
     recovery->codec =
         attachment_codec_of(attachments, keyspace_budget(keyspace), ATTACHMENTS_INSPECT);
-    const bool is_sound =
+    const bool is_intact =
         (status == STATUS_OK ||
          FAIL(error, "cannot read %s: %s", recovery->dir, status_text(status))) &&
         recovery_run(recovery, error) &&
         (!recovery->is_new || FAIL(error, "%s is not a Tamis data directory", recovery->dir));
-    if (is_sound && out != NULL)
+    if (is_intact && out != NULL)
         describe(recovery, out);
     attachments_destroy(attachments);
     destroy_keyspace(keyspace);
-    return is_sound;
+    return is_intact;
 }
 
 bool store_inspect(const char *dir, FILE *out, struct error *error)
@@ -155,7 +155,7 @@ static bool salvage(struct store *store, FILE *out, struct error *error)
     return true;
 }
 
-/* A directory that is sound, cannot be listed or is no data directory is left alone. */
+/* A directory that is intact, cannot be listed or is no data directory is left alone. */
 bool store_repair(const char *dir, FILE *out, struct error *error)
 {
     struct recovery recovery = {.dir = dir};

@@ -26,19 +26,19 @@ static const char *what_repair_does(enum file_kind kind)
 }
 
 /* Explains a failure to read `name`, or a side file that it names. Always false. */
-static bool blame(struct recovery *recovery, struct file_name name, uint64_t sound_size,
-                  enum status status, struct error *error)
+static bool explain_failure(struct recovery *recovery, struct file_name name, uint64_t intact_size,
+                            enum status status, struct error *error)
 {
     const int cause = errno;
     const bool is_lost = is_missing(status) || is_damaged(status);
     recovery->is_salvageable = is_lost && name.kind != FILE_SNAPSHOT;
     char fault[64] = "is missing";
-    if (recovery->codec.culprit.number != 0) {
-        name = recovery->codec.culprit;
-        sound_size = 0;
+    if (recovery->codec.failed_file.number != 0) {
+        name = recovery->codec.failed_file;
+        intact_size = 0;
     }
-    if (is_damaged(status) && sound_size > 0)
-        snprintf(fault, sizeof fault, "is damaged after byte %" PRIu64, sound_size);
+    if (is_damaged(status) && intact_size > 0)
+        snprintf(fault, sizeof fault, "is damaged after byte %" PRIu64, intact_size);
     else if (is_damaged(status))
         snprintf(fault, sizeof fault, "is damaged");
 
@@ -68,7 +68,7 @@ static bool read_manifest(struct recovery *recovery, struct error *error)
     const bool was_missing = is_missing(status);
     if (status == STATUS_OK)
         return true;
-    blame(recovery, name, 0, status, error);
+    explain_failure(recovery, name, 0, status, error);
     if (!recovery->is_salvageable)
         return false;
 
@@ -102,17 +102,17 @@ static bool read_snapshot(struct recovery *recovery, struct error *error)
     recovery->snapshot_bytes = file.size;
     if (recovery->is_guessed)
         recovery->manifest.seed = recovery->keyspace->default_seed;
-    return status == STATUS_OK || blame(recovery, name, 0, status, error);
+    return status == STATUS_OK || explain_failure(recovery, name, 0, status, error);
 }
 
-static enum status survey_journal(const struct recovery *recovery, struct file_name name,
-                                  struct frames_survey *survey)
+static enum status scan_journal(const struct recovery *recovery, struct file_name name,
+                                struct frames_summary *summary)
 {
-    *survey = (struct frames_survey){0};
+    *summary = (struct frames_summary){0};
     struct stored_file file;
     enum status status = open_file(recovery, name, &file);
     if (status == STATUS_OK)
-        status = frames_read(&file.source, (struct journal_place){name.number}, NULL, survey);
+        status = frames_read(&file.source, (struct journal_place){name.number}, NULL, summary);
     stored_file_close(&file);
     return status;
 }
@@ -147,9 +147,9 @@ enum status recovery_replay(struct recovery *recovery, struct source *source, ui
     const struct actor actor = {.keyspace = recovery->keyspace, .may_block = true};
     struct journal_replay replay = {{actor, fetch}, {leave_gate, visit_run}, &recovery->codec};
     recovery->codec.number = number;
-    struct frames_survey survey;
+    struct frames_summary summary;
     enum status status =
-        frames_read(source, (struct journal_place){number}, &replay.visitor, &survey);
+        frames_read(source, (struct journal_place){number}, &replay.visitor, &summary);
     status = replay_finish(&replay.replayer, status);
     recovery->n_records += replay.replayer.n_records;
 
@@ -177,18 +177,18 @@ static enum status replay_journal(struct recovery *recovery, struct file_name na
 static bool check_tail(struct recovery *recovery, struct error *error)
 {
     const struct journal_place end = recovery->end;
-    bool was_synced = journal_place_precedes(end, recovery->manifest.sure);
+    bool was_synced = journal_place_precedes(end, recovery->manifest.synced);
     for (uint64_t number = end.file + 1; number < recovery->manifest.end; number++) {
         const struct file_name name = {FILE_JOURNAL, number};
-        struct frames_survey survey;
-        const enum status status = survey_journal(recovery, name, &survey);
+        struct frames_summary summary;
+        const enum status status = scan_journal(recovery, name, &summary);
         if (status != STATUS_OK)
-            return blame(recovery, name, survey.whole_size, status, error);
-        was_synced |= survey.synced_size > 0;
-        recovery->is_torn |= survey.is_torn || survey.whole_size > STORE_HEADING_SIZE;
+            return explain_failure(recovery, name, summary.committed_size, status, error);
+        was_synced |= summary.synced_size > 0;
+        recovery->is_torn |= summary.is_torn || summary.committed_size > STORE_HEADER_SIZE;
     }
     const struct file_name name = {FILE_JOURNAL, end.file};
-    return !was_synced || blame(recovery, name, end.offset, STATUS_TRUNCATED, error);
+    return !was_synced || explain_failure(recovery, name, end.offset, STATUS_TRUNCATED, error);
 }
 
 static void note_synced(struct recovery *recovery, struct journal_place place)
@@ -200,31 +200,32 @@ static void note_synced(struct recovery *recovery, struct journal_place place)
 static bool read_journal(struct recovery *recovery, struct error *error)
 {
     struct file_name name = {FILE_JOURNAL, manifest_first_journal(&recovery->manifest)};
-    recovery->synced = (struct journal_place){name.number, STORE_HEADING_SIZE};
-    note_synced(recovery, recovery->manifest.sure);
+    recovery->synced = (struct journal_place){name.number, STORE_HEADER_SIZE};
+    note_synced(recovery, recovery->manifest.synced);
     if (name.number == recovery->manifest.end)
         return true;
     for (; name.number < recovery->manifest.end; name.number++) {
-        struct frames_survey survey;
-        const enum status status = survey_journal(recovery, name, &survey);
-        const bool wants_prefix = recovery->codec.handling == ATTACHMENTS_SALVAGE &&
-                                  is_damaged(status) && survey.whole_size > 0;
-        if (status == STATUS_OK || wants_prefix) {
-            const enum status replayed = replay_journal(recovery, name, survey.whole_size);
+        struct frames_summary summary;
+        const enum status status = scan_journal(recovery, name, &summary);
+        const bool keeps_prefix = recovery->codec.handling == ATTACHMENTS_SALVAGE &&
+                                  is_damaged(status) && summary.committed_size > 0;
+        if (status == STATUS_OK || keeps_prefix) {
+            const enum status replayed = replay_journal(recovery, name, summary.committed_size);
             if (replayed != STATUS_OK)
-                return blame(recovery, name, 0, replayed, error);
+                return explain_failure(recovery, name, 0, replayed, error);
         }
         if (status != STATUS_OK)
-            return blame(recovery, name, survey.whole_size, status, error);
-        note_synced(recovery, (struct journal_place){name.number, survey.synced_size});
-        recovery->is_torn = survey.is_torn;
-        if (!survey.is_ended)
+            return explain_failure(recovery, name, summary.committed_size, status, error);
+        note_synced(recovery, (struct journal_place){name.number, summary.synced_size});
+        recovery->is_torn = summary.is_torn;
+        if (!summary.is_ended)
             return check_tail(recovery, error);
         if (recovery->codec.handling == ATTACHMENTS_SALVAGE)
             recovery->manifest.end = max_u64(recovery->manifest.end, name.number + 2);
     }
     /* A file is ended only once the manifest names the next, so this manifest is an old one. */
-    return blame(recovery, (struct file_name){FILE_MANIFEST, 0}, 0, STATUS_CORRUPT, error);
+    return explain_failure(recovery, (struct file_name){FILE_MANIFEST, 0}, 0, STATUS_CORRUPT,
+                           error);
 }
 
 bool recovery_run(struct recovery *recovery, struct error *error)

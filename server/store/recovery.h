@@ -18,19 +18,19 @@ struct recovery {
     struct attachment_codec codec;
 
     struct manifest manifest;
-    bool is_guessed; /* The manifest, from the other files. */
+    bool is_guessed; /* The manifest was reconstructed from the names of the files. */
     bool is_new;     /* The directory holds no data, and no manifest. */
     uint64_t snapshot_bytes;
     uint64_t journal_bytes;
     uint64_t n_records;
-    struct journal_place end;    /* Of the last whole commit. File 0 if the manifest names none. */
+    struct journal_place end;    /* The end of the last commit. File 0 if there is no journal. */
     struct journal_place synced; /* A sync that succeeded is known to have reached this far. */
     bool is_torn;                /* Unfinished writes follow `end`. */
     bool is_salvageable; /* After a failure: the keyspace holds all that precedes the fault. */
 };
 
-/* An error names the file at fault and the way forward. Under ATTACHMENTS_SALVAGE, a manifest that
- * is missing or damaged is guessed, and one that is out of date is followed past its end. */
+/* An error names the file at fault and what the user can do. Under ATTACHMENTS_SALVAGE, a manifest
+ * that is missing or damaged is guessed, and one that is out of date is followed past its end. */
 MUST_CHECK bool recovery_run(struct recovery *recovery, struct error *error);
 
 /* The part of recovery_run that applies one journal file, of which `source` is the committed part.

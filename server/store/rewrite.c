@@ -32,11 +32,12 @@ static enum status rewrite_file(int fd, struct journal_place start, struct journ
     const bool is_last = start.file == end.file;
     const uint64_t size = is_last ? end.offset : (uint64_t)file.st_size;
     struct rewriter rewriter = {{read_and_write_back, size - start.offset}, fd, start.offset};
-    struct frames_survey survey;
-    const enum status status = frames_read(&rewriter.source, start, NULL, &survey);
+    struct frames_summary summary;
+    const enum status status = frames_read(&rewriter.source, start, NULL, &summary);
     if (status == STATUS_IO || status == STATUS_NOMEM)
         return status;
-    if (status != STATUS_OK || (is_last ? survey.whole_size != end.offset : !survey.is_ended)) {
+    if (status != STATUS_OK ||
+        (is_last ? summary.committed_size != end.offset : !summary.is_ended)) {
         errno = EIO;
         return STATUS_IO;
     }
@@ -51,7 +52,7 @@ enum status rewrite_journal(const char *dir, struct journal_place start, struct 
         const int fd = open(directory_path(dir, name).text, O_RDWR | O_CLOEXEC);
         status = fd >= 0 ? rewrite_file(fd, start, end) : STATUS_IO;
         file_close_quietly(fd);
-        start = (struct journal_place){start.file + 1, STORE_HEADING_SIZE};
+        start = (struct journal_place){start.file + 1, STORE_HEADER_SIZE};
     }
     return status;
 }

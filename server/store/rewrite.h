@@ -2,7 +2,7 @@
  *
  * A process that was killed leaves writes that the kernel has and the disk may not. Syncing them is
  * not enough: when a sync fails, Linux marks the pages clean and goes on serving them from its
- * cache, and every later sync passes over them and succeeds. So whatever lies beyond the last sync
+ * cache, and every later sync skips them and succeeds. So whatever lies beyond the last sync
  * that is known to have succeeded is written again. That is a few kilobytes under `appendfsync
  * always`, and a second's writes under `everysec`. */
 #ifndef SERVER_STORE_REWRITE_H

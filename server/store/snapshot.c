@@ -10,7 +10,7 @@
 #include "server/util/files.h"
 #include "server/util/log.h"
 
-/* One is due when the journal and its side files outgrow both this and the data. */
+/* A snapshot is due when the journal and its side files outgrow both this and the data. */
 #define MIN_BACKLOG (32 * MIB)
 
 /* A record of a few bytes can make a huge empty filter, whose pages a replay must then touch. This
@@ -22,7 +22,7 @@ enum { FIRST_RETRY_MS = 100, LAST_RETRY_MS = 30000 };
 enum status snapshot_add_journal(struct store *store, int *fd, struct journal_place *place)
 {
     struct manifest next = store->manifest;
-    *place = (struct journal_place){next.end++, STORE_HEADING_SIZE};
+    *place = (struct journal_place){next.end++, STORE_HEADER_SIZE};
     enum status status = journal_create_file(store->dir, place->file);
     if (status != STATUS_OK)
         return status;
@@ -37,11 +37,11 @@ enum status snapshot_add_journal(struct store *store, int *fd, struct journal_pl
 
 struct attempt {
     struct store *store;
-    struct manifest manifest; /* As it will be. */
+    struct manifest manifest; /* The manifest that will commit the snapshot. */
     struct image *image;
-    bool mends_journal;
+    bool resumes_journal;
     uint64_t journal_bytes; /* Written before the capture. */
-    uint64_t fresh_bytes;   /* The keyspace's, at the capture. */
+    uint64_t fresh_bytes;   /* The keyspace's count at the capture. */
     uint64_t size;
 };
 
@@ -51,19 +51,20 @@ static enum status sync_journal(struct attempt *attempt)
     struct journal *const journal = attempt->store->journal;
     const enum status status = journal != NULL ? journal_sync(journal, &synced) : STATUS_OK;
     if (journal != NULL && status == STATUS_OK)
-        attempt->manifest.sure = synced;
-    return attempt->mends_journal ? STATUS_OK : status;
+        attempt->manifest.synced = synced;
+    return attempt->resumes_journal ? STATUS_OK : status;
 }
 
 /* An attempt that failed has moved the journal already. While the disk stays full or broken, a new
- * file for each retry would use up what room is left. True leaves the actor paused. */
+ * file for each retry would use up what room is left. The actor is left paused if that file can be
+ * used again. */
 static bool resume_last_move(struct attempt *attempt, struct actor *actor)
 {
     const struct store *const store = attempt->store;
     if (!store->last_save_failed || store->manifest.end - 1 <= store->manifest.snapshot)
         return false;
     actor_pause(actor);
-    attempt->mends_journal = journal_state(store->journal).is_broken;
+    attempt->resumes_journal = journal_state(store->journal).is_broken;
     if (journal_is_blank(store->journal, store->manifest.end - 1))
         return true;
     actor_leave(actor);
@@ -81,7 +82,7 @@ static enum status pause_at_new_file(struct attempt *attempt, struct actor *acto
         if (status != STATUS_OK)
             return status;
         actor_pause(actor);
-        attempt->mends_journal = journal_move(store->journal, fd, place);
+        attempt->resumes_journal = journal_move(store->journal, fd, place);
     }
     attempt->journal_bytes = journal_state(store->journal).bytes_written;
     return STATUS_OK;
@@ -132,14 +133,14 @@ static enum status write_out(struct attempt *attempt, const _Atomic bool *cancel
     return status;
 }
 
-static void conclude(const struct attempt *attempt, uint64_t took_ms)
+static void finish_snapshot(const struct attempt *attempt, uint64_t took_ms)
 {
     struct store *const store = attempt->store;
-    if (attempt->mends_journal)
-        journal_mend(store->journal);
+    if (attempt->resumes_journal)
+        journal_resume(store->journal);
     manifest_sweep(store->dir, store->manifest);
     attachments_sweep(store->attachments, store->manifest.snapshot);
-    store->journal_skew = -attempt->journal_bytes;
+    store->replay_bytes_delta = -attempt->journal_bytes;
     store->saved_fresh_bytes = attempt->fresh_bytes;
     store->snapshot_bytes = attempt->size;
     store->last_save_s = clock_wall_ms() / 1000;
@@ -164,7 +165,7 @@ bool snapshot_take(struct store *store, const _Atomic bool *cancel, struct error
     if (status == STATUS_OK)
         status = manifest_replace(store->dir, &store->manifest, attempt.manifest);
     if (status == STATUS_OK) {
-        conclude(&attempt, clock_steady_ms() - started_ms);
+        finish_snapshot(&attempt, clock_steady_ms() - started_ms);
     } else {
         error_set(error, status, "cannot save a snapshot in %s: %s", store->dir,
                   status_text(status));
@@ -186,10 +187,10 @@ static bool is_due(struct store *store)
         return false;
     const struct journal_state journal = journal_state(store->journal);
     const uint64_t backlog =
-        journal.bytes_written + store->journal_skew +
+        journal.bytes_written + store->replay_bytes_delta +
         attachments_bytes_since(store->attachments, manifest_first_journal(&store->manifest));
     const uint64_t data_size = store->keyspace->budget.used;
-    /* Short of room, one is worth a try as soon as it would free more than it takes. */
+    /* On a full disk, a snapshot is due as soon as it would free more room than it takes. */
     const bool would_free_room =
         journal.is_short_of_room && backlog + store->snapshot_bytes > 2 * data_size + 64 * KIB;
     const uint64_t fresh_bytes = store->keyspace->fresh_bytes - store->saved_fresh_bytes;

@@ -39,16 +39,16 @@ struct store {
     _Atomic uint64_t last_save_s;
     _Atomic uint64_t last_save_took_ms;
     _Atomic uint64_t snapshot_bytes;
-    /* Added to the bytes that the journal has written, those that a restart would replay. */
-    _Atomic uint64_t journal_skew;
+    /* The bytes that the journal has written, plus this, are those that a restart would replay. */
+    _Atomic uint64_t replay_bytes_delta;
 };
 
 /* Adds an empty journal file to the directory and the manifest, and opens it. */
 MUST_CHECK enum status snapshot_add_journal(struct store *store, int *fd,
                                             struct journal_place *place);
 
-/* Takes a snapshot and removes what it makes needless. The caller holds the mutex, unless it is the
- * only thread. `cancel` may be NULL. An error is also logged. */
+/* Takes a snapshot and removes the files that it replaces. The caller holds the mutex, unless it is
+ * the only thread. `cancel` may be NULL. An error is also logged. */
 bool snapshot_take(struct store *store, const _Atomic bool *cancel, struct error *error);
 
 /* The snapshotter's chore: takes one of this store, if it was asked for or is due. */

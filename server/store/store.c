@@ -170,7 +170,7 @@ bool store_start(struct store *store, const struct settings *settings, struct er
         return true;
     store->manifest = recovery.manifest;
     store->snapshot_bytes = recovery.snapshot_bytes;
-    store->journal_skew = recovery.journal_bytes;
+    store->replay_bytes_delta = recovery.journal_bytes;
 
     enum status status = STATUS_OK;
     if (recovery.is_new)
@@ -188,10 +188,10 @@ bool store_start(struct store *store, const struct settings *settings, struct er
 static bool finish_journal(struct store *store)
 {
     struct manifest next = store->manifest;
-    if (store->journal == NULL || journal_finish(store->journal, &next.sure) != STATUS_OK)
+    if (store->journal == NULL || journal_finish(store->journal, &next.synced) != STATUS_OK)
         return false;
     /* The data is safe either way: this only lets a file that is cut short later be noticed. */
-    if (next.sure.offset > 0 && manifest_replace(store->dir, &store->manifest, next) != STATUS_OK)
+    if (next.synced.offset > 0 && manifest_replace(store->dir, &store->manifest, next) != STATUS_OK)
         log_message(LOG_VERBOSE, "cannot update the manifest: %s", strerror(errno));
     return true;
 }
@@ -238,7 +238,7 @@ uint64_t store_last_save_s(const struct store *store)
 static void report_journal(const struct store *store, struct report *report)
 {
     const bool is_on = store->is_started && store->journal != NULL;
-    const uint64_t skew = store->journal_skew;
+    const uint64_t offset_delta = store->replay_bytes_delta;
     const struct journal_state state =
         is_on ? journal_state(store->journal) : (struct journal_state){0};
     const bool is_refusing = state.is_broken || state.is_short_of_room;
@@ -249,7 +249,7 @@ static void report_journal(const struct store *store, struct report *report)
     report_counter(report, "journal_refusals", "Changes refused on account of the disk.",
                    state.n_refusals);
     report_gauge(report, "journal_bytes", "Bytes of journal that a restart would replay.",
-                 state.bytes_written + skew);
+                 state.bytes_written + offset_delta);
     report_gauge(report, "journal_unsynced_bytes", "Bytes of records that a power cut could lose.",
                  state.unsynced_bytes);
     report_counter(report, "journal_written_bytes", "Bytes written to the journal.",

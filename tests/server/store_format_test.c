@@ -114,7 +114,7 @@ static struct sample make_sample(void)
     static const char run[1500] = {[100] = 1};
     struct sample sample = {0};
     struct buffer_sink sink = buffer_sink_of(&sample.file);
-    require_ok(frames_write_heading(&sink.sink), "writing a heading");
+    require_ok(frames_write_header(&sink.sink), "writing a heading");
     cr_assert(buffer_reserve(&sample.file, 8 * KIB));
     struct journal_place place = {NUMBER, sample.file.size};
     for (size_t i = 0; i < N_COMMITS; i++) {
@@ -127,20 +127,20 @@ static struct sample make_sample(void)
     return sample;
 }
 
-static enum status survey_of(struct bytes file, struct frames_survey *survey)
+static enum status summary_of(struct bytes file, struct frames_summary *summary)
 {
     struct memory_source memory = memory_source_of(file);
-    return frames_read(&memory.source, (struct journal_place){NUMBER}, NULL, survey);
+    return frames_read(&memory.source, (struct journal_place){NUMBER}, NULL, summary);
 }
 
 static bool keeps_commits_up_to(const struct sample *sample, struct bytes file, uint64_t offset)
 {
-    uint64_t expected = STORE_HEADING_SIZE;
+    uint64_t expected = STORE_HEADER_SIZE;
     for (size_t i = 0; i < N_COMMITS && sample->ends[i] <= offset; i++)
         expected = sample->ends[i];
-    struct frames_survey survey;
-    return survey_of(file, &survey) == STATUS_OK && survey.whole_size == expected &&
-           (survey.is_torn || offset < expected + 8);
+    struct frames_summary summary;
+    return summary_of(file, &summary) == STATUS_OK && summary.committed_size == expected &&
+           (summary.is_torn || offset < expected + 8);
 }
 
 Test(store_format, every_flipped_bit_in_a_journal_is_damage)
@@ -151,9 +151,9 @@ Test(store_format, every_flipped_bit_in_a_journal_is_damage)
     size_t n_missed = 0;
     for (size_t bit = 0; bit < 8 * size; bit += bit / 8 < sample.ends[N_COMMITS - 2] ? 5 : 1) {
         unsigned char *const byte = (unsigned char *)&sample.file.data[bit / 8];
-        struct frames_survey survey;
+        struct frames_summary summary;
         *byte ^= (unsigned char)(1 << bit % 8);
-        const enum status status = survey_of(buffer_bytes(&sample.file), &survey);
+        const enum status status = summary_of(buffer_bytes(&sample.file), &summary);
         n_missed += status != STATUS_CORRUPT && status != STATUS_FOREIGN;
         *byte ^= (unsigned char)(1 << bit % 8);
     }
@@ -167,7 +167,7 @@ Test(store_format, every_torn_tail_keeps_the_commits_before_it)
     const size_t size = sample.file.size;
     char torn[8 * KIB] = {0};
     size_t n_wrong = 0;
-    for (size_t cut = STORE_HEADING_SIZE; cut <= size; cut++) {
+    for (size_t cut = STORE_HEADER_SIZE; cut <= size; cut++) {
         memcpy(torn, sample.file.data, cut);
         n_wrong += !keeps_commits_up_to(&sample, (struct bytes){torn, cut}, cut);
         n_wrong += !keeps_commits_up_to(&sample, (struct bytes){torn, sizeof torn}, cut);
@@ -187,11 +187,11 @@ Test(store_format, a_hole_in_what_had_been_synced_is_damage)
     struct journal_place place = {NUMBER, sample.file.size};
     frames_note_synced(&place, sample.ends[5], sample.file.data + place.offset);
     const struct bytes file = {sample.file.data, place.offset};
-    struct frames_survey survey;
+    struct frames_summary summary;
     memset(sample.file.data + (sample.ends[5] / SECTOR + 1) * SECTOR, 0, SECTOR);
-    cr_assert_eq(survey_of(file, &survey), STATUS_OK);
+    cr_assert_eq(summary_of(file, &summary), STATUS_OK);
     memset(sample.file.data + SECTOR, 0, SECTOR);
-    cr_assert_eq(survey_of(file, &survey), STATUS_CORRUPT);
+    cr_assert_eq(summary_of(file, &summary), STATUS_CORRUPT);
     buffer_fini(&sample.file);
 }
 
