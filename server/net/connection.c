@@ -259,6 +259,16 @@ static void set_reading(struct connection *connection, bool wanted)
 
 /* Deciding */
 
+static void on_written(uv_write_t *request, int status)
+{
+    struct connection *const connection = CONTAINER_OF(request, struct connection, write);
+    if (connection->place == PLACE_CLOSING)
+        return;
+    if (status != 0 || !output_continue(connection, on_written))
+        connection_close(connection);
+    connection_advance(connection);
+}
+
 /* Sends replies, unless the journal must go first. Returns false if that closed or parked the
  * connection. */
 static bool deliver(struct connection *connection)
@@ -273,7 +283,7 @@ static bool deliver(struct connection *connection)
         list_append(&loop->unflushed, &connection->hold_link);
     } else if (park_for_journal(connection)) {
         return false; /* If it wrote more meanwhile, its replies might wait for ever. */
-    } else if (!output_send(connection)) {
+    } else if (!output_send(connection, on_written)) {
         connection_close(connection);
         return false;
     }

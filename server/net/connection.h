@@ -2,60 +2,7 @@
 #ifndef SERVER_NET_CONNECTION_H
 #define SERVER_NET_CONNECTION_H
 
-#include "server/commands/clients.h"
-#include "server/commands/pipeline.h"
-#include "server/net/loop.h"
-#include "server/util/pool.h"
-#include "server/util/progress.h"
-
-struct tls;
-
-enum transport { TRANSPORT_TCP, TRANSPORT_UNIX };
-
-enum connection_place {
-    PLACE_NEW,     /* On its way from the acceptor. */
-    PLACE_HOME,    /* With its loop. */
-    PLACE_AWAY,    /* With a worker, which has the session, the input and `state` to itself. */
-    PLACE_PARKED,  /* It neither reads nor runs until its waiter sends it home. */
-    PLACE_CLOSING, /* libuv will call back, and then it is freed. */
-};
-
-struct connection {
-    union {
-        uv_handle_t handle;
-        uv_stream_t stream;
-        uv_tcp_t tcp;
-        uv_pipe_t pipe;
-    } socket;
-    struct loop *loop;
-    struct tls *tls; /* NULL on a plain connection. */
-    int fd;
-    enum transport transport;
-    enum connection_place place;
-    bool reading;
-    bool doomed; /* To be closed as soon as it is home. */
-
-    struct session session;
-    enum pipeline_state state;
-    struct buffer input; /* What has been read and not yet run, from input_start on. */
-    size_t input_start;
-    uint64_t read_turn;
-    size_t read_this_turn;
-
-    bool unflushed;            /* Its replies speak of records that are not yet written. */
-    uint64_t journal_position; /* They may be sent once the recorder is safe up to here. */
-
-    uv_write_t write;
-    struct buffer sending; /* Replies on their way out; later ones gather in the session. */
-    size_t last_unsent;
-    uint64_t progress_ms;
-
-    struct link loop_link;
-    struct link queue_link; /* In the loop's inbox or its runnable list. */
-    struct link hold_link;  /* In its unflushed list. */
-    struct waiter waiter;
-    struct job job;
-};
+#include "server/net/connection_state.h"
 
 /* Hands an accepted socket to a loop. If it fails, the caller still owns `fd` and `tls`. */
 MUST_CHECK bool connection_open(struct loop *loop, int fd, enum transport transport,

@@ -1,4 +1,4 @@
-/* A thread with a libuv loop, and the connections that it serves. */
+/* A libuv loop, and what its connections share. loop_thread.h runs it. */
 #ifndef SERVER_NET_LOOP_H
 #define SERVER_NET_LOOP_H
 
@@ -43,18 +43,11 @@ struct loop {
     char read_buffer[READ_SIZE];
 };
 
-/* NULL if the thread could not be started. */
-struct loop *loop_start(const struct services *services, struct tally *tally,
-                        struct tally *workers_tally);
-
 /* Has the loop take another turn without sleeping. For its own thread. */
 void loop_keep_turning(struct loop *loop);
 
 /* Any thread may call these two. */
 void loop_post(struct loop *loop, struct link *connection);
 void loop_stop(struct loop *loop); /* It sends the replies that it owes, for a second at most. */
-
-void loop_join(struct loop *loop);
-void loop_destroy(struct loop *loop); /* Once joined. */
 
 #endif

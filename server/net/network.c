@@ -9,6 +9,7 @@
 #include "server/config/settings.h"
 #include "server/net/connection.h"
 #include "server/net/listeners.h"
+#include "server/net/loop_thread.h"
 #include "server/net/tls_port.h"
 #include "server/util/log.h"
 

@@ -49,9 +49,7 @@ static bool encrypt_more(struct connection *connection)
     return tls_encrypt(tls, text);
 }
 
-static void on_written(uv_write_t *request, int status);
-
-static bool write_more(struct connection *connection)
+static bool write_more(struct connection *connection, uv_write_cb on_written)
 {
     if (connection->tls != NULL && !encrypt_more(connection))
         return false;
@@ -76,19 +74,15 @@ static bool write_more(struct connection *connection)
     return uv_write(&connection->write, &connection->socket.stream, &rest, 1, on_written) == 0;
 }
 
-static void on_written(uv_write_t *request, int status)
+bool output_continue(struct connection *connection, uv_write_cb on_written)
 {
-    struct connection *const connection = CONTAINER_OF(request, struct connection, write);
-    if (connection->place == PLACE_CLOSING)
-        return;
-    if (status == 0 && !has_more(connection))
-        finish_sending(connection);
-    else if (status != 0 || !write_more(connection))
-        connection_close(connection);
-    connection_advance(connection);
+    if (has_more(connection))
+        return write_more(connection, on_written);
+    finish_sending(connection);
+    return true;
 }
 
-bool output_send(struct connection *connection)
+bool output_send(struct connection *connection, uv_write_cb on_written)
 {
     struct buffer *const replies = &connection->session.reply.buffer;
     if (connection->sending.size > 0)
@@ -99,7 +93,7 @@ bool output_send(struct connection *connection)
     }
     connection->sending = *replies;
     *replies = (struct buffer){.budget = replies->budget};
-    return write_more(connection);
+    return write_more(connection, on_written);
 }
 
 bool output_is_in_transit(const struct connection *connection)

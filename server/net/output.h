@@ -2,7 +2,7 @@
 #ifndef SERVER_NET_OUTPUT_H
 #define SERVER_NET_OUTPUT_H
 
-#include "server/net/connection.h"
+#include "server/net/connection_state.h"
 
 /* Gives a buffer that has no memory one of the loop's spares, if there is one. */
 static inline void output_borrow_buffer(struct loop *loop, struct buffer *buffer)
@@ -12,9 +12,10 @@ static inline void output_borrow_buffer(struct loop *loop, struct buffer *buffer
 }
 
 /* Starts on the session's replies, unless earlier ones are still `sending`. What the socket does
- * not take at once becomes `sending`, and connection_advance is called when that has gone. Fails
+ * not take at once becomes `sending`, and `on_written` must then call output_continue. Both fail
  * if the socket is of no more use. */
-MUST_CHECK bool output_send(struct connection *connection);
+MUST_CHECK bool output_send(struct connection *connection, uv_write_cb on_written);
+MUST_CHECK bool output_continue(struct connection *connection, uv_write_cb on_written);
 
 /* Whether the peer has yet to acknowledge bytes that the kernel took. */
 bool output_is_in_transit(const struct connection *connection);
