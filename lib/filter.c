@@ -19,11 +19,28 @@ void filter_init(struct filter *filter, const struct filter_ops *ops, uint64_t s
     atomic_init(&filter->references, 1);
 }
 
-const char *filter_family_name(enum filter_family family)
+void filter_spec_encode(const struct filter_spec *spec,
+                        uint64_t numbers[static SPEC_STORED_NUMBERS])
 {
-    static const char *const names[] = {
-        [FAMILY_BLOOM] = "bloom", [FAMILY_CUCKOO] = "cuckoo", [FAMILY_XOR] = "xor"};
-    return names[family];
+    const struct filter_ops *const ops = filter_ops_of(spec->kind);
+    memset(numbers, 0, SPEC_STORED_NUMBERS * sizeof *numbers);
+    for (size_t i = 0; ops->stored != NULL && i < FILTER_PARAMETERS && (*ops->stored)[i].max > 0;
+         i++)
+        numbers[(*ops->stored)[i].position] = spec->parameters[i];
+}
+
+bool filter_spec_decode(struct filter_spec *spec,
+                        const uint64_t numbers[static SPEC_STORED_NUMBERS])
+{
+    const struct filter_ops *const ops = filter_ops_of(spec->kind);
+    memset(spec->parameters, 0, sizeof spec->parameters);
+    for (size_t i = 0; ops != NULL && ops->stored != NULL && i < FILTER_PARAMETERS; i++) {
+        const struct stored_parameter stored = (*ops->stored)[i];
+        spec->parameters[i] = stored.max > 0 ? numbers[stored.position] : 0;
+        if (spec->parameters[i] > stored.max)
+            return false;
+    }
+    return ops != NULL;
 }
 
 const char *filter_spec_problem(const struct filter_spec *spec)

@@ -15,20 +15,16 @@
 #include "lib/base.h"
 #include "lib/budget.h"
 #include "lib/bytes.h"
+#include "lib/family.h"
 #include "lib/hash.h"
 #include "lib/kinds.h"
 #include "lib/status.h"
+#include "lib/xor/spec.h"
 
 /* The most items in one call. A batch's cache lines fit the first-level cache together. */
 enum { FILTER_BATCH = 256 };
 
-/* The enums down to `enum filter_op` are stored in files: never renumber them. */
-
-/* What users see as a filter's type, and so which commands it takes. */
-enum filter_family { FAMILY_BLOOM = 1, FAMILY_CUCKOO = 2, FAMILY_XOR = 3 };
-
-enum xor_layout { LAYOUT_AUTO = 0, LAYOUT_XOR = 1, LAYOUT_FUSE = 2 };
-
+/* Stored in files: never renumber these. */
 enum filter_op {
     /* On items, by filter_write. */
     OP_ADD = 1,     /* Yes if the item was absent; always yes in a Cuckoo filter. */
@@ -53,6 +49,7 @@ enum outcome { OUTCOME_NO = 0, OUTCOME_YES = 1, OUTCOME_FULL, OUTCOME_NOMEM };
 #define FILTER_MAX_CAPACITY ((uint64_t)1 << 42)
 #define FILTER_MAX_WINDOW_MS ((uint64_t)100 * 365 * 24 * 3600 * 1000)
 enum {
+    FILTER_PARAMETERS = 2,
     FILTER_MAX_LAYERS = 48,
     FILTER_MAX_EXPANSION = 32768,
     FILTER_MAX_BUCKET_SIZE = 255,
@@ -67,13 +64,19 @@ struct filter_spec {
     double error_rate;  /* An upper bound, however far the filter grows. Xor: sets the width. */
     uint64_t capacity;  /* Of the first layer. */
     uint32_t expansion; /* Each layer's capacity over the last one's; 0 makes the filter fixed. */
+    bool keep_hashes;   /* Loaded whole: whether the owner keeps the set's hashes, for rebuilds. */
+    union {
+        uint64_t parameters[FILTER_PARAMETERS]; /* The kind's own, which its header names. */
+        uint64_t layout;
+    };
+};
 
-    uint32_t bucket_size;    /* Cuckoo. */
-    uint32_t max_iterations; /* Cuckoo: relocations before an insert overflows. */
-    uint64_t window_ms;      /* Window. */
-    uint64_t start_ms;       /* Window: when the newest generation began, on the caller's clock. */
-    enum xor_layout layout;  /* Xor: as asked for. */
-    bool keep_hashes;        /* Xor: whether the owner keeps the set's hashes, for rebuilds. */
+/* A record holds a spec's parameters among this many numbers. The others are zero. */
+enum { SPEC_STORED_NUMBERS = 5 };
+
+struct stored_parameter {
+    unsigned position; /* Among those numbers. */
+    uint64_t max;      /* A record with a larger value is damaged. 0 if the kind does not use it. */
 };
 
 /* A filter's present state. Fields that do not apply are zero. */
@@ -85,24 +88,13 @@ struct filter_info {
     uint64_t bytes;
     uint32_t layers;
     uint32_t shards;
+    bool has_grown; /* It has had to add a layer. */
+    bool is_fixed;  /* It refuses adds for good once it is full. */
     double estimated_error_rate;
-    double fill_ratio; /* Bloom: of bits. Cuckoo and Xor: of slots. */
-
-    uint64_t bits;   /* Bloom. */
-    uint32_t hashes; /* Bloom: bits set per item in the newest layer. */
-    uint64_t estimated_items;
-
-    uint32_t fingerprint_bits; /* Cuckoo: in the newest layer. Xor. */
-    uint64_t buckets;          /* Cuckoo: in the first layer. */
-    uint64_t relocations;
-    uint64_t relocation_limit_hits;
-    uint64_t failed_inserts;
-    uint64_t overflow_items;
-
-    enum xor_layout layout; /* Xor: as built. */
-    uint64_t generation;
-    uint64_t pending_adds;
-    uint64_t pending_deletes;
+    double fill_ratio; /* Of its bits or slots. */
+    /* Of the overlay, in a kind that is loaded whole. */
+    uint64_t generation, pending_adds, pending_deletes;
+    union family_info as;
 };
 
 /* What a write did to one shard. Replaying a filter's effects, in the order they were logged, on an
@@ -138,6 +130,8 @@ struct filter_ops {
     unsigned supported;                /* A bit for each enum filter_op. */
     const struct overlay_ops *overlay; /* NULL unless the kind is loaded whole: lib/overlay.h. */
 
+    /* How records hold each of the spec's parameters. NULL if the kind has none. */
+    const struct stored_parameter (*stored)[FILTER_PARAMETERS];
     /* Checks what is particular to the kind, once the common fields have passed. May be NULL. */
     const char *(*spec_problem)(const struct filter_spec *);
     /* These two are NULL in a kind that is only imported. `create` returns NULL without memory. */
@@ -175,12 +169,12 @@ struct filter_ops {
 /* Initialises a struct filter_ops from designated entries. It has a parameter for every member, so
  * a kind that leaves one out does not compile. */
 // clang-format off
-#define FILTER_OPS(kind, family, name, hash, supported, overlay, spec_problem, size_for, create,   \
-                   clear, destroy, prefetch, check, count, write, maintain, replay, next_turn_ms,  \
-                   turn, describe, growth, mark, encode, decode)                                   \
-    {kind, family, name, hash, supported, overlay, spec_problem, size_for, create, clear, destroy, \
-     prefetch, check, count, write, maintain, replay, next_turn_ms, turn, describe, growth, mark,  \
-     encode, decode}
+#define FILTER_OPS(kind, family, name, hash, supported, overlay, stored, spec_problem, size_for,   \
+                   create, clear, destroy, prefetch, check, count, write, maintain, replay,        \
+                   next_turn_ms, turn, describe, growth, mark, encode, decode)                     \
+    {kind, family, name, hash, supported, overlay, stored, spec_problem, size_for, create, clear,  \
+     destroy, prefetch, check, count, write, maintain, replay, next_turn_ms, turn, describe,       \
+     growth, mark, encode, decode}
 // clang-format on
 
 /* The first member of every kind's own struct. */
@@ -197,7 +191,18 @@ void filter_init(struct filter *filter, const struct filter_ops *ops, uint64_t s
 
 /* NULL for a number that is no kind. */
 const struct filter_ops *filter_ops_of(unsigned kind);
-const char *filter_family_name(enum filter_family family);
+
+static inline const struct family *filter_family_of(const struct filter *filter)
+{
+    return &filter_families[filter->ops->family];
+}
+
+/* These convert between a spec's parameters and the numbers in a record. Decoding needs spec->kind,
+ * and returns false if that is no kind or a number is too large. */
+void filter_spec_encode(const struct filter_spec *spec,
+                        uint64_t numbers[static SPEC_STORED_NUMBERS]);
+MUST_CHECK bool filter_spec_decode(struct filter_spec *spec,
+                                   const uint64_t numbers[static SPEC_STORED_NUMBERS]);
 
 /* NULL if `spec` can be built, otherwise a static phrase that says what is wrong with it. */
 const char *filter_spec_problem(const struct filter_spec *spec);

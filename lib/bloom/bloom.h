@@ -5,14 +5,20 @@
 
 #include "lib/filter.h"
 
+/* The `parameters` of a window's spec. */
+enum {
+    WINDOW_LENGTH_MS,
+    WINDOW_START_MS, /* When the newest generation began, on the caller's clock. */
+};
+
 /* A merge is made of bounded steps, between which both filters may be used as usual:
  *
  *     uint64_t operands[FILTER_MAX_OPERANDS], cursor = 0;
  *     for (size_t n; (n = bloom_merge_operands(source, &cursor, operands)) > 0;)
  *         filter_maintain(dest, OP_MERGE, operands, n, ...);
- *     struct bloom_census census = {0};
- *     while (bloom_census_step(dest, &census)) {}
- *     filter_maintain(dest, OP_RECOUNT, &census.items, 1, ...);
+ *     struct bloom_recount recount = {0};
+ *     while (bloom_recount_step(dest, &recount)) {}
+ *     filter_maintain(dest, OP_RECOUNT, &recount.items, 1, ...);
  *
  * `dest` then holds all that `source` held when bloom_merge_problem passed them, even if either has
  * grown since. The calls here only read, and may run beside anything. */
@@ -27,13 +33,13 @@ size_t bloom_merge_operands(const struct filter *source, uint64_t *cursor,
                             uint64_t operands[static FILTER_MAX_OPERANDS]);
 
 /* An estimate of a filter's distinct items from its bits. It starts zeroed. */
-struct bloom_census {
+struct bloom_recount {
     uint64_t cursor;
     uint64_t bits_set;
     uint64_t items; /* The result, and the operand of OP_RECOUNT. */
 };
 
 /* Counts the next run of bits. Returns false once `items` is ready. */
-bool bloom_census_step(const struct filter *filter, struct bloom_census *census);
+bool bloom_recount_step(const struct filter *filter, struct bloom_recount *recount);
 
 #endif

@@ -253,13 +253,16 @@ static void describe(const struct filter *filter, struct filter_info *info)
     info->capacity = counting->capacity;
     info->bytes = total_bytes(shape);
     info->layers = 1;
+    info->is_fixed = true;
+    info->as.bloom.is_counting = true;
     info->shards = shape_shards(shape);
-    info->bits = shape_cells(shape) * COUNTER_BITS;
-    info->hashes = (uint32_t)shape->n_probes * shape->n_picks;
+    info->as.bloom.bits = shape_cells(shape) * COUNTER_BITS;
+    info->as.bloom.hashes = (uint32_t)shape->n_probes * shape->n_picks;
     info->fill_ratio = (double)occupied / (double)shape_cells(shape);
-    info->estimated_items = shape_items_for(shape, occupied);
-    const double rate = shape_error_rate(shape, (double)info->estimated_items);
-    info->estimated_error_rate = rate + (1 - rate) * hash_collision_rate(info->estimated_items);
+    info->as.bloom.estimated_items = shape_items_for(shape, occupied);
+    const double rate = shape_error_rate(shape, (double)info->as.bloom.estimated_items);
+    info->estimated_error_rate =
+        rate + (1 - rate) * hash_collision_rate(info->as.bloom.estimated_items);
 }
 
 static void encode(struct filter *filter, uint64_t mark, struct encoder *encoder)
@@ -342,7 +345,7 @@ static struct filter *decode(struct decoder *decoder, struct filter_spec spec,
 const struct filter_ops counting_ops =
     FILTER_OPS(.kind = KIND_COUNTING, .family = FAMILY_BLOOM, .name = "counting",
                .hash = &hash_xxh3, .supported = 1U << OP_ADD | 1U << OP_DELETE, .overlay = NULL,
-               .spec_problem = NULL, .size_for = size_for, .create = create,
+               .stored = NULL, .spec_problem = NULL, .size_for = size_for, .create = create,
                .clear = filter_recreate, .destroy = destroy, .prefetch = prefetch, .check = check,
                .count = NULL, .write = write_items, .maintain = NULL, .replay = replay,
                .next_turn_ms = NULL, .turn = NULL, .describe = describe,

@@ -3,7 +3,7 @@
 #include "lib/bloom/bloom.h"
 #include "lib/bloom/scalable.h"
 
-enum { CENSUS_STEP_WORDS = 32768 };
+enum { RECOUNT_STEP_WORDS = 32768 };
 
 static uint64_t words_in(const struct layer *layer)
 {
@@ -50,15 +50,15 @@ size_t bloom_merge_operands(const struct filter *source, uint64_t *cursor,
     return 1 + n_words;
 }
 
-bool bloom_census_step(const struct filter *filter, struct bloom_census *census)
+bool bloom_recount_step(const struct filter *filter, struct bloom_recount *recount)
 {
     const struct layer *const layer = &const_bloom_of(filter)->first;
-    const uint64_t end = min_u64(census->cursor + CENSUS_STEP_WORDS, words_in(layer));
-    for (; census->cursor < end; census->cursor++)
-        census->bits_set += (uint64_t)__builtin_popcountll(word_at(layer, census->cursor));
+    const uint64_t end = min_u64(recount->cursor + RECOUNT_STEP_WORDS, words_in(layer));
+    for (; recount->cursor < end; recount->cursor++)
+        recount->bits_set += (uint64_t)__builtin_popcountll(word_at(layer, recount->cursor));
     if (end < words_in(layer))
         return true;
-    census->items = shape_items_for(&layer->shape, census->bits_set);
+    recount->items = shape_items_for(&layer->shape, recount->bits_set);
     return false;
 }
 
@@ -73,7 +73,7 @@ static bool merge_words(struct layer *layer, uint64_t offset, const uint64_t *bi
     return true;
 }
 
-static bool recount(struct bloom *bloom, uint64_t n_items)
+static bool raise_count(struct bloom *bloom, uint64_t n_items)
 {
     if (n_items > BLOOM_MAX_COUNT)
         return false;
@@ -89,7 +89,7 @@ enum status bloom_maintain(struct filter *filter, enum filter_op op, const uint6
 {
     struct bloom *const bloom = bloom_of(filter);
     const bool done = op == OP_MERGE ? merge_words(&bloom->first, words[0], words + 1, n_words - 1)
-                                     : n_words == 1 && recount(bloom, words[0]);
+                                     : n_words == 1 && raise_count(bloom, words[0]);
     if (!done)
         return STATUS_RANGE;
     if (log != NULL)

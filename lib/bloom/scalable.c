@@ -251,8 +251,10 @@ static void describe(const struct filter *filter, struct filter_info *info)
     const struct bloom *const bloom = const_bloom_of(filter);
     const struct layer *const newest = bloom->newest;
     info->spec = bloom_spec(bloom);
+    info->has_grown = newest->older != NULL;
+    info->is_fixed = bloom->expansion == 0;
     info->shards = shape_shards(&newest->shape);
-    info->hashes = (uint32_t)newest->shape.n_probes * newest->shape.n_picks;
+    info->as.bloom.hashes = (uint32_t)newest->shape.n_probes * newest->shape.n_picks;
     info->bytes = sizeof *bloom - sizeof bloom->first;
 
     double bits_set = 0;
@@ -263,14 +265,14 @@ static void describe(const struct filter *filter, struct filter_info *info)
         const double n_items = distinct_items(shape, count);
         info->layers++;
         info->items += count;
-        info->estimated_items += (uint64_t)(n_items + 0.5);
+        info->as.bloom.estimated_items += (uint64_t)(n_items + 0.5);
         info->capacity += layer->capacity;
         info->bytes += sizeof *layer + layer_table_bytes(shape);
-        info->bits += shape_cells(shape);
+        info->as.bloom.bits += shape_cells(shape);
         bits_set += shape_fill_ratio(shape, n_items) * (double)shape_cells(shape);
         rate += (1 - rate) * shape_error_rate(shape, n_items);
     }
-    info->fill_ratio = bits_set / (double)info->bits;
+    info->fill_ratio = bits_set / (double)info->as.bloom.bits;
     info->estimated_error_rate = rate + (1 - rate) * hash_collision_rate(info->items);
 }
 
@@ -285,7 +287,7 @@ static uint64_t mark(const struct filter *filter)
 const struct filter_ops bloom_ops =
     FILTER_OPS(.kind = KIND_BLOOM, .family = FAMILY_BLOOM, .name = "bloom", .hash = &hash_xxh3,
                .supported = 1U << OP_ADD | 1U << OP_MERGE | 1U << OP_RECOUNT, .overlay = NULL,
-               .spec_problem = NULL, .size_for = size_for, .create = create,
+               .stored = NULL, .spec_problem = NULL, .size_for = size_for, .create = create,
                .clear = filter_recreate, .destroy = destroy, .prefetch = prefetch, .check = check,
                .count = NULL, .write = write_items, .maintain = bloom_maintain, .replay = replay,
                .next_turn_ms = NULL, .turn = NULL, .describe = describe,

@@ -30,9 +30,13 @@ static struct filter *newest_of(const struct filter *filter)
     return window_of(filter)->generations[0];
 }
 
+static const struct stored_parameter stored[FILTER_PARAMETERS] = {
+    [WINDOW_LENGTH_MS] = {2, UINT64_MAX}, [WINDOW_START_MS] = {3, UINT64_MAX}};
+
 static const char *spec_problem(const struct filter_spec *spec)
 {
-    const bool is_valid = spec->window_ms >= 2 && spec->window_ms <= FILTER_MAX_WINDOW_MS;
+    const uint64_t length_ms = spec->parameters[WINDOW_LENGTH_MS];
+    const bool is_valid = length_ms >= 2 && length_ms <= FILTER_MAX_WINDOW_MS;
     return is_valid ? NULL : "the window must be positive and at most 100 years";
 }
 
@@ -49,7 +53,7 @@ static struct filter_spec generation_spec(const struct filter_spec *spec)
 
 static uint64_t generation_ms(const struct filter_spec *spec)
 {
-    return spec->window_ms / (GENERATIONS - 1);
+    return spec->parameters[WINDOW_LENGTH_MS] / (GENERATIONS - 1);
 }
 
 /* The size of a generation that has not grown. */
@@ -171,7 +175,8 @@ static enum status replay(struct filter *filter, const struct effect *effect)
 static uint64_t next_turn_ms(const struct filter *filter)
 {
     const struct filter_spec *const spec = &window_of(filter)->spec;
-    return spec->start_ms + min_u64(generation_ms(spec), UINT64_MAX - spec->start_ms);
+    const uint64_t start_ms = spec->parameters[WINDOW_START_MS];
+    return start_ms + min_u64(generation_ms(spec), UINT64_MAX - start_ms);
 }
 
 /* The charges that a turn passes from a window to its successor. */
@@ -205,8 +210,9 @@ static enum status turn(struct filter *filter, uint64_t now_ms, struct filter **
 {
     struct window *const old = CONTAINER_OF(filter, struct window, filter);
     struct filter_spec spec = old->spec;
-    const uint64_t n_turns = max_u64(1, (now_ms - spec.start_ms) / generation_ms(&spec));
-    spec.start_ms += min_u64(n_turns * generation_ms(&spec), now_ms - spec.start_ms);
+    const uint64_t elapsed_ms = now_ms - spec.parameters[WINDOW_START_MS];
+    const uint64_t n_turns = max_u64(1, elapsed_ms / generation_ms(&spec));
+    spec.parameters[WINDOW_START_MS] += min_u64(n_turns * generation_ms(&spec), elapsed_ms);
 
     struct filter *older[GENERATIONS - 1] = {NULL};
     struct handover handover = {.bytes = sizeof *old + old->reserved_bytes};
@@ -242,23 +248,26 @@ static void describe(const struct filter *filter, struct filter_info *info)
 {
     *info = filter_describe(newest_of(filter));
     info->spec = window_of(filter)->spec;
+    info->is_fixed = false; /* The next turn makes room. */
+    info->as.bloom.window_ms = info->spec.parameters[WINDOW_LENGTH_MS];
     info->bytes += sizeof(struct window) + window_of(filter)->reserved_bytes;
-    double bits_set = info->fill_ratio * (double)info->bits;
+    double bits_set = info->fill_ratio * (double)info->as.bloom.bits;
     for (size_t age = 1; age < GENERATIONS; age++) {
         const struct filter *const generation = window_of(filter)->generations[age];
         if (generation == NULL)
             continue;
         const struct filter_info part = filter_describe(generation);
+        info->has_grown |= part.has_grown;
         info->items += part.items;
-        info->estimated_items += part.estimated_items;
+        info->as.bloom.estimated_items += part.as.bloom.estimated_items;
         info->capacity += part.capacity;
         info->bytes += part.bytes;
         info->layers += part.layers;
-        info->bits += part.bits;
+        info->as.bloom.bits += part.as.bloom.bits;
         info->estimated_error_rate += (1 - info->estimated_error_rate) * part.estimated_error_rate;
-        bits_set += part.fill_ratio * (double)part.bits;
+        bits_set += part.fill_ratio * (double)part.as.bloom.bits;
     }
-    info->fill_ratio = bits_set / (double)info->bits;
+    info->fill_ratio = bits_set / (double)info->as.bloom.bits;
 }
 
 static uint64_t mark_newest(const struct filter *filter)
@@ -269,8 +278,8 @@ static uint64_t mark_newest(const struct filter *filter)
 static void encode(struct filter *filter, uint64_t mark, struct encoder *encoder)
 {
     const struct window *const window = window_of(filter);
-    encode_u64(encoder, window->spec.window_ms);
-    encode_u64(encoder, window->spec.start_ms);
+    encode_u64(encoder, window->spec.parameters[WINDOW_LENGTH_MS]);
+    encode_u64(encoder, window->spec.parameters[WINDOW_START_MS]);
     bloom_encode_parameters(&window->spec, encoder);
     for (size_t age = 0; age < GENERATIONS; age++) {
         const struct filter *const generation = window->generations[age];
@@ -296,8 +305,8 @@ static struct filter *decode_generation(struct decoder *decoder, const struct fi
 static struct filter *decode(struct decoder *decoder, struct filter_spec spec,
                              struct budget *budget)
 {
-    spec.window_ms = decode_u64(decoder);
-    spec.start_ms = decode_u64(decoder);
+    spec.parameters[WINDOW_LENGTH_MS] = decode_u64(decoder);
+    spec.parameters[WINDOW_START_MS] = decode_u64(decoder);
     if (!bloom_decode_parameters(decoder, &spec))
         return NULL;
     struct window *const window = allocate(&spec, budget);
@@ -317,9 +326,10 @@ static struct filter *decode(struct decoder *decoder, struct filter_spec spec,
 
 const struct filter_ops window_ops =
     FILTER_OPS(.kind = KIND_WINDOW, .family = FAMILY_BLOOM, .name = "window", .hash = &hash_xxh3,
-               .supported = 1U << OP_ADD, .overlay = NULL, .spec_problem = spec_problem,
-               .size_for = size_for, .create = create, .clear = filter_recreate, .destroy = destroy,
-               .prefetch = prefetch, .check = check, .count = NULL, .write = write_items,
-               .maintain = NULL, .replay = replay, .next_turn_ms = next_turn_ms, .turn = turn,
-               .describe = describe, .growth = filter_layer_growth, .mark = mark_newest,
-               .encode = encode, .decode = decode);
+               .supported = 1U << OP_ADD, .overlay = NULL, .stored = &stored,
+               .spec_problem = spec_problem, .size_for = size_for, .create = create,
+               .clear = filter_recreate, .destroy = destroy, .prefetch = prefetch, .check = check,
+               .count = NULL, .write = write_items, .maintain = NULL, .replay = replay,
+               .next_turn_ms = next_turn_ms, .turn = turn, .describe = describe,
+               .growth = filter_layer_growth, .mark = mark_newest, .encode = encode,
+               .decode = decode);

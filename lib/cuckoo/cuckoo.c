@@ -22,11 +22,15 @@ static const struct cuckoo *const_cuckoo_of(const struct filter *filter)
     return (const struct cuckoo *)filter;
 }
 
+static const struct stored_parameter stored[FILTER_PARAMETERS] = {
+    [CUCKOO_BUCKET_SIZE] = {0, UINT32_MAX}, [CUCKOO_MAX_ITERATIONS] = {1, UINT32_MAX}};
+
 static const char *spec_problem(const struct filter_spec *spec)
 {
-    if (spec->bucket_size < 1 || spec->bucket_size > FILTER_MAX_BUCKET_SIZE)
+    const uint64_t *const values = spec->parameters;
+    if (values[CUCKOO_BUCKET_SIZE] < 1 || values[CUCKOO_BUCKET_SIZE] > FILTER_MAX_BUCKET_SIZE)
         return "the bucket size must be from 1 to 255";
-    if (spec->max_iterations < 1 || spec->max_iterations > FILTER_MAX_ITERATIONS)
+    if (values[CUCKOO_MAX_ITERATIONS] < 1 || values[CUCKOO_MAX_ITERATIONS] > FILTER_MAX_ITERATIONS)
         return "the number of iterations must be from 1 to 65535";
     return NULL;
 }
@@ -66,7 +70,7 @@ static struct filter *create(const struct filter_spec *spec, struct budget *budg
     cuckoo->spec = *spec;
     _Atomic uint64_t *const words = (void *)&shards[cuckoo_n_shards(cuckoo)];
     for (size_t i = 0; i < cuckoo_n_shards(cuckoo); i++) {
-        cuckoo_layer_init(&shards[i].first, &first, spec->bucket_size, &words[i * first.n_words],
+        cuckoo_layer_init(&shards[i].first, &first, bucket_size_of(spec), &words[i * first.n_words],
                           NULL);
         shards[i].newest = &shards[i].first;
     }
@@ -320,8 +324,8 @@ static void describe(const struct filter *filter, struct filter_info *info)
     info->capacity = cuckoo->spec.capacity;
     info->bytes = sizeof *cuckoo + cuckoo->block_size;
     info->shards = (uint32_t)cuckoo_n_shards(cuckoo);
-    info->buckets = (geometry->n_addresses >> ADDRESS_SPARE_BITS) * info->shards;
-    info->failed_inserts = cuckoo->refusals;
+    info->as.cuckoo.buckets = (geometry->n_addresses >> ADDRESS_SPARE_BITS) * info->shards;
+    info->as.cuckoo.failed_inserts = cuckoo->refusals;
 
     uint64_t n_slots = 0, n_entries = 0;
     double error_sum = 0;
@@ -329,21 +333,24 @@ static void describe(const struct filter *filter, struct filter_info *info)
          shard++) {
         info->bytes += shard_bytes(cuckoo, shard);
         info->deletes += shard->deletes;
-        info->relocations += shard->relocations;
-        info->relocation_limit_hits += shard->failed_searches;
-        info->overflow_items += shard->overflow.n_items;
+        info->as.cuckoo.relocations += shard->relocations;
+        info->as.cuckoo.relocation_limit_hits += shard->failed_searches;
+        info->as.cuckoo.overflow_items += shard->overflow.n_items;
         for (const struct layer *layer = shard->newest; layer != NULL; layer = layer->older) {
             const uint64_t n_buckets = geometry->n_addresses >> layer->address_shift;
             info->layers = (uint32_t)max_u64(info->layers, layer->index + 1U);
-            info->fingerprint_bits = (uint32_t)max_u64(info->fingerprint_bits, layer->width);
+            info->as.cuckoo.fingerprint_bits =
+                (uint32_t)max_u64(info->as.cuckoo.fingerprint_bits, layer->width);
             info->capacity += layer->index > 0 ? layer->limit : 0;
-            n_slots += n_buckets * cuckoo->spec.bucket_size;
+            n_slots += n_buckets * bucket_size_of(&cuckoo->spec);
             n_entries += layer->count;
             error_sum +=
                 (double)layer->count * cuckoo_entry_error(geometry, n_buckets, layer->width);
         }
     }
-    info->items = n_entries + info->overflow_items;
+    info->has_grown = info->layers > 1;
+    info->is_fixed = cuckoo->spec.expansion == 0;
+    info->items = n_entries + info->as.cuckoo.overflow_items;
     info->fill_ratio = (double)n_entries / (double)n_slots;
     info->estimated_error_rate = -expm1(-error_sum / info->shards) + hash_collision_rate(n_entries);
 }
@@ -351,9 +358,9 @@ static void describe(const struct filter *filter, struct filter_info *info)
 const struct filter_ops cuckoo_ops =
     FILTER_OPS(.kind = KIND_CUCKOO, .family = FAMILY_CUCKOO, .name = "cuckoo", .hash = &hash_xxh3,
                .supported = 1U << OP_ADD | 1U << OP_ADD_NEW | 1U << OP_DELETE | 1U << OP_COMPACT,
-               .overlay = NULL, .spec_problem = spec_problem, .size_for = size_for,
-               .create = create, .clear = filter_recreate, .destroy = destroy, .prefetch = prefetch,
-               .check = check, .count = count, .write = write_items, .maintain = maintain,
-               .replay = replay, .next_turn_ms = NULL, .turn = NULL, .describe = describe,
-               .growth = overflow_growth, .mark = NULL, .encode = cuckoo_encode,
-               .decode = cuckoo_decode);
+               .overlay = NULL, .stored = &stored, .spec_problem = spec_problem,
+               .size_for = size_for, .create = create, .clear = filter_recreate, .destroy = destroy,
+               .prefetch = prefetch, .check = check, .count = count, .write = write_items,
+               .maintain = maintain, .replay = replay, .next_turn_ms = NULL, .turn = NULL,
+               .describe = describe, .growth = overflow_growth, .mark = NULL,
+               .encode = cuckoo_encode, .decode = cuckoo_decode);

@@ -57,8 +57,8 @@ void cuckoo_encode(struct filter *filter, uint64_t mark, struct encoder *encoder
     encode_f64(encoder, cuckoo->spec.error_rate);
     encode_u64(encoder, cuckoo->spec.capacity);
     encode_u32(encoder, cuckoo->spec.expansion);
-    encode_u32(encoder, cuckoo->spec.bucket_size);
-    encode_u32(encoder, cuckoo->spec.max_iterations);
+    encode_u32(encoder, bucket_size_of(&cuckoo->spec));
+    encode_u32(encoder, (uint32_t)cuckoo->spec.parameters[CUCKOO_MAX_ITERATIONS]);
     encode_u32(encoder, cuckoo->geometry.shard_bits);
     encode_u64(encoder, cuckoo->geometry.n_addresses >> ADDRESS_SPARE_BITS);
 
@@ -105,8 +105,8 @@ static bool decode_spec(struct decoder *decoder, struct filter_spec *spec)
     spec->error_rate = decode_f64(decoder);
     spec->capacity = decode_u64(decoder);
     spec->expansion = decode_u32(decoder);
-    spec->bucket_size = decode_u32(decoder);
-    spec->max_iterations = decode_u32(decoder);
+    spec->parameters[CUCKOO_BUCKET_SIZE] = decode_u32(decoder);
+    spec->parameters[CUCKOO_MAX_ITERATIONS] = decode_u32(decoder);
     const uint32_t shard_bits = decode_u32(decoder);
     const uint64_t n_buckets = decode_u64(decoder);
     if (!decoder_require(decoder, filter_spec_problem(spec) == NULL))

@@ -54,9 +54,10 @@ static uint64_t first_buckets(const struct filter_spec *spec, unsigned shard_bit
                           (uint64_t)((double)n_items / PLANNED_FILL));
     n_items = max_u64(n_items, MAX_COPIES);
 
-    const double n_slots = ((double)n_items + sqrt((double)n_items)) / max_load(spec->bucket_size);
-    uint64_t n_buckets = (uint64_t)n_slots / spec->bucket_size;
-    while (limit_of(n_buckets, spec->bucket_size) < n_items)
+    const double n_slots =
+        ((double)n_items + sqrt((double)n_items)) / max_load(bucket_size_of(spec));
+    uint64_t n_buckets = (uint64_t)n_slots / bucket_size_of(spec);
+    while (limit_of(n_buckets, bucket_size_of(spec)) < n_items)
         n_buckets++;
     return n_buckets;
 }
@@ -69,7 +70,8 @@ static double n_fingerprints(unsigned width, unsigned base_width)
 /* A check compares its fingerprint with the entries of two buckets. */
 static double full_layer_error(const struct filter_spec *spec, unsigned width, unsigned base_width)
 {
-    return 2 * spec->bucket_size * max_load(spec->bucket_size) / n_fingerprints(width, base_width);
+    return 2 * bucket_size_of(spec) * max_load(bucket_size_of(spec)) /
+           n_fingerprints(width, base_width);
 }
 
 static double error_allowance(const struct filter_spec *spec)
@@ -131,14 +133,14 @@ bool cuckoo_plan_layer(const struct filter_spec *spec, const struct geometry *ge
     if (index >= (spec->expansion > 0 ? FILTER_MAX_LAYERS : 1) || doublings > ADDRESS_SPARE_BITS)
         return false;
     const uint64_t n_buckets = geometry->n_addresses >> (ADDRESS_SPARE_BITS - doublings);
-    if (n_buckets >= ((uint64_t)1 << MAX_SLOT_BITS) / spec->bucket_size)
+    if (n_buckets >= ((uint64_t)1 << MAX_SLOT_BITS) / bucket_size_of(spec))
         return false;
 
     const unsigned width = width_of(spec, geometry->base_width, index);
     *plan = (struct layer_plan){
         .n_buckets = n_buckets,
-        .n_words = divide_up(n_buckets * spec->bucket_size * width, 64),
-        .limit = limit_of(n_buckets, spec->bucket_size),
+        .n_words = divide_up(n_buckets * bucket_size_of(spec) * width, 64),
+        .limit = limit_of(n_buckets, bucket_size_of(spec)),
         .width = (uint8_t)width,
         .doublings = (uint8_t)doublings,
     };

@@ -12,6 +12,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "lib/cuckoo/spec.h"
 #include "lib/filter.h"
 #include "lib/hash.h"
 
@@ -41,6 +42,11 @@ struct layer_plan {
     uint8_t width;     /* Of a fingerprint, in bits. */
     uint8_t doublings; /* Of the first layer's size. */
 };
+
+static inline uint32_t bucket_size_of(const struct filter_spec *spec)
+{
+    return (uint32_t)spec->parameters[CUCKOO_BUCKET_SIZE];
+}
 
 struct geometry cuckoo_geometry(const struct filter_spec *spec);
 

@@ -32,7 +32,7 @@ bool overflow_take(struct overflow *overflow, struct version *version, uint64_t 
 
 double overflow_growth(const struct filter *filter, uint64_t n_adds)
 {
-    const bool is_in_use = filter_describe(filter).overflow_items > 0;
+    const bool is_in_use = filter_describe(filter).as.cuckoo.overflow_items > 0;
     return filter_layer_growth(filter, n_adds) +
            (is_in_use ? (double)n_adds * EXACT_ENTRY_SIZE : 0);
 }

@@ -52,8 +52,8 @@ struct layer *shard_grow(struct cuckoo *cuckoo, struct shard *shard)
     struct layer *const layer = budget_alloc(cuckoo->filter.budget, layer_block_size(plan.n_words));
     if (layer == NULL)
         return NULL;
-    cuckoo_layer_init(layer, &plan, cuckoo->spec.bucket_size, (void *)((char *)layer + CACHE_LINE),
-                      older);
+    cuckoo_layer_init(layer, &plan, bucket_size_of(&cuckoo->spec),
+                      (void *)((char *)layer + CACHE_LINE), older);
     cuckoo->n_later_layers++;
     shard->newest = layer;
     return layer;
@@ -74,7 +74,8 @@ struct edit shard_edit(const struct cuckoo *cuckoo, struct shard *shard)
     return (struct edit){.geometry = &cuckoo->geometry,
                          .version = &shard->version,
                          .freezes = shard->freezes,
-                         .max_iterations = cuckoo->spec.max_iterations};
+                         .max_iterations =
+                             (uint32_t)cuckoo->spec.parameters[CUCKOO_MAX_ITERATIONS]};
 }
 
 uint64_t shard_room_in(const struct shard *shard, const struct layer *layer)

@@ -12,11 +12,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "lib/cuckoo/spec.h"
 #include "lib/filter_file.h"
 #include "lib/xor/xor.h"
-
-/* As in a server with default settings. */
-enum { CUCKOO_BUCKET_SIZE = 4, CUCKOO_MAX_ITERATIONS = 500 };
 
 _Static_assert((int)TAMIS_BLOOM == FAMILY_BLOOM && (int)TAMIS_CUCKOO == FAMILY_CUCKOO &&
                    (int)TAMIS_XOR == FAMILY_XOR,
@@ -114,15 +112,11 @@ enum tamis_status tamis_open(const char *path, struct tamis_filter **out)
 static enum tamis_status create(enum filter_kind kind, uint64_t capacity, double error_rate,
                                 uint32_t expansion, uint64_t seed, struct tamis_filter **out)
 {
-    const struct filter_spec spec = {
-        .kind = kind,
-        .seed = seed,
-        .error_rate = error_rate,
-        .capacity = capacity,
-        .expansion = expansion,
-        .bucket_size = kind == KIND_CUCKOO ? CUCKOO_BUCKET_SIZE : 0,
-        .max_iterations = kind == KIND_CUCKOO ? CUCKOO_MAX_ITERATIONS : 0,
-    };
+    struct filter_spec spec = {kind, seed, error_rate, capacity, expansion};
+    if (kind == KIND_CUCKOO) {
+        spec.parameters[CUCKOO_BUCKET_SIZE] = CUCKOO_DEFAULT_BUCKET_SIZE;
+        spec.parameters[CUCKOO_MAX_ITERATIONS] = CUCKOO_DEFAULT_MAX_ITERATIONS;
+    }
     struct filter *filter = NULL;
     const enum status status = filter_create(&spec, NULL, &filter);
     return hand_over(status, filter, out);
@@ -204,7 +198,7 @@ static enum tamis_status write_item(struct filter *filter, enum filter_op op, st
 {
     /* An add to a window that nobody turns would be dated in the past, and a server that imported
      * the filter would forget it too soon. */
-    if (!filter_supports(filter, op) || filter->ops->kind == KIND_WINDOW)
+    if (!filter_supports(filter, op) || filter->ops->turn != NULL)
         return TAMIS_UNSUPPORTED;
     uint64_t hash[HASH_MAX_WORDS];
     uint8_t outcome;
@@ -239,7 +233,7 @@ void tamis_describe(const struct tamis_filter *filter, struct tamis_info *info, 
         .capacity = about.capacity,
         .bytes = about.bytes,
         .seed = about.spec.seed,
-        .window_ms = about.spec.window_ms,
+        .window_ms = inner->ops->family == FAMILY_BLOOM ? about.as.bloom.window_ms : 0,
         .error_rate = about.spec.error_rate,
         .estimated_error_rate = about.estimated_error_rate,
     };

@@ -111,27 +111,28 @@ static void describe(const struct filter *filter, struct filter_info *info)
 
     uint64_t n_set = 0;
     double log_miss = 0;
-    info->hashes = (uint32_t)imported->newest->shape.n_hashes;
+    info->as.bloom.hashes = (uint32_t)imported->newest->shape.n_hashes;
     for (const struct table *table = imported->newest; table != NULL; table = table->older) {
         const double n_bits = (double)table->shape.n_cells, k = (double)table->shape.n_hashes;
         const double fill = fmin((double)table->n_used, n_bits - 0.5) / n_bits;
         /* The second term is for a step so poor that all of an item's bits are the same one. */
         log_miss += log1p(-fmin(1, pow(fill, k) + fill / n_bits));
-        info->estimated_items += (uint64_t)(-n_bits / k * log1p(-fill));
+        info->as.bloom.estimated_items += (uint64_t)(-n_bits / k * log1p(-fill));
         info->items += table->n_items;
         info->capacity += table->shape.capacity;
-        info->bits += table->shape.n_cells;
+        info->as.bloom.bits += table->shape.n_cells;
         n_set += table->n_used;
     }
     info->estimated_error_rate = -expm1(log_miss);
-    info->fill_ratio = (double)n_set / (double)info->bits;
+    info->fill_ratio = (double)n_set / (double)info->as.bloom.bits;
 }
 
 const struct filter_ops redis_bloom_ops =
     FILTER_OPS(.kind = KIND_REDIS_BLOOM, .family = FAMILY_BLOOM, .name = "redisbloom-bloom",
                .hash = &hash_murmur_pair, .supported = 1U << OP_ADD, .overlay = NULL,
-               .spec_problem = NULL, .size_for = NULL, .create = NULL, .clear = filter_recreate,
-               .destroy = imported_destroy, .prefetch = prefetch, .check = check, .count = NULL,
-               .write = write_items, .maintain = NULL, .replay = replay, .next_turn_ms = NULL,
-               .turn = NULL, .describe = describe, .growth = filter_layer_growth, .mark = NULL,
-               .encode = imported_encode, .decode = imported_decode);
+               .stored = NULL, .spec_problem = NULL, .size_for = NULL, .create = NULL,
+               .clear = filter_recreate, .destroy = imported_destroy, .prefetch = prefetch,
+               .check = check, .count = NULL, .write = write_items, .maintain = NULL,
+               .replay = replay, .next_turn_ms = NULL, .turn = NULL, .describe = describe,
+               .growth = filter_layer_growth, .mark = NULL, .encode = imported_encode,
+               .decode = imported_decode);

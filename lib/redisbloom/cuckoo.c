@@ -3,6 +3,7 @@
  * newest match loses nothing. Growth and the overflow follow the native kind's rules. */
 #include <math.h>
 
+#include "lib/cuckoo/spec.h"
 #include "lib/redisbloom/imported.h"
 #include "lib/redisbloom/murmur.h"
 
@@ -222,8 +223,8 @@ static void describe(const struct filter *filter, struct filter_info *info)
         .kind = KIND_CUCKOO,
         .capacity = imported->oldest->shape.n_bytes,
         .error_rate = fmin(2.0 * options->bucket_size / N_FINGERPRINTS, 0.5),
-        .bucket_size = options->bucket_size,
-        .max_iterations = options->max_iterations,
+        .parameters[CUCKOO_BUCKET_SIZE] = options->bucket_size,
+        .parameters[CUCKOO_MAX_ITERATIONS] = options->max_iterations,
     };
     imported_describe(imported, info);
 
@@ -234,12 +235,12 @@ static void describe(const struct filter *filter, struct filter_info *info)
         n_compared += (double)table->n_used * fmin(1, 2 / (double)table->shape.n_cells);
         info->capacity += table->shape.n_bytes;
     }
-    info->overflow_items = imported->overflow.n_items;
-    info->items = n_entries + info->overflow_items;
+    info->as.cuckoo.overflow_items = imported->overflow.n_items;
+    info->items = n_entries + info->as.cuckoo.overflow_items;
     info->deletes = imported->deletes;
-    info->failed_inserts = imported->refusals;
-    info->buckets = imported->oldest->shape.n_cells;
-    info->fingerprint_bits = 8;
+    info->as.cuckoo.failed_inserts = imported->refusals;
+    info->as.cuckoo.buckets = imported->oldest->shape.n_cells;
+    info->as.cuckoo.fingerprint_bits = 8;
     info->fill_ratio = (double)n_entries / (double)info->capacity;
     info->estimated_error_rate = -expm1(-n_compared / N_FINGERPRINTS);
 }
@@ -248,9 +249,9 @@ const struct filter_ops redis_cuckoo_ops =
     FILTER_OPS(.kind = KIND_REDIS_CUCKOO, .family = FAMILY_CUCKOO, .name = "redisbloom-cuckoo",
                .hash = &hash_murmur,
                .supported = 1U << OP_ADD | 1U << OP_ADD_NEW | 1U << OP_DELETE | 1U << OP_COMPACT,
-               .overlay = NULL, .spec_problem = NULL, .size_for = NULL, .create = NULL,
-               .clear = filter_recreate, .destroy = imported_destroy, .prefetch = prefetch,
-               .check = check, .count = count, .write = write_items, .maintain = maintain,
-               .replay = replay, .next_turn_ms = NULL, .turn = NULL, .describe = describe,
-               .growth = overflow_growth, .mark = NULL, .encode = imported_encode,
-               .decode = imported_decode);
+               .overlay = NULL, .stored = NULL, .spec_problem = NULL, .size_for = NULL,
+               .create = NULL, .clear = filter_recreate, .destroy = imported_destroy,
+               .prefetch = prefetch, .check = check, .count = count, .write = write_items,
+               .maintain = maintain, .replay = replay, .next_turn_ms = NULL, .turn = NULL,
+               .describe = describe, .growth = overflow_growth, .mark = NULL,
+               .encode = imported_encode, .decode = imported_decode);

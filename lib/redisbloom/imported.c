@@ -187,6 +187,8 @@ void imported_describe(const struct imported *imported, struct filter_info *info
     info->spec.error_rate =
         fmax(info->spec.error_rate, 10 * hash_collision_rate(info->spec.capacity));
     info->shards = 1;
+    info->has_grown = imported->newest != imported->oldest;
+    info->is_fixed = imported->options.expansion == 0;
     info->bytes = sizeof *imported + exact_map_bytes(&imported->overflow.counts);
     for (const struct table *table = imported->newest; table != NULL; table = table->older) {
         info->bytes += sizeof *table + table->shape.n_bytes;

@@ -64,7 +64,7 @@ static enum status allocate(struct build *build, uint64_t n_items)
 {
     const unsigned shard_bits = table_shard_bits_for(n_items);
     const enum xor_layout layout =
-        geometry_choose_layout(n_items >> shard_bits, build->spec->layout);
+        geometry_choose_layout(n_items >> shard_bits, layout_of(build->spec));
     build->table = table_create(n_items, layout, table_width_for(build->spec->error_rate),
                                 shard_bits, build->budget);
     if (build->table == NULL)

@@ -2,6 +2,9 @@
 
 #include <math.h>
 
+const char *const xor_layout_names[LAYOUT_END] = {
+    [LAYOUT_AUTO] = "auto", [LAYOUT_XOR] = "xor", [LAYOUT_FUSE] = "fuse"};
+
 static uint64_t with_room(uint64_t n_slots, unsigned extra_room)
 {
     return n_slots + extra_room * divide_up(n_slots, 32);

@@ -18,6 +18,7 @@
 
 #include "lib/filter.h"
 #include "lib/hash.h"
+#include "lib/xor/spec.h"
 
 enum { XOR_ARITY = 3 };
 

@@ -10,6 +10,7 @@
 #include "lib/codec.h"
 #include "lib/overlay.h"
 #include "lib/xor/hash_list.h"
+#include "lib/xor/spec.h"
 
 /* Every field may be zero. */
 struct xor_build_options {

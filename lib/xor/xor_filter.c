@@ -16,14 +16,8 @@ struct xor_filter *xor_filter_allocate(const struct filter_spec *spec, uint64_t 
     if (filter == NULL)
         return NULL;
     filter_init(&filter->base, &xor_ops, spec->seed, budget);
-    filter->spec = (struct filter_spec){
-        .kind = KIND_XOR,
-        .seed = spec->seed,
-        .error_rate = spec->error_rate,
-        .capacity = spec->capacity,
-        .layout = spec->layout,
-        .keep_hashes = spec->keep_hashes,
-    };
+    filter->spec = *spec;
+    filter->spec.expansion = 0;
     filter->generation = generation;
     filter->table = table_retain(table);
     filter->max_segments = max_segments;
@@ -53,11 +47,14 @@ enum status xor_filter_finish(struct xor_filter *filter, uint64_t epoch, struct 
     return STATUS_OK;
 }
 
+static const struct stored_parameter stored[FILTER_PARAMETERS] = {
+    [XOR_LAYOUT] = {4, LAYOUT_END - 1}};
+
 static const char *xor_spec_problem(const struct filter_spec *spec)
 {
     if (spec->error_rate < 0x1p-32)
         return "an Xor filter's error rate cannot be below 2^-32";
-    return spec->layout > LAYOUT_FUSE ? "unknown layout" : NULL;
+    return spec->parameters[XOR_LAYOUT] >= LAYOUT_END ? "unknown layout" : NULL;
 }
 
 static struct filter *xor_create(const struct filter_spec *spec, struct budget *budget)
@@ -79,7 +76,7 @@ static enum status xor_clear(const struct filter *base, struct budget *budget, s
 static uint64_t xor_size_for(const struct filter_spec *spec)
 {
     return filter_size(1) + sizeof(struct segment) +
-           table_size_for(spec->capacity, spec->layout, table_width_for(spec->error_rate));
+           table_size_for(spec->capacity, layout_of(spec), table_width_for(spec->error_rate));
 }
 
 uint64_t xor_generation(const struct filter *filter)
@@ -165,8 +162,9 @@ static void xor_describe(const struct filter *base, struct filter_info *info)
 
     info->spec = filter->spec;
     info->generation = filter->generation;
-    info->fingerprint_bits = table_width_for(filter->spec.error_rate);
-    info->layout = geometry_choose_layout(0, filter->spec.layout);
+    info->as.xor_table.fingerprint_bits = table_width_for(filter->spec.error_rate);
+    info->as.xor_table.layout =
+        xor_layout_names[geometry_choose_layout(0, layout_of(&filter->spec))];
     info->layers = 1;
     info->shards = 1;
     info->pending_adds = totals.adds;
@@ -176,7 +174,7 @@ static void xor_describe(const struct filter *base, struct filter_info *info)
 
     const struct table *const table = filter->table;
     if (table != NULL) {
-        info->layout = table->layout;
+        info->as.xor_table.layout = xor_layout_names[table->layout];
         info->shards <<= table->shard_bits;
         info->capacity = table->n_items;
         info->fill_ratio = (double)table->n_items / (double)table->n_slots;
@@ -200,7 +198,7 @@ static void xor_encode(struct filter *base, uint64_t mark, struct encoder *encod
     const struct xor_filter *const filter = xor_filter_of(base);
     encode_f64(encoder, filter->spec.error_rate);
     encode_u64(encoder, filter->spec.capacity);
-    encode_u8(encoder, (uint8_t)filter->spec.layout);
+    encode_u8(encoder, (uint8_t)filter->spec.parameters[XOR_LAYOUT]);
     encode_u8(encoder, filter->spec.keep_hashes);
     encode_u64(encoder, filter->generation);
     encode_u64(encoder, filter->n_segments);
@@ -231,7 +229,7 @@ static struct filter *xor_decode(struct decoder *decoder, struct filter_spec spe
 {
     spec.error_rate = decode_f64(decoder);
     spec.capacity = decode_u64(decoder);
-    spec.layout = decode_u8(decoder);
+    spec.parameters[XOR_LAYOUT] = decode_u8(decoder);
     const uint8_t keep_hashes = decode_u8(decoder);
     spec.keep_hashes = keep_hashes != 0;
     decoder_require(decoder, keep_hashes <= 1 && filter_spec_problem(&spec) == NULL);
@@ -269,8 +267,9 @@ static const struct overlay_ops overlay_ops = {
 const struct filter_ops xor_ops =
     FILTER_OPS(.kind = KIND_XOR, .family = FAMILY_XOR, .name = "xor", .hash = &hash_xxh3,
                .supported = 1U << OP_ADD | 1U << OP_DELETE, .overlay = &overlay_ops,
-               .spec_problem = xor_spec_problem, .size_for = xor_size_for, .create = xor_create,
-               .clear = xor_clear, .destroy = xor_destroy, .prefetch = xor_prefetch,
-               .check = xor_check, .count = NULL, .write = xor_write, .maintain = NULL,
-               .replay = xor_replay, .next_turn_ms = NULL, .turn = NULL, .describe = xor_describe,
-               .growth = xor_growth, .mark = NULL, .encode = xor_encode, .decode = xor_decode);
+               .stored = &stored, .spec_problem = xor_spec_problem, .size_for = xor_size_for,
+               .create = xor_create, .clear = xor_clear, .destroy = xor_destroy,
+               .prefetch = xor_prefetch, .check = xor_check, .count = NULL, .write = xor_write,
+               .maintain = NULL, .replay = xor_replay, .next_turn_ms = NULL, .turn = NULL,
+               .describe = xor_describe, .growth = xor_growth, .mark = NULL, .encode = xor_encode,
+               .decode = xor_decode);

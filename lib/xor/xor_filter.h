@@ -29,6 +29,11 @@ static inline const struct xor_filter *xor_filter_of(const struct filter *filter
     return (const struct xor_filter *)filter;
 }
 
+static inline enum xor_layout layout_of(const struct filter_spec *spec)
+{
+    return (enum xor_layout)spec->parameters[XOR_LAYOUT];
+}
+
 static inline struct segment *xor_filter_newest(const struct xor_filter *filter)
 {
     return filter->segments[filter->n_segments - 1];

@@ -9,6 +9,8 @@
 #include <stdlib.h>
 #include <time.h>
 
+#include "lib/bloom/bloom.h"
+#include "lib/cuckoo/spec.h"
 #include "lib/filter.h"
 #include "lib/xor/xor.h"
 
@@ -22,17 +24,21 @@ static const struct subject {
 } SUBJECTS[] = {
     {"bloom", {.kind = KIND_BLOOM, .expansion = 2}},
     {"bloom+", {.kind = KIND_BLOOM, .capacity = 100, .expansion = 2}},
-    {"window", {.kind = KIND_WINDOW, .expansion = 2, .window_ms = DAY_MS}},
+    {"window", {.kind = KIND_WINDOW, .expansion = 2, .parameters[WINDOW_LENGTH_MS] = DAY_MS}},
     {"counting", {.kind = KIND_COUNTING}},
-    {"cuckoo", {.kind = KIND_CUCKOO, .expansion = 2, .bucket_size = 4, .max_iterations = 500}},
+    {"cuckoo",
+     {.kind = KIND_CUCKOO,
+      .expansion = 2,
+      .parameters[CUCKOO_BUCKET_SIZE] = 4,
+      .parameters[CUCKOO_MAX_ITERATIONS] = 500}},
     {"cuckoo+",
      {.kind = KIND_CUCKOO,
       .capacity = 1024,
       .expansion = 2,
-      .bucket_size = 4,
-      .max_iterations = 500}},
-    {"xor", {.kind = KIND_XOR, .layout = LAYOUT_XOR}},
-    {"fuse", {.kind = KIND_XOR, .layout = LAYOUT_FUSE}},
+      .parameters[CUCKOO_BUCKET_SIZE] = 4,
+      .parameters[CUCKOO_MAX_ITERATIONS] = 500}},
+    {"xor", {.kind = KIND_XOR, .parameters[XOR_LAYOUT] = LAYOUT_XOR}},
+    {"fuse", {.kind = KIND_XOR, .parameters[XOR_LAYOUT] = LAYOUT_FUSE}},
 };
 
 static void require(bool condition, const char *complaint)

@@ -26,11 +26,6 @@ enum status chunks_explain(const struct client *client, enum status status, stru
     return status;
 }
 
-static const char *command_prefix(enum filter_family family)
-{
-    return family == FAMILY_BLOOM ? "BF" : family == FAMILY_CUCKOO ? "CF" : "FILTER";
-}
-
 static bool is_chunk(const redisReply *reply)
 {
     return reply->elements == 2 && reply->element[0]->type == REDIS_REPLY_INTEGER &&
@@ -55,8 +50,9 @@ enum status chunks_next(struct chunk_reader *reader, struct problem *problem)
     if (reader->is_backup)
         client_appendf(from->client, "BACKUP %" PRIu64, reader->iterator);
     else
-        client_appendf(from->client, "%s.SCANDUMP %b %" PRIu64, command_prefix(from->family),
-                       from->key.data, from->key.size, reader->iterator);
+        client_appendf(from->client, "%s.SCANDUMP %b %" PRIu64,
+                       filter_families[from->family].command_prefix, from->key.data, from->key.size,
+                       reader->iterator);
     const enum status status = client_expect(from->client, REDIS_REPLY_ARRAY, &reader->reply);
     if (status != STATUS_OK)
         return chunks_explain(from->client, status, problem);
@@ -110,9 +106,10 @@ bool chunks_all_cut(const struct chunk_cutter *cutter)
 enum status chunks_send(struct remote_key to, uint64_t iterator, struct bytes data,
                         struct problem *problem)
 {
-    const enum status status = client_call(
-        to.client, REDIS_REPLY_STATUS, NULL, "%s.LOADCHUNK %b %" PRIu64 " %b",
-        command_prefix(to.family), to.key.data, to.key.size, iterator, data.data, data.size);
+    const enum status status =
+        client_call(to.client, REDIS_REPLY_STATUS, NULL, "%s.LOADCHUNK %b %" PRIu64 " %b",
+                    filter_families[to.family].command_prefix, to.key.data, to.key.size, iterator,
+                    data.data, data.size);
     return chunks_explain(to.client, status, problem);
 }
 

@@ -20,8 +20,8 @@ static void print_count(const char *name, uint64_t value)
 static void describe(const struct filter *filter)
 {
     const struct filter_info info = filter_describe(filter);
-    const enum filter_family family = filter->ops->family;
-    printf("type: %s\nkind: %s\n", filter_family_name(family), filter->ops->name);
+    const struct family *const family = filter_family_of(filter);
+    printf("type: %s\nkind: %s\n", family->name, filter->ops->name);
     print_count("items", info.items);
     print_count("capacity", info.capacity);
     print_count("bytes", info.bytes);
@@ -32,17 +32,14 @@ static void describe(const struct filter *filter)
     print_count("layers", info.layers);
     print_count("shards", info.shards);
     print_count("seed", filter->seed);
-    if (family == FAMILY_BLOOM) {
-        print_count("bits", info.bits);
-        print_count("hashes", info.hashes);
-        print_count("window_seconds", info.spec.window_ms / 1000);
-    } else {
-        print_count("fingerprint_bits", info.fingerprint_bits);
+    const struct details details = family->details(&info.as);
+    for (const struct detail *detail = details.list; detail->name != NULL; detail++) {
+        if (detail->text != NULL)
+            printf("%s: %s\n", detail->name, detail->text);
+        else if (!detail->is_server_only)
+            print_count(detail->name, detail->number);
     }
-    if (family == FAMILY_CUCKOO)
-        print_count("overflow_items", info.overflow_items);
-    if (family == FAMILY_XOR) {
-        printf("layout: %s\n", info.layout == LAYOUT_FUSE ? "fuse" : "xor");
+    if (filter->ops->overlay != NULL) {
         print_count("generation", info.generation);
         print_count("pending_adds", info.pending_adds);
         print_count("pending_deletes", info.pending_deletes);

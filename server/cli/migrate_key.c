@@ -25,10 +25,8 @@ struct move {
 
 enum filter_family migrate_family_of(const redisReply *type)
 {
-    static const char *const names[] = {
-        [FAMILY_BLOOM] = "MBbloom--", [FAMILY_CUCKOO] = "MBbloomCF", [FAMILY_XOR] = "xor"};
-    for (enum filter_family family = FAMILY_BLOOM; family <= FAMILY_XOR; family++) {
-        if (strcmp(type->str, names[family]) == 0)
+    for (enum filter_family family = 1; family < FAMILY_END; family++) {
+        if (strcmp(type->str, filter_families[family].type_name) == 0)
             return family;
     }
     return 0;

@@ -1,5 +1,6 @@
 #include "server/cli/recipe.h"
 
+#include "lib/cuckoo/spec.h"
 #include "lib/xor/distinct.h"
 #include "server/cli/messages.h"
 
@@ -25,7 +26,7 @@ struct filter_spec recipe_spec(const struct recipe *recipe, uint64_t n_items)
         [TYPE_XOR] = {KIND_XOR, .error_rate = 0x1p-8, .keep_hashes = true},
         [TYPE_BLOOM] = {KIND_BLOOM, .error_rate = 0.01, .capacity = MIN_CAPACITY, .expansion = 2},
         [TYPE_CUCKOO] = {KIND_CUCKOO, .error_rate = 0.01, .capacity = MIN_CAPACITY, .expansion = 2,
-                         .bucket_size = 4, .max_iterations = 500},
+                         .parameters = {CUCKOO_DEFAULT_BUCKET_SIZE, CUCKOO_DEFAULT_MAX_ITERATIONS}},
     };
     struct filter_spec spec = defaults[recipe->type];
     if (recipe->error_rate > 0)

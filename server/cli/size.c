@@ -1,6 +1,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "lib/bloom/bloom.h"
 #include "server/cli/flags.h"
 #include "server/cli/messages.h"
 #include "server/cli/recipe.h"
@@ -24,7 +25,7 @@ static struct filter_spec spec_of(const struct row *row, uint64_t n_items, doubl
     struct filter_spec spec = recipe_spec(&(struct recipe){row->type, error_rate, 0}, n_items);
     spec.kind = row->kind;
     if (row->kind == KIND_WINDOW)
-        spec.window_ms = 1000; /* Its length makes no difference to the size. */
+        spec.parameters[WINDOW_LENGTH_MS] = 1000; /* Its length makes no difference to the size. */
     if (row->kind == KIND_COUNTING)
         spec.expansion = 0;
     return spec;

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "lib/bloom/bloom.h"
 #include "server/commands/groups.h"
 #include "server/commands/items.h"
 #include "server/commands/merge.h"
@@ -38,8 +39,8 @@ static bool plan(const struct call *call, const struct option_value values[stati
         spec->kind = KIND_COUNTING;
     if (values[WINDOW].given) {
         spec->kind = KIND_WINDOW;
-        spec->window_ms = values[WINDOW].number * 1000;
-        spec->start_ms = call->actor->now_ms;
+        spec->parameters[WINDOW_LENGTH_MS] = values[WINDOW].number * 1000;
+        spec->parameters[WINDOW_START_MS] = call->actor->now_ms;
     }
     return creation_finish(call, creation, values[EX]);
 }
@@ -170,8 +171,8 @@ static void debug(const struct call *call)
     snprintf(text, sizeof text,
              "bytes:%" PRIu64 " bits:%" PRIu64 " hashes:%" PRIu32 " hashwidth:64 capacity:%" PRIu64
              " size:%" PRIu64 " ratio:%g",
-             about.bits / 8, about.bits, about.hashes, about.capacity, about.items,
-             about.spec.error_rate);
+             about.as.bloom.bits / 8, about.as.bloom.bits, about.as.bloom.hashes, about.capacity,
+             about.items, about.spec.error_rate);
     reply_text(call->reply, text);
 }
 

@@ -117,10 +117,3 @@ enum status call_maintain(const struct call *call, struct bytes key, const struc
     *result = outcome.number;
     return status;
 }
-
-const char *type_name(const struct filter *filter)
-{
-    static const char *const names[] = {
-        [FAMILY_BLOOM] = "MBbloom--", [FAMILY_CUCKOO] = "MBbloomCF", [FAMILY_XOR] = "xor"};
-    return names[filter->ops->family];
-}

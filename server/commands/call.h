@@ -54,7 +54,4 @@ MUST_CHECK enum status call_maintain(const struct call *call, struct bytes key,
                                      const struct filter *like, struct effect step,
                                      uint64_t *result);
 
-/* What TYPE calls a filter. */
-const char *type_name(const struct filter *filter);
-
 #endif

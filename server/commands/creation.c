@@ -1,5 +1,6 @@
 #include "server/commands/creation.h"
 
+#include "lib/cuckoo/spec.h"
 #include "server/commands/key_writes.h"
 #include "server/config/settings.h"
 
@@ -13,13 +14,13 @@ struct creation creation_defaults(const struct call *call, enum filter_family fa
                                           .error_rate = settings->bf_error_rate,
                                           .capacity = settings->bf_initial_size,
                                           .expansion = (uint32_t)settings->bf_expansion_factor}};
-    return (struct creation){.spec = {.kind = KIND_CUCKOO,
-                                      .seed = seed,
-                                      .error_rate = settings->cf_error_rate,
-                                      .capacity = settings->cf_initial_size,
-                                      .expansion = (uint32_t)settings->cf_expansion_factor,
-                                      .bucket_size = (uint32_t)settings->cf_bucket_size,
-                                      .max_iterations = (uint32_t)settings->cf_max_iterations}};
+    return (struct creation){
+        .spec = {.kind = KIND_CUCKOO,
+                 .seed = seed,
+                 .error_rate = settings->cf_error_rate,
+                 .capacity = settings->cf_initial_size,
+                 .expansion = (uint32_t)settings->cf_expansion_factor,
+                 .parameters = {settings->cf_bucket_size, settings->cf_max_iterations}}};
 }
 
 bool creation_finish(const struct call *call, struct creation *creation, struct option_value ex)

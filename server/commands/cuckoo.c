@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "lib/cuckoo/spec.h"
 #include "server/commands/groups.h"
 #include "server/commands/items.h"
 #include "server/keyspace/disposal.h"
@@ -39,8 +40,10 @@ static bool plan(const struct call *call, const struct option_value values[stati
     if (values[ERROR].given)
         spec->error_rate = values[ERROR].rate;
     spec->capacity = number_or(values[CAPACITY], spec->capacity);
-    spec->bucket_size = (uint32_t)number_or(values[BUCKETSIZE], spec->bucket_size);
-    spec->max_iterations = (uint32_t)number_or(values[MAXITERATIONS], spec->max_iterations);
+    spec->parameters[CUCKOO_BUCKET_SIZE] =
+        number_or(values[BUCKETSIZE], spec->parameters[CUCKOO_BUCKET_SIZE]);
+    spec->parameters[CUCKOO_MAX_ITERATIONS] =
+        number_or(values[MAXITERATIONS], spec->parameters[CUCKOO_MAX_ITERATIONS]);
     spec->expansion = (uint32_t)number_or(values[EXPANSION], spec->expansion);
     spec->seed = number_or(values[SEED], spec->seed);
     if (spec->capacity < 2 * number_or(values[BUCKETSIZE], 2)) {
@@ -161,13 +164,13 @@ static void info(const struct call *call)
         uint64_t value;
     } fields[] = {
         {"Size", about.bytes},
-        {"Number of buckets", about.buckets},
+        {"Number of buckets", about.as.cuckoo.buckets},
         {"Number of filters", about.layers},
         {"Number of items inserted", about.items},
         {"Number of items deleted", about.deletes},
-        {"Bucket size", about.spec.bucket_size},
+        {"Bucket size", about.spec.parameters[CUCKOO_BUCKET_SIZE]},
         {"Expansion rate", about.spec.expansion},
-        {"Max iterations", about.spec.max_iterations},
+        {"Max iterations", about.spec.parameters[CUCKOO_MAX_ITERATIONS]},
     };
     reply_map(call->reply, COUNT_OF(fields));
     for (size_t i = 0; i < COUNT_OF(fields); i++) {
@@ -184,10 +187,11 @@ static void debug(const struct call *call)
     const struct filter_info about = filter_describe(entry->filter);
     char text[256];
     snprintf(text, sizeof text,
-             "bktsize:%" PRIu32 " buckets:%" PRIu64 " items:%" PRIu64 " deletes:%" PRIu64
-             " filters:%" PRIu32 " max_iterations:%" PRIu32 " expansion:%" PRIu32,
-             about.spec.bucket_size, about.buckets, about.items, about.deletes, about.layers,
-             about.spec.max_iterations, about.spec.expansion);
+             "bktsize:%" PRIu64 " buckets:%" PRIu64 " items:%" PRIu64 " deletes:%" PRIu64
+             " filters:%" PRIu32 " max_iterations:%" PRIu64 " expansion:%" PRIu32,
+             about.spec.parameters[CUCKOO_BUCKET_SIZE], about.as.cuckoo.buckets, about.items,
+             about.deletes, about.layers, about.spec.parameters[CUCKOO_MAX_ITERATIONS],
+             about.spec.expansion);
     reply_text(call->reply, text);
 }
 

@@ -26,7 +26,7 @@ static void add_common(struct fields *fields, const struct entry *entry,
 {
     char seed[24]; /* As text, for half of all seeds are beyond a RESP integer. */
     snprintf(seed, sizeof seed, "%" PRIu64, about->spec.seed);
-    reply_text(field(fields, "type"), filter_family_name(entry->filter->ops->family));
+    reply_text(field(fields, "type"), filter_family_of(entry->filter)->name);
     reply_count(field(fields, "items"), about->items);
     reply_count(field(fields, "capacity"), about->capacity);
     reply_count(field(fields, "bytes"), about->bytes);
@@ -44,31 +44,22 @@ static void add_common(struct fields *fields, const struct entry *entry,
                 entry_stats(entry)->reported_false_positives);
 }
 
-static void add_bloom(struct fields *fields, const struct filter_info *about)
+static void add_detail(struct fields *fields, const struct detail *detail)
 {
-    reply_count(field(fields, "bits"), about->bits);
-    reply_count(field(fields, "hashes"), about->hashes);
-    reply_count(field(fields, "estimated_items"), about->estimated_items);
-    reply_count(field(fields, "window_seconds"), about->spec.window_ms / 1000);
-    reply_bool(field(fields, "counting"), about->spec.kind == KIND_COUNTING);
+    struct reply *const value = field(fields, detail->name);
+    if (detail->text != NULL)
+        reply_text(value, detail->text);
+    else if (detail->is_flag)
+        reply_bool(value, detail->number != 0);
+    else
+        reply_count(value, detail->number);
 }
 
-static void add_cuckoo(struct fields *fields, const struct filter_info *about)
-{
-    reply_count(field(fields, "fingerprint_bits"), about->fingerprint_bits);
-    reply_count(field(fields, "relocations"), about->relocations);
-    reply_count(field(fields, "relocation_limit_hits"), about->relocation_limit_hits);
-    reply_count(field(fields, "failed_inserts"), about->failed_inserts);
-    reply_count(field(fields, "overflow_items"), about->overflow_items);
-}
-
-static void add_xor(struct fields *fields, const struct entry *entry,
-                    const struct filter_info *about)
+static void add_overlay(struct fields *fields, const struct entry *entry,
+                        const struct filter_info *about)
 {
     static const struct loads no_loads;
     const struct loads *const loads = entry->loads != NULL ? entry->loads : &no_loads;
-    reply_count(field(fields, "fingerprint_bits"), about->fingerprint_bits);
-    reply_text(field(fields, "layout"), about->layout == LAYOUT_FUSE ? "fuse" : "xor");
     reply_count(field(fields, "generation"), about->generation);
     reply_text(field(fields, "state"), loads->n_open > 0 ? "building" : "ready");
     reply_count(field(fields, "pending_adds"), about->pending_adds);
@@ -83,17 +74,11 @@ void reply_filter_info(struct reply *reply, const struct entry *entry)
     const struct filter_info about = filter_describe(entry->filter);
     struct fields fields = {.body.resp3 = reply->resp3};
     add_common(&fields, entry, &about);
-    switch (entry->filter->ops->family) {
-    case FAMILY_BLOOM:
-        add_bloom(&fields, &about);
-        break;
-    case FAMILY_CUCKOO:
-        add_cuckoo(&fields, &about);
-        break;
-    case FAMILY_XOR:
-        add_xor(&fields, entry, &about);
-        break;
-    }
+    const struct details details = filter_family_of(entry->filter)->details(&about.as);
+    for (const struct detail *detail = details.list; detail->name != NULL; detail++)
+        add_detail(&fields, detail);
+    if (entry->filter->ops->overlay != NULL)
+        add_overlay(&fields, entry, &about);
     reply_map(reply, fields.count);
     reply_splice(reply, &fields.body);
 }

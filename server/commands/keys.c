@@ -33,7 +33,7 @@ static void exists(const struct call *call)
 static void type(const struct call *call)
 {
     const struct entry *const entry = keyspace_find(call->actor, call->args[1]);
-    reply_simple(call->reply, entry != NULL ? type_name(entry->filter) : "none");
+    reply_simple(call->reply, entry != NULL ? filter_family_of(entry->filter)->type_name : "none");
 }
 
 #define NO_SUCH_KEY "ERR no such key"
@@ -70,7 +70,8 @@ static void consider(void *context, struct entry *entry)
     struct search *const search = context;
     search->n_seen++;
     if (entry_is_visible(entry, search->actor->now_ms) &&
-        (!search->type.given || bytes_is(search->type.text, type_name(entry->filter))) &&
+        (!search->type.given ||
+         bytes_is(search->type.text, filter_family_of(entry->filter)->type_name)) &&
         (!search->pattern.given || glob_matches(search->pattern.text, entry_key(entry)))) {
         reply_bulk(&search->found, entry_key(entry));
         search->n_found++;

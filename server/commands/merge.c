@@ -74,14 +74,15 @@ static enum status take_steps(const struct merge *merge)
         return status;
 
     struct actor *const actor = merge->call->actor;
-    struct bloom_census census = {0};
+    struct bloom_recount recount = {0};
     if (merge->is_live)
         keyspace_leave(actor);
-    while (bloom_census_step(merge->destination, &census) && !keyspace_is_stopping(actor->keyspace))
+    while (bloom_recount_step(merge->destination, &recount) &&
+           !keyspace_is_stopping(actor->keyspace))
         continue;
     if (merge->is_live)
         keyspace_enter(actor);
-    return step(merge, (struct effect){OP_RECOUNT, 0, &census.items, 1});
+    return step(merge, (struct effect){OP_RECOUNT, 0, &recount.items, 1});
 }
 
 /* Fails with STATUS_EXISTS if the key was taken meanwhile. */

@@ -90,10 +90,8 @@ struct load_request {
 
 static bool parse_layout(struct bytes word, enum xor_layout *layout)
 {
-    static const char *const names[] = {
-        [LAYOUT_AUTO] = "AUTO", [LAYOUT_XOR] = "XOR", [LAYOUT_FUSE] = "FUSE"};
-    for (size_t i = 0; i < COUNT_OF(names); i++) {
-        if (bytes_is(word, names[i])) {
+    for (size_t i = 0; i < LAYOUT_END; i++) {
+        if (bytes_is(word, xor_layout_names[i])) {
             *layout = (enum xor_layout)i;
             return true;
         }

@@ -78,7 +78,7 @@ static enum status write_filter(const struct keyspace *keyspace, struct filter *
         {relay_effect}, keyspace->subscribers, {.type = CHANGE_EFFECT, .key = change->key}};
     struct effect_log *const log = keyspace->subscribers != NULL ? &relay.log : NULL;
     const struct effect *const request = &change->effect;
-    if (request->op >= OP_COMPACT)
+    if (filter_op_is_maintenance(request->op))
         return filter_maintain(filter, request->op, request->words, request->n_words,
                                &result->number, log);
 
@@ -168,7 +168,7 @@ static bool needs_pause(const struct change *write, const struct entry *entry)
 {
     if (entry == NULL)
         return write->spec != NULL;
-    return write->effect.op >= OP_COMPACT || entry_is_dormant(entry) ||
+    return filter_op_is_maintenance(write->effect.op) || entry_is_dormant(entry) ||
            entry_has_expired(entry, write->now_ms) || entry_must_turn(entry, write->now_ms);
 }
 

@@ -61,11 +61,10 @@ static char *put_spec(char *out, const struct filter_spec *spec)
     out = put_raw(out, &spec->error_rate, sizeof spec->error_rate);
     out = put_number(out, spec->capacity);
     out = put_number(out, spec->expansion);
-    out = put_number(out, spec->bucket_size);
-    out = put_number(out, spec->max_iterations);
-    out = put_number(out, spec->window_ms);
-    out = put_number(out, spec->start_ms);
-    out = put_number(out, spec->layout);
+    uint64_t numbers[SPEC_STORED_NUMBERS];
+    filter_spec_encode(spec, numbers);
+    for (size_t i = 0; i < COUNT_OF(numbers); i++)
+        out = put_number(out, numbers[i]);
     return put_number(out, spec->keep_hashes);
 }
 
@@ -237,17 +236,17 @@ static void take_words(struct cursor *cursor, size_t n_words, struct buffer *ali
 /* The spec is validated when the change is applied, so that it fails as it did on its origin. */
 static void take_spec(struct cursor *cursor, struct filter_spec *spec)
 {
-    spec->kind = (enum filter_kind)take_between(cursor, KIND_BLOOM, KIND_REDIS_CUCKOO);
+    spec->kind = (enum filter_kind)take_u32(cursor);
     spec->seed = take_word(cursor);
     const uint64_t rate = take_word(cursor);
     memcpy(&spec->error_rate, &rate, sizeof rate);
     spec->capacity = take_number(cursor);
     spec->expansion = take_u32(cursor);
-    spec->bucket_size = take_u32(cursor);
-    spec->max_iterations = take_u32(cursor);
-    spec->window_ms = take_number(cursor);
-    spec->start_ms = take_number(cursor);
-    spec->layout = (enum xor_layout)take_between(cursor, LAYOUT_AUTO, LAYOUT_FUSE);
+    uint64_t numbers[SPEC_STORED_NUMBERS];
+    for (size_t i = 0; i < COUNT_OF(numbers); i++)
+        numbers[i] = take_number(cursor);
+    if (!filter_spec_decode(spec, numbers))
+        fail(cursor, STATUS_CORRUPT);
     spec->keep_hashes = take_between(cursor, 0, 1) != 0;
 }
 
@@ -288,12 +287,12 @@ static void take_fields(struct record_reader *reader, struct cursor *cursor, uns
     if (fields & FIELD_KEY)
         reader->key = take_bytes(cursor, MAX_KEY_SIZE);
     if (fields & FIELD_EFFECT) {
-        change->effect.op = (enum filter_op)take_between(cursor, OP_ADD, OP_RECOUNT);
+        change->effect.op = (enum filter_op)take_between(cursor, OP_ADD, OP_END - 1);
         change->effect.sequence = reader->sequence = take_number(cursor);
         take_words(cursor, take_word_count(cursor), &reader->words, &change->effect);
     }
     if (fields & FIELD_HASHING) {
-        change->family = (enum filter_family)take_between(cursor, FAMILY_BLOOM, FAMILY_XOR);
+        change->family = (enum filter_family)take_between(cursor, 1, FAMILY_END - 1);
         change->hash_id = (enum hash_id)take_between(cursor, HASH_XXH3, HASH_MURMUR_PAIR);
         change->seed = take_word(cursor);
     }

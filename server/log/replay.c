@@ -83,7 +83,7 @@ static enum status enqueue(struct replayer *replayer, const struct effect *effec
 
 enum status replay_recorded(struct replayer *replayer, const struct change *change)
 {
-    if (change->type == CHANGE_EFFECT && change->effect.op < OP_COMPACT)
+    if (change->type == CHANGE_EFFECT && !filter_op_is_maintenance(change->effect.op))
         return enqueue(replayer, &change->effect, false);
     if (replayer->actor.keyspace->stopping)
         return STATUS_CANCELLED;

@@ -177,7 +177,7 @@ static void count_filter(void *context, struct entry *entry, const struct filter
         {(double)about->items, (double)about->capacity, (double)about->bytes, about->fill_ratio,
          about->spec.error_rate, about->estimated_error_rate, (double)entry->stats.checks,
          (double)entry->stats.hits, (double)entry->stats.reported_false_positives,
-         (double)about->relocations, (double)about->failed_inserts}};
+         (double)about->as.cuckoo.relocations, (double)about->as.cuckoo.failed_inserts}};
     for (size_t i = 0; i < census->n_samples; i++) {
         if (outranks(census->samples[census->lowest].rank, census->samples[i].rank))
             census->lowest = i;
@@ -192,7 +192,7 @@ static void write_series(struct buffer *page, const struct census *census, size_
         const struct sample *const sample = &census->samples[i];
         if (series->only == 0 || series->only == sample->family)
             buffer_printf(page, "tamis_%s{filter=\"%s\",type=\"%s\"} " NUMBER "\n", series->name,
-                          sample->label.text, filter_family_name(sample->family),
+                          sample->label.text, filter_families[sample->family].name,
                           sample->values[index]);
     }
 }

@@ -1,30 +1,16 @@
 #include "server/metrics/survey.h"
 
-enum { FILTERS_PER_SLICE = 64, WINDOW_GENERATIONS = 3 };
+enum { FILTERS_PER_SLICE = 64 };
 
 /* Estimates wander, and an Xor filter's lies a hair above its rate. */
 #define ERROR_RATE_MARGIN 1.1
 
-static bool has_grown(const struct filter_info *about)
-{
-    /* A window has a layer of the reserved capacity for each of its generations. */
-    if (about->spec.kind == KIND_WINDOW)
-        return about->layers > WINDOW_GENERATIONS ||
-               about->capacity > about->layers * about->spec.capacity;
-    return about->layers > 1;
-}
-
-static bool is_nearly_full(const struct filter_info *about)
-{
-    return about->spec.expansion == 0 && about->spec.kind != KIND_XOR &&
-           about->spec.kind != KIND_WINDOW && about->items * 10 >= about->capacity * 9;
-}
-
 unsigned survey_concerns(const struct filter_info *about)
 {
     const bool errs = about->estimated_error_rate > about->spec.error_rate * ERROR_RATE_MARGIN;
-    return (has_grown(about) ? CONCERN_OUTGROWN : 0U) |
-           (is_nearly_full(about) ? CONCERN_NEARLY_FULL : 0U) | (errs ? CONCERN_ERROR_RATE : 0U);
+    const bool is_nearly_full = about->is_fixed && about->items * 10 >= about->capacity * 9;
+    return (about->has_grown ? CONCERN_OUTGROWN : 0U) |
+           (is_nearly_full ? CONCERN_NEARLY_FULL : 0U) | (errs ? CONCERN_ERROR_RATE : 0U);
 }
 
 struct survey {

@@ -2,6 +2,7 @@
 #include <criterion/criterion.h>
 #include <inttypes.h>
 
+#include "lib/bloom/bloom.h"
 #include "lib/filter_file.h"
 #include "lib/hash.h"
 #include "tests/support/filters.h"
@@ -18,8 +19,8 @@ static const struct filter_spec specs[] = {
      .error_rate = 0.01,
      .capacity = 20,
      .expansion = 2,
-     .window_ms = 1000,
-     .start_ms = 5000},
+     .parameters[WINDOW_LENGTH_MS] = 1000,
+     .parameters[WINDOW_START_MS] = 5000},
     {.kind = KIND_COUNTING, .seed = 9, .error_rate = 0.01, .capacity = N_SAMPLE_ITEMS},
 };
 
@@ -96,7 +97,7 @@ Test(bloom_file, description_makes_an_empty_twin)
         struct filter *const twin = must_create(filter_describe(filter).spec);
         cr_assert(same_bytes(twin, empty));
         cr_assert_eq(filter_describe(twin).estimated_error_rate, 0);
-        cr_assert_eq(filter_describe(twin).estimated_items, 0);
+        cr_assert_eq(filter_describe(twin).as.bloom.estimated_items, 0);
         filter_release(twin);
         filter_release(empty);
         filter_release(filter);

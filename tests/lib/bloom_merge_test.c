@@ -26,10 +26,10 @@ static void merge(struct filter *dest, const struct filter *source, struct effec
     uint64_t result = 0;
     for (size_t n; (n = bloom_merge_operands(source, &cursor, operands)) > 0;)
         cr_assert_eq(filter_maintain(dest, OP_MERGE, operands, n, &result, log), STATUS_OK);
-    struct bloom_census census = {0};
-    while (bloom_census_step(dest, &census))
-        cr_assert_eq(census.items, 0);
-    cr_assert_eq(filter_maintain(dest, OP_RECOUNT, &census.items, 1, &result, log), STATUS_OK);
+    struct bloom_recount recount = {0};
+    while (bloom_recount_step(dest, &recount))
+        cr_assert_eq(recount.items, 0);
+    cr_assert_eq(filter_maintain(dest, OP_RECOUNT, &recount.items, 1, &result, log), STATUS_OK);
 }
 
 static void assert_honest(const struct filter *filter)
@@ -126,7 +126,7 @@ Test(bloom_merge, names_the_difference)
 Test(bloom_merge, refuses_operands_out_of_range)
 {
     struct filter *const filter = must_create(usual);
-    const uint64_t n_words = filter_describe(filter).bits / 64;
+    const uint64_t n_words = filter_describe(filter).as.bloom.bits / 64;
     uint64_t result = 0;
     const uint64_t past_the_end[] = {n_words - 1, 1, 1};
     const uint64_t huge[] = {UINT64_MAX, 1};

@@ -124,7 +124,7 @@ Test(bloom_rate, a_million_items_fit_their_bits)
         const struct filter_info info = filter_describe(filter);
         cr_assert_leq((double)info.bytes * 8 / (double)info.items, cases[i].max_bits, "case %zu",
                       i);
-        cr_assert_float_eq((double)info.estimated_items, 1e6, 2000, "case %zu", i);
+        cr_assert_float_eq((double)info.as.bloom.estimated_items, 1e6, 2000, "case %zu", i);
         filter_release(filter);
     }
 }

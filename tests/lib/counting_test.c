@@ -121,7 +121,7 @@ Test(counting, a_saturated_counter_sticks)
     for (int i = 0; i < 50; i++)
         cr_assert_eq(write_one(filter, OP_DELETE, test_hash(1)), OUTCOME_YES);
     cr_assert_eq(filter_describe(filter).items, 0);
-    cr_assert_eq(filter_describe(filter).estimated_items, 1);
+    cr_assert_eq(filter_describe(filter).as.bloom.estimated_items, 1);
 
     /* The surplus deletes made no extra room. */
     write_range(filter, OP_ADD, 100, 300, NULL);
@@ -151,7 +151,7 @@ Test(counting, a_large_filter_has_small_shards)
 {
     struct filter *const filter = counting_of(0.01, 100000000);
     const struct filter_info info = filter_describe(filter);
-    cr_assert_leq(info.bits / 8 / info.shards, MIB);
+    cr_assert_leq(info.as.bloom.bits / 8 / info.shards, MIB);
     cr_assert_eq(info.bytes, filter_size_for(&info.spec));
     filter_release(filter);
 }

@@ -3,6 +3,7 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "lib/cuckoo/spec.h"
 #include "lib/filter_file.h"
 #include "tests/support/cuckoos.h"
 #include "tests/support/filters.h"
@@ -103,7 +104,7 @@ static void assert_matches_model(struct history *history)
     cr_assert(history->n_wrong == 0 && info.items == n_items &&
                   same_bytes(history->filter, history->twin),
               "wrong at error rate %g, bucket size %u", info.spec.error_rate,
-              info.spec.bucket_size);
+              info.spec.parameters[CUCKOO_BUCKET_SIZE]);
 }
 
 /* Replays all that was ever logged on top of a file. */
@@ -144,7 +145,7 @@ Test(cuckoo_model, nothing_is_lost_at_any_fingerprint_width)
         const struct filter_spec spec =
             cuckoo_spec(exponent > 50 ? 1 : 30, 0.1 * ldexp(1, -exponent));
         struct filter *const filter = must_create(spec);
-        widths |= (uint64_t)1 << (filter_describe(filter).fingerprint_bits - 1);
+        widths |= (uint64_t)1 << (filter_describe(filter).as.cuckoo.fingerprint_bits - 1);
         filter_release(filter);
         run_history(spec, (uint64_t)exponent);
     }
@@ -158,9 +159,9 @@ Test(cuckoo_model, nothing_is_lost_at_any_shape)
     uint64_t random = 1;
     for (size_t i = 0; i < (getenv("TEST_SOAK") != NULL ? 2000 : 28); i++) {
         struct filter_spec spec = cuckoo_spec(1 + random_below(&random, 2000), i % 3 ? 0.5 : 1e-3);
-        spec.bucket_size = bucket_sizes[i % COUNT_OF(bucket_sizes)];
+        spec.parameters[CUCKOO_BUCKET_SIZE] = bucket_sizes[i % COUNT_OF(bucket_sizes)];
         spec.expansion = expansions[i % COUNT_OF(expansions)];
-        spec.max_iterations = random_below(&random, 2) ? 2 : 100;
+        spec.parameters[CUCKOO_MAX_ITERATIONS] = random_below(&random, 2) ? 2 : 100;
         run_history(spec, i);
     }
 }
@@ -247,7 +248,8 @@ Test(cuckoo_model, a_damaged_file_is_refused_or_harmless)
     write_range(filter, OP_ADD, 0, 50, NULL);
     for (unsigned i = 0; i < 5; i++)
         write_range(filter, OP_ADD, 48, 50, NULL);
-    cr_assert(filter_describe(filter).layers > 1 && filter_describe(filter).overflow_items > 1);
+    cr_assert(filter_describe(filter).layers > 1 &&
+              filter_describe(filter).as.cuckoo.overflow_items > 1);
     assert_file_withstands_damage(filter);
     filter_release(filter);
 }

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 
 #include "lib/cuckoo/probes.h"
+#include "lib/cuckoo/spec.h"
 #include "tests/support/cuckoos.h"
 #include "tests/support/filters.h"
 #include "tests/support/random.h"
@@ -59,7 +60,7 @@ Test(cuckoo, capacity_fits_without_growth_and_within_the_error_rate)
             struct filter *const filter = filled(spec, n);
             cr_assert_eq(filter_describe(filter).layers, 1);
             cr_assert_geq(filter_describe(filter).bytes, filter_size_for(&spec));
-            cr_assert_leq(filter_describe(filter).overflow_items, 2 + n / 20000);
+            cr_assert_leq(filter_describe(filter).as.cuckoo.overflow_items, 2 + n / 20000);
             assert_error_within(filter, error_rates[i]);
             filter_release(filter);
         }
@@ -86,7 +87,7 @@ Test(cuckoo, a_million_items_at_one_percent_take_under_twelve_bits_each)
     cr_assert_leq(info.bytes * 8, 12 * info.items);
     cr_assert_gt(info.fill_ratio, 0.83);
     cr_assert_eq(info.shards, 8);
-    cr_assert_gt(info.relocations, 0);
+    cr_assert_gt(info.as.cuckoo.relocations, 0);
     cr_assert_leq(assert_error_within(filter, 0.01), 0.01);
     filter_release(filter);
 }
@@ -97,7 +98,7 @@ Test(cuckoo, a_default_filter_takes_a_million_items_and_loses_none_to_deletes)
     struct filter *const filter = filled(cuckoo_spec(1024, 0.01), N);
     const struct filter_info full = filter_describe(filter);
     cr_assert_geq(full.layers, 10);
-    cr_assert_leq(full.fingerprint_bits, 16);
+    cr_assert_leq(full.as.cuckoo.fingerprint_bits, 16);
     cr_assert_leq(assert_error_within(filter, 0.01), 0.01);
 
     for (uint64_t first = 0; first < N; first += 200)
@@ -119,13 +120,14 @@ Test(cuckoo, every_bucket_size_holds_its_capacity_even_with_one_iteration)
     static const uint32_t sizes[] = {1, 2, 3, 4, 5, 8, 33, 255};
     for (size_t i = 0; i < 2 * COUNT_OF(sizes); i++) {
         struct filter_spec spec = cuckoo_spec(30000, 0.01);
-        spec.bucket_size = sizes[i / 2];
-        spec.max_iterations = i % 2 ? 1 : FILTER_MAX_ITERATIONS;
+        spec.parameters[CUCKOO_BUCKET_SIZE] = sizes[i / 2];
+        spec.parameters[CUCKOO_MAX_ITERATIONS] = i % 2 ? 1 : FILTER_MAX_ITERATIONS;
         struct filter *const filter = filled(spec, spec.capacity);
         const struct filter_info info = filter_describe(filter);
         cr_assert_eq(info.layers, 1);
-        cr_assert_eq(info.relocation_limit_hits, info.overflow_items);
-        cr_assert_leq(info.overflow_items, i % 2 ? 3000 : 10, "bucket size %u", spec.bucket_size);
+        cr_assert_eq(info.as.cuckoo.relocation_limit_hits, info.as.cuckoo.overflow_items);
+        cr_assert_leq(info.as.cuckoo.overflow_items, i % 2 ? 3000 : 10, "bucket size %u",
+                      spec.parameters[CUCKOO_BUCKET_SIZE]);
         assert_error_within(filter, 0.01);
         filter_release(filter);
     }
@@ -165,7 +167,7 @@ Test(cuckoo, tables_jammed_by_pairs_are_outgrown)
         write_range(filter, OP_ADD, first, first + 10, NULL);
     }
     cr_assert_eq(filter_describe(filter).items, (uint64_t)2 * N);
-    cr_assert_lt(filter_describe(filter).overflow_items, N / 10);
+    cr_assert_lt(filter_describe(filter).as.cuckoo.overflow_items, N / 10);
     filter_release(filter);
 }
 
@@ -195,7 +197,7 @@ Test(cuckoo, a_fixed_filter_takes_exactly_its_capacity_in_order)
         cr_assert_eq(write_range(filter, OP_ADD, 0, n + 300, NULL), n);
         cr_assert_eq(check_range(filter, 0, n), n);
         cr_assert_eq(check_range(filter, n, n + 300), 0);
-        cr_assert_eq(filter_describe(filter).failed_inserts, 300);
+        cr_assert_eq(filter_describe(filter).as.cuckoo.failed_inserts, 300);
         cr_assert_eq(write_one(filter, OP_ADD_NEW, test_hash(0)), OUTCOME_NO);
         cr_assert_eq(write_one(filter, OP_DELETE, test_hash(0)), OUTCOME_YES);
         cr_assert_eq(write_one(filter, OP_ADD_NEW, test_hash(n)), OUTCOME_YES);
@@ -228,7 +230,7 @@ Test(cuckoo, colliding_hashes_do_no_harm)
 Test(cuckoo, each_refused_allocation_changes_nothing_and_leaks_nothing)
 {
     struct filter_spec spec = cuckoo_spec(20, 0.01);
-    spec.max_iterations = 1;
+    spec.parameters[CUCKOO_MAX_ITERATIONS] = 1;
     struct budget budget = {0};
     struct filter *filter = NULL;
     for (; filter_create(&spec, &budget, &filter) == STATUS_NOMEM; budget.limit += 64)
@@ -252,7 +254,7 @@ Test(cuckoo, each_refused_allocation_changes_nothing_and_leaks_nothing)
         write_one(twin, OP_ADD, hash);
     }
     cr_assert_gt(n_refused, 10);
-    cr_assert_eq(filter_describe(filter).failed_inserts, n_refused);
+    cr_assert_eq(filter_describe(filter).as.cuckoo.failed_inserts, n_refused);
     cr_assert_eq(filter_describe(filter).bytes, budget.used);
     cr_assert(same_bytes(filter, twin));
     effect_tape_fini(&tape);
@@ -264,7 +266,7 @@ Test(cuckoo, each_refused_allocation_changes_nothing_and_leaks_nothing)
 Test(cuckoo, extreme_parameters_are_sized_or_refused_without_wrapping)
 {
     struct filter_spec spec = cuckoo_spec(FILTER_MAX_CAPACITY, 1e-5);
-    spec.bucket_size = 1;
+    spec.parameters[CUCKOO_BUCKET_SIZE] = 1;
     cr_assert_gt(filter_size_for(&spec), 4 * FILTER_MAX_CAPACITY);
     struct budget budget = {.limit = MIB};
     struct filter *filter = NULL;
@@ -284,7 +286,7 @@ Test(cuckoo, a_batch_of_probes_equals_its_plain_twin)
     for (int exponent = 0; exponent <= 57; exponent++) {
         struct filter_spec spec = cuckoo_spec(
             FILTER_MAX_CAPACITY >> min_u64((unsigned)exponent, 42), 0.1 * ldexp(1, -exponent));
-        spec.bucket_size = exponent < 10 ? 1 : 4;
+        spec.parameters[CUCKOO_BUCKET_SIZE] = exponent < 10 ? 1 : 4;
         const struct geometry geometry = cuckoo_geometry(&spec);
         uint64_t hashes[FILTER_BATCH] = {0, 1, UINT64_MAX, (uint64_t)1 << 63};
         for (size_t i = 4; i < FILTER_BATCH; i++)
@@ -305,7 +307,7 @@ Test(cuckoo, a_batch_of_checks_equals_single_ones_at_every_bucket_width)
     uint64_t n_wrong = 0;
     for (unsigned i = 0; i < 8 * 24; i++) {
         struct filter_spec spec = cuckoo_spec(i % 3 == 0 ? 300 : 1500, ldexp(0.5, -(int)i / 8));
-        spec.bucket_size = 1 + i % 8;
+        spec.parameters[CUCKOO_BUCKET_SIZE] = 1 + i % 8;
         struct filter *const filter = must_create(spec);
         write_range(filter, OP_ADD, 0, spec.capacity - 10, NULL);
         for (uint64_t hash = 0; hash < 10; hash++)

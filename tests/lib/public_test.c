@@ -9,6 +9,7 @@
 #include <sys/resource.h>
 #include <sys/stat.h>
 
+#include "lib/bloom/bloom.h"
 #include "lib/tamis.h"
 #include "tests/support/filters.h"
 #include "tests/support/scratch.h"
@@ -187,8 +188,12 @@ Test(public, a_failed_save_leaves_the_old_file_and_no_other)
 
 Test(public, a_window_long_past_still_says_maybe_and_takes_no_adds)
 {
-    struct filter *const window = must_create((struct filter_spec){
-        .kind = KIND_WINDOW, .error_rate = 0.01, .capacity = 10, .expansion = 2, .window_ms = 2});
+    struct filter *const window =
+        must_create((struct filter_spec){.kind = KIND_WINDOW,
+                                         .error_rate = 0.01,
+                                         .capacity = 10,
+                                         .expansion = 2,
+                                         .parameters[WINDOW_LENGTH_MS] = 2});
     write_one(window, OP_ADD, hash_bytes(0, "a", 1));
     struct buffer file = must_encode(window);
     struct tamis_filter *filter;

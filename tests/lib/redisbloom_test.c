@@ -103,7 +103,7 @@ Test(redisbloom, ten_times_as_many_adds_and_then_deletes_lose_nothing)
         }
         assert_estimate_is_true(filter);
         if (sample.family == FAMILY_CUCKOO) {
-            cr_assert_lt(filter_describe(filter).overflow_items, end / 100);
+            cr_assert_lt(filter_describe(filter).as.cuckoo.overflow_items, end / 100);
             cr_assert_eq(run(filter, OP_DELETE, "member", 1000, end / 2, NULL), end / 2 - 1000);
             compact_fully(filter, NULL);
             cr_assert(holds_all(filter, "member", first, 1000));

@@ -1,6 +1,7 @@
 #include <criterion/criterion.h>
 #include <inttypes.h>
 
+#include "lib/bloom/bloom.h"
 #include "lib/filter_file.h"
 #include "tests/support/filters.h"
 #include "tests/support/random.h"
@@ -16,8 +17,8 @@ static struct filter_spec spec_of(double error_rate, uint64_t capacity)
                                 .error_rate = error_rate,
                                 .capacity = capacity,
                                 .expansion = 2,
-                                .window_ms = WINDOW_MS,
-                                .start_ms = START_MS};
+                                .parameters[WINDOW_LENGTH_MS] = WINDOW_MS,
+                                .parameters[WINDOW_START_MS] = START_MS};
 }
 
 /* What a window's owner does before each use. */
@@ -46,25 +47,26 @@ Test(window, never_forgets_early_and_has_forgotten_by_one_and_a_half_windows)
     const uint64_t lengths_ms[] = {2, 7, WINDOW_MS};
     for (uint64_t w = 0; w < COUNT_OF(lengths_ms); w++) {
         struct filter_spec spec = spec_of(1e-9, 10);
-        spec.window_ms = lengths_ms[w];
+        spec.parameters[WINDOW_LENGTH_MS] = lengths_ms[w];
         struct filter *filter = must_create(spec);
         uint64_t added_ms[UNIVERSE] = {0}; /* By the latest time that the clock has shown. */
         uint64_t seed = w, now_ms = START_MS, latest_ms = START_MS, n_wrong = 0;
         for (int round = 0; round < 2000; round++) {
-            now_ms = next_time(now_ms, spec.window_ms, &seed);
+            now_ms = next_time(now_ms, spec.parameters[WINDOW_LENGTH_MS], &seed);
             latest_ms = max_u64(latest_ms, now_ms);
             advance(&filter, now_ms);
             for (uint64_t item = 0; item < UNIVERSE; item++) {
                 const uint64_t age_ms = latest_ms - added_ms[item];
                 const bool present = holds(filter, test_hash(item));
-                n_wrong += present ? 2 * age_ms >= 3 * spec.window_ms : age_ms < spec.window_ms;
+                n_wrong += present ? 2 * age_ms >= 3 * spec.parameters[WINDOW_LENGTH_MS]
+                                   : age_ms < spec.parameters[WINDOW_LENGTH_MS];
                 if (random_below(&seed, 30) == 0) {
                     n_wrong += write_one(filter, OP_ADD, test_hash(item)) != !present;
                     added_ms[item] = latest_ms;
                 }
             }
         }
-        cr_assert_eq(n_wrong, 0, "a window of %" PRIu64 " ms", spec.window_ms);
+        cr_assert_eq(n_wrong, 0, "a window of %" PRIu64 " ms", spec.parameters[WINDOW_LENGTH_MS]);
         filter_release(filter);
     }
 }

@@ -22,7 +22,8 @@ static bool builds_whole(uint64_t n_items, enum xor_layout layout)
     struct filter *const filter = build_range(xor_spec(8, layout), n_items, 2 * n_items);
     const struct filter_info info = filter_describe(filter);
     const bool whole = check_range(filter, n_items, 2 * n_items) == n_items &&
-                       info.items == n_items && info.layout == layout;
+                       info.items == n_items &&
+                       strcmp(info.as.xor_table.layout, xor_layout_names[layout]) == 0;
     filter_release(filter);
     return whole;
 }
@@ -55,7 +56,7 @@ Test(xor_build, every_width_keeps_its_members_and_its_error_rate)
     for (size_t i = 0; i < COUNT_OF(layouts); i++) {
         for (int width = 1; width <= FILTER_MAX_FINGERPRINT_BITS; width++) {
             struct filter *const filter = must_build(xor_spec(width, layouts[i]), hash_list);
-            cr_assert_eq(filter_describe(filter).fingerprint_bits, (uint32_t)width);
+            cr_assert_eq(filter_describe(filter).as.xor_table.fingerprint_bits, (uint32_t)width);
             cr_assert_eq(check_range(filter, 0, 5000), 5000, "width %d", width);
             const double expected = ldexp((double)n_probes, -width);
             const double found = (double)check_range(filter, STRANGERS, STRANGERS + n_probes);
@@ -80,7 +81,7 @@ Test(xor_build, a_million_items_are_small_and_within_the_error_rate)
             .kind = KIND_XOR, .error_rate = cases[i].error_rate, .capacity = n};
         struct filter *const filter = must_build(spec, hash_list);
         const struct filter_info info = filter_describe(filter);
-        cr_assert_eq(info.fingerprint_bits, cases[i].width);
+        cr_assert_eq(info.as.xor_table.fingerprint_bits, cases[i].width);
         cr_assert_leq((double)info.bytes * 8 / (double)n, cases[i].max_bits);
         cr_assert_eq(info.bytes, filter_size_for(&spec));
         cr_assert_eq(check_range(filter, 0, n), n);
@@ -99,8 +100,8 @@ Test(xor_build, auto_takes_the_smaller_layout)
         struct filter *const chosen = build_range(xor_spec(8, LAYOUT_AUTO), 0, n);
         cr_assert_eq(xor_table_bytes(chosen),
                      min_u64(xor_table_bytes(classic), xor_table_bytes(fuse)));
-        cr_assert_eq(filter_describe(chosen).layout, n < 100000 ? LAYOUT_XOR : LAYOUT_FUSE);
-        cr_assert_eq(filter_describe(chosen).spec.layout, LAYOUT_AUTO);
+        cr_assert_str_eq(filter_describe(chosen).as.xor_table.layout, n < 100000 ? "xor" : "fuse");
+        cr_assert_eq(filter_describe(chosen).spec.parameters[XOR_LAYOUT], LAYOUT_AUTO);
         filter_release(classic);
         filter_release(fuse);
         filter_release(chosen);

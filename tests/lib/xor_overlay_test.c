@@ -68,7 +68,7 @@ Test(xor_overlay, a_placeholder_hands_its_adds_to_the_first_table)
     struct filter *filter = filter_retain(placeholder);
     must_publish(&filter, build_exact(0, 100), 0, NONE);
     cr_assert_eq(xor_generation(filter), 1);
-    cr_assert_eq(filter_describe(filter).fingerprint_bits, 32);
+    cr_assert_eq(filter_describe(filter).as.xor_table.fingerprint_bits, 32);
     cr_assert_eq(check_range(filter, 0, 200), 110);
     filter_release(filter);
     cr_assert_eq(check_range(placeholder, 0, 200), 10);

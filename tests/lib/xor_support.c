@@ -7,8 +7,10 @@
 
 struct filter_spec xor_spec(int width, enum xor_layout layout)
 {
-    return (struct filter_spec){
-        .kind = KIND_XOR, .seed = 1, .error_rate = ldexp(1, -width), .layout = layout};
+    return (struct filter_spec){.kind = KIND_XOR,
+                                .seed = 1,
+                                .error_rate = ldexp(1, -width),
+                                .parameters[XOR_LAYOUT] = layout};
 }
 
 void hash_list_range(struct hash_list *hash_list, uint64_t first, uint64_t end)

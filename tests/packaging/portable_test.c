@@ -82,16 +82,17 @@ Test(portable, native_kinds)
 {
     static const double rates[] = {0.2, 0.01, 0.003, 1e-4, 1e-6, 1e-9};
     static const uint64_t capacities[] = {10, 3333, 50000};
+    static const uint64_t parameters[KIND_COUNTING + 1][FILTER_PARAMETERS] = {
+        [KIND_CUCKOO] = {4, 500}, [KIND_WINDOW] = {60000}};
     for (enum filter_kind kind = KIND_BLOOM; kind <= KIND_COUNTING; kind++) {
         for (size_t i = 0; i < COUNT_OF(rates) * COUNT_OF(capacities); i++) {
-            const struct filter_spec spec = {.kind = kind,
-                                             .seed = SEED,
-                                             .error_rate = rates[i / COUNT_OF(capacities)],
-                                             .capacity = capacities[i % COUNT_OF(capacities)],
-                                             .expansion = kind == KIND_COUNTING ? 0 : 2,
-                                             .bucket_size = 4,
-                                             .max_iterations = 500,
-                                             .window_ms = 60000};
+            const struct filter_spec spec = {
+                .kind = kind,
+                .seed = SEED,
+                .error_rate = rates[i / COUNT_OF(capacities)],
+                .capacity = capacities[i % COUNT_OF(capacities)],
+                .expansion = kind == KIND_COUNTING ? 0 : 2,
+                .parameters = {parameters[kind][0], parameters[kind][1]}};
             record_filter(scratch_text("%s-%g-%zu", filter_ops_of(kind)->name, spec.error_rate,
                                        (size_t)spec.capacity),
                           kind == KIND_XOR ? xor_of_strangers(&spec) : must_create(spec));

@@ -1,6 +1,7 @@
 /* Threads add the same items to each kind of Bloom filter, while it grows and is checked, described
  * and encoded. Each item must be news to exactly one thread, no member may ever be missed, and a
  * file taken at any moment must replay to the filter's final bytes. */
+#include "lib/bloom/bloom.h"
 #include "tests/race/race.h"
 
 enum { N_WRITERS = 3, N_ITEMS = 40000, N_FILES = 3 };
@@ -78,7 +79,7 @@ int main(void)
     run((struct filter_spec){KIND_BLOOM, .error_rate = 1e-9, .capacity = 10, .expansion = 2});
     run((struct filter_spec){KIND_BLOOM, .error_rate = 1e-9, .capacity = N_ITEMS});
     run((struct filter_spec){KIND_WINDOW, .error_rate = 1e-9, .capacity = 1000, .expansion = 1,
-                             .window_ms = 1000});
+                             .parameters[WINDOW_LENGTH_MS] = 1000});
     run((struct filter_spec){KIND_COUNTING, .error_rate = 1e-9, .capacity = N_ITEMS + 1000});
     return EXIT_SUCCESS;
 }

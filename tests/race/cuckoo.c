@@ -1,6 +1,7 @@
 /* Threads add to and delete from each kind of Cuckoo filter, so that entries relocate, overflow and
  * grow it, while it is checked, counted, described and encoded. No kept item may ever be missed,
  * and a file taken at any moment, during a compaction too, must replay to the final bytes. */
+#include "lib/cuckoo/spec.h"
 #include "lib/redisbloom/dump.h"
 #include "tests/race/race.h"
 
@@ -111,9 +112,12 @@ static void run_race(struct filter *filter)
 int main(void)
 {
     static const struct filter_spec specs[] = {
-        {KIND_CUCKOO, 1, 0.1, 700, 1, .bucket_size = 4, .max_iterations = 500},
-        {KIND_CUCKOO, 2, 1e-6, 1024, 2, .bucket_size = 4, .max_iterations = 1},
-        {KIND_CUCKOO, 3, 0.01, 10400, 0, .bucket_size = 2, .max_iterations = 20},
+        {KIND_CUCKOO, 1, 0.1, 700, 1, .parameters[CUCKOO_BUCKET_SIZE] = 4,
+         .parameters[CUCKOO_MAX_ITERATIONS] = 500},
+        {KIND_CUCKOO, 2, 1e-6, 1024, 2, .parameters[CUCKOO_BUCKET_SIZE] = 4,
+         .parameters[CUCKOO_MAX_ITERATIONS] = 1},
+        {KIND_CUCKOO, 3, 0.01, 10400, 0, .parameters[CUCKOO_BUCKET_SIZE] = 2,
+         .parameters[CUCKOO_MAX_ITERATIONS] = 20},
     };
     struct filter *filter = NULL;
     for (size_t i = 0; i < COUNT_OF(specs); i++) {

@@ -1,4 +1,5 @@
 /* Records, frames and side files, without a server. */
+#include "lib/xor/spec.h"
 #include "server/log/record.h"
 #include "server/store/attachments.h"
 #include "server/store/frames.h"
@@ -14,8 +15,7 @@ static bool same_specs(const struct filter_spec *a, const struct filter_spec *b)
         return a == b;
     return a->kind == b->kind && a->seed == b->seed && a->error_rate == b->error_rate &&
            a->capacity == b->capacity && a->expansion == b->expansion &&
-           a->bucket_size == b->bucket_size && a->max_iterations == b->max_iterations &&
-           a->window_ms == b->window_ms && a->start_ms == b->start_ms && a->layout == b->layout &&
+           memcmp(a->parameters, b->parameters, sizeof a->parameters) == 0 &&
            a->keep_hashes == b->keep_hashes;
 }
 
@@ -38,8 +38,10 @@ static bool same_changes(const struct change *a, const struct change *b)
 Test(store_format, every_change_survives_a_record_and_no_prefix_of_one_is_accepted)
 {
     const uint64_t big = UINT64_MAX, words[20] = {1, big, 3, [19] = 4};
-    const struct filter_spec spec = {KIND_XOR,   big, 0.01, big,         UINT32_MAX, UINT32_MAX,
-                                     UINT32_MAX, big, big,  LAYOUT_FUSE, true};
+    const struct filter_spec spec = {
+        KIND_XOR, big, 0.01, big, UINT32_MAX, true, .parameters = {LAYOUT_FUSE}};
+    const struct filter_spec cuckoo = {KIND_CUCKOO, .parameters = {UINT32_MAX, UINT32_MAX}};
+    const struct filter_spec window = {KIND_WINDOW, .parameters = {big, big}};
     const struct bytes key = {"k\0y", 3}, other = bytes_of("other");
     const struct change changes[] = {
         {CHANGE_EFFECT, .effect = {OP_ADD, 0, words, 1}},
@@ -62,6 +64,8 @@ Test(store_format, every_change_survives_a_record_and_no_prefix_of_one_is_accept
         {CHANGE_EFFECT, .key = key, .effect = {OP_COMPACT, 9, words, 1}},
         {CHANGE_EFFECT, .key = other, .effect = {OP_ADD, 8, words, 2}},
         {CHANGE_CREATE, .key = other, .spec = &spec, .expire_at_ms = 7},
+        {CHANGE_CREATE, .key = other, .spec = &cuckoo},
+        {CHANGE_CREATE, .key = other, .spec = &window},
         {CHANGE_PUT, CHANGE_REPLACE, key, .attachment = key},
         {CHANGE_DELETE, .key = key},
         {CHANGE_RENAME, .key = key, .target = other},

@@ -2,6 +2,7 @@
 
 #include <criterion/criterion.h>
 
+#include "lib/cuckoo/spec.h"
 #include "lib/filter_file.h"
 #include "tests/support/filters.h"
 #include "tests/support/random.h"
@@ -13,8 +14,8 @@ struct filter_spec cuckoo_spec(uint64_t capacity, double error_rate)
                                 .error_rate = error_rate,
                                 .capacity = capacity,
                                 .expansion = 2,
-                                .bucket_size = 4,
-                                .max_iterations = 500};
+                                .parameters[CUCKOO_BUCKET_SIZE] = 4,
+                                .parameters[CUCKOO_MAX_ITERATIONS] = 500};
 }
 
 void compact_fully(struct filter *filter, struct effect_log *log)
