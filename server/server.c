@@ -11,8 +11,7 @@
 #include "server/commands/slowlog.h"
 #include "server/commands/stats.h"
 #include "server/fleet/fleet.h"
-#include "server/loads/inbox.h"
-#include "server/loads/outbox.h"
+#include "server/loads/loads.h"
 #include "server/metrics/endpoint.h"
 #include "server/metrics/warnings.h"
 #include "server/net/network.h"
@@ -63,9 +62,6 @@ static enum pace expire(void *argument)
     const struct services *const services = argument;
     struct actor actor = {.keyspace = services->keyspace, .may_block = true};
     keyspace_tick(&actor);
-    const uint64_t timeout_ms = services->settings->xf_upload_timeout_s * 1000;
-    inbox_sweep(services->inbox, &actor, timeout_ms);
-    outbox_sweep(services->outbox, timeout_ms);
     heap_trim_if_due(services->keyspace->budget.used + services->clients->buffers.used);
     return may_be_due_soon(&actor) ? PACE_USUAL : PACE_IDLE;
 }
@@ -83,7 +79,7 @@ static bool load_filters(struct server *server, struct problem *problem)
     config_take_effect(services);
     actor_leave(&actor);
     if ((fleet != NULL && !fleet_join(fleet, problem)) ||
-        !preload_start(services->builds, services->store, &server->preload, problem))
+        !preload_start(services->loads, services->store, &server->preload, problem))
         return false;
     actor_pause(&actor);
     if (fleet == NULL)
@@ -154,10 +150,9 @@ static bool create_services(struct server *server, struct settings *settings)
     snprintf(services->run_id, sizeof services->run_id, "%016" PRIx64 "%016" PRIx64 "%08" PRIx32,
              random_u64(), random_u64(), (uint32_t)random_u64());
     services->keyspace = keyspace_create(services->pool);
-    services->inbox = inbox_create(services->keyspace, settings->dir);
-    services->outbox = outbox_create(services->keyspace, settings->dir);
-    return services->pool != NULL && services->stats != NULL && services->keyspace != NULL &&
-           services->inbox != NULL && services->outbox != NULL;
+    if (services->keyspace != NULL)
+        services->loads = loads_create(settings, services->keyspace);
+    return services->pool != NULL && services->stats != NULL && services->loads != NULL;
 }
 
 static bool start(struct server *server, struct settings *settings, struct problem *problem)
@@ -166,12 +161,10 @@ static bool start(struct server *server, struct settings *settings, struct probl
         return FAIL(problem, "cannot start a thread");
     if (!create_services(server, settings))
         return FAIL(problem, "not enough memory");
-    if (!fleet_create(settings, server->services.keyspace, &server->services.fleet, problem) ||
+    if (!fleet_create(settings, server->services.keyspace, server->services.loads,
+                      &server->services.fleet, problem) ||
         !store_open(settings->dir, server->services.keyspace, &server->services.store, problem))
         return false;
-    server->services.builds = builds_start(settings, server->services.keyspace);
-    if (server->services.builds == NULL)
-        return FAIL(problem, "cannot start a thread");
     if (!watch_signals(server, problem) ||
         !network_start(&server->uv, &server->services, &server->network, problem) ||
         !endpoint_start(&server->services, &server->endpoint, problem))
@@ -196,6 +189,7 @@ static void stop(struct server *server)
     struct services *const services = &server->services;
     if (services->keyspace != NULL)
         services->keyspace->stopping = true;
+    loads_interrupt(services->loads);
     fleet_interrupt(services->fleet);
     if (server->has_loader)
         pthread_join(server->loader, NULL);
@@ -205,8 +199,8 @@ static void stop(struct server *server)
     warnings_stop(server->warnings);
     ticker_stop(server->expirer);
     preload_stop(server->preload);
-    builds_stop(services->builds);
     pool_destroy(services->pool);
+    loads_destroy(services->loads);
     if (!store_close(services->store))
         server->failed = true;
 
@@ -214,9 +208,6 @@ static void stop(struct server *server)
         uv_close((uv_handle_t *)&server->signals[i], NULL);
     uv_run(&server->uv, UV_RUN_DEFAULT);
     network_destroy(server->network);
-    builds_destroy(services->builds);
-    inbox_destroy(services->inbox);
-    outbox_destroy(services->outbox);
     fleet_destroy(services->fleet);
     keyspace_destroy(services->keyspace);
     slowlog_trim(&server->slowlog, 0);

@@ -1,6 +1,4 @@
 /* SCANDUMP, LOADCHUNK and BACKUP: a file of any size, a chunk to a command. */
-#include <errno.h>
-
 #include "server/commands/call.h"
 #include "server/commands/clients.h"
 #include "server/commands/groups.h"
@@ -52,9 +50,9 @@ static void reply_opened(const struct call *call, enum status status, uint64_t i
         reply_chunk(call, iterator, chunk_header_write(header, room));
     else if (status == STATUS_DECLINED)
         reply_error(call->reply, "ERR too many dumps are being fetched; try again in ten seconds");
-    else if (status == STATUS_IO)
+    else if (status_is_io(status))
         reply_error(call->reply, "IOERR cannot write a temporary file in 'dir': %s",
-                    strerror(errno));
+                    status_text(status));
     else
         call_fail(call, status);
 }
@@ -69,26 +67,29 @@ static void begin_dump(const struct call *call, const struct dialect *dialect)
         return;
     }
     const struct capture capture = capture_take(entry->filter);
-    actor_leave(call->actor);
+    keyspace_leave(call->actor);
 
     struct chunk_header header = {.family = capture.filter->ops->family};
     uint64_t iterator = 0;
-    const enum status status =
-        outbox_open(call->services->outbox, call->args[1], capture, &iterator, &header.file_size);
+    const enum status status = outbox_open(call->services->loads->outbox, call->args[1], capture,
+                                           &iterator, &header.file_size);
     reply_opened(call, status, iterator, header);
     filter_release(capture.filter);
+    keyspace_enter(call->actor);
 }
 
 /* The backup must hold what the other nodes of a fleet have acknowledged, too. */
 static void begin_backup(const struct call *call)
 {
     enum status status = fleet_catch_up(call->services->fleet, call->actor);
-    actor_leave(call->actor);
+    keyspace_leave(call->actor);
     struct chunk_header header = {0};
     uint64_t iterator = 0;
     struct printable culprit = {""};
     if (status == STATUS_OK)
-        status = outbox_open_backup(call->services->outbox, &iterator, &header.file_size, &culprit);
+        status = outbox_open_backup(call->services->loads->outbox, &iterator, &header.file_size,
+                                    &culprit);
+    keyspace_enter(call->actor);
     if (status == STATUS_CORRUPT)
         reply_error(call->reply, "ERR the kept hashes of %s are damaged; load that filter again",
                     culprit.text);
@@ -100,9 +101,9 @@ static void begin_backup(const struct call *call)
 static void continue_dump(const struct call *call, const struct dialect *dialect,
                           const struct bytes *key, uint64_t iterator)
 {
-    actor_leave(call->actor);
+    keyspace_leave(call->actor);
     struct buffer chunk = {.budget = &call->services->clients->buffers};
-    const enum status status = outbox_read(call->services->outbox, key, iterator, &chunk);
+    const enum status status = outbox_read(call->services->loads->outbox, key, iterator, &chunk);
     if (status == STATUS_MISSING)
         reply_error(call->reply, "ERR that iterator is not from an open %s; start again from 0",
                     key != NULL ? "dump of this key" : "backup");
@@ -115,6 +116,7 @@ static void continue_dump(const struct call *call, const struct dialect *dialect
     else
         reply_chunk(call, iterator + 1, buffer_bytes(&chunk));
     buffer_fini(&chunk);
+    keyspace_enter(call->actor);
 }
 
 static void scan_dump(const struct call *call, const struct dialect *dialect)
@@ -139,14 +141,14 @@ static void back_up(const struct call *call)
         continue_dump(call, &any, NULL, iterator);
 }
 
-static void fail_load(const struct call *call, const struct dialect *dialect, enum status status,
-                      const char *problem)
+static void fail_load(const struct call *call, const struct dialect *dialect,
+                      const struct error *error)
 {
-    actor_enter(call->actor);
+    const enum status status = error->status;
     if (status == STATUS_CORRUPT)
-        reply_error(call->reply, "ERR received bad data: %s", problem);
+        reply_error(call->reply, "ERR received bad data: %s", error->text);
     else if (status == STATUS_DECLINED)
-        reply_error(call->reply, "ERR %s", problem);
+        reply_error(call->reply, "ERR %s", error->text);
     else if (status == STATUS_MISSING)
         reply_error(call->reply, "%s", dialect->missing);
     else if (status == STATUS_LOADING)
@@ -167,19 +169,18 @@ static void load_chunk(const struct call *call, const struct dialect *dialect)
         return;
     }
 
-    struct inbox *const inbox = call->services->inbox;
+    struct loads *const loads = call->services->loads;
     const bool is_header = chunk_is_header(chunk.iterator);
-    const char *problem = NULL;
-    const enum status status = is_header ? inbox_open(inbox, call->actor, &chunk, &problem)
-                                         : inbox_append(inbox, call->actor, &chunk, &problem);
-    if (status == STATUS_OK)
+    struct error error;
+    if (is_header ? inbox_open(loads, call->actor, &chunk, &error)
+                  : inbox_append(loads, call->actor, &chunk, &error))
         reply_ok(call->reply);
-    else if (status == STATUS_CORRUPT && is_header && chunk.data.size < CHUNK_HEADER_SIZE)
+    else if (error.status == STATUS_CORRUPT && is_header && chunk.data.size < CHUNK_HEADER_SIZE)
         reply_error(call->reply, "%s", dialect->bad_header); /* Too short to be anyone's. */
-    else if (status == STATUS_CORRUPT && is_header)
-        reply_error(call->reply, "%s: %s", dialect->bad_header, problem);
+    else if (error.status == STATUS_CORRUPT && is_header)
+        reply_error(call->reply, "%s: %s", dialect->bad_header, error.text);
     else
-        fail_load(call, dialect, status, problem);
+        fail_load(call, dialect, &error);
 }
 
 static void scan_bloom(const struct call *call)

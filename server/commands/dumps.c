@@ -30,7 +30,7 @@ static void dump(const struct call *call)
     if (status != STATUS_OK)
         return;
     const struct capture capture = capture_take(entry->filter);
-    actor_leave(call->actor);
+    keyspace_leave(call->actor);
 
     const uint64_t max_size = max_payload_size(call->services);
     struct buffer payload = {.budget = &call->services->clients->buffers};
@@ -55,21 +55,24 @@ static void dump(const struct call *call)
         call_fail(call, status);
     buffer_fini(&payload);
     filter_release(capture.filter);
+    keyspace_enter(call->actor);
 }
 
 /* Commits a CHANGE_PUT if making its filter went well, and releases what the change holds. Being
- * told that the key is taken is of more use than any reason why it did not. */
+ * told that the key is taken is of more use than any reason why it did not. The caller has left
+ * the gate to make the filter, and this enters it again. */
 static enum status put(const struct call *call, const struct change *change, enum status made)
 {
     enum status status = made;
-    actor_enter(call->actor);
+    keyspace_enter(call->actor);
     if (made == STATUS_OK)
         status = keyspace_commit(call->actor, change, NULL);
     else if (!(change->flags & CHANGE_REPLACE) && keyspace_find(call->actor, change->key) != NULL)
         status = STATUS_EXISTS;
-    actor_leave(call->actor);
+    keyspace_leave(call->actor);
     filter_release(change->filter);
     spool_release(change->kept);
+    keyspace_enter(call->actor);
     return status;
 }
 
@@ -105,7 +108,7 @@ static void restore(const struct call *call)
     struct change change = {.type = CHANGE_PUT, .key = call->args[1]};
     if (!parse_restore(call, &change))
         return;
-    actor_leave(call->actor);
+    keyspace_leave(call->actor);
     struct memory_source payload = memory_source_of(call->args[3]);
     enum status status = capture_read(call->actor->keyspace, &payload.source, &change.filter);
     status = put(call, &change, status);
@@ -140,7 +143,7 @@ static enum status copy_filter(const struct call *call, struct capture capture, 
 static enum status copy_kept(const struct call *call, const struct spool *kept, struct spool **out)
 {
     struct keyspace *const keyspace = call->actor->keyspace;
-    *out = spool_create(call->services->settings->dir, &keyspace->budget);
+    *out = spool_create(call->services->settings->dir, keyspace_budget(keyspace));
     enum status status = *out != NULL ? spool_expect(*out, kept->size) : STATUS_NOMEM;
     if (status == STATUS_OK)
         status = capture_verify_kept(keyspace, kept, &(*out)->sink);
@@ -154,10 +157,8 @@ static enum status copy_entry(const struct call *call, const struct entry *entry
                             .key = call->args[2],
                             .expire_at_ms = entry->expire_at_ms};
     const struct capture capture = capture_take(entry->filter);
-    struct spool *const kept = entry->loads != NULL && entry->loads->kept != NULL
-                                   ? spool_retain(entry->loads->kept)
-                                   : NULL;
-    actor_leave(call->actor);
+    struct spool *const kept = entry_kept(entry) != NULL ? spool_retain(entry_kept(entry)) : NULL;
+    keyspace_leave(call->actor);
     enum status status = copy_filter(call, capture, &change.filter);
     if (status == STATUS_OK && kept != NULL)
         status = copy_kept(call, kept, &change.kept);

@@ -12,9 +12,7 @@
 #include "server/config/settings.h"
 #include "server/fleet/fleet.h"
 #include "server/keyspace/keyspace.h"
-#include "server/loads/builds.h"
-#include "server/loads/inbox.h"
-#include "server/loads/outbox.h"
+#include "server/loads/loads.h"
 #include "server/store/store.h"
 #include "server/util/clock.h"
 #include "server/util/log_queue.h"
@@ -138,10 +136,7 @@ void figures_report(const struct services *services, struct report *report)
     report_persistence(services, report);
     report_stats(services, report);
     report_tls(services, report);
-    builds_report(services->builds, report);
-    report->section(report, "Dumps");
-    inbox_report(services->inbox, report);
-    outbox_report(services->outbox, report);
+    loads_report(services->loads, report);
     report->section(report, "Replication");
     report->text(report, "role", "master");
     report->text(report, "connected_slaves", "0");

@@ -7,6 +7,7 @@
 #include "server/commands/groups.h"
 #include "server/commands/key_writes.h"
 #include "server/commands/options.h"
+#include "server/loads/registry.h"
 
 /* A map whose length is known only at its end. */
 struct fields {
@@ -55,22 +56,22 @@ static void add_detail(struct fields *fields, const struct detail *detail)
         reply_count(value, detail->number);
 }
 
-static void add_overlay(struct fields *fields, const struct entry *entry,
+static void add_overlay(struct fields *fields, struct loads *loads, const struct entry *entry,
                         const struct filter_info *about)
 {
-    static const struct loads no_loads;
-    const struct loads *const loads = entry->loads != NULL ? entry->loads : &no_loads;
+    const struct history history = history_read(&loads->histories, entry);
     reply_count(field(fields, "generation"), about->generation);
-    reply_text(field(fields, "state"), loads->n_open > 0 ? "building" : "ready");
+    reply_text(field(fields, "state"), entry_n_open_loads(entry) > 0 ? "building" : "ready");
     reply_count(field(fields, "pending_adds"), about->pending_adds);
     reply_count(field(fields, "pending_deletes"), about->pending_deletes);
-    reply_count(field(fields, "last_build_ms"), loads->last_build_ms);
-    reply_count(field(fields, "last_build_attempts"), loads->last_build_attempts);
-    reply_text(field(fields, "last_error"), loads->last_error);
+    reply_count(field(fields, "last_build_ms"), history.last_build_ms);
+    reply_count(field(fields, "last_build_attempts"), history.last_build_attempts);
+    reply_text(field(fields, "last_error"), history.last_error);
 }
 
-void reply_filter_info(struct reply *reply, const struct entry *entry)
+void reply_filter_info(const struct call *call, const struct entry *entry)
 {
+    struct reply *const reply = call->reply;
     const struct filter_info about = filter_describe(entry->filter);
     struct fields fields = {.body.resp3 = reply->resp3};
     add_common(&fields, entry, &about);
@@ -78,7 +79,7 @@ void reply_filter_info(struct reply *reply, const struct entry *entry)
     for (const struct detail *detail = details.list; detail->name != NULL; detail++)
         add_detail(&fields, detail);
     if (entry->filter->ops->overlay != NULL)
-        add_overlay(&fields, entry, &about);
+        add_overlay(&fields, call->services->loads, entry, &about);
     reply_map(reply, fields.count);
     reply_splice(reply, &fields.body);
 }
@@ -87,7 +88,7 @@ static void info(const struct call *call)
 {
     const struct entry *const entry = call_require(call, 0, NULL);
     if (entry != NULL)
-        reply_filter_info(call->reply, entry);
+        reply_filter_info(call, entry);
 }
 
 static void clear(const struct call *call)

@@ -4,6 +4,6 @@
 #include "server/commands/call.h"
 
 /* FILTER.INFO's map. */
-void reply_filter_info(struct reply *reply, const struct entry *entry);
+void reply_filter_info(const struct call *call, const struct entry *entry);
 
 #endif

@@ -14,9 +14,7 @@ struct services {
     struct stats *stats;
     struct slowlog *slowlog;
     struct store *store;
-    struct builds *builds;
-    struct inbox *inbox;
-    struct outbox *outbox;
+    struct loads *loads;
     struct fleet *fleet; /* NULL on a lone server. */
 
     bool needs_password; /* Protected mode is on, and a listener is reachable from outside. */

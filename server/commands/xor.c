@@ -11,35 +11,31 @@
 /* Another build's new table ends a rebuild, which then starts again from that one. */
 enum { MAX_REBUILD_TRIES = 16 };
 
-static void fail_with(const struct call *call, enum status status, const struct problem *problem)
+static void fail_with(const struct call *call, const struct error *error)
 {
+    const enum status status = error->status;
     if (status == STATUS_WRONG_TYPE || status == STATUS_MISSING || status == STATUS_LOADING ||
         status == STATUS_STALE || status == STATUS_UNCERTAIN)
         call_fail(call, status);
     else
         reply_error(call->reply, "%s %s",
                     status == STATUS_NOMEM ? "OOM"
-                    : status == STATUS_IO  ? "IOERR"
+                    : status_is_io(status) ? "IOERR"
                                            : "ERR",
-                    problem->text);
+                    error->text);
 }
 
-static void conclude_build(const struct call *call, enum status status, bool is_async,
-                           const struct build_result *result)
+/* Takes the load over, and replies only if it succeeds. */
+static bool build(const struct call *call, struct load *load, bool is_async, struct error *error)
 {
-    if (status != STATUS_OK)
-        fail_with(call, status, &result->problem);
-    else if (is_async)
+    struct build_result result = {0};
+    const bool is_built = is_async ? build_later(load, call->actor, error)
+                                   : build_now(load, call->actor, &result, error);
+    if (is_built && is_async)
         reply_ok(call->reply);
-    else
-        reply_count(call->reply, result->n_items);
-}
-
-static enum status build(const struct call *call, struct load *load, bool is_async,
-                         struct build_result *result)
-{
-    return is_async ? build_later(load, call->actor, &result->problem)
-                    : build_now(load, call->actor, result);
+    else if (is_built)
+        reply_count(call->reply, result.n_items);
+    return is_built;
 }
 
 /* A MULTI block holds everyone else up for as long as it runs. */
@@ -106,7 +102,8 @@ static const char *read_parameters(const struct option_value *values, struct loa
         .error_rate = values[BITS].given ? ldexp(1, -(int)values[BITS].number) : values[ERROR].rate,
         .has_layout = values[LAYOUT].given,
         .has_keep_hashes = values[KEEP].given || values[NOKEEP].given,
-        .keep_hashes = values[KEEP].given};
+        .keep_hashes = values[KEEP].given,
+        .refuses_shrink = values[NOSHRINK].given};
     if (values[ERROR].given && values[BITS].given)
         return "give ERROR or BITS, not both";
     if (values[KEEP].given && values[NOKEEP].given)
@@ -203,15 +200,15 @@ static bool open_file(const struct call *call, const struct load_request *reques
                       struct input_file *file)
 {
     const char *const dir = call->services->settings->import_dir;
-    struct problem problem;
-    actor_leave(call->actor);
+    struct error error;
+    keyspace_leave(call->actor);
     const bool opened = dir[0] != '\0'
-                            ? input_file_open_inside(dir, request->operands[0], file, &problem)
-                            : FAIL(&problem, "FILE needs the setting import-dir; to send a file "
-                                             "from where you are, use tamis load");
-    actor_enter(call->actor);
+                            ? input_file_open_inside(dir, request->operands[0], file, &error)
+                            : FAIL(&error, "FILE needs the setting import-dir; to send a file "
+                                           "from where you are, use tamis load");
+    keyspace_enter(call->actor);
     if (!opened) {
-        reply_error(call->reply, "ERR %s", problem.text);
+        reply_error(call->reply, "ERR %s", error.text);
         return false;
     }
     file->list = list_options_copy(&request->list);
@@ -222,65 +219,53 @@ static bool open_file(const struct call *call, const struct load_request *reques
     return false;
 }
 
-static enum status obtain_load(const struct call *call, const struct load_request *request,
-                               struct load **load, struct problem *problem)
+/* A failure abandons the load. */
+static bool add_operands(const struct call *call, const struct load_request *request,
+                         struct load *load, struct error *error)
 {
-    struct builds *const builds = call->services->builds;
-    const struct option_value since = request->values[SINCE];
-    return since.given
-               ? uploads_take(builds, call->actor, (struct upload_id){call->args[1], since.text},
-                              request->n_uploaded, load, problem)
-               : load_open(builds, call->actor, call->args[1], false, load, problem);
-}
-
-static enum status add_operands(const struct call *call, const struct load_request *request,
-                                struct load *load, struct problem *problem)
-{
-    actor_leave(call->actor);
+    keyspace_leave(call->actor);
     const enum status status = load_add(load, request->operands, request->n_operands);
-    actor_enter(call->actor);
-    if (status != STATUS_OK)
-        load_abandon(load, call->actor, load_explain(status, problem), problem);
-    return status;
+    keyspace_enter(call->actor);
+    if (!load_succeeded(status, error))
+        load_abandon(load, call->actor, error);
+    return status == STATUS_OK;
 }
 
 static void load_set(const struct call *call)
 {
     struct load_request request = {0};
+    const struct option_value *const values = request.values;
     struct input_file file = {0};
-    if (!parse_load(call, &request) || !check_may_wait(call, request.values[ASYNC].given) ||
-        (request.values[PATH].given && !open_file(call, &request, &file)))
+    if (!parse_load(call, &request) || !check_may_wait(call, values[ASYNC].given) ||
+        (values[PATH].given && !open_file(call, &request, &file)))
         return;
 
-    struct build_result result = {0};
-    struct load *load = NULL;
-    enum status status = obtain_load(call, &request, &load, &result.problem);
-    if (status == STATUS_OK) {
+    struct loads *const loads = call->services->loads;
+    const struct upload_id upload = {call->args[1], values[SINCE].text};
+    struct error error;
+    struct load *const load =
+        values[SINCE].given ? uploads_take(loads, call->actor, upload, request.n_uploaded, &error)
+                            : load_begin(loads, call->actor, call->args[1], false, &error);
+    if (load != NULL) {
         load->file = file;
-        load->refuses_shrink = request.values[NOSHRINK].given;
         load_configure(load, call->actor, &request.options);
     } else {
         input_file_close(&file);
     }
-    if (status == STATUS_OK && request.values[ITEMS].given)
-        status = add_operands(call, &request, load, &result.problem);
-    if (status == STATUS_OK)
-        status = build(call, load, request.values[ASYNC].given, &result);
-    conclude_build(call, status, request.values[ASYNC].given, &result);
+    if (load == NULL || (values[ITEMS].given && !add_operands(call, &request, load, &error)) ||
+        !build(call, load, values[ASYNC].given, &error))
+        fail_with(call, &error);
 }
 
-static enum status try_rebuild(const struct call *call, bool is_async, struct build_result *result)
+static bool try_rebuild(const struct call *call, bool is_async, struct error *error)
 {
     const struct entry *entry = NULL;
-    enum status status = call_find(call, call->args[1], FAMILY_XOR, &entry);
-    if (status != STATUS_OK)
-        return status;
-    if (entry->loads == NULL || entry->loads->kept == NULL)
-        return build_explain_unkept(entry->filter, &result->problem);
-    struct load *load = NULL;
-    status = load_open(call->services->builds, call->actor, call->args[1], true, &load,
-                       &result->problem);
-    return status == STATUS_OK ? build(call, load, is_async, result) : status;
+    if (!succeeded(call_find(call, call->args[1], FAMILY_XOR, &entry), error) ||
+        !build_require_kept(entry, error))
+        return false;
+    struct load *const load =
+        load_begin(call->services->loads, call->actor, call->args[1], true, error);
+    return load != NULL && build(call, load, is_async, error);
 }
 
 static void rebuild(const struct call *call)
@@ -290,14 +275,14 @@ static void rebuild(const struct call *call)
     if (!options_parse(call, &(struct option_table){&option, 1}, &(size_t){2}, &async) ||
         !check_may_wait(call, async.given))
         return;
-    struct build_result result = {0};
-    enum status status = STATUS_OK;
-    unsigned n_tries = 0;
-    do
-        status = try_rebuild(call, async.given, &result);
-    while (status == STATUS_CANCELLED && !actor_is_pausing(call->actor) &&
-           !call->actor->keyspace->stopping && ++n_tries < MAX_REBUILD_TRIES);
-    conclude_build(call, status, async.given, &result);
+    struct error error;
+    for (unsigned n_tries = 1; !try_rebuild(call, async.given, &error); n_tries++) {
+        if (error.status != STATUS_CANCELLED || actor_is_pausing(call->actor) ||
+            keyspace_is_stopping(call->actor->keyspace) || n_tries == MAX_REBUILD_TRIES) {
+            fail_with(call, &error);
+            break;
+        }
+    }
 }
 
 static struct upload_id upload_of(const struct call *call)
@@ -307,31 +292,27 @@ static struct upload_id upload_of(const struct call *call)
 
 static void begin(const struct call *call)
 {
-    struct problem problem;
-    const enum status status =
-        uploads_begin(call->services->builds, call->actor, upload_of(call), &problem);
-    if (status == STATUS_OK)
+    struct error error;
+    if (uploads_begin(call->services->loads, call->actor, upload_of(call), &error))
         reply_ok(call->reply);
     else
-        fail_with(call, status, &problem);
+        fail_with(call, &error);
 }
 
 static void append(const struct call *call)
 {
-    struct problem problem;
+    struct error error;
     uint64_t n_received = 0;
-    const enum status status =
-        uploads_append(call->services->builds, call->actor, upload_of(call), call->args + 3,
-                       call->n_args - 3, &n_received, &problem);
-    if (status == STATUS_OK)
+    if (uploads_append(call->services->loads, call->actor, upload_of(call), call->args + 3,
+                       call->n_args - 3, &n_received, &error))
         reply_count(call->reply, n_received);
     else
-        fail_with(call, status, &problem);
+        fail_with(call, &error);
 }
 
 static void abort_upload(const struct call *call)
 {
-    reply_bool(call->reply, uploads_abort(call->services->builds, call->actor, upload_of(call)));
+    reply_bool(call->reply, uploads_abort(call->services->loads, call->actor, upload_of(call)));
 }
 
 /* Unlike FILTER.INFO it sees a first load, for the sake of whoever began one with ASYNC. */
@@ -340,17 +321,15 @@ static void info(const struct call *call)
     const struct entry *entry = NULL;
     const enum status status = call_find(call, call->args[1], FAMILY_XOR, &entry);
     if (status == STATUS_MISSING) {
-        const struct entry *const hidden =
-            catalog_find(call->actor->keyspace->catalog, call->args[1]);
+        const struct entry *const hidden = keyspace_find_any(call->actor, call->args[1]);
         entry = hidden != NULL && hidden->is_placeholder ? hidden : NULL;
     }
-    struct problem problem;
+    struct error error;
     if (entry != NULL)
-        reply_filter_info(call->reply, entry);
+        reply_filter_info(call, entry);
     else if (status == STATUS_MISSING &&
-             load_first_failure(call->services->builds, call->args[1], &problem))
-        reply_error(call->reply, "NOFILTER no such filter; its first load failed: %s",
-                    problem.text);
+             history_first_failure(&call->services->loads->histories, call->args[1], &error))
+        reply_error(call->reply, "NOFILTER no such filter; its first load failed: %s", error.text);
     else
         call_fail(call, status);
 }

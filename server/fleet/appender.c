@@ -1,6 +1,7 @@
 #include "server/fleet/appender.h"
 
 #include "server/fleet/timing.h"
+#include "server/loads/registry.h"
 #include "server/util/clock.h"
 
 /* One failure is only a connection that has been cut, and writes wait for the next attempt. After a
@@ -26,7 +27,7 @@ static uint64_t beat(struct appender *appender)
     const struct standing *const standing = appender->standing;
     struct duties duties = {0};
     if (standing->is_attached) {
-        struct buffer tokens = held_loads_tokens(appender->held_loads);
+        struct buffer tokens = registry_tokens(appender->loads);
         struct error error;
         const bool ok = engine_connect_to_write(connection, &error) &&
                         ledger_beat(connection, standing_membership(standing),

@@ -3,7 +3,7 @@
 #ifndef SERVER_FLEET_APPENDER_H
 #define SERVER_FLEET_APPENDER_H
 
-#include "server/fleet/held_loads.h"
+#include "server/fleet/ledger.h"
 #include "server/fleet/proposals.h"
 #include "server/fleet/standing.h"
 
@@ -11,7 +11,7 @@ struct appender {
     struct engine_connection *connection;
     struct proposals *proposals;
     struct standing *standing;
-    struct held_loads *held_loads;
+    struct loads *loads; /* Each beat renews their tokens. */
     unsigned n_failures; /* In a row. */
 
     /* What the engine last said. Other threads read these. */

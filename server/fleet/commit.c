@@ -73,22 +73,13 @@ static enum status commit_tick(struct fleet *fleet, struct actor *actor, const s
     return status == STATUS_OK && fleet->mirror.time_ms < tick->now_ms ? STATUS_DECLINED : status;
 }
 
-/* A load is vouched for from when it is known to be open until its end is attempted. If either
- * fails half-way, it lapses. */
 enum status fleet_commit(struct sequencer *sequencer, struct actor *actor,
                          const struct change *change, struct change_result *result)
 {
     struct fleet *const fleet = CONTAINER_OF(sequencer, struct fleet, sequencer);
     assert(actor->may_block && !actor->pinned);
-    if (change->type == CHANGE_TICK)
-        return commit_tick(fleet, actor, change);
-    const enum status status = commit(fleet, actor, change, result);
-    if (change->type == CHANGE_CLOSE || change->type == CHANGE_PUBLISH)
-        held_loads_remove(&fleet->held_loads, change->token);
-    if (change->type == CHANGE_OPEN && status == STATUS_OK &&
-        !held_loads_add(&fleet->held_loads, change->key, change->token))
-        return STATUS_NOMEM;
-    return status;
+    return change->type == CHANGE_TICK ? commit_tick(fleet, actor, change)
+                                       : commit(fleet, actor, change, result);
 }
 
 /* Whatever was acknowledged is in the log before this tick. */

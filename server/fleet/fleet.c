@@ -8,24 +8,23 @@
 #include "server/fleet/timing.h"
 #include "server/util/thread.h"
 
-static bool create_parts(struct fleet *fleet)
+static bool create_parts(struct fleet *fleet, struct loads *loads)
 {
     standing_init(&fleet->standing, fleet->settings, fleet->keyspace);
     proposals_init(&fleet->proposals, fleet->settings, fleet->keyspace, fleet->standing.node_id);
     mirror_init(&fleet->mirror, fleet->keyspace, &fleet->proposals);
-    held_loads_init(&fleet->held_loads);
     fleet->follower = (struct follower){engine_connection_create(&fleet->engine), &fleet->mirror,
                                         &fleet->standing, PTHREAD_MUTEX_INITIALIZER};
     fleet->appender = (struct appender){engine_connection_create(&fleet->engine), &fleet->proposals,
-                                        &fleet->standing, &fleet->held_loads};
+                                        &fleet->standing, loads};
     fleet->keeper.connection = engine_connection_create(&fleet->engine);
     fleet->to_sentinels = engine_connection_create(&fleet->engine);
     return fleet->follower.connection != NULL && fleet->appender.connection != NULL &&
            fleet->keeper.connection != NULL && fleet->to_sentinels != NULL;
 }
 
-bool fleet_create(const struct settings *settings, struct keyspace *keyspace, struct fleet **out,
-                  struct error *error)
+bool fleet_create(const struct settings *settings, struct keyspace *keyspace, struct loads *loads,
+                  struct fleet **out, struct error *error)
 {
     *out = NULL;
     if (settings->fleet_url[0] == '\0')
@@ -39,7 +38,7 @@ bool fleet_create(const struct settings *settings, struct keyspace *keyspace, st
         free(fleet);
         return false;
     }
-    if (!create_parts(fleet)) {
+    if (!create_parts(fleet, loads)) {
         fleet_destroy(fleet);
         return FAIL(error, "not enough memory or file descriptors");
     }
@@ -129,7 +128,6 @@ void fleet_destroy(struct fleet *fleet)
     engine_connection_destroy(fleet->keeper.connection);
     engine_connection_destroy(fleet->to_sentinels);
     buffer_fini(&fleet->keeper.suspects);
-    held_loads_fini(&fleet->held_loads);
     free(fleet);
 }
 

@@ -11,12 +11,13 @@
 #include "server/util/report.h"
 
 struct fleet;
+struct loads;
 struct proposal;
 
-/* Makes the keyspace a fleet's, before any other thread uses it. Both arguments must outlive *out,
- * which is NULL if there is no fleet-url. */
+/* Makes the keyspace a fleet's, before any other thread uses it. The arguments must last until
+ * fleet_stop. *out is NULL if there is no fleet-url. */
 MUST_CHECK bool fleet_create(const struct settings *settings, struct keyspace *keyspace,
-                             struct fleet **out, struct error *error);
+                             struct loads *loads, struct fleet **out, struct error *error);
 
 /* Starts to follow the log, and waits until the node is ready or interrupted, however long that is.
  * Filters already in the keyspace keep it out of the fleet until fleet_seed. */

@@ -3,6 +3,7 @@
 #include "server/fleet/fleet.h"
 #include "server/fleet/state.h"
 #include "server/fleet/timing.h"
+#include "server/loads/orphans.h"
 #include "server/util/clock.h"
 #include "server/util/log.h"
 
@@ -36,21 +37,11 @@ bool fleet_checkpoint(struct fleet *fleet, struct error *error)
     return written;
 }
 
-static void look_after_loads(struct fleet *fleet)
+static bool query_renewal(void *connection, uint64_t token, bool *is_renewed)
 {
-    struct keeper *const keeper = &fleet->keeper;
-    struct actor actor = {.keyspace = fleet->keyspace, .may_block = true};
-    actor_enter(&actor);
-    if (!actor_is_stale(&actor))
-        held_loads_prune(&fleet->held_loads, &actor);
-    actor_leave(&actor);
-
-    const uint64_t n_openings = fleet->mirror.n_openings;
-    if (!fleet->appender.holds_lease)
-        buffer_fini(&keeper->suspects);
-    else if (n_openings != keeper->n_openings_seen &&
-             held_loads_close_orphans(&actor, keeper->connection, &keeper->suspects))
-        keeper->n_openings_seen = n_openings;
+    struct error error;
+    return engine_connect(connection, &error) &&
+           ledger_is_vouched_for(connection, token, is_renewed, &error);
 }
 
 uint64_t keeper_tick(void *argument)
@@ -61,9 +52,13 @@ uint64_t keeper_tick(void *argument)
     if (fleet->appender.checkpoint_is_due && clock_steady_ms() >= keeper->next_checkpoint_ms &&
         !write_checkpoint(fleet, keeper->connection, false, &(struct error){0}))
         keeper->next_checkpoint_ms = clock_steady_ms() + patience_ms;
-    if (clock_steady_ms() >= keeper->next_census_ms) {
-        look_after_loads(fleet);
-        keeper->next_census_ms = clock_steady_ms() + patience_ms;
+    if (clock_steady_ms() >= keeper->next_orphans_ms) {
+        if (fleet->appender.holds_lease)
+            orphans_close_unrenewed(fleet->keyspace, query_renewal, keeper->connection,
+                                    &keeper->suspects);
+        else
+            buffer_fini(&keeper->suspects);
+        keeper->next_orphans_ms = clock_steady_ms() + patience_ms;
     }
     return FLEET_TICK_MS;
 }

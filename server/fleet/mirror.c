@@ -42,7 +42,6 @@ static void move_to(struct mirror *mirror, struct place place)
 {
     mirror->place = place;
     spool_release(tail_stop(&mirror->tail));
-    mirror->n_openings++;
 }
 
 void mirror_set_place(struct mirror *mirror, struct place place)
@@ -103,7 +102,6 @@ static enum status apply_change(struct replayer *replayer, const struct change *
     const enum status status = apply_at_log_time(application, change, &result);
     if (application->proposal != NULL)
         round_after_change(application->proposal, status, &result);
-    application->mirror->n_openings += change->type == CHANGE_OPEN;
     return status == STATUS_NOMEM || status == STATUS_IO || status == STATUS_CORRUPT ? status
                                                                                      : STATUS_OK;
 }

@@ -8,8 +8,7 @@
 struct mirror {
     struct keyspace *keyspace;
     struct proposals *proposals;
-    _Atomic uint64_t time_ms;    /* Nothing that was due by then is left undone. */
-    _Atomic uint64_t n_openings; /* Goes up whenever a load may have been opened. */
+    _Atomic uint64_t time_ms; /* Nothing that was due by then is left undone. */
 
     /* Held, outside the gate, while an entry is applied: to hold it is to be between entries. */
     pthread_mutex_t mutex;

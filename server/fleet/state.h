@@ -12,9 +12,8 @@ enum { FLEET_TICK_MS = 100 };
 struct keeper {
     struct engine_connection *connection;
     uint64_t next_checkpoint_ms; /* These two are on the steady clock. */
-    uint64_t next_census_ms;
-    uint64_t n_openings_seen; /* The mirror's count, when no load was last found open. */
-    struct buffer suspects;   /* As held_loads_close_orphans left them. */
+    uint64_t next_orphans_ms;
+    struct buffer suspects; /* As orphans_close_unrenewed left them. */
 };
 
 struct fleet {
@@ -26,7 +25,6 @@ struct fleet {
     struct standing standing;
     struct proposals proposals;
     struct mirror mirror;
-    struct held_loads held_loads;
 
     struct follower follower;
     struct appender appender;

@@ -3,7 +3,7 @@
 #include <assert.h>
 #include <stdlib.h>
 
-#include "server/keyspace/keyspace.h"
+#include "server/keyspace/apply.h"
 #include "server/util/clock.h"
 
 enum { BEGAN_OUTSIDE = 1, BEGAN_INSIDE = 2, PAUSE_BITS = 2, PAUSE_MASK = 3 };
@@ -132,6 +132,28 @@ const struct entry *keyspace_find(const struct actor *actor, struct bytes key)
 const struct entry *keyspace_next_due(const struct actor *actor)
 {
     return lend(catalog_next_due(catalog_of(actor)));
+}
+
+const struct entry *keyspace_next_loading(const struct actor *actor, const struct entry *previous)
+{
+    return lend(catalog_next_loading(catalog_of(actor), previous));
+}
+
+const struct entry *keyspace_next_rebuildable(const struct actor *actor)
+{
+    assert(actor->is_inside);
+    return lend(catalog_next_rebuildable(actor->keyspace->catalog));
+}
+
+uint64_t keyspace_n_rebuildable(const struct actor *actor)
+{
+    return catalog_counts(catalog_of(actor)).rebuildable;
+}
+
+void keyspace_swap_filter(struct actor *actor, struct bytes key, struct filter *filter)
+{
+    assert(actor_is_pausing(actor));
+    apply_swap_filter(actor->keyspace, catalog_find(catalog_of(actor), key), filter);
 }
 
 void keyspace_prefetch(const struct actor *actor, const struct bytes *keys, size_t n_keys)

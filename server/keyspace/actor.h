@@ -72,6 +72,17 @@ const struct entry *keyspace_find_any(const struct actor *actor, struct bytes ke
 /* The entry that is the next to expire or turn, or NULL. */
 const struct entry *keyspace_next_due(const struct actor *actor);
 
+/* The entries that have open loads, one after another. `previous` is NULL at first. */
+const struct entry *keyspace_next_loading(const struct actor *actor, const struct entry *previous);
+
+/* Gives each entry that has kept hashes in turn, round and round. Only one thread may call it. */
+const struct entry *keyspace_next_rebuildable(const struct actor *actor);
+uint64_t keyspace_n_rebuildable(const struct actor *actor);
+
+/* In a pause: gives an existing key a filter that answers as its present one does. That is no
+ * change, and so is not logged. It takes over the caller's reference. */
+void keyspace_swap_filter(struct actor *actor, struct bytes key, struct filter *filter);
+
 /* Starts fetching what a look-up of each key, and a first use of its filter, will read. */
 enum { KEYSPACE_MAX_PREFETCH = 64 };
 void keyspace_prefetch(const struct actor *actor, const struct bytes *keys, size_t n_keys);

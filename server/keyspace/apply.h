@@ -14,7 +14,7 @@ typedef enum status applier(struct keyspace *keyspace, const struct change *chan
 
 applier apply_create, apply_put, apply_delete, apply_rename, apply_expire, apply_clear, apply_flush,
     apply_tick;
-applier apply_open, apply_close, apply_publish, apply_clear_xor;
+applier apply_open, apply_close, apply_publish;
 
 /* Swaps in a filter, taking over the caller's reference. If it turns and the old one did not, the
  * caller has called catalog_reserve. */
@@ -23,7 +23,9 @@ void apply_swap_filter(struct keyspace *keyspace, struct entry *entry, struct fi
 /* Removes an entry and disposes of it. Accepts NULL. */
 void apply_remove(struct keyspace *keyspace, struct entry *entry);
 
-/* The epoch that the oldest open load began with, or UINT64_MAX. */
-uint64_t apply_oldest_epoch(const struct loads *loads);
+/* Swaps in a new generation of the entry's filter, with its kept hashes or NULL, and takes over the
+ * caller's reference to the filter. Of the entry's open loads, only `survivors` go on. */
+void apply_new_table(struct keyspace *keyspace, struct entry *entry, struct filter *filter,
+                     struct spool *kept, const struct open_load *survivors, size_t n_survivors);
 
 #endif

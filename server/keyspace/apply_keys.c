@@ -148,21 +148,31 @@ enum status apply_expire(struct keyspace *keyspace, const struct change *change,
     return STATUS_OK;
 }
 
-static enum status start_afresh(struct keyspace *keyspace, struct entry *entry)
+/* For a filter that is loaded whole, it is like a load of nothing that begins and ends at once. */
+static enum status clear_filter(struct keyspace *keyspace, struct entry *entry)
 {
-    const struct filter_spec spec = filter_describe(entry->filter).spec;
+    struct budget *const budget = &keyspace->budget;
+    const bool is_loaded_whole = entry->filter->ops->overlay != NULL;
+    const bool keeps_hashes = is_loaded_whole && filter_describe(entry->filter).spec.keep_hashes;
+    struct spool *const kept = keeps_hashes ? spool_create("", budget) : NULL;
     struct filter *empty = NULL;
-    const enum status status = filter_create(&spec, &keyspace->budget, &empty);
-    if (status == STATUS_OK) {
+    enum status status = STATUS_NOMEM;
+    if ((kept != NULL || !keeps_hashes) && (!is_loaded_whole || entry_need_loads(budget, entry)))
+        status = filter_clear(entry->filter, budget, &empty);
+    if (status == STATUS_OK && is_loaded_whole) {
+        apply_new_table(keyspace, entry, empty, kept, NULL, 0);
+    } else if (status == STATUS_OK) {
         count_fresh(keyspace, empty);
         apply_swap_filter(keyspace, entry, empty);
     }
+    spool_release(kept);
     return status;
 }
 
 enum status apply_clear(struct keyspace *keyspace, const struct change *change, struct entry *entry,
                         struct change_result *result)
 {
+    (void)change, (void)result;
     if (entry == NULL || entry->is_placeholder)
         return STATUS_MISSING;
 
@@ -171,9 +181,7 @@ enum status apply_clear(struct keyspace *keyspace, const struct change *change, 
     const bool was_exempt = budget_exempt(true);
     budget_exempt(was_exempt ||
                   (entry->filter->references == 1 && entry->filter->ops->create != NULL));
-    const enum status status = entry->filter->ops->family == FAMILY_XOR
-                                   ? apply_clear_xor(keyspace, change, entry, result)
-                                   : start_afresh(keyspace, entry);
+    const enum status status = clear_filter(keyspace, entry);
     budget_exempt(was_exempt);
     return status;
 }

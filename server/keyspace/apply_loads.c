@@ -1,23 +1,27 @@
-/* The changes by which a filter is replaced with one made elsewhere.
+/* The changes by which a filter is replaced with one made elsewhere. They are the logged half of a
+ * load, which every replay and every node of a fleet repeats; server/loads/ has the other half.
  *
- * Opening an Xor load starts a new epoch of the filter's overlay. Publishing it keeps the overlay
- * from that epoch on, so adds and deletes made while the set was being read survive it; and from
- * further back, if a load that is still open began earlier. */
+ * Opening a load starts a new epoch of the filter's overlay. Publishing it keeps the overlay from
+ * that epoch on, so adds and deletes made while the set was being read survive it; and from further
+ * back, if a load that is still open began earlier. */
 #include "server/keyspace/apply.h"
 
-#include "lib/xor/hash_list.h"
-#include "lib/xor/xor.h"
+#include "lib/overlay.h"
 #include "server/keyspace/disposal.h"
-#include "server/keyspace/merging.h"
 #include "server/util/spool.h"
 
-uint64_t apply_oldest_epoch(const struct loads *loads)
+/* The entry is out of the catalog, and has its filter unless it waits for a dump. */
+static void insert_with_load(struct keyspace *keyspace, const struct change *change,
+                             struct entry *entry)
 {
-    return loads->n_open > 0 ? loads->open[0].epoch : UINT64_MAX;
+    const struct filter *const filter = entry->filter;
+    entry->loads->open[entry->loads->n_open++] =
+        (struct open_load){change->token, filter != NULL ? filter->ops->overlay->epoch(filter) : 0,
+                           (change->flags & CHANGE_REBUILD) != 0};
+    catalog_insert(keyspace->catalog, entry);
 }
 
-static enum status open_placeholder(struct keyspace *keyspace, const struct change *change,
-                                    struct change_result *result)
+static enum status open_placeholder(struct keyspace *keyspace, const struct change *change)
 {
     struct entry *const entry = entry_create(&keyspace->budget, change->key);
     enum status status = STATUS_NOMEM;
@@ -29,44 +33,44 @@ static enum status open_placeholder(struct keyspace *keyspace, const struct chan
         entry_destroy(&keyspace->budget, entry);
         return status;
     }
-    result->number = entry->filter != NULL ? xor_epoch(entry->filter) : 0;
-    entry->loads->open[entry->loads->n_open++] =
-        (struct open_load){change->token, result->number, false};
     entry->is_placeholder = true;
-    catalog_insert(keyspace->catalog, entry);
+    insert_with_load(keyspace, change, entry);
     return STATUS_OK;
 }
 
 enum status apply_open(struct keyspace *keyspace, const struct change *change, struct entry *entry,
                        struct change_result *result)
 {
+    (void)result;
     const bool is_rebuild = (change->flags & CHANGE_REBUILD) != 0;
-    if (change->spec != NULL && change->spec->kind != KIND_XOR)
+    const struct filter_ops *const kind =
+        change->spec != NULL ? filter_ops_of(change->spec->kind) : NULL;
+    if (change->spec != NULL && (kind == NULL || kind->overlay == NULL))
         return STATUS_RANGE;
     if (is_rebuild && (entry == NULL || entry->is_placeholder))
         return STATUS_MISSING;
     if (entry == NULL)
-        return open_placeholder(keyspace, change, result);
+        return open_placeholder(keyspace, change);
     if (change->spec == NULL && !is_rebuild)
         return STATUS_EXISTS;
     if (entry->filter == NULL)
         return STATUS_LOADING;
-    if (entry->filter->ops->family != FAMILY_XOR)
+    const struct overlay_ops *const overlay = entry->filter->ops->overlay;
+    if (overlay == NULL)
         return STATUS_WRONG_TYPE;
     if (!entry_need_loads(&keyspace->budget, entry))
         return STATUS_NOMEM;
-    struct loads *const loads = entry->loads;
-    if (loads->n_open == MAX_OPEN_LOADS)
+    if (entry_n_open_loads(entry) == MAX_OPEN_LOADS)
         return STATUS_RANGE;
 
     struct filter *sealed = NULL;
-    const enum status status = xor_seal(entry->filter, apply_oldest_epoch(loads), &sealed);
+    const enum status status = overlay->seal(entry->filter, entry_oldest_epoch(entry), &sealed);
     if (status != STATUS_OK)
         return status;
-    result->number = xor_epoch(sealed);
-    loads->open[loads->n_open++] = (struct open_load){change->token, result->number, is_rebuild};
-    apply_swap_filter(keyspace, entry, sealed);
-    merging_request(keyspace, entry);
+    catalog_remove(keyspace->catalog, entry);
+    dispose_filter(keyspace, entry->filter);
+    entry->filter = sealed;
+    insert_with_load(keyspace, change, entry);
     return STATUS_OK;
 }
 
@@ -78,42 +82,43 @@ enum status apply_close(struct keyspace *keyspace, const struct change *change, 
         entry != NULL ? entry_find_load(entry, change->token) : NULL;
     if (load == NULL)
         return STATUS_CANCELLED;
-    struct loads *const loads = entry->loads;
+    catalog_remove(keyspace->catalog, entry);
+    struct load_state *const loads = entry->loads;
     const size_t index = (size_t)(load - loads->open);
     memmove(&loads->open[index], load + 1, (--loads->n_open - index) * sizeof *load);
     if (entry->is_placeholder && loads->n_open == 0)
-        apply_remove(keyspace, entry);
+        dispose_entry(keyspace, entry);
+    else
+        catalog_insert(keyspace->catalog, entry);
     return STATUS_OK;
 }
 
-/* A new table ends every rebuild, for each began from the old one. A load also ends the loads
- * that began before it. */
-static struct loads survivors_of(const struct loads *loads, const struct open_load *published)
+void apply_new_table(struct keyspace *keyspace, struct entry *entry, struct filter *filter,
+                     struct spool *kept, const struct open_load *survivors, size_t n_survivors)
 {
-    struct loads survivors = *loads;
-    survivors.n_open = 0;
-    /* Only a load makes up for a load that failed. */
-    if (!published->is_rebuild || loads->last_error_is_rebuilds)
-        survivors.last_error[0] = '\0';
-    for (const struct open_load *load = loads->open; load < loads->open + loads->n_open; load++) {
-        if (!load->is_rebuild && (published->is_rebuild || load > published))
-            survivors.open[survivors.n_open++] = *load;
-    }
-    return survivors;
-}
-
-/* Takes over the caller's reference to `filter`. */
-static void replace(struct keyspace *keyspace, struct entry *entry, struct filter *filter,
-                    struct spool *kept)
-{
+    struct load_state *const loads = entry->loads;
     catalog_remove(keyspace->catalog, entry);
-    dispose_spool(keyspace, entry->loads->kept);
-    entry->loads->kept = kept != NULL ? spool_retain(kept) : NULL;
-    entry->loads->folds = (struct fold_history){0};
+    for (loads->n_open = 0; loads->n_open < n_survivors; loads->n_open++)
+        loads->open[loads->n_open] = survivors[loads->n_open];
+    dispose_spool(keyspace, loads->kept);
+    loads->kept = kept != NULL ? spool_retain(kept) : NULL;
     dispose_filter(keyspace, entry->filter);
     entry->filter = filter;
     entry->is_placeholder = false;
     catalog_insert(keyspace->catalog, entry);
+}
+
+/* A new table ends every rebuild, for each began from the old one. A load also ends the loads
+ * that began before it. Returns how many go on. */
+static size_t find_survivors(const struct load_state *loads, const struct open_load *published,
+                             struct open_load survivors[static MAX_OPEN_LOADS])
+{
+    size_t n_survivors = 0;
+    for (const struct open_load *load = loads->open; load < loads->open + loads->n_open; load++) {
+        if (!load->is_rebuild && (published->is_rebuild || load > published))
+            survivors[n_survivors++] = *load;
+    }
+    return n_survivors;
 }
 
 enum status apply_publish(struct keyspace *keyspace, const struct change *change,
@@ -125,53 +130,23 @@ enum status apply_publish(struct keyspace *keyspace, const struct change *change
         return STATUS_CANCELLED;
     if (!catalog_reserve(keyspace->catalog))
         return STATUS_NOMEM;
-    const struct loads survivors = survivors_of(entry->loads, load);
+    struct open_load survivors[MAX_OPEN_LOADS];
+    const size_t n_survivors = find_survivors(entry->loads, load, survivors);
 
     struct filter *published = NULL;
     if (entry->filter == NULL) {
         published = filter_retain(change->filter);
-    } else if (change->filter->ops->family != FAMILY_XOR) {
+    } else if (change->filter->ops->overlay != entry->filter->ops->overlay) {
         return STATUS_WRONG_TYPE;
     } else {
-        const uint64_t keep_from = min_u64(load->epoch, apply_oldest_epoch(&survivors));
-        const enum status status =
-            xor_publish(entry->filter, change->filter, load->epoch, keep_from, &published);
+        const uint64_t keep_from =
+            n_survivors > 0 ? min_u64(load->epoch, survivors[0].epoch) : load->epoch;
+        const enum status status = entry->filter->ops->overlay->publish(
+            entry->filter, change->filter, load->epoch, keep_from, &published);
         if (status != STATUS_OK)
             return status;
     }
-    result->number = filter_describe(change->filter).items;
-    *entry->loads = survivors;
-    replace(keyspace, entry, published, change->kept);
+    result->was_rebuild = load->is_rebuild;
+    apply_new_table(keyspace, entry, published, change->kept, survivors, n_survivors);
     return STATUS_OK;
-}
-
-/* As a load of nothing that begins and ends at once. */
-enum status apply_clear_xor(struct keyspace *keyspace, const struct change *change,
-                            struct entry *entry, struct change_result *result)
-{
-    (void)change, (void)result;
-    const struct filter_spec spec = filter_describe(entry->filter).spec;
-    struct hash_list *const nothing = hash_list_create(&keyspace->budget);
-    struct spool *const kept = spool_create("", &keyspace->budget);
-    struct filter *empty = NULL;
-    struct filter *sealed = NULL;
-    struct filter *cleared = NULL;
-
-    enum status status = STATUS_NOMEM;
-    if (nothing != NULL && kept != NULL && entry_need_loads(&keyspace->budget, entry))
-        status =
-            xor_build(&spec, nothing, &(struct xor_build_options){0}, &keyspace->budget, &empty);
-    if (status == STATUS_OK)
-        status = xor_seal(entry->filter, UINT64_MAX, &sealed);
-    if (status == STATUS_OK)
-        status = xor_publish(sealed, empty, xor_epoch(sealed), xor_epoch(sealed), &cleared);
-    filter_release(sealed);
-    if (status == STATUS_OK) {
-        entry->loads->n_open = 0;
-        replace(keyspace, entry, cleared, spec.keep_hashes ? kept : NULL);
-    }
-    filter_release(empty);
-    spool_release(kept);
-    hash_list_destroy(nothing);
-    return status;
 }

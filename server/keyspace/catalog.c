@@ -30,7 +30,7 @@ struct catalog {
     uint64_t seed; /* Random, so that no one can choose keys that collide. */
     struct catalog_counts counts;
     struct deadlines deadlines;
-    struct link rebuildable;
+    struct link loading, rebuildable; /* Of struct load_state. */
     struct part parts[N_PARTS];
 };
 
@@ -93,6 +93,7 @@ struct catalog *catalog_create(struct budget *budget)
     catalog->budget = budget;
     catalog->seed = random_u64();
     catalog->deadlines.heap.budget = budget;
+    list_init(&catalog->loading);
     list_init(&catalog->rebuildable);
     for (size_t i = 0; i < N_PARTS; i++)
         catalog->parts[i].table.buckets = &catalog->parts[i].only_bucket;
@@ -222,10 +223,15 @@ void catalog_insert(struct catalog *catalog, struct entry *entry)
     *bucket = entry;
     catalog->counts.keys += !entry->is_placeholder;
     catalog->counts.expiring += entry->expire_at_ms != 0;
-    if (entry->loads != NULL && entry->loads->kept != NULL) {
-        entry->loads->listed = entry;
-        list_append(&catalog->rebuildable, &entry->loads->link);
-        catalog->counts.rebuildable++;
+    struct load_state *const loads = entry->loads;
+    if (loads != NULL) {
+        loads->entry = entry;
+        catalog->counts.open_loads += loads->n_open;
+        catalog->counts.rebuildable += loads->kept != NULL;
+        if (loads->n_open > 0)
+            list_append(&catalog->loading, &loads->loading);
+        if (loads->kept != NULL)
+            list_append(&catalog->rebuildable, &loads->rebuildable);
     }
 
     entry->due_ms = entry_next_due_ms(entry);
@@ -244,10 +250,14 @@ void catalog_remove(struct catalog *catalog, struct entry *entry)
     part->n_entries--;
     catalog->counts.keys -= !entry->is_placeholder;
     catalog->counts.expiring -= entry->expire_at_ms != 0;
-    if (entry->loads != NULL && entry->loads->listed != NULL) {
-        entry->loads->listed = NULL;
-        list_remove(&entry->loads->link);
-        catalog->counts.rebuildable--;
+    struct load_state *const loads = entry->loads;
+    if (loads != NULL) {
+        catalog->counts.open_loads -= loads->n_open;
+        catalog->counts.rebuildable -= loads->kept != NULL;
+        if (loads->n_open > 0)
+            list_remove(&loads->loading);
+        if (loads->kept != NULL)
+            list_remove(&loads->rebuildable);
     }
     if (entry->due_ms != 0)
         deadlines_remove(&catalog->deadlines, entry);
@@ -270,13 +280,20 @@ struct entry *catalog_next_due(const struct catalog *catalog)
     return deadlines_first(&catalog->deadlines);
 }
 
+struct entry *catalog_next_loading(const struct catalog *catalog, const struct entry *previous)
+{
+    struct link *const link =
+        previous != NULL ? previous->loads->loading.next : catalog->loading.next;
+    return link != &catalog->loading ? CONTAINER_OF(link, struct load_state, loading)->entry : NULL;
+}
+
 struct entry *catalog_next_rebuildable(struct catalog *catalog)
 {
     if (list_is_empty(&catalog->rebuildable))
         return NULL;
     struct link *const link = list_pop(&catalog->rebuildable);
     list_append(&catalog->rebuildable, link);
-    return CONTAINER_OF(link, struct loads, link)->listed;
+    return CONTAINER_OF(link, struct load_state, rebuildable)->entry;
 }
 
 uint64_t catalog_scan(const struct catalog *catalog, uint64_t cursor, uint64_t count,

@@ -11,7 +11,8 @@ struct catalog;
 struct catalog_counts {
     uint64_t keys; /* Placeholders are left out. */
     uint64_t expiring;
-    uint64_t rebuildable; /* Xor filters that have their kept hashes. */
+    uint64_t open_loads;
+    uint64_t rebuildable; /* Filters that have their kept hashes. */
     uint64_t moved;       /* Entries that resizing has ever moved. */
 };
 
@@ -33,7 +34,8 @@ void catalog_prefetch(const struct catalog *catalog, const struct bytes *keys, s
 MUST_CHECK bool catalog_reserve(struct catalog *catalog);
 
 /* The key is absent. An entry with an expiry or a turn needs the room that catalog_reserve makes.
- * Its filter, kept hashes, expiry and is_placeholder change only while it is out of the catalog. */
+ * Its filter, open loads, kept hashes, expiry and is_placeholder change only while it is out of
+ * the catalog. */
 void catalog_insert(struct catalog *catalog, struct entry *entry);
 void catalog_remove(struct catalog *catalog, struct entry *entry);
 
@@ -43,6 +45,9 @@ void catalog_wake(struct catalog *catalog, struct entry *entry);
 
 /* The entry with the soonest due_ms, or NULL. */
 struct entry *catalog_next_due(const struct catalog *catalog);
+
+/* The entries that have open loads, one after another. `previous` is NULL at first. */
+struct entry *catalog_next_loading(const struct catalog *catalog, const struct entry *previous);
 
 /* Gives each rebuildable entry in turn, round and round; NULL if there is none. It needs no pause,
  * but only one thread may ever call it. */

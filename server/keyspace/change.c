@@ -187,7 +187,12 @@ enum status change_apply(struct actor *actor, const struct change *change,
             return write_entry(keyspace, change, entry, false, result);
     }
     keyspace_pause(actor);
+    const uint64_t n_open = catalog_counts(keyspace->catalog).open_loads;
     const enum status status = apply_change(keyspace, change, result);
+    struct load_observer *const observer = keyspace->load_observer;
+    if (observer != NULL &&
+        (change->type == CHANGE_OPEN || catalog_counts(keyspace->catalog).open_loads != n_open))
+        observer->observe(observer, actor, status == STATUS_OK ? change : NULL, result);
     keyspace_resume(actor);
     return status;
 }

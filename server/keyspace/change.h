@@ -37,9 +37,9 @@ enum change_type {
     CHANGE_FLUSH = 9,
     /* Expires the key, or turns its window, if that is due at now_ms. Never MISSING. */
     CHANGE_TICK = 10,
-    /* token, spec. Opens a load. With a spec it is an Xor load, and a missing key becomes a
-     * placeholder that takes adds; without, it is a dump and the key must be missing. WRONG_TYPE,
-     * EXISTS, LOADING, and RANGE when too many are open. */
+    /* token, spec. Opens a load. With the spec of a kind that is loaded whole, a missing key
+     * becomes a placeholder that takes adds; without a spec, it is a dump and the key must be
+     * missing. WRONG_TYPE, EXISTS, LOADING, and RANGE when too many are open. */
     CHANGE_OPEN = 11,
     /* token. Gives a load up; a placeholder goes with its last one. CANCELLED. */
     CHANGE_CLOSE = 12,
@@ -83,7 +83,8 @@ struct change {
 
 struct change_result {
     uint8_t *outcomes; /* Set by the caller of a CHANGE_WRITE on items: room for one each. */
-    uint64_t number;   /* Upkeep: the step's result. OPEN: the load's epoch. PUBLISH: the items. */
+    uint64_t number;   /* Upkeep: the step's result. */
+    bool was_rebuild;  /* PUBLISH: the load was a rebuild. */
 
     const struct hash_function *hash; /* With the seed: what STATUS_REHASH asks for. */
     uint64_t seed;

@@ -20,8 +20,9 @@ void entry_destroy(struct budget *budget, struct entry *entry)
     if (entry == NULL)
         return;
     filter_release(entry->filter);
+    spool_release(entry_kept(entry));
     if (entry->loads != NULL)
-        spool_release(entry->loads->kept);
+        budget_free(budget, entry->loads->history, entry->loads->history_size);
     budget_free(budget, entry->loads, sizeof *entry->loads);
     budget_free(budget, entry, sizeof *entry + entry->key_size);
 }
@@ -35,7 +36,7 @@ bool entry_need_loads(struct budget *budget, struct entry *entry)
 
 const struct open_load *entry_find_load(const struct entry *entry, uint64_t token)
 {
-    for (size_t i = 0; entry->loads != NULL && i < entry->loads->n_open; i++) {
+    for (size_t i = 0; i < entry_n_open_loads(entry); i++) {
         if (entry->loads->open[i].token == token)
             return &entry->loads->open[i];
     }
@@ -58,8 +59,8 @@ uint64_t entry_bytes(const struct entry *entry)
     if (entry->filter != NULL)
         bytes += filter_describe(entry->filter).bytes;
     if (entry->loads != NULL)
-        bytes += sizeof *entry->loads;
-    if (entry->loads != NULL && entry->loads->kept != NULL)
-        bytes += entry->loads->kept->memory.capacity;
+        bytes += sizeof *entry->loads + entry->loads->history_size;
+    if (entry_kept(entry) != NULL)
+        bytes += entry_kept(entry)->memory.capacity;
     return bytes;
 }

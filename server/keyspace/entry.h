@@ -13,37 +13,25 @@ struct spool;
 
 enum { MAX_KEY_SIZE = 4096, MAX_OPEN_LOADS = 16 };
 
-/* A replacement for a key's filter that is on its way: an Xor load or rebuild, or a dump. */
+/* A replacement for a key's filter that is on its way: a load, a rebuild or a dump. */
 struct open_load {
     uint64_t token; /* Chosen at random by whoever opened it. */
-    uint64_t epoch; /* Xor: the overlay epoch that began with it. */
+    uint64_t epoch; /* The overlay epoch that began with it; 0 for a dump. */
     bool is_rebuild;
 };
 
-/* What the one thread that rebuilds filters unasked remembers of a table. On the steady clock. */
-struct fold_history {
-    uint64_t n_pending;
-    uint64_t changed_ms; /* When it first saw that many in the overlay. */
-    uint64_t ended_ms;   /* Its last rebuild, like the next two. */
-    uint64_t cost_ms;
-    uint64_t backoff_ms; /* 0 unless that failed. */
-};
-
-/* The part of an entry that only Xor filters and arriving dumps need. */
-struct loads {
+/* The part of an entry that only filters which are loaded whole, and arriving dumps, need. */
+struct load_state {
     struct open_load open[MAX_OPEN_LOADS]; /* Oldest first. */
     size_t n_open;
     struct spool *kept; /* The hashes in this generation's table, or NULL. */
 
-    struct entry *listed; /* The entry itself, while the catalog lists it as rebuildable. */
-    struct link link;
-    struct fold_history folds;
+    struct entry *entry; /* These three are for the catalog's lists. */
+    struct link loading, rebuildable;
 
-    /* Of this process's last build. They are not changes: the builder sets them in a pause. */
-    uint64_t last_build_ms;
-    uint64_t last_build_attempts;
-    char last_error[256];
-    bool last_error_is_rebuilds;
+    /* Memory from the budget, or NULL. Only server/loads/history.c uses it; the entry frees it. */
+    struct history *history;
+    _Atomic size_t history_size;
 };
 
 struct entry_stats {
@@ -54,10 +42,10 @@ struct entry_stats {
 
 struct entry {
     struct entry *next;
-    struct filter *filter; /* NULL while a dump is arriving. */
-    uint64_t due_ms;       /* See entry_next_due_ms. */
-    uint64_t expire_at_ms; /* 0 for never. */
-    struct loads *loads;   /* Or NULL. */
+    struct filter *filter;    /* NULL while a dump is arriving. */
+    uint64_t due_ms;          /* See entry_next_due_ms. */
+    uint64_t expire_at_ms;    /* 0 for never. */
+    struct load_state *loads; /* Or NULL. */
     uint32_t deadline_index;
     uint16_t key_size;
     bool is_placeholder; /* It waits for its first load; to most commands there is no such key. */
@@ -135,6 +123,22 @@ void entry_destroy(struct budget *budget,
 
 /* Gives the entry its `loads` if it has none. */
 MUST_CHECK bool entry_need_loads(struct budget *budget, struct entry *entry);
+
+static inline struct spool *entry_kept(const struct entry *entry)
+{
+    return entry->loads != NULL ? entry->loads->kept : NULL;
+}
+
+static inline size_t entry_n_open_loads(const struct entry *entry)
+{
+    return entry->loads != NULL ? entry->loads->n_open : 0;
+}
+
+/* The epoch that the oldest open load began with, or UINT64_MAX. */
+static inline uint64_t entry_oldest_epoch(const struct entry *entry)
+{
+    return entry_n_open_loads(entry) > 0 ? entry->loads->open[0].epoch : UINT64_MAX;
+}
 
 /* NULL if no such load is open. */
 const struct open_load *entry_find_load(const struct entry *entry, uint64_t token);

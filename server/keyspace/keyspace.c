@@ -24,11 +24,10 @@ struct keyspace *keyspace_create(struct pool *pool)
                           .readiness = READINESS_LOADING,
                           .stale_at_ms = UINT64_MAX,
                           .disposers = pool_create(MAX_DISPOSERS),
-                          .merger = pool_create(1),
                           .pool = pool,
                           .promoter = {promote_to_huge_pages}};
     keyspace->catalog = catalog_create(&keyspace->budget);
-    if (keyspace->disposers != NULL && keyspace->merger != NULL && keyspace->catalog != NULL)
+    if (keyspace->disposers != NULL && keyspace->catalog != NULL)
         return keyspace;
     keyspace_destroy(keyspace);
     return NULL;
@@ -38,7 +37,6 @@ void keyspace_destroy(struct keyspace *keyspace)
 {
     if (keyspace == NULL)
         return;
-    pool_destroy(keyspace->merger);
     pool_destroy(keyspace->disposers);
     catalog_destroy(keyspace->catalog);
     free(keyspace);
@@ -70,6 +68,11 @@ void keyspace_replace(struct keyspace *keyspace, struct catalog *catalog, uint64
     keyspace->default_seed = default_seed;
     gate_resume(&keyspace->gate);
     catalog_destroy(old);
+}
+
+void keyspace_observe_loads(struct keyspace *keyspace, struct load_observer *observer)
+{
+    keyspace->load_observer = observer;
 }
 
 struct budget *keyspace_budget(struct keyspace *keyspace)

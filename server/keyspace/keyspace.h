@@ -54,13 +54,22 @@ struct sequencer {
                           const struct change *change, struct change_result *result);
 };
 
+/* Is told whenever a load is opened or ends, for whatever cause: server/loads/. */
+struct load_observer {
+    /* Called in the change's pause. `change` is NULL if it failed, though it may have expired its
+     * key. */
+    void (*observe)(struct load_observer *observer, const struct actor *actor,
+                    const struct change *change, const struct change_result *result);
+};
+
 struct keyspace {
     struct gate gate;
-    struct catalog *catalog; /* Guarded by the gate, as are the next four. */
+    struct catalog *catalog; /* Guarded by the gate, as are the next five. */
     uint64_t default_seed;
     struct subscriber *subscribers;
-    struct recorder *recorder;   /* Or NULL. It is among the subscribers. */
-    struct sequencer *sequencer; /* Or NULL. */
+    struct recorder *recorder;           /* Or NULL. It is among the subscribers. */
+    struct sequencer *sequencer;         /* Or NULL. */
+    struct load_observer *load_observer; /* Or NULL. */
 
     struct budget budget; /* maxmemory. */
     _Atomic enum readiness readiness;
@@ -70,7 +79,6 @@ struct keyspace {
     _Atomic uint64_t fresh_bytes; /* Of all the filters ever created, emptied or turned. */
     struct pool *disposers;       /* Its own: see disposal.h. */
     _Atomic uint64_t n_disposals;
-    struct pool *merger;           /* Its own, of one thread: see merging.h. */
     struct pool *pool;             /* Moves large tables onto huge pages. */
     struct page_promoter promoter; /* Of every thread inside the gate. */
 };
@@ -84,6 +92,9 @@ void keyspace_destroy(struct keyspace *keyspace); /* After the pool. Accepts NUL
 void keyspace_subscribe(struct keyspace *keyspace, struct subscriber *subscriber);
 void keyspace_unsubscribe(struct keyspace *keyspace, struct subscriber *subscriber);
 void keyspace_replace(struct keyspace *keyspace, struct catalog *catalog, uint64_t default_seed);
+
+/* `observer` may be NULL. Call it while no other thread uses the keyspace. */
+void keyspace_observe_loads(struct keyspace *keyspace, struct load_observer *observer);
 
 /* Any thread may make the following calls, inside the gate or outside. */
 

@@ -17,7 +17,7 @@ struct writer {
 static enum status write_through(struct sink *sink, const void *data, size_t size)
 {
     struct writer *const writer = CONTAINER_OF(sink, struct writer, sink);
-    if (writer->keyspace->stopping)
+    if (keyspace_is_stopping(writer->keyspace))
         return STATUS_CANCELLED;
     encode_bytes(&writer->encoder, data, size);
     writer->size += size;
@@ -127,13 +127,13 @@ enum status backup_write(struct keyspace *keyspace, struct sink *sink, struct pr
     if (image == NULL)
         return STATUS_NOMEM;
     struct actor actor = {.keyspace = keyspace, .may_block = true};
-    actor_pause(&actor);
-    const struct backup_heading heading = {actor.now_ms, keyspace->default_seed,
-                                           catalog_counts(keyspace->catalog).keys};
+    keyspace_pause(&actor);
+    const struct backup_heading heading = {actor.now_ms, keyspace_default_seed(&actor),
+                                           keyspace_n_keys(&actor)};
     enum status status = STATUS_STALE; /* A stale node may be halfway through a reload. */
-    if (!actor_is_stale(&actor))
+    if (actor.readiness != READINESS_STALE)
         status = image_capture(image, keyspace) ? STATUS_OK : STATUS_NOMEM;
-    actor_leave(&actor);
+    keyspace_resume(&actor);
     if (status == STATUS_OK)
         status = write_image(image, heading, keyspace, sink, culprit);
     image_destroy(image);

@@ -1,8 +1,8 @@
 #include "server/loads/capture.h"
 
 #include "lib/filter_file.h"
+#include "lib/overlay.h"
 #include "lib/redisbloom/dump.h"
-#include "lib/xor/xor.h"
 #include "server/loads/chunk.h"
 #include "server/util/checksummed.h"
 
@@ -39,7 +39,8 @@ static enum status read_watched(struct source *source, void *data, size_t size)
 
 static struct watched_source watch(const struct keyspace *keyspace, struct source *source)
 {
-    return (struct watched_source){{read_watched, source->remaining}, source, &keyspace->stopping};
+    return (struct watched_source){
+        {read_watched, source->remaining}, source, keyspace_stop_flag(keyspace)};
 }
 
 struct capture capture_take(struct filter *filter)
@@ -51,14 +52,14 @@ struct capture capture_take(struct filter *filter)
 enum status capture_write(const struct keyspace *keyspace, struct capture capture,
                           uint64_t max_size, struct sink *sink)
 {
-    struct watched_sink watched = {{write_watched}, sink, &keyspace->stopping, max_size};
+    struct watched_sink watched = {{write_watched}, sink, keyspace_stop_flag(keyspace), max_size};
     return filter_file_write(capture.filter, capture.mark, &watched.sink);
 }
 
 enum status capture_spool(struct keyspace *keyspace, struct capture capture, const char *dir,
                           struct spool **out)
 {
-    struct spool *const spool = spool_create(dir, &keyspace->budget);
+    struct spool *const spool = spool_create(dir, keyspace_budget(keyspace));
     enum status status = spool != NULL ? spool_expect(spool, capture.size) : STATUS_NOMEM;
     if (status == STATUS_OK)
         status = capture_write(keyspace, capture, CHUNK_MAX_FILE_SIZE, &spool->sink);
@@ -75,12 +76,13 @@ enum status capture_read(struct keyspace *keyspace, struct source *source, struc
 {
     struct watched_source watched = watch(keyspace, source);
     struct filter *filter = NULL;
-    const enum status status = filter_file_read(&watched.source, &keyspace->budget, &filter);
+    const enum status status =
+        filter_file_read(&watched.source, keyspace_budget(keyspace), &filter);
     if (status != STATUS_OK)
         return status;
     /* An Xor filter that was never loaded would say "no" about a set it has not seen. */
     if (source->remaining > 0 ||
-        (filter->ops->family == FAMILY_XOR && xor_generation(filter) == 0)) {
+        (filter->ops->overlay != NULL && filter->ops->overlay->generation(filter) == 0)) {
         filter_release(filter);
         return STATUS_CORRUPT;
     }
@@ -105,5 +107,5 @@ enum status capture_read_redisbloom(struct keyspace *keyspace, enum filter_famil
                                     struct filter **out)
 {
     struct watched_source watched = watch(keyspace, source);
-    return redisbloom_load(family, header, &watched.source, seed, &keyspace->budget, out);
+    return redisbloom_load(family, header, &watched.source, seed, keyspace_budget(keyspace), out);
 }

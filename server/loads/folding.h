@@ -1,13 +1,12 @@
-/* Rebuilds that nobody asks for: they fold a filter's overlay into its table. */
+/* A fold is a rebuild that the server starts by itself, to move a filter's overlay into its table.
+ */
 #ifndef SERVER_LOADS_FOLDING_H
 #define SERVER_LOADS_FOLDING_H
 
-#include <stdbool.h>
+#include "server/loads/registry.h"
 
-struct builds;
-
-/* Looks at the next filters in turn, and rebuilds those that need it. Only one thread calls it.
- * Returns false if it saw every filter, and none had an overlay. */
-bool folding_tick(struct builds *builds);
+/* Looks at the next filters in turn, and folds those that need it. One thread at a time calls it,
+ * outside the gate. Returns false if it saw every filter, and none had an overlay. */
+bool folding_visit(struct loads *loads);
 
 #endif

@@ -11,9 +11,15 @@
 
 #include "server/util/log.h"
 
-static bool cannot_read(struct bytes name, const char *cause, struct problem *problem)
+static bool cannot_read(struct bytes name, const char *cause, struct error *error)
 {
-    return FAIL(problem, "cannot read %s: %s", printable(name).text, cause);
+    return FAIL(error, "cannot read %s: %s", printable(name).text, cause);
+}
+
+static bool cannot_open(struct bytes name, struct error *error)
+{
+    return succeeded(status_of_errno(errno), error) ||
+           FAIL_WHILE(error, "cannot read %s", printable(name).text);
 }
 
 struct handle_path {
@@ -28,28 +34,28 @@ static struct handle_path path_of_handle(int handle)
 }
 
 static bool open_regular(int handle, struct bytes name, struct input_file *file,
-                         struct problem *problem)
+                         struct error *error)
 {
     *file = (struct input_file){0};
     if (fstat(handle, &file->as_opened) != 0)
-        return cannot_read(name, strerror(errno), problem);
+        return cannot_open(name, error);
     if (!S_ISREG(file->as_opened.st_mode))
-        return cannot_read(name, "it is not a regular file", problem);
+        return cannot_read(name, "it is not a regular file", error);
     file->stream = fopen(path_of_handle(handle).text, "re");
     file->name = file->stream != NULL ? strndup(name.data, name.size) : NULL;
     if (file->name != NULL)
         return true;
-    cannot_read(name, strerror(errno), problem);
+    cannot_open(name, error);
     input_file_close(file);
     return false;
 }
 
-bool input_file_open(const char *path, struct input_file *file, struct problem *problem)
+bool input_file_open(const char *path, struct input_file *file, struct error *error)
 {
     const int handle = open(path, O_PATH | O_CLOEXEC);
     if (handle < 0)
-        return cannot_read(bytes_of(path), strerror(errno), problem);
-    const bool opened = open_regular(handle, bytes_of(path), file, problem);
+        return cannot_open(bytes_of(path), error);
+    const bool opened = open_regular(handle, bytes_of(path), file, error);
     close(handle);
     return opened;
 }
@@ -75,17 +81,17 @@ static bool lies_inside(int handle, const char *root)
 }
 
 bool input_file_open_inside(const char *dir, struct bytes path, struct input_file *file,
-                            struct problem *problem)
+                            struct error *error)
 {
     char root[PATH_MAX];
     if (realpath(dir, root) == NULL)
-        return FAIL(problem, "cannot use import-dir: %s", strerror(errno));
+        return FAIL(error, "cannot use import-dir: %s", strerror(errno));
     const int handle = open_handle_from(root, path);
     const bool opened =
         handle >= 0 && lies_inside(handle, root)
-            ? open_regular(handle, path, file, problem)
+            ? open_regular(handle, path, file, error)
             : cannot_read(path, "no such file inside import-dir (links may not lead out of it)",
-                          problem);
+                          error);
     if (handle >= 0)
         close(handle);
     return opened;
@@ -106,12 +112,12 @@ static bool same_time(struct timespec a, struct timespec b)
 }
 
 /* Not by the time of the last change of status, which a rename over the file also sets. */
-bool input_file_check_unchanged(const struct input_file *file, struct problem *problem)
+bool input_file_check_unchanged(const struct input_file *file, struct error *error)
 {
     struct stat now;
     return (fstat(fileno(file->stream), &now) == 0 && now.st_size == file->as_opened.st_size &&
             same_time(now.st_mtim, file->as_opened.st_mtim)) ||
-           cannot_read(bytes_of(file->name), "it changed while it was being read", problem);
+           cannot_read(bytes_of(file->name), "it changed while it was being read", error);
 }
 
 bool input_file_same_version(const struct stat *a, const struct stat *b)

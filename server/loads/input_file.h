@@ -8,7 +8,7 @@
 
 #include "lib/bytes.h"
 #include "server/lists/list.h"
-#include "server/util/problem.h"
+#include "server/util/error.h"
 
 /* A regular file. A zeroed one is closed. */
 struct input_file {
@@ -18,18 +18,18 @@ struct input_file {
     struct list_options *list; /* How to read it as a list. The file owns this copy. */
 };
 
-MUST_CHECK bool input_file_open(const char *path, struct input_file *file, struct problem *problem);
+MUST_CHECK bool input_file_open(const char *path, struct input_file *file, struct error *error);
 
 /* For a client's path, absolute or from `dir`. Every link in it is followed, and the file must then
  * lie inside `dir`. A failure tells nothing of what lies outside. */
 MUST_CHECK bool input_file_open_inside(const char *dir, struct bytes path, struct input_file *file,
-                                       struct problem *problem);
+                                       struct error *error);
 
 void input_file_close(struct input_file *file); /* Harmless on a closed one. */
 
 /* Fails if the file has been written to since it was opened, so that what was read may be a part of
  * it, or of two versions. */
-MUST_CHECK bool input_file_check_unchanged(const struct input_file *file, struct problem *problem);
+MUST_CHECK bool input_file_check_unchanged(const struct input_file *file, struct error *error);
 
 /* Whether both are of one file, with no write between them. */
 bool input_file_same_version(const struct stat *a, const struct stat *b);

@@ -1,169 +1,76 @@
 #include "server/loads/load.h"
 
-#include <errno.h>
 #include <inttypes.h>
-#include <stdio.h>
 
-#include "server/loads/shrink.h"
-#include "server/loads/state.h"
 #include "server/util/log.h"
-#include "server/util/numbers.h"
 
 #define DEFAULT_ERROR_RATE 0x1p-8
 
-enum status load_explain(enum status status, struct problem *problem)
+/* A smaller set may well halve from one load to the next. */
+enum { MIN_ITEMS_FOR_SHRINK_CHECK = 1000 };
+
+bool load_succeeded(enum status status, struct error *error)
 {
     if (status == STATUS_NOMEM)
-        problem_set(problem, "not enough memory for this load within 'maxmemory'");
-    else if (status == STATUS_IO)
-        problem_set(problem, "the load could not be stored: %s", strerror(errno));
-    else if (status == STATUS_CANCELLED)
-        problem_set(problem, "the load was cancelled: the key was deleted or replaced, or a load "
-                             "that began later was published");
-    else
-        problem_set(problem, "%s", status_text(status));
-    return status;
+        return FAIL_AS(error, status, "not enough memory for this load within 'maxmemory'");
+    if (status_is_io(status))
+        return FAIL_AS(error, status, "the load could not be stored: %s", status_text(status));
+    if (status == STATUS_CANCELLED)
+        return FAIL_AS(error, status,
+                       "the load was cancelled: the key was deleted or replaced, or a load that "
+                       "began later was published");
+    return succeeded(status, error);
 }
 
-enum status load_check_shrink(const struct filter *old, uint64_t n_new, struct problem *problem)
+bool load_check_shrink(const struct filter *old, uint64_t n_new, struct error *error)
 {
     const uint64_t n_old = filter_describe(old).items;
-    if (!shrink_is_suspect(n_old, n_new))
-        return STATUS_OK;
-    problem_set(problem,
-                "the load would shrink the set from %" PRIu64 " items to %" PRIu64
-                ", which usually means a failed export; if that is right, say --allow-shrink to "
-                "tamis load, or \"allow-shrink yes\" after a preload's path",
-                n_old, n_new);
-    return STATUS_RANGE;
+    return n_old < MIN_ITEMS_FOR_SHRINK_CHECK || n_new >= n_old - n_old / 2 ||
+           FAIL_AS(error, STATUS_RANGE,
+                   "the load would shrink the set from %" PRIu64 " items to %" PRIu64
+                   ", which usually means a failed export; if that is right, say --allow-shrink to "
+                   "tamis load, or \"allow-shrink yes\" after a preload's path",
+                   n_old, n_new);
 }
 
-static uint64_t hash_of_key(struct bytes key)
+bool load_open(struct load *load, struct actor *actor, struct error *error)
 {
-    return hash_bytes(0, key.data, key.size);
-}
-
-static struct problem *find_first_failure(struct builds *builds, struct bytes key)
-{
-    const uint64_t key_hash = hash_of_key(key);
-    for (size_t i = 0; i < COUNT_OF(builds->first_failures); i++) {
-        struct first_failure *const failure = &builds->first_failures[i];
-        if (failure->key_hash == key_hash && failure->problem.text[0] != '\0')
-            return &failure->problem;
+    load->hashes = hash_list_create(keyspace_budget(actor->keyspace));
+    if (load->hashes == NULL) {
+        registry_end(load, actor);
+        return load_succeeded(STATUS_NOMEM, error);
     }
-    return NULL;
-}
-
-/* A NULL problem only forgets the key's last one. */
-static void set_first_failure(struct builds *builds, struct bytes key,
-                              const struct problem *problem)
-{
-    pthread_mutex_lock(&builds->mutex);
-    struct problem *const earlier = find_first_failure(builds, key);
-    if (earlier != NULL)
-        earlier->text[0] = '\0';
-    if (problem != NULL)
-        builds->first_failures[builds->n_first_failures++ % COUNT_OF(builds->first_failures)] =
-            (struct first_failure){hash_of_key(key), *problem};
-    pthread_mutex_unlock(&builds->mutex);
-}
-
-bool load_first_failure(struct builds *builds, struct bytes key, struct problem *problem)
-{
-    pthread_mutex_lock(&builds->mutex);
-    const struct problem *const found = find_first_failure(builds, key);
-    if (found != NULL)
-        *problem = *found;
-    pthread_mutex_unlock(&builds->mutex);
-    return found != NULL;
-}
-
-static struct load *create(struct builds *builds, struct bytes key)
-{
-    struct budget *const budget = &builds->keyspace->budget;
-    struct load *const load = budget_alloc(budget, sizeof *load + key.size);
-    if (load == NULL)
-        return NULL;
-    load->builds = builds;
-    load->token = random_u64();
-    load->key = (struct bytes){memcpy(load->key_data, key.data, key.size), key.size};
-    load->hash_list = hash_list_create(budget);
-    if (load->hash_list != NULL)
-        return load;
-    load_destroy(load);
-    return NULL;
-}
-
-void load_destroy(struct load *load)
-{
-    if (load == NULL)
-        return;
-    hash_list_destroy(load->hash_list);
-    input_file_close(&load->file);
-    budget_free(&load->builds->keyspace->budget, load, sizeof *load + load->key.size);
-}
-
-struct entry *load_entry(const struct load *load, const struct actor *actor)
-{
-    struct entry *const entry = catalog_find(actor->keyspace->catalog, load->key);
-    return entry != NULL && !entry_has_expired(entry, actor->now_ms) &&
-                   entry_find_load(entry, load->token) != NULL
-               ? entry
-               : NULL;
-}
-
-/* A load left open would keep its filter "building", and its overlay in memory, for good. */
-static void defer_close(struct load *load)
-{
-    struct builds *const builds = load->builds;
-    pthread_mutex_lock(&builds->mutex);
-    list_append(&builds->unclosed, &load->link);
-    pthread_mutex_unlock(&builds->mutex);
-}
-
-static enum status commit_open(struct load *load, struct actor *actor)
-{
     const struct filter_spec placeholder = {.kind = KIND_XOR,
-                                            .seed = actor->keyspace->default_seed,
+                                            .seed = keyspace_default_seed(actor),
                                             .error_rate = DEFAULT_ERROR_RATE,
                                             .keep_hashes = true};
-    const struct change change = {.type = CHANGE_OPEN,
-                                  .flags = load->is_rebuild ? CHANGE_REBUILD : 0,
-                                  .key = load->key,
-                                  .token = load->token,
-                                  .spec = load->is_rebuild ? NULL : &placeholder};
-    const enum status status = keyspace_commit(actor, &change, NULL);
+    const enum status status = registry_open(load, actor, load->is_rebuild ? NULL : &placeholder);
+    if (status == STATUS_RANGE)
+        return FAIL_AS(error, status, "at most %d loads and uploads may be open on one key",
+                       MAX_OPEN_LOADS);
     if (status != STATUS_OK)
-        return status;
+        return load_succeeded(status, error);
+
     const struct entry *const entry = load_entry(load, actor);
-    if (entry == NULL)
-        return STATUS_CANCELLED;
+    if (entry == NULL) {
+        registry_end(load, actor);
+        return load_succeeded(STATUS_CANCELLED, error);
+    }
     load->spec = filter_describe(entry->filter).spec;
-    return STATUS_OK;
+    history_note_open(&load->loads->histories, load->key);
+    return true;
 }
 
-enum status load_open(struct builds *builds, struct actor *actor, struct bytes key, bool is_rebuild,
-                      struct load **out, struct problem *problem)
+struct load *load_begin(struct loads *loads, struct actor *actor, struct bytes key, bool is_rebuild,
+                        struct error *error)
 {
-    struct load *const load = create(builds, key);
-    if (load == NULL)
-        return load_explain(STATUS_NOMEM, problem);
-    load->is_rebuild = is_rebuild;
-    const enum status status = commit_open(load, actor);
-    if (status == STATUS_OK) {
-        set_first_failure(builds, key, NULL);
-        *out = load;
-        return STATUS_OK;
+    struct load *const load = registry_add(loads, key, bytes_of(""));
+    if (load == NULL) {
+        load_succeeded(STATUS_NOMEM, error);
+        return NULL;
     }
-    if (status == STATUS_RANGE)
-        problem_set(problem, "at most %d loads and uploads may be open on one key", MAX_OPEN_LOADS);
-    else
-        load_explain(status, problem);
-    if (status == STATUS_UNCERTAIN)
-        defer_close(load);
-    else
-        load_destroy(load);
-    return status;
+    load->is_rebuild = is_rebuild;
+    return load_open(load, actor, error) ? load : NULL;
 }
 
 void load_configure(struct load *load, const struct actor *actor,
@@ -175,9 +82,10 @@ void load_configure(struct load *load, const struct actor *actor,
     if (options->error_rate > 0)
         load->spec.error_rate = options->error_rate;
     if (options->has_layout)
-        load->spec.layout = options->layout;
+        load->spec.parameters[XOR_LAYOUT] = options->layout;
     if (options->has_keep_hashes)
         load->spec.keep_hashes = options->keep_hashes;
+    load->refuses_shrink = options->refuses_shrink;
 }
 
 enum status load_add_hashed(struct load *load, const struct bytes *items, const uint64_t *hashes,
@@ -185,7 +93,7 @@ enum status load_add_hashed(struct load *load, const struct bytes *items, const 
 {
     for (size_t i = 0; i < n_items; i++)
         load->has_empty_item |= items[i].size == 0;
-    return hash_list_add(load->hash_list, hashes, n_items);
+    return hash_list_add(load->hashes, hashes, n_items);
 }
 
 enum status load_add(struct load *load, const struct bytes *items, size_t n_items)
@@ -200,73 +108,20 @@ enum status load_add(struct load *load, const struct bytes *items, size_t n_item
     return status;
 }
 
-static void close_or_defer(struct load *load, struct actor *actor)
+void load_abandon(struct load *load, struct actor *actor, const struct error *error)
 {
-    const struct change change = {.type = CHANGE_CLOSE, .key = load->key, .token = load->token};
-    const enum status status = keyspace_commit(actor, &change, NULL);
-    if (status == STATUS_OK || status == STATUS_CANCELLED)
-        load_destroy(load);
-    else
-        defer_close(load);
-}
-
-static void record_failure(const struct load *load, struct actor *actor,
-                           const struct problem *problem)
-{
-    actor_pause(actor);
+    struct loads *const loads = load->loads;
     const struct entry *const entry = load_entry(load, actor);
-    if (entry == NULL)
-        return;
-    struct loads *const loads = entry->loads;
-    snprintf(loads->last_error, sizeof loads->last_error, "%.*s", (int)sizeof loads->last_error - 1,
-             problem->text);
-    loads->last_error_is_rebuilds = load->is_rebuild;
-    if (entry->is_placeholder)
-        set_first_failure(load->builds, load->key, problem);
-}
-
-void load_abandon(struct load *load, struct actor *actor, enum status status,
-                  const struct problem *problem)
-{
-    const bool cancelled = status == STATUS_CANCELLED;
-    actor_leave(actor);
-    hash_list_destroy(load->hash_list);
-    load->hash_list = NULL;
-    input_file_close(&load->file);
-    if (cancelled)
-        load->builds->n_cancelled++;
-    else
-        load->builds->n_failed++;
-    log_message(!cancelled         ? LOG_WARNING
-                : load->is_rebuild ? LOG_VERBOSE
-                                   : LOG_NOTICE,
-                "%s was not %s: %s", printable(load->key).text,
-                load->is_rebuild ? "rebuilt" : "loaded", problem->text);
-
-    if (!cancelled)
-        record_failure(load, actor, problem);
-    actor_yield(actor);
-    if (load_entry(load, actor) != NULL)
-        close_or_defer(load, actor);
-    else
-        load_destroy(load);
-}
-
-void load_retry_closes(struct builds *builds, struct actor *actor)
-{
-    struct link unclosed;
-    pthread_mutex_lock(&builds->mutex);
-    list_take(&unclosed, &builds->unclosed);
-    pthread_mutex_unlock(&builds->mutex);
-    while (!list_is_empty(&unclosed)) {
-        actor_enter(actor);
-        close_or_defer(CONTAINER_OF(list_pop(&unclosed), struct load, link), actor);
-        actor_leave(actor);
+    enum log_level level = LOG_WARNING;
+    if (error->status == STATUS_CANCELLED) {
+        level = load->is_rebuild ? LOG_VERBOSE : LOG_NOTICE;
+        loads->n_cancelled++;
+    } else {
+        loads->n_failed++;
+        if (entry != NULL)
+            history_note_failure(&loads->histories, entry, load->is_rebuild, error);
     }
-}
-
-void load_flush(const struct keyspace *keyspace)
-{
-    if (keyspace->recorder != NULL)
-        keyspace->recorder->flush(keyspace->recorder);
+    log_message(level, "%s was not %s: %s", printable(load->key).text,
+                load->is_rebuild ? "rebuilt" : "loaded", error->text);
+    registry_end(load, actor);
 }

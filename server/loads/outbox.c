@@ -89,7 +89,8 @@ static bool drop_idle(struct outbox *outbox, uint64_t idle_ms, struct link *drop
 static bool has_room(const struct outbox *outbox, uint64_t size)
 {
     return outbox->n_open < OUTBOX_MAX_DUMPS &&
-           (outbox->n_open == 0 || (outbox->bytes + size) / 2 <= outbox->keyspace->budget.limit);
+           (outbox->n_open == 0 ||
+            (outbox->bytes + size) / 2 <= keyspace_budget(outbox->keyspace)->limit);
 }
 
 static bool reserve(struct outbox *outbox, uint64_t size)
@@ -154,7 +155,7 @@ enum status outbox_open(struct outbox *outbox, struct bytes key, struct capture 
 enum status outbox_open_backup(struct outbox *outbox, uint64_t *iterator, uint64_t *file_size,
                                struct printable *culprit)
 {
-    struct budget *const budget = &outbox->keyspace->budget;
+    struct budget *const budget = keyspace_budget(outbox->keyspace);
     const uint64_t estimate = budget->used;
     if (!reserve(outbox, estimate))
         return STATUS_DECLINED;

@@ -1,11 +1,8 @@
 #include "server/loads/work.h"
 
-#include <errno.h>
 #include <inttypes.h>
 
-#include "server/lists/list.h"
 #include "server/loads/kept.h"
-#include "server/loads/state.h"
 #include "server/util/clock.h"
 #include "server/util/log.h"
 
@@ -19,85 +16,79 @@ bool build_work_is_small(const struct build_work *work)
         return about.capacity + about.pending_adds + about.pending_deletes <= SMALL_ITEMS;
     }
     return load->file.stream != NULL ? load->file.as_opened.st_size <= SMALL_FILE_SIZE
-                                     : hash_list_count(load->hash_list) <= SMALL_ITEMS;
+                                     : hash_list_count(load->hashes) <= SMALL_ITEMS;
 }
 
-static enum status read_items(struct build_work *work, struct list_reader *reader)
+static bool read_items(struct load *load, struct list_reader *reader, struct error *error)
 {
     for (;;) {
         struct bytes items[FILTER_BATCH];
         size_t n_items = 0;
         enum status status = list_next(reader, items, &n_items);
-        if (status != STATUS_OK) {
-            problem_set(&work->problem, "%s", list_error(reader));
-            return status == STATUS_NOMEM || status == STATUS_IO ? status : STATUS_FOREIGN;
-        }
-        if (n_items == 0)
-            return STATUS_OK;
-        status = work->cancel ? STATUS_CANCELLED : load_add(work->load, items, n_items);
         if (status != STATUS_OK)
-            return load_explain(status, &work->problem);
+            return FAIL_AS(error,
+                           status == STATUS_NOMEM || status_is_io(status) ? status : STATUS_FOREIGN,
+                           "%s", list_error(reader));
+        if (n_items == 0)
+            return true;
+        status = load->is_cancelled ? STATUS_CANCELLED : load_add(load, items, n_items);
+        if (!load_succeeded(status, error))
+            return false;
     }
 }
 
-static enum status read_list(struct build_work *work)
+static bool read_list(struct load *load, struct error *error)
 {
-    const struct input_file *const file = &work->load->file;
+    const struct input_file *const file = &load->file;
     struct list_options options = *file->list;
     options.name = file->name;
     struct list_reader *const reader = list_create(fileno(file->stream), &options);
     if (reader == NULL)
-        return load_explain(STATUS_NOMEM, &work->problem);
-    const enum status status = read_items(work, reader);
+        return load_succeeded(STATUS_NOMEM, error);
+    const bool was_read = read_items(load, reader, error);
     const uint64_t n_items = list_counts(reader).items;
     list_destroy(reader);
-    if (status != STATUS_OK)
-        return status;
-    if (!input_file_check_unchanged(file, &work->problem))
-        return STATUS_TRUNCATED;
-    if (n_items > 0)
-        return STATUS_OK;
-    problem_set(&work->problem, "%s holds no items; for an empty filter say XF.LOAD key EMPTY",
+    if (!was_read || !input_file_check_unchanged(file, error))
+        return false;
+    return n_items > 0 ||
+           FAIL(error, "%s holds no items; for an empty filter say XF.LOAD key EMPTY",
                 printable(bytes_of(file->name)).text);
-    return STATUS_RANGE;
 }
 
-static enum status read_kept(struct build_work *work)
+static bool read_kept(const struct build_work *work, struct error *error)
 {
-    const enum status status =
-        kept_gather(work->old_kept, work->old, work->since, &work->cancel, work->load->hash_list);
+    const enum status status = kept_gather(work->old_kept, work->old, work->since,
+                                           &work->load->is_cancelled, work->load->hashes);
     if (status == STATUS_CORRUPT)
-        problem_set(&work->problem, "the filter's kept hashes are damaged; its answers are not "
-                                    "affected, and the next XF.LOAD replaces them");
-    else if (status == STATUS_IO)
-        problem_set(&work->problem, "cannot read the filter's kept hashes: %s", strerror(errno));
-    else if (status != STATUS_OK)
-        load_explain(status, &work->problem);
-    return status;
+        return FAIL_AS(error, status,
+                       "the filter's kept hashes are damaged; its answers are not affected, and "
+                       "the next XF.LOAD replaces them");
+    if (status_is_io(status))
+        return FAIL_AS(error, status, "cannot read the filter's kept hashes: %s",
+                       status_text(status));
+    return load_succeeded(status, error);
 }
 
-static enum status solve(struct build_work *work)
+static bool solve(struct build_work *work, struct error *error)
 {
     const struct load *const load = work->load;
-    struct budget *const budget = &load->builds->keyspace->budget;
-    struct xor_build_options options = {.cancel = &work->cancel, .attempts = &work->attempts};
+    struct budget *const budget = keyspace_budget(load->loads->keyspace);
+    struct xor_build_options options = {.cancel = &load->is_cancelled, .attempts = &work->attempts};
     struct kept_writer writer;
     if (load->spec.keep_hashes) {
-        work->kept = spool_create(load->builds->settings->dir, budget);
+        work->kept = spool_create(load->loads->settings->dir, budget);
         if (work->kept == NULL)
-            return load_explain(STATUS_NOMEM, &work->problem);
+            return load_succeeded(STATUS_NOMEM, error);
         kept_writer_init(&writer, work->kept);
         options.kept = &writer.sink;
     }
-    enum status status = xor_build(&load->spec, load->hash_list, &options, budget, &work->built);
+    enum status status = xor_build(&load->spec, load->hashes, &options, budget, &work->built);
     if (status == STATUS_OK && options.kept != NULL)
         status = kept_writer_finish(&writer, work->built);
     if (status == STATUS_RANGE)
-        problem_set(&work->problem, "%" PRIu64 " items are too many for this error rate",
-                    hash_list_count(load->hash_list));
-    else if (status != STATUS_OK)
-        load_explain(status, &work->problem);
-    return status;
+        return FAIL_AS(error, status, "%" PRIu64 " items are too many for this error rate",
+                       hash_list_count(load->hashes));
+    return load_succeeded(status, error);
 }
 
 static void release_source(struct build_work *work)
@@ -112,18 +103,15 @@ void build_work_run(struct build_work *work)
 {
     struct load *const load = work->load;
     const uint64_t start_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
-    work->status = STATUS_OK;
-    if (load->is_rebuild)
-        work->status = read_kept(work);
-    else if (load->file.stream != NULL)
-        work->status = read_list(work);
+    const bool has_hashes = load->is_rebuild
+                                ? read_kept(work, work->error)
+                                : load->file.stream == NULL || read_list(load, work->error);
     release_source(work);
     input_file_close(&load->file);
 
-    if (work->status == STATUS_OK)
-        work->status = solve(work);
-    hash_list_destroy(load->hash_list);
-    load->hash_list = NULL;
+    work->has_succeeded = has_hashes && solve(work, work->error);
+    hash_list_destroy(load->hashes);
+    load->hashes = NULL;
     work->cpu_ms = (clock_read_ns(CLOCK_THREAD_CPUTIME_ID) - start_ns) / 1000000;
 }
 

@@ -7,7 +7,6 @@
 
 struct build_work {
     struct load *load;
-    _Atomic bool cancel;
 
     /* A rebuild's source: the filter, its kept hashes, and the epoch that the rebuild began. */
     struct filter *old;
@@ -15,15 +14,15 @@ struct build_work {
     uint64_t since;
 
     /* The results. */
-    enum status status;
-    struct problem problem;
+    bool has_succeeded;
+    struct error *error;
     struct filter *built;
     struct spool *kept; /* NULL under NOKEEP. */
     uint32_t attempts;
     uint64_t cpu_ms;
 };
 
-/* Uses up the load's hash list and file, and lets go of the rebuild's source. */
+/* Uses up the load's hashes and file, and lets go of the rebuild's source. */
 void build_work_run(struct build_work *work);
 void build_work_fini(struct build_work *work);
 

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "lib/filter_file.h"
-#include "lib/xor/xor.h"
+#include "lib/overlay.h"
 #include "server/log/record.h"
 #include "server/util/spool.h"
 
@@ -50,7 +50,7 @@ static void capture_entry(void *context, struct entry *entry)
         captured.filter = filter_retain(entry->filter);
         captured.mark = filter_mark(entry->filter);
     }
-    const struct loads *const loads = entry->loads;
+    const struct load_state *const loads = entry->loads;
     if (loads != NULL) {
         captured.kept = loads->kept != NULL ? spool_retain(loads->kept) : NULL;
         captured.n_open = (uint8_t)loads->n_open;
@@ -218,14 +218,15 @@ static void decode_loads(struct reading *reading, struct entry *entry)
 /* An entry is valid if some sequence of changes could have produced it. */
 static bool is_valid(const struct entry *entry)
 {
-    const struct loads *const loads = entry->loads;
-    const size_t n_open = loads != NULL ? loads->n_open : 0;
+    const struct load_state *const loads = entry->loads;
+    const size_t n_open = entry_n_open_loads(entry);
     if (entry->filter == NULL)
         return entry->is_placeholder && n_open == 1 && loads->kept == NULL;
-    if (loads == NULL || entry->filter->ops->family != FAMILY_XOR)
+    const struct overlay_ops *const overlay = entry->filter->ops->overlay;
+    if (loads == NULL || overlay == NULL)
         return loads == NULL && !entry->is_placeholder;
     for (size_t i = 0; i < n_open; i++) {
-        if (loads->open[i].epoch > xor_epoch(entry->filter))
+        if (loads->open[i].epoch > overlay->epoch(entry->filter))
             return false;
     }
     return !entry->is_placeholder || n_open > 0;

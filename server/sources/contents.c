@@ -1,7 +1,5 @@
 #include "server/sources/contents.h"
 
-#include <errno.h>
-
 #include "lib/filter_file.h"
 #include "server/loads/capture.h"
 #include "server/util/files.h"
@@ -10,15 +8,12 @@
 /* A filter file begins with a header and its checksum, and ends with the checksum of the rest. */
 enum { HEAD_SIZE = 32, TAIL_SIZE = 8, PIECE_SIZE = 65536 };
 
-static enum status explain(const struct input_file *file, enum status status,
-                           struct problem *problem)
+static bool was_read(const struct input_file *file, enum status status, struct error *error)
 {
-    const char *const cause = status == STATUS_IO      ? strerror(errno)
-                              : status == STATUS_NOMEM ? "not enough memory within 'maxmemory'"
-                                                       : status_text(status);
-    if (status != STATUS_OK)
-        problem_set(problem, "cannot read %s: %s", printable(bytes_of(file->name)).text, cause);
-    return status;
+    return status == STATUS_OK ||
+           FAIL_AS(error, status, "cannot read %s: %s", printable(bytes_of(file->name)).text,
+                   status == STATUS_NOMEM ? "not enough memory within 'maxmemory'"
+                                          : status_text(status));
 }
 
 /* Chains the checksum on through the bytes from `offset` to the file's end. */
@@ -39,8 +34,8 @@ static enum status sum_from(const struct input_file *file, uint64_t offset,
     return STATUS_OK;
 }
 
-enum status contents_identify(const struct input_file *file, const _Atomic bool *cancel,
-                              struct contents *contents, struct problem *problem)
+bool contents_identify(const struct input_file *file, const _Atomic bool *cancel,
+                       struct contents *contents, struct error *error)
 {
     const uint64_t size = (uint64_t)file->as_opened.st_size;
     char head[HEAD_SIZE];
@@ -52,20 +47,19 @@ enum status contents_identify(const struct input_file *file, const _Atomic bool 
         status = sum_from(file, contents->is_filter ? size - TAIL_SIZE : head_size, cancel,
                           &contents->checksum);
     }
-    return explain(file, status, problem);
+    return was_read(file, status, error);
 }
 
-enum status contents_read_filter(const struct input_file *file, struct keyspace *keyspace,
-                                 struct filter **out, struct problem *problem)
+bool contents_read_filter(const struct input_file *file, struct keyspace *keyspace,
+                          struct filter **out, struct error *error)
 {
     struct file_source source = file_source_of(file->stream, (uint64_t)file->as_opened.st_size);
     struct filter *filter = NULL;
-    enum status status = explain(file, capture_read(keyspace, &source.source, &filter), problem);
-    if (status == STATUS_OK && !input_file_check_unchanged(file, problem))
-        status = STATUS_TRUNCATED;
-    if (status == STATUS_OK)
+    if (was_read(file, capture_read(keyspace, &source.source, &filter), error) &&
+        input_file_check_unchanged(file, error)) {
         *out = filter;
-    else
-        filter_release(filter);
-    return status;
+        return true;
+    }
+    filter_release(filter);
+    return false;
 }

@@ -1,4 +1,4 @@
-/* What is in a file given to preload. Each call fails with a problem that names the file. */
+/* What is in a file given to preload. Each call fails with an error that names the file. */
 #ifndef SERVER_SOURCES_CONTENTS_H
 #define SERVER_SOURCES_CONTENTS_H
 
@@ -11,11 +11,10 @@ struct contents {
 };
 
 /* A filter file carries its own checksums, so only a list has to be read through for this. */
-MUST_CHECK enum status contents_identify(const struct input_file *file, const _Atomic bool *cancel,
-                                         struct contents *contents, struct problem *problem);
+MUST_CHECK bool contents_identify(const struct input_file *file, const _Atomic bool *cancel,
+                                  struct contents *contents, struct error *error);
 
-MUST_CHECK enum status contents_read_filter(const struct input_file *file,
-                                            struct keyspace *keyspace, struct filter **out,
-                                            struct problem *problem);
+MUST_CHECK bool contents_read_filter(const struct input_file *file, struct keyspace *keyspace,
+                                     struct filter **out, struct error *error);
 
 #endif

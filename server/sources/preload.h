@@ -2,7 +2,7 @@
 #ifndef SERVER_SOURCES_PRELOAD_H
 #define SERVER_SOURCES_PRELOAD_H
 
-#include "server/loads/builds.h"
+#include "server/loads/registry.h"
 
 struct preload;
 struct store;
@@ -10,10 +10,10 @@ struct store;
 /* Loads each file that the recovered keyspace does not already hold, and then watches them all.
  * Fails if a key is left without a filter. Call it outside the gate. *out is NULL if there is
  * nothing to watch. */
-MUST_CHECK bool preload_start(struct builds *builds, struct store *store, struct preload **out,
-                              struct problem *problem);
+MUST_CHECK bool preload_start(struct loads *loads, struct store *store, struct preload **out,
+                              struct error *error);
 
-/* Call it once the keyspace is stopping, and before builds_stop. Accepts NULL. */
+/* Call it once the keyspace is stopping, and before loads_destroy. Accepts NULL. */
 void preload_stop(struct preload *preload);
 
 #endif

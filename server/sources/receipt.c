@@ -9,7 +9,6 @@
 #include <unistd.h>
 
 #include "lib/hash.h"
-#include "server/store/directory.h"
 #include "server/util/files.h"
 
 enum { LINE_SIZE = 17 };
@@ -34,7 +33,7 @@ bool receipt_read(const char *dir, struct bytes key, uint64_t *checksum)
     return status == STATUS_OK && end == line + LINE_SIZE - 1;
 }
 
-bool receipt_write(const char *dir, struct bytes key, uint64_t checksum, struct problem *problem)
+bool receipt_write(const char *dir, struct bytes key, uint64_t checksum, struct error *error)
 {
     char path[PATH_MAX];
     const int fd = open(path_of(dir, key, path), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
@@ -43,12 +42,13 @@ bool receipt_write(const char *dir, struct bytes key, uint64_t checksum, struct 
     if (fd >= 0)
         close(fd);
     return (written && directory_sync(dir) == STATUS_OK) ||
-           FAIL(problem, "cannot write %s: %s", path, strerror(errno));
+           FAIL(error, "cannot write %s: %s", path, strerror(errno));
 }
 
-bool receipt_remove(const char *dir, struct bytes key)
+enum status receipt_remove(const char *dir, struct bytes key)
 {
     char path[PATH_MAX];
-    return unlink(path_of(dir, key, path)) == 0 ? directory_sync(dir) == STATUS_OK
-                                                : errno == ENOENT;
+    if (unlink(path_of(dir, key, path)) == 0)
+        return directory_sync(dir);
+    return errno == ENOENT ? STATUS_OK : status_of_errno(errno);
 }

@@ -8,13 +8,13 @@
 #include <stdint.h>
 
 #include "lib/bytes.h"
-#include "server/util/problem.h"
+#include "server/util/error.h"
 
 MUST_CHECK bool receipt_read(const char *dir, struct bytes key, uint64_t *checksum);
 
-/* Both are on the disk when they return. A failed removal leaves its cause in errno. */
+/* Both are on the disk when they return. */
 MUST_CHECK bool receipt_write(const char *dir, struct bytes key, uint64_t checksum,
-                              struct problem *problem);
-MUST_CHECK bool receipt_remove(const char *dir, struct bytes key);
+                              struct error *error);
+MUST_CHECK enum status receipt_remove(const char *dir, struct bytes key);
 
 #endif

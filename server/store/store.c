@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "server/config/settings.h"
-#include "server/store/replay.h"
+#include "server/loads/orphans.h"
 #include "server/store/rewrite.h"
 #include "server/store/state.h"
 #include "server/util/clock.h"
@@ -97,7 +97,7 @@ bool store_read(struct store *store, const struct settings *settings, struct err
     struct recovery recovery;
     if (!recover(store, settings, &recovery, error))
         return false;
-    const enum status status = replay_close_loads(store->keyspace);
+    const enum status status = orphans_close_all(store->keyspace);
     return status == STATUS_OK || fail_with(store, status, error);
 }
 
@@ -150,12 +150,12 @@ static enum status start_journal(struct store *store, const struct recovery *rec
         attachments_sweep(store->attachments, 1);
         journal_move(journal, fd, end);
         set_recorder(keyspace, journal_recorder(journal));
-        status = replay_close_loads(keyspace);
+        status = orphans_close_all(keyspace);
     }
     if (status == STATUS_IO) {
         journal_break(journal, errno);
         set_recorder(keyspace, NULL);
-        status = replay_close_loads(keyspace);
+        status = orphans_close_all(keyspace);
         set_recorder(keyspace, journal_recorder(journal));
     }
     return status;
@@ -177,7 +177,7 @@ bool store_start(struct store *store, const struct settings *settings, struct er
         status = manifest_replace(store->dir, &store->manifest, recovery.manifest);
     if (status == STATUS_OK)
         status = settings->appendonly ? start_journal(store, &recovery, &settings->appendfsync)
-                                      : replay_close_loads(store->keyspace);
+                                      : orphans_close_all(store->keyspace);
     if (status != STATUS_OK)
         return fail_with(store, status, error);
     task_start(&store->snapshotter, snapshot_if_due, store, SNAPSHOT_POLL_MS);

@@ -3,8 +3,8 @@
  * been framed properly. Only the checksums of frames are looked at. */
 #include <stdlib.h>
 
+#include "server/loads/orphans.h"
 #include "server/store/recovery.h"
-#include "server/store/replay.h"
 #include "server/util/pool.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
@@ -38,7 +38,7 @@ static void recover(struct bytes snapshot, struct bytes journal)
     memory = memory_source_of(journal);
     const enum status replayed = recovery_replay(&recovery, &memory.source, NUMBER);
     if ((replayed == STATUS_OK || recovery.n_records == 0) &&
-        replay_close_loads(keyspace) == STATUS_NOMEM)
+        orphans_close_all(keyspace) == STATUS_NOMEM)
         abort();
 
     attachments_destroy(attachments);
