@@ -109,8 +109,7 @@ struct effect {
 };
 
 /* The log receives each effect under the lock that orders it. It must not fail or call the filter.
- * An item that changed nothing is not logged: its answer rests on effects that were logged before.
- */
+ * An item that changed nothing is not logged: its answer follows from earlier effects. */
 struct effect_log {
     void (*append)(struct effect_log *log, const struct effect *effect);
 };

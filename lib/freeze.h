@@ -4,8 +4,7 @@
  * a few pages at a time, and a writer that is about to change a word ahead of it first puts the old
  * value aside. That costs memory in proportion to the words written meanwhile, and at worst, if the
  * sink never resumes, little more than the part not yet encoded. It is outside the budget: a full
- * server must still be able to save. If memory runs out, the encoding fails and the write does not.
- */
+ * server must still be able to save. Without memory the encoding fails, not the write. */
 #ifndef LIB_FREEZE_H
 #define LIB_FREEZE_H
 

@@ -38,8 +38,7 @@ struct request_parser {
 enum request_status {
     REQUEST_COMPLETE,
     REQUEST_PARTIAL,    /* Call again with the same input and more. */
-    REQUEST_NEEDS_ROOM, /* It is whole, and needs out->n_args arguments and out->raw.size of text.
-                         */
+    REQUEST_NEEDS_ROOM, /* It is whole, but needs out->n_args and out->raw.size of room. */
     REQUEST_INVALID,    /* The stream cannot be resynchronised. */
 };
 

@@ -24,20 +24,9 @@ static char next_quoted(const char **cursor, const char *end, char quote)
         return (char)(hex_value(at[2]) * 16 + hex_value(at[3]));
     }
     *cursor = at + 2;
-    switch (at[1]) {
-    case 'n':
-        return '\n';
-    case 'r':
-        return '\r';
-    case 't':
-        return '\t';
-    case 'b':
-        return '\b';
-    case 'a':
-        return '\a';
-    default:
-        return at[1];
-    }
+    static const char letters[] = "nrtba", meanings[] = "\n\r\t\b\a";
+    const char *const letter = memchr(letters, at[1], sizeof letters - 1);
+    return *(letter != NULL ? &meanings[letter - letters] : &at[1]);
 }
 
 enum word_status words_next(struct bytes *line, char *text, struct bytes *word)

@@ -233,8 +233,7 @@ static enum status replay(struct filter *filter, const struct effect *effect)
     return stats->sequence - effect->sequence == effect->n_words ? STATUS_OK : STATUS_CORRUPT;
 }
 
-/* The estimates come from occupied counters, so repeats and saturated counters cannot mislead them.
- */
+/* The estimates come from occupied counters, so repeats and saturated counters do not skew them. */
 static void describe(const struct filter *filter, struct filter_info *info)
 {
     const struct counting *const counting = const_counting_of(filter);

@@ -99,8 +99,7 @@ static enum outcome add_to_layer(struct cuckoo *cuckoo, struct shard *shard, str
     return outcome;
 }
 
-/* Any layer with room is acceptable, so slots that deletes freed are used before the shard grows.
- */
+/* It takes any layer with room, so slots that deletes freed are used before the shard grows. */
 static enum outcome add_slowly(struct cuckoo *cuckoo, struct shard *shard,
                                const struct probe *probe, uint64_t hash)
 {

@@ -2,8 +2,7 @@
  * answers, and are otherwise filters like any other. See docs/formats/redisbloom.md.
  *
  * A dump is a header chunk, whose iterator is 1, and data chunks, each with an iterator of 1 plus
- * the offset of its end. The data has no checksum: the caller must enforce that order.
- */
+ * the offset of its end. The data has no checksum: the caller must enforce that order. */
 #ifndef LIB_REDISBLOOM_DUMP_H
 #define LIB_REDISBLOOM_DUMP_H
 

@@ -1,6 +1,5 @@
-/* From a hash list to a table. A first pass counts the distinct hashes, which fixes the table's
- * shape; a second solves it a shard at a time, so that scratch memory does not grow with the set.
- */
+/* Builds a table from a hash list. A first pass counts the distinct hashes, which fixes the
+ * table's shape. A second solves it a shard at a time, so that scratch memory stays bounded. */
 #include "lib/xor/distinct.h"
 #include "lib/xor/peeler.h"
 #include "lib/xor/xor_filter.h"

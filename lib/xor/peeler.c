@@ -105,8 +105,7 @@ static void advance_sweep(const struct peeler *peeler, struct geometry geometry,
     sweep->n_swept = end;
 }
 
-/* Works through part of the queue. Whether a slot joins is unpredictable, so no branch decides it.
- */
+/* Works through part of the queue. Whether a slot joins is unpredictable, so it has no branch. */
 static void peel_queued(const struct peeler *peeler, struct geometry geometry, struct sweep *sweep)
 {
     uint64_t *const sums = peeler->sums;

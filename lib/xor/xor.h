@@ -1,6 +1,5 @@
 /* KIND_XOR: an immutable table built from a whole set, and an exact overlay, consulted first, of
- * the adds and deletes since. Use one through lib/filter.h and lib/overlay.h, and build one here.
- */
+ * the adds and deletes since. This header builds one; lib/filter.h and lib/overlay.h use it. */
 #ifndef LIB_XOR_XOR_H
 #define LIB_XOR_XOR_H
 
