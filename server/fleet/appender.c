@@ -15,32 +15,32 @@ static bool is_down(const struct appender *appender)
 static void note(struct appender *appender, const struct error *error)
 {
     appender->n_failures = error == NULL ? 0 : appender->n_failures + 1;
-    standing_set_problem(appender->standing, ACTIVITY_WRITING, is_down(appender) ? error : NULL);
+    health_set_problem(appender->health, ACTIVITY_WRITING, is_down(appender) ? error : NULL);
     if (is_down(appender))
         proposals_refuse_queued(appender->proposals);
 }
 
-/* Returns how long it is until the next. */
-static uint64_t beat(struct appender *appender)
+/* Returns the time until the next heartbeat. */
+static uint64_t heartbeat(struct appender *appender)
 {
     struct engine_connection *const connection = appender->connection;
-    const struct standing *const standing = appender->standing;
-    struct duties duties = {0};
-    if (standing->is_attached) {
+    const struct health *const health = appender->health;
+    struct leadership leadership = {0};
+    if (health->is_attached) {
         struct buffer tokens = registry_tokens(appender->loads);
         struct error error;
         const bool ok = engine_connect_to_write(connection, &error) &&
-                        ledger_beat(connection, standing_membership(standing),
-                                    standing->keyspace->readiness == READINESS_READY,
-                                    (const uint64_t *)(const void *)tokens.data,
-                                    tokens.size / sizeof(uint64_t), &duties, &error);
+                        engine_log_heartbeat(connection, health_membership(health),
+                                             health->keyspace->readiness == READINESS_READY,
+                                             (const uint64_t *)(const void *)tokens.data,
+                                             tokens.size / sizeof(uint64_t), &leadership, &error);
         buffer_fini(&tokens);
         note(appender, ok ? NULL : &error);
     }
-    appender->holds_lease = duties.holds_lease;
-    appender->checkpoint_is_due = duties.checkpoint_is_due;
-    const uint64_t beat_ms = fleet_beat_ms(standing->settings);
-    return appender->n_failures > 0 || !standing->is_attached ? beat_ms / 4 : beat_ms;
+    appender->is_leader = leadership.is_leader;
+    appender->checkpoint_is_due = leadership.checkpoint_is_due;
+    const uint64_t heartbeat_ms = fleet_heartbeat_ms(health->settings);
+    return appender->n_failures > 0 || !health->is_attached ? heartbeat_ms / 4 : heartbeat_ms;
 }
 
 static bool attempt(struct appender *appender, const struct outgoing_batch *batch, uint64_t *token,
@@ -50,18 +50,18 @@ static bool attempt(struct appender *appender, const struct outgoing_batch *batc
     if (!engine_connect_to_write(connection, error))
         return false;
     const bool appended =
-        ledger_append(connection, standing_membership(appender->standing), batch->sequence,
-                      buffer_bytes(&batch->bytes), batch->attachment, token, error);
+        engine_log_append(connection, health_membership(appender->health), batch->sequence,
+                          buffer_bytes(&batch->bytes), batch->attachment, token, error);
     *may_be_in_log |= appended || error->status != STATUS_DECLINED;
     return appended && engine_await_replicas(connection, error);
 }
 
-/* A batch that may have arrived is sent again until its fate is known or its writers have given up.
+/* A batch that may have arrived is sent again until it is acknowledged or has timed out.
  * The engine knows a repeat by its sequence. */
 static void deliver(struct appender *appender, const struct outgoing_batch *batch)
 {
     struct engine *const engine = appender->connection->engine;
-    const uint64_t deadline_ms = clock_steady_ms() + fleet_patience_ms(engine->settings);
+    const uint64_t deadline_ms = clock_steady_ms() + fleet_timeout_ms(engine->settings);
     bool may_be_in_log = false;
     do {
         uint64_t token = 0;
@@ -75,7 +75,7 @@ static void deliver(struct appender *appender, const struct outgoing_batch *batc
         if (is_down(appender) && !may_be_in_log)
             break;
         if (is_down(appender))
-            engine_rest(engine, fleet_beat_ms(engine->settings) / 4);
+            engine_rest(engine, fleet_heartbeat_ms(engine->settings) / 4);
     } while (!engine->is_interrupted && clock_steady_ms() < deadline_ms);
     proposals_fail(appender->proposals, batch->sequence,
                    may_be_in_log ? STATUS_UNCERTAIN : STATUS_STALE);
@@ -84,13 +84,13 @@ static void deliver(struct appender *appender, const struct outgoing_batch *batc
 void *appender_run(void *argument)
 {
     struct appender *const appender = argument;
-    uint64_t next_beat_ms = 0;
+    uint64_t next_heartbeat_ms = 0;
     while (!appender->connection->engine->is_interrupted) {
-        if (clock_steady_ms() >= next_beat_ms) {
-            const uint64_t interval_ms = beat(appender);
-            next_beat_ms = clock_steady_ms() + interval_ms;
+        if (clock_steady_ms() >= next_heartbeat_ms) {
+            const uint64_t interval_ms = heartbeat(appender);
+            next_heartbeat_ms = clock_steady_ms() + interval_ms;
         }
-        const uint64_t wait_ms = next_beat_ms - min_u64(clock_steady_ms(), next_beat_ms);
+        const uint64_t wait_ms = next_heartbeat_ms - min_u64(clock_steady_ms(), next_heartbeat_ms);
         struct outgoing_batch batch = {0};
         if (proposals_take(appender->proposals, &batch, wait_ms))
             deliver(appender, &batch);

@@ -3,19 +3,19 @@
 #ifndef SERVER_FLEET_APPENDER_H
 #define SERVER_FLEET_APPENDER_H
 
-#include "server/fleet/ledger.h"
+#include "server/fleet/engine_log.h"
+#include "server/fleet/health.h"
 #include "server/fleet/proposals.h"
-#include "server/fleet/standing.h"
 
 struct appender {
     struct engine_connection *connection;
     struct proposals *proposals;
-    struct standing *standing;
-    struct loads *loads; /* Each beat renews their tokens. */
+    struct health *health;
+    struct loads *loads; /* Each heartbeat renews their tokens. */
     unsigned n_failures; /* In a row. */
 
     /* What the engine last said. Other threads read these. */
-    _Atomic bool holds_lease;
+    _Atomic bool is_leader;
     _Atomic bool checkpoint_is_due;
 };
 

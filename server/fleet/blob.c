@@ -8,7 +8,7 @@ static enum status send_chunk(struct blob_writer *writer)
     const uint64_t index = writer->blob.size / BLOB_CHUNK_SIZE;
     writer->blob.size += chunk.size;
     writer->chunk.size = 0;
-    return ledger_put_chunk(writer->connection, writer->blob.id, index, chunk, writer->error)
+    return engine_log_put_chunk(writer->connection, writer->blob.id, index, chunk, writer->error)
                ? STATUS_OK
                : writer->error->status;
 }
@@ -31,7 +31,7 @@ static enum status write_blob(struct sink *sink, const void *data, size_t size)
 
 struct blob_writer blob_writer_open(struct engine_connection *connection, struct error *error)
 {
-    return (struct blob_writer){{write_blob}, connection, error, .blob.id = ledger_new_id()};
+    return (struct blob_writer){{write_blob}, connection, error, .blob.id = random_id()};
 }
 
 bool blob_writer_close(struct blob_writer *writer, enum status status)
@@ -45,8 +45,8 @@ bool blob_writer_close(struct blob_writer *writer, enum status status)
 static enum status fetch_chunk(struct blob_reader *reader)
 {
     blob_reader_close(reader);
-    if (!ledger_get_chunk(reader->connection, reader->id, reader->n_chunks++, &reader->chunk,
-                          reader->error))
+    if (!engine_log_get_chunk(reader->connection, reader->id, reader->n_chunks++, &reader->chunk,
+                              reader->error))
         return reader->error->status;
     reader->unread = (struct bytes){reader->chunk->str, (size_t)reader->chunk->len};
     return STATUS_OK;

@@ -5,7 +5,7 @@
 
 #include "lib/buffer.h"
 #include "lib/filter.h"
-#include "server/fleet/ledger.h"
+#include "server/fleet/engine_log.h"
 
 struct blob_writer {
     struct sink sink;

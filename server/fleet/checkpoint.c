@@ -28,25 +28,25 @@ static enum status write_image(struct image *image, struct sink *sink)
 }
 
 /* Writes an image captured at `from`, and the tail that brings it to `to`. */
-static enum status write_image_and_tail(struct mirror *mirror, struct blob_writer *writer,
-                                        struct place *from, struct place *to)
+static enum status write_image_and_tail(struct applier *applier, struct blob_writer *writer,
+                                        struct entry_id *from, struct entry_id *to)
 {
     struct engine_connection *const connection = writer->connection;
-    pthread_mutex_lock(&mirror->mutex);
-    *from = mirror->place;
-    const bool is_recording = from->position != 0 && tail_start(&mirror->tail, mirror->keyspace,
+    pthread_mutex_lock(&applier->mutex);
+    *from = applier->last;
+    const bool is_recording = from->position != 0 && tail_start(&applier->tail, applier->keyspace,
                                                                 connection->engine->settings->dir);
-    struct image *const image = is_recording ? capture(mirror->keyspace) : NULL;
-    pthread_mutex_unlock(&mirror->mutex);
+    struct image *const image = is_recording ? capture(applier->keyspace) : NULL;
+    pthread_mutex_unlock(&applier->mutex);
     if (from->position == 0)
         return STATUS_STALE;
 
     enum status status = write_image(image, &writer->sink);
 
-    pthread_mutex_lock(&mirror->mutex);
-    *to = mirror->place;
-    struct spool *const frames = tail_stop(&mirror->tail);
-    pthread_mutex_unlock(&mirror->mutex);
+    pthread_mutex_lock(&applier->mutex);
+    *to = applier->last;
+    struct spool *const frames = tail_stop(&applier->tail);
+    pthread_mutex_unlock(&applier->mutex);
     if (status == STATUS_OK && frames != NULL)
         status = tail_write(frames, &writer->sink);
     else if (status == STATUS_OK &&
@@ -57,15 +57,15 @@ static enum status write_image_and_tail(struct mirror *mirror, struct blob_write
     return status;
 }
 
-bool checkpoint_write(struct mirror *mirror, struct engine_connection *connection,
-                      struct membership who, bool seize, struct error *error)
+bool checkpoint_write(struct applier *applier, struct engine_connection *connection,
+                      struct membership who, bool take_over, struct error *error)
 {
     struct blob_writer writer = blob_writer_open(connection, error);
-    struct place from = {0};
-    struct place to = {0};
-    if (!ledger_begin_checkpoint(connection, who, writer.blob.id, seize, error) ||
-        !blob_writer_close(&writer, write_image_and_tail(mirror, &writer, &from, &to)) ||
-        !ledger_commit_checkpoint(connection, who, writer.blob, from.position, to, error))
+    struct entry_id from = {0};
+    struct entry_id to = {0};
+    if (!engine_log_begin_checkpoint(connection, who, writer.blob.id, take_over, error) ||
+        !blob_writer_close(&writer, write_image_and_tail(applier, &writer, &from, &to)) ||
+        !engine_log_commit_checkpoint(connection, who, writer.blob, from.position, to, error))
         return false;
     log_message(LOG_VERBOSE, "wrote a checkpoint of %" PRIu64 " bytes at entry %" PRIu64,
                 writer.blob.size, to.position);
@@ -87,20 +87,20 @@ bool checkpoint_write_first(struct keyspace *keyspace, struct engine_connection 
 /* Where there is room for both, the old filters stay until the new ones are read, so that the fleet
  * can be seeded from them if the engine is lost meanwhile. */
 static bool restore(struct keyspace *keyspace, struct engine_connection *connection,
-                    const struct survey *survey, bool *is_whole, struct error *error)
+                    const struct log_state *state, bool *is_whole, struct error *error)
 {
     struct budget *const budget = &keyspace->budget;
-    if (survey->checkpoint.id == 0 || budget->used + survey->checkpoint.size > budget->limit) {
+    if (state->checkpoint.id == 0 || budget->used + state->checkpoint.size > budget->limit) {
         struct catalog *const empty = catalog_create(budget);
         if (empty == NULL)
             return succeeded(STATUS_NOMEM, error);
-        keyspace_replace(keyspace, empty, survey->default_seed);
+        keyspace_replace(keyspace, empty, state->default_seed);
         *is_whole = false;
     }
-    if (survey->checkpoint.id == 0)
+    if (state->checkpoint.id == 0)
         return true;
 
-    struct blob_reader reader = blob_reader_open(connection, survey->checkpoint, error);
+    struct blob_reader reader = blob_reader_open(connection, state->checkpoint, error);
     const bool has_image =
         blob_succeeded(connection, image_restore(keyspace, &reader.source, NULL), error);
     *is_whole &= !has_image;
@@ -109,13 +109,13 @@ static bool restore(struct keyspace *keyspace, struct engine_connection *connect
     return restored;
 }
 
-bool checkpoint_load(struct mirror *mirror, struct engine_connection *connection,
-                     const struct survey *survey, bool *is_whole, struct error *error)
+bool checkpoint_restore(struct applier *applier, struct engine_connection *connection,
+                        const struct log_state *state, bool *is_whole, struct error *error)
 {
-    mirror_set_place(mirror, (struct place){0});
-    if (!restore(mirror->keyspace, connection, survey, is_whole, error))
+    applier_set_last(applier, (struct entry_id){0});
+    if (!restore(applier->keyspace, connection, state, is_whole, error))
         return false;
     *is_whole = true;
-    mirror_set_place(mirror, survey->base);
+    applier_set_last(applier, state->base);
     return true;
 }

@@ -5,20 +5,21 @@
 #ifndef SERVER_FLEET_CHECKPOINT_H
 #define SERVER_FLEET_CHECKPOINT_H
 
-#include "server/fleet/mirror.h"
+#include "server/fleet/applier.h"
 
-/* Writes the fleet's next checkpoint, under the lease, which it may `seize`. One call at a time. */
-MUST_CHECK bool checkpoint_write(struct mirror *mirror, struct engine_connection *connection,
-                                 struct membership who, bool seize, struct error *error);
+/* Writes the fleet's next checkpoint as the leader, or else to `take_over`. One call at a time. */
+MUST_CHECK bool checkpoint_write(struct applier *applier, struct engine_connection *connection,
+                                 struct membership who, bool take_over, struct error *error);
 
 /* Writes the first checkpoint of a fleet that is being seeded. Nothing changes the keyspace. */
 MUST_CHECK bool checkpoint_write_first(struct keyspace *keyspace,
                                        struct engine_connection *connection,
                                        struct blob *checkpoint, struct error *error);
 
-/* Puts the mirror at the survey's base. The node is stale. If it fails, *is_whole is cleared unless
+/* Puts the applier at the state's base. The node is stale. If it fails, *is_whole is cleared unless
  * the old filters are still there. */
-MUST_CHECK bool checkpoint_load(struct mirror *mirror, struct engine_connection *connection,
-                                const struct survey *survey, bool *is_whole, struct error *error);
+MUST_CHECK bool checkpoint_restore(struct applier *applier, struct engine_connection *connection,
+                                   const struct log_state *state, bool *is_whole,
+                                   struct error *error);
 
 #endif

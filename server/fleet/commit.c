@@ -1,5 +1,4 @@
-#include "server/fleet/commit.h"
-
+/* Sending changes to the fleet. */
 #include <assert.h>
 
 #include "server/fleet/blob.h"
@@ -9,7 +8,7 @@
 
 static bool takes_writes(const struct fleet *fleet, const struct actor *actor)
 {
-    return !actor_is_stale(actor) && standing_takes_writes(&fleet->standing);
+    return !actor_is_stale(actor) && health_takes_writes(&fleet->health);
 }
 
 /* On a connection of its own, so that other writes do not queue behind it. */
@@ -62,15 +61,15 @@ static enum status commit(struct fleet *fleet, struct actor *actor, const struct
     return write.status;
 }
 
-/* Any entry brings about all that is due by its time, so one node's ticks do for the fleet. It is
- * declined while the engine's clock is short of this node's, or the caller would ask without end.
- */
+/* Applying any entry expires all the keys that are due by its time, so only the leader sends ticks.
+ * A tick is declined while the engine's clock is behind this node's, or the caller would repeat it
+ * without end. */
 static enum status commit_tick(struct fleet *fleet, struct actor *actor, const struct change *tick)
 {
-    if (!fleet->appender.holds_lease)
+    if (!fleet->appender.is_leader)
         return STATUS_DECLINED;
     const enum status status = commit(fleet, actor, tick, NULL);
-    return status == STATUS_OK && fleet->mirror.time_ms < tick->now_ms ? STATUS_DECLINED : status;
+    return status == STATUS_OK && fleet->applier.time_ms < tick->now_ms ? STATUS_DECLINED : status;
 }
 
 enum status fleet_commit(struct sequencer *sequencer, struct actor *actor,

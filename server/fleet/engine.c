@@ -169,7 +169,7 @@ static bool inspect_policy(struct engine_connection *connection, struct error *e
 
 static bool inspect(struct engine_connection *connection, struct error *error)
 {
-    client_set_timeout(connection->client, fleet_patience_ms(connection->engine->settings));
+    client_set_timeout(connection->client, fleet_timeout_ms(connection->engine->settings));
     connection->inspected_ms = clock_steady_ms();
     return inspect_role(connection, error) && inspect_policy(connection, error);
 }
@@ -198,7 +198,7 @@ bool engine_connect(struct engine_connection *connection, struct error *error)
     connection->is_open = engine_locate(connection, &master, error) &&
                           check_client(connection,
                                        client_connect(connection->client, &master,
-                                                      fleet_patience_ms(engine->settings)),
+                                                      fleet_timeout_ms(engine->settings)),
                                        error) &&
                           inspect(connection, error);
     return connection->is_open;

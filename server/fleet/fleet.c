@@ -2,7 +2,6 @@
 
 #include <stdlib.h>
 
-#include "server/fleet/commit.h"
 #include "server/fleet/marker.h"
 #include "server/fleet/state.h"
 #include "server/fleet/timing.h"
@@ -10,17 +9,17 @@
 
 static bool create_parts(struct fleet *fleet, struct loads *loads)
 {
-    standing_init(&fleet->standing, fleet->settings, fleet->keyspace);
-    proposals_init(&fleet->proposals, fleet->settings, fleet->keyspace, fleet->standing.node_id);
-    mirror_init(&fleet->mirror, fleet->keyspace, &fleet->proposals);
-    fleet->follower = (struct follower){engine_connection_create(&fleet->engine), &fleet->mirror,
-                                        &fleet->standing, PTHREAD_MUTEX_INITIALIZER};
+    health_init(&fleet->health, fleet->settings, fleet->keyspace);
+    proposals_init(&fleet->proposals, fleet->settings, fleet->keyspace, fleet->health.node_id);
+    applier_init(&fleet->applier, fleet->keyspace, &fleet->proposals);
+    fleet->follower = (struct follower){engine_connection_create(&fleet->engine), &fleet->applier,
+                                        &fleet->health, PTHREAD_MUTEX_INITIALIZER};
     fleet->appender = (struct appender){engine_connection_create(&fleet->engine), &fleet->proposals,
-                                        &fleet->standing, loads};
-    fleet->keeper.connection = engine_connection_create(&fleet->engine);
+                                        &fleet->health, loads};
+    fleet->leader.connection = engine_connection_create(&fleet->engine);
     fleet->to_sentinels = engine_connection_create(&fleet->engine);
     return fleet->follower.connection != NULL && fleet->appender.connection != NULL &&
-           fleet->keeper.connection != NULL && fleet->to_sentinels != NULL;
+           fleet->leader.connection != NULL && fleet->to_sentinels != NULL;
 }
 
 bool fleet_create(const struct settings *settings, struct keyspace *keyspace, struct loads *loads,
@@ -47,10 +46,10 @@ bool fleet_create(const struct settings *settings, struct keyspace *keyspace, st
     return true;
 }
 
-static uint64_t review_standing(void *argument)
+static uint64_t review_health(void *argument)
 {
     struct fleet *const fleet = argument;
-    standing_review(&fleet->standing);
+    health_review(&fleet->health);
     proposals_expire(&fleet->proposals);
     return FLEET_TICK_MS;
 }
@@ -63,7 +62,7 @@ static uint64_t watch_sentinels(void *argument)
     struct url master;
     const bool located = engine_locate(fleet->to_sentinels, &master, &(struct error){0});
     (void)located;
-    return fleet_patience_ms(fleet->settings) / 2;
+    return fleet_timeout_ms(fleet->settings) / 2;
 }
 
 static bool start_thread(struct fleet *fleet, const char *name, void *(*run)(void *), void *part)
@@ -75,8 +74,8 @@ static bool start_thread(struct fleet *fleet, const char *name, void *(*run)(voi
 
 static bool start_threads(struct fleet *fleet)
 {
-    task_start(&fleet->review_task, review_standing, fleet, FLEET_TICK_MS);
-    task_start(&fleet->keeper_task, keeper_tick, fleet, FLEET_TICK_MS);
+    task_start(&fleet->review_task, review_health, fleet, FLEET_TICK_MS);
+    task_start(&fleet->leader_task, leader_tick, fleet, FLEET_TICK_MS);
     if (fleet->engine.address.n_sentinels > 0)
         task_start(&fleet->sentinels_task, watch_sentinels, fleet, FLEET_TICK_MS);
     return start_thread(fleet, "tamis-follower", follower_run, &fleet->follower) &&
@@ -87,7 +86,7 @@ bool fleet_join(struct fleet *fleet, struct error *error)
 {
     struct keyspace *const keyspace = fleet->keyspace;
     struct actor actor = {.keyspace = keyspace, .may_block = true};
-    fleet->standing.fleet_id = marker_read(fleet->settings);
+    fleet->health.fleet_id = marker_read(fleet->settings);
     actor_pause(&actor);
     fleet->follower.holds_own_data = catalog_counts(keyspace->catalog).keys > 0;
     fleet->follower.is_whole = true;
@@ -95,7 +94,7 @@ bool fleet_join(struct fleet *fleet, struct error *error)
     actor_leave(&actor);
     if (!start_threads(fleet))
         return FAIL(error, "cannot start a thread");
-    progress_await(&fleet->standing.joined, 1);
+    progress_await(&fleet->health.joined, 1);
     return !fleet->engine.is_interrupted || FAIL(error, "the server is stopping");
 }
 
@@ -104,7 +103,7 @@ void fleet_interrupt(struct fleet *fleet)
     if (fleet != NULL) {
         engine_interrupt(&fleet->engine);
         proposals_close(&fleet->proposals);
-        progress_advance(&fleet->standing.joined, 1);
+        progress_advance(&fleet->health.joined, 1);
     }
 }
 
@@ -113,7 +112,7 @@ void fleet_stop(struct fleet *fleet)
     if (fleet == NULL)
         return;
     task_stop(&fleet->review_task);
-    task_stop(&fleet->keeper_task);
+    task_stop(&fleet->leader_task);
     task_stop(&fleet->sentinels_task);
     for (size_t i = 0; i < fleet->n_threads; i++)
         pthread_join(fleet->threads[i], NULL);
@@ -125,9 +124,9 @@ void fleet_destroy(struct fleet *fleet)
         return;
     engine_connection_destroy(fleet->follower.connection);
     engine_connection_destroy(fleet->appender.connection);
-    engine_connection_destroy(fleet->keeper.connection);
+    engine_connection_destroy(fleet->leader.connection);
     engine_connection_destroy(fleet->to_sentinels);
-    buffer_fini(&fleet->keeper.suspects);
+    buffer_fini(&fleet->leader.suspects);
     free(fleet);
 }
 
@@ -140,14 +139,14 @@ void fleet_report(struct fleet *fleet, struct report *report)
     report->section(report, "Fleet");
     report->text(report, "fleet_name", fleet->settings->fleet_name);
     report->text(report, "fleet_engine", engine_master(&fleet->engine).text);
-    standing_report(&fleet->standing, report);
+    health_report(&fleet->health, report);
     report_gauge(report, "fleet_position", "The last entry of the log applied here.", position);
     report_gauge(report, "fleet_lag_entries", "Entries known to be in the log and not yet applied.",
                  max_u64(follower->head, position) - position);
     report_gauge(report, "fleet_holds_lease", "1 on the node that writes the checkpoints.",
-                 fleet->appender.holds_lease);
+                 fleet->appender.is_leader);
     report_counter(report, "fleet_loads", "Times this node has started over from the checkpoint.",
-                   follower->n_loads);
+                   follower->n_restores);
     report_counter(report, "fleet_divergences", "Times the engine lost entries applied here.",
                    follower->n_divergences);
     report_counter(report, "fleet_uncertain_writes", "Writes answered UNCERTAIN.",

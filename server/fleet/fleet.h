@@ -1,7 +1,7 @@
 /* A node of a fleet: servers that hold the same filters by applying one log, which a Redis or
  * Valkey keeps for them. See docs/fleet.md.
  *
- *     fleet_propose -> proposals -> appender -> engine -> follower -> mirror -> change_apply
+ *     fleet_propose -> proposals -> appender -> engine -> follower -> applier -> change_apply
  */
 #ifndef SERVER_FLEET_FLEET_H
 #define SERVER_FLEET_FLEET_H
@@ -38,7 +38,7 @@ MUST_CHECK enum status fleet_catch_up(struct fleet *fleet, struct actor *actor);
 
 /* The next two block, so call them outside the gate. */
 
-/* Takes the lease and writes a checkpoint. */
+/* Makes this node the leader, and writes a checkpoint. */
 MUST_CHECK bool fleet_checkpoint(struct fleet *fleet, struct error *error);
 
 struct seeding {

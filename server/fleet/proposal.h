@@ -2,7 +2,7 @@
 #ifndef SERVER_FLEET_PROPOSAL_H
 #define SERVER_FLEET_PROPOSAL_H
 
-#include "server/fleet/ledger.h"
+#include "server/fleet/engine_log.h"
 #include "server/keyspace/keyspace.h"
 #include "server/util/progress.h"
 

@@ -25,7 +25,7 @@ void proposals_init(struct proposals *proposals, const struct settings *settings
 static void enqueue(struct proposals *proposals, struct proposal *proposal, bool has_progressed)
 {
     if (has_progressed)
-        proposal->deadline_ms = clock_steady_ms() + fleet_patience_ms(proposals->settings);
+        proposal->deadline_ms = clock_steady_ms() + fleet_timeout_ms(proposals->settings);
     proposal->ticket = proposal->appended_token = proposal->applied_token = 0;
     list_append(&proposals->queued, &proposal->link);
     pthread_cond_signal(&proposals->has_work);

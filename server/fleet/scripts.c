@@ -44,7 +44,7 @@
 
 /* clang-format off */
 
-const char script_survey[] =
+const char script_inspect[] =
     "local position = unpack(ARGV)\n"
     KEYS TOKEN_AT
     "local id, seed, seeded, head, token, base, base_token, checkpoint, size = unpack(\n"
@@ -56,7 +56,7 @@ const char script_survey[] =
     "if position ~= head then token = token_at(position) end\n"
     "return {3, id, seed, seeded, head, token, base, base_token, checkpoint, size}\n";
 
-const char script_found[] =
+const char script_create[] =
     "local fleet, seed = unpack(ARGV)\n"
     KEYS
     "if redis.call('EXISTS', log, state) > 0 then return {} end\n"
@@ -114,19 +114,19 @@ const char script_append[] =
 
 /* A checkpoint is due once the log has grown by as much as the last one took, so that writing
  * checkpoints never costs more than writing the log. */
-const char script_beat[] =
-    "local fleet, node, fit, grace, threshold = unpack(ARGV, 1, 5)\n"
+const char script_heartbeat[] =
+    "local fleet, node, may_lead, ttl, threshold = unpack(ARGV, 1, 5)\n"
     KEYS REQUIRE_FLEET
-    "for i = 6, #ARGV do redis.call('SET', prefix .. 'load:' .. ARGV[i], node, 'PX', grace) end\n"
-    "if fit == '0' or (redis.call('GET', lease) or node) ~= node then return {0, 0} end\n"
-    "redis.call('SET', lease, node, 'PX', grace)\n"
+    "for i = 6, #ARGV do redis.call('SET', prefix .. 'load:' .. ARGV[i], node, 'PX', ttl) end\n"
+    "if may_lead == '0' or (redis.call('GET', lease) or node) ~= node then return {0, 0} end\n"
+    "redis.call('SET', lease, node, 'PX', ttl)\n"
     "local weight, size = unpack(redis.call('HMGET', state, 'weight', 'checkpoint_size'))\n"
     "return {1, tonumber(weight) >= math.max(size, threshold) and 1 or 0}\n";
 
 const char script_begin_checkpoint[] =
-    "local fleet, node, id, seize, grace = unpack(ARGV)\n"
+    "local fleet, node, id, take_over, ttl = unpack(ARGV)\n"
     KEYS REQUIRE_FLEET
-    "if seize == '1' then redis.call('SET', lease, node, 'PX', grace) end\n"
+    "if take_over == '1' then redis.call('SET', lease, node, 'PX', ttl) end\n"
     REQUIRE_LEASE
     "local draft, weight = unpack(redis.call('HMGET', state, 'draft', 'weight'))\n"
     "if draft then redis.call('UNLINK', blob(draft)) end\n"

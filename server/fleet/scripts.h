@@ -1,13 +1,13 @@
-/* The Lua behind ledger.h. Each script's first line names its arguments; it returns numbers. */
+/* The Lua behind engine_log.h. Each script's first line names its arguments; it returns numbers. */
 #ifndef SERVER_FLEET_SCRIPTS_H
 #define SERVER_FLEET_SCRIPTS_H
 
-extern const char script_survey[];
-extern const char script_found[];
+extern const char script_inspect[];
+extern const char script_create[];
 extern const char script_reserve[];
 extern const char script_seed[];
 extern const char script_append[];
-extern const char script_beat[];
+extern const char script_heartbeat[];
 extern const char script_begin_checkpoint[];
 extern const char script_commit_checkpoint[];
 extern const char script_put_chunk[];

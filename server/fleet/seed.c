@@ -10,7 +10,7 @@
 
 static bool require_detached(const struct fleet *fleet, struct error *error)
 {
-    return !fleet->standing.is_attached ||
+    return !fleet->health.is_attached ||
            FAIL(error, "this node is in its fleet, which needs no seeding");
 }
 
@@ -20,8 +20,8 @@ static void adopt(struct fleet *fleet, struct seeding seeding, uint64_t fleet_id
     if (fleet->follower.holds_own_data)
         seeding.retire_files(fleet->settings->dir, fleet_id);
     fleet->follower.holds_own_data = false;
-    fleet->standing.fleet_id = fleet_id;
-    mirror_set_place(&fleet->mirror, (struct place){1, fleet_id});
+    fleet->health.fleet_id = fleet_id;
+    applier_set_last(&fleet->applier, (struct entry_id){1, fleet_id});
 }
 
 static bool seed(struct fleet *fleet, struct seeding seeding, struct error *error)
@@ -39,11 +39,11 @@ static bool seed(struct fleet *fleet, struct seeding seeding, struct error *erro
         return FAIL(error, "this node has no filters; say EMPTY to start an empty fleet");
 
     struct engine_connection *const connection = fleet->follower.connection;
-    const uint64_t fleet_id = ledger_new_id();
+    const uint64_t fleet_id = random_id();
     struct blob checkpoint = {0};
     if (!engine_connect_to_write(connection, error) ||
         !checkpoint_write_first(fleet->keyspace, connection, &checkpoint, error) ||
-        !ledger_seed(connection, fleet_id, default_seed, checkpoint, seeding.replace, error))
+        !engine_log_seed(connection, fleet_id, default_seed, checkpoint, seeding.replace, error))
         return false;
     adopt(fleet, seeding, fleet_id);
     log_message(LOG_NOTICE, "seeded the fleet with %" PRIu64 " filters", n_keys);

@@ -8,8 +8,9 @@
 
 enum { FLEET_TICK_MS = 100 };
 
-/* The chores of whichever node holds the lease. */
-struct keeper {
+/* One node at a time is the leader. It writes the checkpoints, closes the loads of nodes that have
+ * died, and appends an entry when a key is due to expire. */
+struct leader {
     struct engine_connection *connection;
     uint64_t next_checkpoint_ms; /* These two are on the steady clock. */
     uint64_t next_orphans_ms;
@@ -22,25 +23,30 @@ struct fleet {
     struct keyspace *keyspace;
 
     struct engine engine;
-    struct standing standing;
+    struct health health;
     struct proposals proposals;
-    struct mirror mirror;
+    struct applier applier;
 
     struct follower follower;
     struct appender appender;
     pthread_t threads[2];
     size_t n_threads;
 
-    struct keeper keeper;
+    struct leader leader;
     struct engine_connection *to_sentinels;
-    struct task review_task, keeper_task, sentinels_task;
+    struct task review_task, leader_task, sentinels_task;
 
     pthread_mutex_t checkpoint_mutex; /* Held while this node writes one. */
     _Atomic uint64_t n_checkpoints;
     _Atomic uint64_t n_failed_checkpoints;
 };
 
-/* Does what is due. Its argument is the fleet. */
-uint64_t keeper_tick(void *argument);
+/* The fleet's `sequencer`. Besides failing as the change does, it fails with STATUS_STALE if the
+ * change was not made, and with STATUS_UNCERTAIN if that is not known. */
+MUST_CHECK enum status fleet_commit(struct sequencer *sequencer, struct actor *actor,
+                                    const struct change *change, struct change_result *result);
+
+/* The leader's task. Its argument is the fleet. */
+uint64_t leader_tick(void *argument);
 
 #endif

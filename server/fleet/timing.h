@@ -10,22 +10,22 @@ static inline uint64_t fleet_max_lag_ms(const struct settings *settings)
     return settings->fleet_max_lag_s * 1000;
 }
 
-/* How long a write waits for its fate, and a connection for a byte. */
-static inline unsigned fleet_patience_ms(const struct settings *settings)
+/* How long a write waits to be acknowledged, and a connection for a byte. */
+static inline unsigned fleet_timeout_ms(const struct settings *settings)
 {
     return (unsigned)min_u64(fleet_max_lag_ms(settings), 30000);
 }
 
-/* How often a node confirms its place in the log, and renews what it holds. */
-static inline unsigned fleet_beat_ms(const struct settings *settings)
+/* How often a node confirms its position in the log, and renews what it holds. */
+static inline unsigned fleet_heartbeat_ms(const struct settings *settings)
 {
     return (unsigned)min_u64(fleet_max_lag_ms(settings) / 5, 500);
 }
 
-/* How long the lease, or an open load, outlasts its owner's last word. */
-static inline uint64_t fleet_grace_ms(const struct settings *settings)
+/* How long a node stays the leader, and its loads stay open, after its last heartbeat. */
+static inline uint64_t fleet_ownership_ms(const struct settings *settings)
 {
-    return 2 * (uint64_t)fleet_patience_ms(settings);
+    return 2 * (uint64_t)fleet_timeout_ms(settings);
 }
 
 #endif

@@ -1,4 +1,4 @@
-/* Checkpoints, and the lapse of orphaned loads. */
+/* The leader's periodic work: checkpoints, and closing the loads of nodes that have died. */
 #include "server/fleet/checkpoint.h"
 #include "server/fleet/fleet.h"
 #include "server/fleet/state.h"
@@ -7,13 +7,13 @@
 #include "server/util/clock.h"
 #include "server/util/log.h"
 
-static bool write_checkpoint(struct fleet *fleet, struct engine_connection *connection, bool seize,
-                             struct error *error)
+static bool write_checkpoint(struct fleet *fleet, struct engine_connection *connection,
+                             bool take_over, struct error *error)
 {
     pthread_mutex_lock(&fleet->checkpoint_mutex);
     const bool written = engine_connect_to_write(connection, error) &&
-                         checkpoint_write(&fleet->mirror, connection,
-                                          standing_membership(&fleet->standing), seize, error);
+                         checkpoint_write(&fleet->applier, connection,
+                                          health_membership(&fleet->health), take_over, error);
     pthread_mutex_unlock(&fleet->checkpoint_mutex);
     if (written) {
         fleet->n_checkpoints++;
@@ -41,24 +41,24 @@ static bool query_renewal(void *connection, uint64_t token, bool *is_renewed)
 {
     struct error error;
     return engine_connect(connection, &error) &&
-           ledger_is_vouched_for(connection, token, is_renewed, &error);
+           engine_log_is_load_renewed(connection, token, is_renewed, &error);
 }
 
-uint64_t keeper_tick(void *argument)
+uint64_t leader_tick(void *argument)
 {
     struct fleet *const fleet = argument;
-    struct keeper *const keeper = &fleet->keeper;
-    const unsigned patience_ms = fleet_patience_ms(fleet->settings);
-    if (fleet->appender.checkpoint_is_due && clock_steady_ms() >= keeper->next_checkpoint_ms &&
-        !write_checkpoint(fleet, keeper->connection, false, &(struct error){0}))
-        keeper->next_checkpoint_ms = clock_steady_ms() + patience_ms;
-    if (clock_steady_ms() >= keeper->next_orphans_ms) {
-        if (fleet->appender.holds_lease)
-            orphans_close_unrenewed(fleet->keyspace, query_renewal, keeper->connection,
-                                    &keeper->suspects);
+    struct leader *const leader = &fleet->leader;
+    const unsigned timeout_ms = fleet_timeout_ms(fleet->settings);
+    if (fleet->appender.checkpoint_is_due && clock_steady_ms() >= leader->next_checkpoint_ms &&
+        !write_checkpoint(fleet, leader->connection, false, &(struct error){0}))
+        leader->next_checkpoint_ms = clock_steady_ms() + timeout_ms;
+    if (clock_steady_ms() >= leader->next_orphans_ms) {
+        if (fleet->appender.is_leader)
+            orphans_close_unrenewed(fleet->keyspace, query_renewal, leader->connection,
+                                    &leader->suspects);
         else
-            buffer_fini(&keeper->suspects);
-        keeper->next_orphans_ms = clock_steady_ms() + patience_ms;
+            buffer_fini(&leader->suspects);
+        leader->next_orphans_ms = clock_steady_ms() + timeout_ms;
     }
     return FLEET_TICK_MS;
 }

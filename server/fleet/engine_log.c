@@ -1,4 +1,4 @@
-#include "server/fleet/ledger.h"
+#include "server/fleet/engine_log.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -10,7 +10,7 @@
 /* The two arguments of a call that takes an array of numbers. */
 #define NUMBERS(...) (const uint64_t[]){__VA_ARGS__}, COUNT_OF(((const uint64_t[]){__VA_ARGS__}))
 
-uint64_t ledger_new_id(void)
+uint64_t random_id(void)
 {
     return max_u64(random_u64(), 1);
 }
@@ -90,36 +90,37 @@ static bool run_script(struct engine_connection *connection, const char *script,
     return finish_script(connection, NULL, 0, error);
 }
 
-bool ledger_survey(struct engine_connection *connection, uint64_t position, struct survey *survey,
-                   struct error *error)
+bool engine_log_inspect(struct engine_connection *connection, uint64_t position,
+                        struct log_state *state, struct error *error)
 {
     uint64_t found[10] = {0};
-    begin_script(connection, script_survey, 0, NUMBERS(position));
+    begin_script(connection, script_inspect, 0, NUMBERS(position));
     const bool ok = finish_script(connection, found, COUNT_OF(found), error);
-    *survey = (struct survey){.condition = (enum ledger_condition)found[0],
-                              .fleet_id = found[1],
-                              .default_seed = found[2],
-                              .was_seeded = found[3] != 0,
-                              .head = found[4],
-                              .token_found = found[5],
-                              .base = {found[6], found[7]},
-                              .checkpoint = {found[8], found[9]}};
+    *state = (struct log_state){.condition = (enum log_condition)found[0],
+                                .fleet_id = found[1],
+                                .default_seed = found[2],
+                                .was_seeded = found[3] != 0,
+                                .head = found[4],
+                                .token_found = found[5],
+                                .base = {found[6], found[7]},
+                                .checkpoint = {found[8], found[9]}};
     return ok;
 }
 
-bool ledger_found(struct engine_connection *connection, uint64_t default_seed, struct error *error)
+bool engine_log_create(struct engine_connection *connection, uint64_t default_seed,
+                       struct error *error)
 {
-    const uint64_t fleet_id = ledger_new_id();
-    return run_script(connection, script_found, NUMBERS(fleet_id, default_seed), error);
+    const uint64_t fleet_id = random_id();
+    return run_script(connection, script_create, NUMBERS(fleet_id, default_seed), error);
 }
 
-bool ledger_reserve(struct engine_connection *connection, struct error *error)
+bool engine_log_reserve(struct engine_connection *connection, struct error *error)
 {
     return run_script(connection, script_reserve, NULL, 0, error);
 }
 
-bool ledger_seed(struct engine_connection *connection, uint64_t fleet_id, uint64_t default_seed,
-                 struct blob checkpoint, bool replace, struct error *error)
+bool engine_log_seed(struct engine_connection *connection, uint64_t fleet_id, uint64_t default_seed,
+                     struct blob checkpoint, bool replace, struct error *error)
 {
     return run_script(connection, script_seed,
                       NUMBERS(fleet_id, default_seed, checkpoint.id, checkpoint.size,
@@ -128,11 +129,12 @@ bool ledger_seed(struct engine_connection *connection, uint64_t fleet_id, uint64
 }
 
 /* Each attempt has a token of its own. Were a lost entry appended again, at the same position and
- * with the same token, a node that had applied the lost history would find nothing amiss. */
-bool ledger_append(struct engine_connection *connection, struct membership who, uint64_t sequence,
-                   struct bytes batch, struct blob attachment, uint64_t *token, struct error *error)
+ * with the same token, a node that had applied the lost history could not tell the difference. */
+bool engine_log_append(struct engine_connection *connection, struct membership who,
+                       uint64_t sequence, struct bytes batch, struct blob attachment,
+                       uint64_t *token, struct error *error)
 {
-    const uint64_t new_token = ledger_new_id();
+    const uint64_t new_token = random_id();
     begin_script(connection, script_append, 1,
                  NUMBERS(who.fleet_id, who.node_id, sequence, new_token, attachment.id,
                          attachment.size, chunks_of(attachment)));
@@ -153,8 +155,8 @@ static bool parse_entry(const redisReply *reply, struct log_entry *entry)
     const struct bytes id = bytes_in(reply->element[0]);
     redisReply *const *const fields = reply->element[1]->element;
     entry->batch = bytes_in(fields[7]);
-    return id.size > 2 && parse_u64((struct bytes){id.data, id.size - 2}, &entry->place.position) &&
-           read_number(fields[1], &entry->place.token) &&
+    return id.size > 2 && parse_u64((struct bytes){id.data, id.size - 2}, &entry->id.position) &&
+           read_number(fields[1], &entry->id.token) &&
            read_number(fields[3], &entry->previous_token) &&
            read_number(fields[5], &entry->time_ms);
 }
@@ -165,62 +167,63 @@ static bool parse_page(struct log_page *page)
     if (!is_array_of(page->reply, 1) || !is_array_of(page->reply->element[0], 2))
         return false;
     const redisReply *const entries = page->reply->element[0]->element[1];
-    for (; page->n_entries < min_u64(entries->elements, LEDGER_MAX_READ); page->n_entries++) {
+    for (; page->n_entries < min_u64(entries->elements, LOG_PAGE_SIZE); page->n_entries++) {
         if (!parse_entry(entries->element[page->n_entries], &page->entries[page->n_entries]))
             return false;
     }
     return true;
 }
 
-bool ledger_read(struct engine_connection *connection, uint64_t position, unsigned wait_ms,
-                 struct log_page *page, struct error *error)
+bool engine_log_read(struct engine_connection *connection, uint64_t position, unsigned wait_ms,
+                     struct log_page *page, struct error *error)
 {
     page->n_entries = 0;
     page->reply = NULL;
     client_appendf(connection->client, "XREAD COUNT %d BLOCK %u STREAMS %slog %" PRIu64 "-0",
-                   LEDGER_MAX_READ, wait_ms, connection->engine->prefix, position);
+                   LOG_PAGE_SIZE, wait_ms, connection->engine->prefix, position);
     return engine_expect(connection, CLIENT_ANY_REPLY, &page->reply, error) &&
            (page->reply->type == REDIS_REPLY_NIL || parse_page(page) ||
             fail_foreign(connection, "log", error));
 }
 
-bool ledger_beat(struct engine_connection *connection, struct membership who, bool is_fit,
-                 const uint64_t *loads, size_t n_loads, struct duties *duties, struct error *error)
+bool engine_log_heartbeat(struct engine_connection *connection, struct membership who,
+                          bool may_lead, const uint64_t *loads, size_t n_loads,
+                          struct leadership *leadership, struct error *error)
 {
     const struct settings *const settings = connection->engine->settings;
     uint64_t found[2] = {0};
-    begin_script(connection, script_beat, n_loads,
-                 NUMBERS(who.fleet_id, who.node_id, is_fit, fleet_grace_ms(settings),
+    begin_script(connection, script_heartbeat, n_loads,
+                 NUMBERS(who.fleet_id, who.node_id, may_lead, fleet_ownership_ms(settings),
                          settings->fleet_checkpoint_after));
     send_numbers(connection, loads, n_loads);
     const bool ok = finish_script(connection, found, COUNT_OF(found), error);
-    *duties = (struct duties){found[0] != 0, found[1] != 0};
+    *leadership = (struct leadership){found[0] != 0, found[1] != 0};
     return ok;
 }
 
-bool ledger_is_vouched_for(struct engine_connection *connection, uint64_t load,
-                           bool *is_vouched_for, struct error *error)
+bool engine_log_is_load_renewed(struct engine_connection *connection, uint64_t load,
+                                bool *is_renewed, struct error *error)
 {
     redisReply *count = NULL;
     client_appendf(connection->client, "EXISTS %sload:%" PRIu64, connection->engine->prefix, load);
     const bool ok = engine_expect(connection, REDIS_REPLY_INTEGER, &count, error);
-    *is_vouched_for = !ok || count->integer > 0;
+    *is_renewed = !ok || count->integer > 0;
     freeReplyObject(count);
     return ok;
 }
 
-bool ledger_begin_checkpoint(struct engine_connection *connection, struct membership who,
-                             uint64_t blob_id, bool seize, struct error *error)
+bool engine_log_begin_checkpoint(struct engine_connection *connection, struct membership who,
+                                 uint64_t blob_id, bool take_over, struct error *error)
 {
     return run_script(connection, script_begin_checkpoint,
-                      NUMBERS(who.fleet_id, who.node_id, blob_id, seize,
-                              fleet_grace_ms(connection->engine->settings)),
+                      NUMBERS(who.fleet_id, who.node_id, blob_id, take_over,
+                              fleet_ownership_ms(connection->engine->settings)),
                       error);
 }
 
-bool ledger_commit_checkpoint(struct engine_connection *connection, struct membership who,
-                              struct blob checkpoint, uint64_t from, struct place to,
-                              struct error *error)
+bool engine_log_commit_checkpoint(struct engine_connection *connection, struct membership who,
+                                  struct blob checkpoint, uint64_t from, struct entry_id to,
+                                  struct error *error)
 {
     return run_script(connection, script_commit_checkpoint,
                       NUMBERS(who.fleet_id, who.node_id, checkpoint.id, checkpoint.size,
@@ -228,16 +231,16 @@ bool ledger_commit_checkpoint(struct engine_connection *connection, struct membe
                       error);
 }
 
-bool ledger_put_chunk(struct engine_connection *connection, uint64_t blob_id, uint64_t index,
-                      struct bytes chunk, struct error *error)
+bool engine_log_put_chunk(struct engine_connection *connection, uint64_t blob_id, uint64_t index,
+                          struct bytes chunk, struct error *error)
 {
     begin_script(connection, script_put_chunk, 1, NUMBERS(blob_id, index));
     client_arguments(connection->client, &chunk, 1);
     return finish_script(connection, NULL, 0, error);
 }
 
-bool ledger_get_chunk(struct engine_connection *connection, uint64_t blob_id, uint64_t index,
-                      redisReply **chunk, struct error *error)
+bool engine_log_get_chunk(struct engine_connection *connection, uint64_t blob_id, uint64_t index,
+                          redisReply **chunk, struct error *error)
 {
     const char *const prefix = connection->engine->prefix;
     client_appendf(connection->client, "HGET %sblob:%" PRIu64 " %" PRIu64, prefix, blob_id, index);

@@ -1,17 +1,17 @@
-/* Whether this node may be believed, and what is amiss if not. It sets the keyspace's readiness.
+/* Whether this node is up to date with its fleet, and why not. It sets the keyspace's readiness.
  * Any thread may call any of this. */
-#ifndef SERVER_FLEET_STANDING_H
-#define SERVER_FLEET_STANDING_H
+#ifndef SERVER_FLEET_HEALTH_H
+#define SERVER_FLEET_HEALTH_H
 
 #include <pthread.h>
 
-#include "server/fleet/ledger.h"
+#include "server/fleet/engine_log.h"
 #include "server/keyspace/keyspace.h"
 #include "server/util/report.h"
 
 enum activity { ACTIVITY_READING, ACTIVITY_WRITING, N_ACTIVITIES };
 
-struct standing {
+struct health {
     const struct settings *settings;
     struct keyspace *keyspace;
     uint64_t node_id;
@@ -25,34 +25,32 @@ struct standing {
     struct error problems[N_ACTIVITIES];
 };
 
-void standing_init(struct standing *standing, const struct settings *settings,
-                   struct keyspace *keyspace);
+void health_init(struct health *health, const struct settings *settings, struct keyspace *keyspace);
 
-static inline struct membership standing_membership(const struct standing *standing)
+static inline struct membership health_membership(const struct health *health)
 {
-    return (struct membership){standing->fleet_id, standing->node_id};
+    return (struct membership){health->fleet_id, health->node_id};
 }
 
-static inline bool standing_takes_writes(const struct standing *standing)
+static inline bool health_takes_writes(const struct health *health)
 {
-    return standing->keyspace->readiness == READINESS_READY &&
-           !standing->is_failing[ACTIVITY_READING] && !standing->is_failing[ACTIVITY_WRITING];
+    return health->keyspace->readiness == READINESS_READY &&
+           !health->is_failing[ACTIVITY_READING] && !health->is_failing[ACTIVITY_WRITING];
 }
 
 /* An attached node becomes ready once it is confirmed; a detached one is stale at once. */
-void standing_attach(struct standing *standing);
-void standing_detach(struct standing *standing);
+void health_attach(struct health *health);
+void health_detach(struct health *health);
 
 /* The node has applied all that the log held at that moment of the steady clock. */
-void standing_confirm(struct standing *standing, uint64_t moment_ms);
+void health_confirm(struct health *health, uint64_t moment_ms);
 
 /* Makes the node stale if its last confirmation is too old. Call it often. */
-void standing_review(struct standing *standing);
+void health_review(struct health *health);
 
 /* Logs what is wrong, unless it has been said already. NULL says that all is well. */
-void standing_set_problem(struct standing *standing, enum activity activity,
-                          const struct error *error);
+void health_set_problem(struct health *health, enum activity activity, const struct error *error);
 
-void standing_report(struct standing *standing, struct report *report);
+void health_report(struct health *health, struct report *report);
 
 #endif

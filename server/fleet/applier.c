@@ -1,4 +1,4 @@
-#include "server/fleet/mirror.h"
+#include "server/fleet/applier.h"
 
 #include "server/fleet/blob.h"
 #include "server/keyspace/dry_run.h"
@@ -7,7 +7,7 @@
 /* One entry, while it is being applied. */
 struct application {
     struct replayer replayer;
-    struct mirror *mirror;
+    struct applier *applier;
     struct engine_connection *connection;
     const struct log_entry *entry;
     struct error *error;
@@ -23,32 +23,32 @@ static struct application *application_of(struct replayer *replayer)
     return CONTAINER_OF(replayer, struct application, replayer);
 }
 
-void mirror_init(struct mirror *mirror, struct keyspace *keyspace, struct proposals *proposals)
+void applier_init(struct applier *applier, struct keyspace *keyspace, struct proposals *proposals)
 {
-    *mirror = (struct mirror){
+    *applier = (struct applier){
         .keyspace = keyspace, .proposals = proposals, .mutex = PTHREAD_MUTEX_INITIALIZER};
 }
 
-struct place mirror_place(struct mirror *mirror)
+struct entry_id applier_last(struct applier *applier)
 {
-    pthread_mutex_lock(&mirror->mutex);
-    const struct place place = mirror->place;
-    pthread_mutex_unlock(&mirror->mutex);
-    return place;
+    pthread_mutex_lock(&applier->mutex);
+    const struct entry_id last = applier->last;
+    pthread_mutex_unlock(&applier->mutex);
+    return last;
 }
 
 /* A checkpoint that went on from here would be exact at no entry. */
-static void move_to(struct mirror *mirror, struct place place)
+static void move_to(struct applier *applier, struct entry_id last)
 {
-    mirror->place = place;
-    spool_release(tail_stop(&mirror->tail));
+    applier->last = last;
+    spool_release(tail_stop(&applier->tail));
 }
 
-void mirror_set_place(struct mirror *mirror, struct place place)
+void applier_set_last(struct applier *applier, struct entry_id last)
 {
-    pthread_mutex_lock(&mirror->mutex);
-    move_to(mirror, place);
-    pthread_mutex_unlock(&mirror->mutex);
+    pthread_mutex_lock(&applier->mutex);
+    move_to(applier, last);
+    pthread_mutex_unlock(&applier->mutex);
 }
 
 /* Time passes only here, and for all keys at once, so one entry serves any number that are due. */
@@ -57,7 +57,7 @@ static enum status advance_time(struct application *application)
     application->has_begun = true;
     const enum status status =
         keyspace_advance_time(&application->replayer.actor, application->entry->time_ms);
-    application->mirror->time_ms = application->entry->time_ms;
+    application->applier->time_ms = application->entry->time_ms;
     return status;
 }
 
@@ -67,7 +67,7 @@ static enum status fetch(struct replayer *replayer, struct change *change)
     const struct application *const application = application_of(replayer);
     if (application->proposal == NULL)
         return attachment_fetch(application->connection, change->attachment,
-                                &application->mirror->keyspace->budget, &change->filter,
+                                &application->applier->keyspace->budget, &change->filter,
                                 application->error)
                    ? STATUS_OK
                    : application->error->status;
@@ -181,7 +181,7 @@ static enum status apply_part(struct application *application, struct batch_part
 {
     if (!part.is_block && part.records.size == 0)
         return STATUS_CORRUPT;
-    struct proposals *const proposals = application->mirror->proposals;
+    struct proposals *const proposals = application->applier->proposals;
     const bool is_own = application->batch.node_id == proposals->node_id;
     struct proposal *const proposal = is_own ? proposals_claim(proposals, part.ticket) : NULL;
     application->proposal = proposal;
@@ -190,20 +190,20 @@ static enum status apply_part(struct application *application, struct batch_part
                                    : replay_run(&application->replayer, part.records, apply_single);
     if (proposal != NULL) {
         const bool is_applied = status == STATUS_OK && round_is_applied(proposal);
-        proposals_release(proposals, proposal, is_applied ? application->entry->place.token : 0);
+        proposals_release(proposals, proposal, is_applied ? application->entry->id.token : 0);
     }
     return status;
 }
 
-bool mirror_apply(struct mirror *mirror, const struct log_entry *entry,
-                  struct engine_connection *connection, struct error *error)
+bool applier_apply(struct applier *applier, const struct log_entry *entry,
+                   struct engine_connection *connection, struct error *error)
 {
-    struct application application = {{{.keyspace = mirror->keyspace, .may_block = true}, fetch},
-                                      mirror,
+    struct application application = {{{.keyspace = applier->keyspace, .may_block = true}, fetch},
+                                      applier,
                                       connection,
                                       entry,
                                       error};
-    pthread_mutex_lock(&mirror->mutex);
+    pthread_mutex_lock(&applier->mutex);
     enum status status = batch_open(entry->batch, &application.batch);
     while (status == STATUS_OK && application.batch.rest.size > 0) {
         struct batch_part part;
@@ -214,10 +214,10 @@ bool mirror_apply(struct mirror *mirror, const struct log_entry *entry,
     status = replay_finish(&application.replayer, status);
     buffer_fini(&application.outcomes);
     if (status == STATUS_OK)
-        mirror->place = entry->place;
+        applier->last = entry->id;
     else if (application.has_begun || status == STATUS_MISSING)
-        move_to(mirror, (struct place){0});
-    tail_drain(&mirror->tail);
-    pthread_mutex_unlock(&mirror->mutex);
+        move_to(applier, (struct entry_id){0});
+    tail_drain(&applier->tail);
+    pthread_mutex_unlock(&applier->mutex);
     return blob_succeeded(connection, status, error);
 }

@@ -1,0 +1,106 @@
+#include "server/fleet/health.h"
+
+#include "server/fleet/timing.h"
+#include "server/util/clock.h"
+#include "server/util/log.h"
+
+static const char *const activity_names[N_ACTIVITIES] = {"follow", "write to"};
+
+void health_init(struct health *health, const struct settings *settings, struct keyspace *keyspace)
+{
+    *health = (struct health){.settings = settings,
+                              .keyspace = keyspace,
+                              .node_id = random_id(),
+                              .mutex = PTHREAD_MUTEX_INITIALIZER,
+                              .confirmed_ms = clock_steady_ms()};
+    progress_init(&health->joined);
+}
+
+static void note_if_joined(struct health *health)
+{
+    if (health->joined.position == 0 && health_takes_writes(health))
+        progress_advance(&health->joined, 1);
+}
+
+void health_attach(struct health *health)
+{
+    pthread_mutex_lock(&health->mutex);
+    health->is_attached = true;
+    pthread_mutex_unlock(&health->mutex);
+}
+
+void health_detach(struct health *health)
+{
+    pthread_mutex_lock(&health->mutex);
+    health->is_attached = false;
+    health->keyspace->readiness = READINESS_STALE;
+    pthread_mutex_unlock(&health->mutex);
+}
+
+/* A stale node must be within half the limit to become ready, or one near the limit would flap. */
+void health_confirm(struct health *health, uint64_t moment_ms)
+{
+    struct keyspace *const keyspace = health->keyspace;
+    const uint64_t max_lag_ms = fleet_max_lag_ms(health->settings);
+    pthread_mutex_lock(&health->mutex);
+    health->confirmed_ms = max_u64(health->confirmed_ms, moment_ms);
+    const uint64_t lag_ms = clock_steady_ms() - health->confirmed_ms;
+    keyspace->stale_at_ms = clock_wall_ms() - lag_ms + max_lag_ms;
+    const bool recovers = keyspace->readiness != READINESS_READY && lag_ms < max_lag_ms / 2;
+    if (recovers)
+        keyspace->readiness = READINESS_READY;
+    pthread_mutex_unlock(&health->mutex);
+    if (recovers)
+        log_message(LOG_NOTICE, "in step with the fleet %s", health->settings->fleet_name);
+    note_if_joined(health);
+}
+
+void health_review(struct health *health)
+{
+    pthread_mutex_lock(&health->mutex);
+    const bool lapses =
+        health->keyspace->readiness == READINESS_READY &&
+        clock_steady_ms() - health->confirmed_ms >= fleet_max_lag_ms(health->settings);
+    if (lapses)
+        health->keyspace->readiness = READINESS_STALE;
+    pthread_mutex_unlock(&health->mutex);
+    if (lapses)
+        log_message(LOG_WARNING, "stale: out of touch with the fleet for fleet-max-lag");
+}
+
+void health_set_problem(struct health *health, enum activity activity, const struct error *error)
+{
+    if ((error == NULL && !health->is_failing[activity]) || health->keyspace->stopping)
+        return;
+    struct error *const known = &health->problems[activity];
+    pthread_mutex_lock(&health->mutex);
+    const bool is_news = error == NULL || strcmp(known->text, error->text) != 0;
+    *known = error != NULL ? *error : (struct error){""};
+    health->is_failing[activity] = error != NULL;
+    pthread_mutex_unlock(&health->mutex);
+    if (error == NULL)
+        log_message(LOG_NOTICE, "can %s the fleet again", activity_names[activity]);
+    else if (is_news)
+        log_message(LOG_ERROR, "cannot %s the fleet: %s", activity_names[activity], error->text);
+    note_if_joined(health);
+}
+
+void health_report(struct health *health, struct report *report)
+{
+    pthread_mutex_lock(&health->mutex);
+    const uint64_t lag_ms = clock_steady_ms() - health->confirmed_ms;
+    const struct error error =
+        health
+            ->problems[health->is_failing[ACTIVITY_READING] ? ACTIVITY_READING : ACTIVITY_WRITING];
+    pthread_mutex_unlock(&health->mutex);
+    report->text(report, "fleet_state",
+                 health->keyspace->readiness == READINESS_READY ? "ready"
+                 : health->is_attached                          ? "behind"
+                                                                : "detached");
+    report->text(report, "fleet_problem", error.text);
+    report_gauge(report, "fleet_writable", "1 if writes are being taken.",
+                 health_takes_writes(health));
+    report->figure(report, FIGURE_GAUGE, "fleet_lag_seconds",
+                   "Time since this node last knew that it had applied the whole log.",
+                   (double)lag_ms / 1000);
+}
