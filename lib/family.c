@@ -33,6 +33,7 @@ static struct details xor_details(const union family_info *info)
 }
 
 const struct family filter_families[] = {
+    [FAMILY_ANY] = {"any", "any", "FILTER"},
     [FAMILY_BLOOM] = {"bloom", "MBbloom--", "BF", bloom_details},
     [FAMILY_CUCKOO] = {"cuckoo", "MBbloomCF", "CF", cuckoo_details},
     [FAMILY_XOR] = {"xor", "xor", "FILTER", xor_details},

@@ -6,8 +6,9 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* Stored in files: never renumber these. FAMILY_END is one more than the last. */
-enum filter_family { FAMILY_BLOOM = 1, FAMILY_CUCKOO = 2, FAMILY_XOR = 3, FAMILY_END };
+/* Stored in files: never renumber these. FAMILY_ANY stands for a type that is not known or does not
+ * matter, and FAMILY_END is one more than the last. */
+enum filter_family { FAMILY_ANY, FAMILY_BLOOM = 1, FAMILY_CUCKOO = 2, FAMILY_XOR = 3, FAMILY_END };
 
 /* What a kind reports beyond the common fields, in the member for its family. */
 union family_info {

@@ -23,6 +23,7 @@ void filter_spec_encode(const struct filter_spec *spec,
                         uint64_t numbers[static SPEC_STORED_NUMBERS])
 {
     const struct filter_ops *const ops = filter_ops_of(spec->kind);
+    assert(ops != NULL);
     memset(numbers, 0, SPEC_STORED_NUMBERS * sizeof *numbers);
     for (size_t i = 0; ops->stored != NULL && i < FILTER_PARAMETERS && (*ops->stored)[i].max > 0;
          i++)
