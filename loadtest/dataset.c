@@ -11,7 +11,7 @@ enum { CHUNK_ITEMS = 1000, MAX_UNREAD = 32, MAX_VERIFIED = 1000000 };
 struct session {
     struct client *client;
     const struct options *options;
-    struct problem *problem;
+    struct error *error;
     struct tally *tally; /* If set, every answer is about a member. */
     size_t n_unread;
     bool failed;
@@ -20,9 +20,9 @@ struct session {
 static bool note_answer(struct session *session, const redisReply *answer)
 {
     if (answer->type == REDIS_REPLY_ERROR)
-        return FAIL(session->problem, "the server refused an item: %s", answer->str);
+        return FAIL(session->error, "the server refused an item: %s", answer->str);
     if (answer->type == REDIS_REPLY_INTEGER && answer->integer < 0)
-        return FAIL(session->problem, "the server refused an item: the filter is full");
+        return FAIL(session->error, "the server refused an item: the filter is full");
     if (session->tally != NULL) {
         session->tally->n_members++;
         session->tally->n_denied += answer->integer == 0;
@@ -33,8 +33,8 @@ static bool note_answer(struct session *session, const redisReply *answer)
 static bool read_reply(struct session *session)
 {
     redisReply *reply;
-    if (client_expect(session->client, CLIENT_ANY_REPLY, &reply) != STATUS_OK)
-        return FAIL(session->problem, "%s", client_error(session->client));
+    if (!client_expect(session->client, CLIENT_ANY_REPLY, &reply, session->error))
+        return false;
     bool good = true;
     for (size_t i = 0; good && i < reply->elements; i++)
         good = note_answer(session, reply->element[i]);
@@ -106,18 +106,18 @@ static void create_key(struct session *session, uint64_t key, uint64_t n_items)
     }
 }
 
-bool dataset_create(struct client *client, const struct workload *workload, struct problem *problem)
+bool dataset_create(struct client *client, const struct workload *workload, struct error *error)
 {
-    struct session session = {.client = client, .options = workload->options, .problem = problem};
-    session.failed = !dataset_delete(client, workload->options, problem);
+    struct session session = {.client = client, .options = workload->options, .error = error};
+    session.failed = !dataset_delete(client, workload->options, error);
     for (uint64_t key = 0; key < workload->options->n_keys && !session.failed; key++)
         create_key(&session, key, workload->n_filled);
     return drain(&session);
 }
 
-bool dataset_delete(struct client *client, const struct options *options, struct problem *problem)
+bool dataset_delete(struct client *client, const struct options *options, struct error *error)
 {
-    struct session session = {.client = client, .options = options, .problem = problem};
+    struct session session = {.client = client, .options = options, .error = error};
     for (uint64_t key = 0; key < options->n_keys && !session.failed; key++) {
         const struct key_name name = key_name(options, key);
         SEND(&session, "DEL", name.text);
@@ -126,11 +126,10 @@ bool dataset_delete(struct client *client, const struct options *options, struct
 }
 
 bool dataset_verify(struct client *client, const struct workload *workload, struct tally *tally,
-                    struct problem *problem)
+                    struct error *error)
 {
     const struct options *const options = workload->options;
-    struct session session = {
-        .client = client, .options = options, .problem = problem, .tally = tally};
+    struct session session = {.client = client, .options = options, .error = error, .tally = tally};
     /* With one key, the items of successive adds are consecutive and can share a command. */
     const uint64_t n_added = workload->n_adds * options->batch;
     const uint64_t run = options->n_keys == 1 ? CHUNK_ITEMS : options->batch;
@@ -150,13 +149,12 @@ static double info_number(const char *info, const char *label)
     return found != NULL ? strtod(found + strlen(label), NULL) : NAN;
 }
 
-bool server_cpu_seconds(struct client *client, double *seconds, struct problem *problem)
+bool server_cpu_seconds(struct client *client, double *seconds, struct error *error)
 {
     redisReply *info;
-    const enum status status = client_call(client, REDIS_REPLY_STRING, &info, "INFO");
     *seconds = NAN;
-    if (status != STATUS_OK)
-        return status == STATUS_DECLINED || FAIL(problem, "%s", client_error(client));
+    if (!client_call(client, REDIS_REPLY_STRING, &info, error, "INFO"))
+        return error->status == STATUS_DECLINED;
     *seconds =
         info_number(info->str, "\nused_cpu_sys:") + info_number(info->str, "\nused_cpu_user:");
     freeReplyObject(info);

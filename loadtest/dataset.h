@@ -7,15 +7,15 @@
 
 /* Replaces the keys with new ones, filled unless the run is to do that. */
 MUST_CHECK bool dataset_create(struct client *client, const struct workload *workload,
-                               struct problem *problem);
+                               struct error *error);
 MUST_CHECK bool dataset_delete(struct client *client, const struct options *options,
-                               struct problem *problem);
+                               struct error *error);
 
 /* Checks the items that the run added, or about a million spread over them, and tallies them. */
 MUST_CHECK bool dataset_verify(struct client *client, const struct workload *workload,
-                               struct tally *tally, struct problem *problem);
+                               struct tally *tally, struct error *error);
 
 /* The CPU time that the server has used, from INFO; NAN if it does not say. */
-MUST_CHECK bool server_cpu_seconds(struct client *client, double *seconds, struct problem *problem);
+MUST_CHECK bool server_cpu_seconds(struct client *client, double *seconds, struct error *error);
 
 #endif

@@ -31,7 +31,7 @@ struct load {
     const struct options *options;
     struct workload *workload;
     struct results *results;
-    struct problem *problem;
+    struct error *error;
     bool failed;
 
     uv_timer_t watchdog;
@@ -58,9 +58,8 @@ static bool check(struct load *load, long result)
 {
     if (result < 0 && !load->failed) {
         const struct url_label peer = url_label(&load->options->url);
-        problem_set(load->problem, "%s: %s", peer.text,
-                    result == UV_EOF ? "the server closed the connection"
-                                     : uv_strerror((int)result));
+        error_set(load->error, STATUS_DECLINED, "%s: %s", peer.text,
+                  result == UV_EOF ? "the server closed the connection" : uv_strerror((int)result));
         abandon(load);
     }
     return result >= 0;
@@ -193,7 +192,7 @@ static void on_read(uv_stream_t *stream, ssize_t size, const uv_buf_t *space)
     connection->replies.size += (size_t)size;
     const enum verdict verdict =
         workload_judge(load->workload, &connection->pipeline, buffer_bytes(&connection->replies),
-                       &load->results->tally, load->problem);
+                       &load->results->tally, load->error);
     if (verdict == REPLIES_UNEXPECTED)
         abandon(load);
     if (verdict != REPLIES_GOOD || !connection->busy)
@@ -214,9 +213,9 @@ static bool open_connection(struct load *load, struct connection *connection, st
     connection->load = load;
     connection->pipeline.notes =
         load->notes + (size_t)(connection - load->connections) * load->options->pipeline;
-    if (client_connect(client, url, CONNECT_TIMEOUT_MS) != STATUS_OK ||
-        client_call(client, REDIS_REPLY_STATUS, NULL, "PING") != STATUS_OK)
-        return FAIL(load->problem, "%s", client_error(client));
+    if (!client_connect(client, url, CONNECT_TIMEOUT_MS, load->error) ||
+        !client_call(client, REDIS_REPLY_STATUS, NULL, load->error, "PING"))
+        return false;
 
     const int fd = client_detach(client);
     int result = url->scheme == URL_UNIX ? uv_pipe_init(&load->loop, &connection->socket.pipe, 0)
@@ -254,20 +253,20 @@ static bool open_handles(struct load *load)
     return opened;
 }
 
-struct load *load_create(struct workload *workload, struct problem *problem)
+struct load *load_create(struct workload *workload, struct error *error)
 {
     const struct options *const options = workload->options;
     struct load *const load =
         calloc(1, sizeof *load + options->n_connections * sizeof(struct connection));
     const int result = load != NULL ? uv_loop_init(&load->loop) : UV_ENOMEM;
     if (load == NULL || result != 0) {
-        problem_set(problem, "cannot start: %s", uv_strerror(result));
+        error_set(error, STATUS_DECLINED, "cannot start: %s", uv_strerror(result));
         free(load);
         return NULL;
     }
     load->options = options;
     load->workload = workload;
-    load->problem = problem;
+    load->error = error;
     if (open_handles(load))
         return load;
     load_destroy(load);

@@ -18,7 +18,7 @@ struct results {
 struct load;
 
 /* Connects. On failure it returns NULL. It borrows both arguments until it is destroyed. */
-MUST_CHECK struct load *load_create(struct workload *workload, struct problem *problem);
+MUST_CHECK struct load *load_create(struct workload *workload, struct error *error);
 void load_destroy(struct load *load); /* Accepts NULL. */
 
 /* Runs once, into zeroed results. */

@@ -16,39 +16,39 @@ struct measurement {
 };
 
 static bool run(struct client *client, struct workload *workload, struct measurement *measurement,
-                struct problem *problem)
+                struct error *error)
 {
     double before = 0, after = 0;
-    struct load *const load = load_create(workload, problem);
-    const bool ran = load != NULL && server_cpu_seconds(client, &before, problem) &&
+    struct load *const load = load_create(workload, error);
+    const bool ran = load != NULL && server_cpu_seconds(client, &before, error) &&
                      load_run(load, &measurement->results) &&
-                     server_cpu_seconds(client, &after, problem);
+                     server_cpu_seconds(client, &after, error);
     load_destroy(load);
     measurement->server_cpu_seconds = after - before;
     return ran;
 }
 
-static bool reach(struct client *client, const struct url *url, struct problem *problem)
+static bool reach(struct client *client, const struct url *url, struct error *error)
 {
-    if (client_connect(client, url, CONNECT_TIMEOUT_MS) != STATUS_OK ||
-        client_call(client, REDIS_REPLY_STATUS, NULL, "PING") != STATUS_OK)
-        return FAIL(problem, "%s", client_error(client));
+    if (!client_connect(client, url, CONNECT_TIMEOUT_MS, error) ||
+        !client_call(client, REDIS_REPLY_STATUS, NULL, error, "PING"))
+        return false;
     client_set_timeout(client, SLOWEST_COMMAND_MS);
     return true;
 }
 
 static bool measure(const struct options *options, struct measurement *measurement,
-                    struct problem *problem)
+                    struct error *error)
 {
     struct workload workload;
     struct client *const client = client_create();
     const bool measured =
-        ((workload_init(&workload, options) && client != NULL) || FAIL(problem, "out of memory")) &&
-        reach(client, &options->url, problem) &&
-        (options->reuse || dataset_create(client, &workload, problem)) &&
-        run(client, &workload, measurement, problem) &&
-        dataset_verify(client, &workload, &measurement->results.tally, problem) &&
-        (options->keep || dataset_delete(client, options, problem));
+        ((workload_init(&workload, options) && client != NULL) || FAIL(error, "out of memory")) &&
+        reach(client, &options->url, error) &&
+        (options->reuse || dataset_create(client, &workload, error)) &&
+        run(client, &workload, measurement, error) &&
+        dataset_verify(client, &workload, &measurement->results.tally, error) &&
+        (options->keep || dataset_delete(client, options, error));
     workload_fini(&workload);
     client_destroy(client);
     return measured;
@@ -130,9 +130,9 @@ static void print_results(const struct options *options, const struct measuremen
     (options->json ? print_json : print_text)(options, figures, COUNT_OF(figures));
 }
 
-static int complain(const struct problem *problem, int exit_status)
+static int complain(const struct error *error, int exit_status)
 {
-    fprintf(stderr, "tamis-bench: %s\n", problem->text);
+    fprintf(stderr, "tamis-bench: %s\n", error->text);
     return exit_status;
 }
 
@@ -140,22 +140,22 @@ int main(int argc, char **argv)
 {
     signal(SIGPIPE, SIG_IGN);
     struct options options;
-    struct problem problem;
-    if (!options_parse(argc, argv, &options, &problem))
-        return complain(&problem, EXIT_TROUBLE);
+    struct error error;
+    if (!options_parse(argc, argv, &options, &error))
+        return complain(&error, EXIT_TROUBLE);
     if (options.help) {
         options_print_help();
         return EXIT_SUCCESS;
     }
 
     struct measurement measurement = {0};
-    if (!measure(&options, &measurement, &problem))
-        return complain(&problem, EXIT_TROUBLE);
+    if (!measure(&options, &measurement, &error))
+        return complain(&error, EXIT_TROUBLE);
     print_results(&options, &measurement);
     const uint64_t n_denied = measurement.results.tally.n_denied;
     if (n_denied == 0)
         return EXIT_SUCCESS;
-    problem_set(&problem, "the server denied %" PRIu64 " members%s", n_denied,
-                options.reuse ? " (were the keys kept by a run with these options?)" : "");
-    return complain(&problem, EXIT_DENIED);
+    error_set(&error, STATUS_DECLINED, "the server denied %" PRIu64 " members%s", n_denied,
+              options.reuse ? " (were the keys kept by a run with these options?)" : "");
+    return complain(&error, EXIT_DENIED);
 }

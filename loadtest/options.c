@@ -87,34 +87,33 @@ static const struct flag *find_flag(const char *argument)
     return NULL;
 }
 
-static bool set_value(const struct flag *flag, const char *text, void *field,
-                      struct problem *problem)
+static bool set_value(const struct flag *flag, const char *text, void *field, struct error *error)
 {
     uint64_t *const number = field;
     if (flag->max == 0)
         *(const char **)field = text;
     else if (!parse_u64(bytes_of(text), number) || *number < flag->min || *number > flag->max)
-        return FAIL(problem, "%s takes a number from %" PRIu64 " to %" PRIu64 ", not \"%s\"",
+        return FAIL(error, "%s takes a number from %" PRIu64 " to %" PRIu64 ", not \"%s\"",
                     flag->name, flag->min, flag->max, text);
     return true;
 }
 
-static bool read_flags(int argc, char **argv, struct flags *flags, struct problem *problem)
+static bool read_flags(int argc, char **argv, struct flags *flags, struct error *error)
 {
     for (int i = 1; i < argc; i++) {
         const struct flag *const flag = find_flag(argv[i]);
         if (flag == NULL)
-            return FAIL(problem, "unknown option \"%s\"; --help lists them", argv[i]);
+            return FAIL(error, "unknown option \"%s\"; --help lists them", argv[i]);
 
         void *const field = (char *)flags + flag->offset;
         const char *const equals = strchr(argv[i], '=');
         if (flag->value == NULL && equals != NULL)
-            return FAIL(problem, "%s takes no value", flag->name);
+            return FAIL(error, "%s takes no value", flag->name);
         if (flag->value == NULL)
             *(bool *)field = true;
         else if (equals == NULL && i + 1 == argc)
-            return FAIL(problem, "%s needs a value", flag->name);
-        else if (!set_value(flag, equals != NULL ? equals + 1 : argv[++i], field, problem))
+            return FAIL(error, "%s needs a value", flag->name);
+        else if (!set_value(flag, equals != NULL ? equals + 1 : argv[++i], field, error))
             return false;
     }
     return true;
@@ -125,62 +124,62 @@ static bool override(char *part, size_t capacity, const char *text)
     return text == NULL || (size_t)snprintf(part, capacity, "%s", text) < capacity;
 }
 
-static bool settle_url(const struct flags *flags, struct url *url, struct problem *problem)
+static bool settle_url(const struct flags *flags, struct url *url, struct error *error)
 {
-    if (!url_parse(flags->url, URL_TAMIS_PORT, url, problem))
-        return FAIL_WHILE(problem, "bad --url");
+    if (!url_parse(flags->url, URL_TAMIS_PORT, url, error))
+        return FAIL_WHILE(error, "bad --url");
     if (url->scheme == URL_TLS)
-        return FAIL(problem, "rediss:// is not supported: use the server's plain port");
+        return FAIL(error, "rediss:// is not supported: use the server's plain port");
     if (flags->socket != NULL)
         url->scheme = URL_UNIX;
     if (url->scheme == URL_UNIX && (flags->host != NULL || flags->port != 0))
-        return FAIL(problem, "a Unix socket has no --host or --port");
+        return FAIL(error, "a Unix socket has no --host or --port");
     if (flags->port != 0)
         url->port = (uint16_t)flags->port;
     return (override(url->host, sizeof url->host, flags->host) &&
             override(url->path, sizeof url->path, flags->socket) &&
             override(url->password, sizeof url->password, flags->password)) ||
-           FAIL(problem, "--host, --socket or --password is too long");
+           FAIL(error, "--host, --socket or --password is too long");
 }
 
-static bool settle_data(const struct flags *flags, struct options *options, struct problem *problem)
+static bool settle_data(const struct flags *flags, struct options *options, struct error *error)
 {
     while (strcasecmp(flags->type, TARGETS[options->target].name) != 0) {
         if (options->target++ == TARGET_SET)
-            return FAIL(problem, "--type is bloom, cuckoo, xor or set, not \"%s\"", flags->type);
+            return FAIL(error, "--type is bloom, cuckoo, xor or set, not \"%s\"", flags->type);
     }
     double rate;
     if (options->error_rate != NULL &&
         (!parse_double(bytes_of(options->error_rate), &rate) || rate <= 0 || rate >= 1))
-        return FAIL(problem, "--error takes a rate between 0 and 1");
+        return FAIL(error, "--error takes a rate between 0 and 1");
     if (options->error_rate != NULL && (options->grow || options->target == TARGET_SET))
-        return FAIL(problem, "--error does not go with --grow or --type set");
+        return FAIL(error, "--error does not go with --grow or --type set");
     if (options->grow && options->target == TARGET_XOR)
-        return FAIL(problem, "an Xor filter is loaded whole, so it cannot --grow");
+        return FAIL(error, "an Xor filter is loaded whole, so it cannot --grow");
     if (strlen(options->key) > MAX_KEY_PREFIX)
-        return FAIL(problem, "--key is longer than %d bytes", MAX_KEY_PREFIX);
+        return FAIL(error, "--key is longer than %d bytes", MAX_KEY_PREFIX);
     if (options->n_items < options->n_keys * (options_only_add(options) ? options->batch : 1))
-        return FAIL(problem, "--items is too few for so many --keys, or for a --batch of adds");
+        return FAIL(error, "--items is too few for so many --keys, or for a --batch of adds");
     options->n_items -= options->n_items % options->n_keys;
     return true;
 }
 
-static bool settle_load(const struct flags *flags, struct options *options, struct problem *problem)
+static bool settle_load(const struct flags *flags, struct options *options, struct error *error)
 {
     if (options->reuse && options_only_add(options))
-        return FAIL(problem, "--writes 100 starts from empty, so it cannot --reuse");
+        return FAIL(error, "--writes 100 starts from empty, so it cannot --reuse");
     if (options->n_connections * options->pipeline * options->batch > MAX_ITEMS_IN_FLIGHT)
-        return FAIL(problem, "--connections times --pipeline times --batch is at most %" PRIu64,
+        return FAIL(error, "--connections times --pipeline times --batch is at most %" PRIu64,
                     MAX_ITEMS_IN_FLIGHT);
     if (flags->seconds == NULL)
         options->seconds = options_only_add(options) ? 0 : DEFAULT_SECONDS;
     else if (!parse_double(bytes_of(flags->seconds), &options->seconds) ||
              options->seconds < 0.001 || options->seconds > MAX_SECONDS)
-        return FAIL(problem, "--seconds takes a number from 0.001 to %d", MAX_SECONDS);
+        return FAIL(error, "--seconds takes a number from 0.001 to %d", MAX_SECONDS);
     return true;
 }
 
-bool options_parse(int argc, char **argv, struct options *options, struct problem *problem)
+bool options_parse(int argc, char **argv, struct options *options, struct error *error)
 {
     struct flags flags = {.url = DEFAULT_URL,
                           .type = "bloom",
@@ -191,10 +190,10 @@ bool options_parse(int argc, char **argv, struct options *options, struct proble
                                       .pipeline = 64,
                                       .batch = 1,
                                       .seed = 1}};
-    if (!read_flags(argc, argv, &flags, problem))
+    if (!read_flags(argc, argv, &flags, error))
         return false;
     *options = flags.options;
     return options->help ||
-           (settle_url(&flags, &options->url, problem) && settle_data(&flags, options, problem) &&
-            settle_load(&flags, options, problem));
+           (settle_url(&flags, &options->url, error) && settle_data(&flags, options, error) &&
+            settle_load(&flags, options, error));
 }

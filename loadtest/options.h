@@ -3,7 +3,7 @@
 #define LOADTEST_OPTIONS_H
 
 #include "server/client/url.h"
-#include "server/util/problem.h"
+#include "server/util/error.h"
 
 enum target { TARGET_BLOOM, TARGET_CUCKOO, TARGET_XOR, TARGET_SET };
 
@@ -32,8 +32,7 @@ struct options {
     bool help;
 };
 
-MUST_CHECK bool options_parse(int argc, char **argv, struct options *options,
-                              struct problem *problem);
+MUST_CHECK bool options_parse(int argc, char **argv, struct options *options, struct error *error);
 void options_print_help(void);
 
 /* Whether the run starts with empty keys and fills them. */

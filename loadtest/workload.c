@@ -286,7 +286,7 @@ static bool take_replies(struct cursor *cursor, const struct options *options,
 }
 
 enum verdict workload_judge(const struct workload *workload, const struct pipeline *pipeline,
-                            struct bytes replies, struct tally *tally, struct problem *problem)
+                            struct bytes replies, struct tally *tally, struct error *error)
 {
     struct cursor cursor = {replies.data, replies.data + replies.size};
     struct tally updated = *tally;
@@ -298,6 +298,7 @@ enum verdict workload_judge(const struct workload *workload, const struct pipeli
     const char *const line_end = memmem(cursor.at, (size_t)(cursor.end - cursor.at), "\r\n", 2);
     if (line_end == NULL)
         return REPLIES_UNFINISHED;
-    problem_set(problem, "unexpected reply: %.*s", (int)(line_end - cursor.at), cursor.at);
+    error_set(error, STATUS_DECLINED, "unexpected reply: %.*s", (int)(line_end - cursor.at),
+              cursor.at);
     return REPLIES_UNEXPECTED;
 }

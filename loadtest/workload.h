@@ -87,6 +87,6 @@ enum verdict { REPLIES_GOOD, REPLIES_UNFINISHED, REPLIES_UNEXPECTED };
 /* Given all the replies so far. Good ones are added to the tally; unexpected ones set the problem.
  */
 enum verdict workload_judge(const struct workload *workload, const struct pipeline *pipeline,
-                            struct bytes replies, struct tally *tally, struct problem *problem);
+                            struct bytes replies, struct tally *tally, struct error *error);
 
 #endif

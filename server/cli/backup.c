@@ -21,11 +21,9 @@ struct download {
 static enum status fetch_chunk(struct download *download)
 {
     struct chunk_reader *const reader = &download->reader;
-    struct problem problem;
-    if (chunks_next(reader, &problem) != STATUS_OK) {
-        complain("%s", problem.text);
+    struct error error;
+    if (!went_well(chunks_next(reader, &error), &error))
         return STATUS_IO;
-    }
     download->unread = reader->data;
     progress_show("backing up", reader->received, reader->size, reader->received, "bytes");
     return STATUS_OK;
@@ -59,7 +57,7 @@ static bool fetch(struct download *download, struct output *output, struct backu
         status = backup_read_heading(&start.source, heading);
     if (status == STATUS_OK)
         status = checksummed_verify(&download->source, &output->sink);
-    if (status != STATUS_OK && status != STATUS_IO)
+    if (status != STATUS_OK && !status_is_io(status))
         complain("cannot use what the server sent: %s", status_text(status));
     return status == STATUS_OK;
 }
@@ -70,9 +68,8 @@ static void end_download(struct chunk_reader *reader)
     if (reader->iterator == 0)
         return;
     reader->iterator += divide_up(reader->size, CHUNK_SIZE) - chunk_number(reader->iterator);
-    struct problem unwanted;
-    const enum status status = chunks_next(reader, &unwanted);
-    (void)status;
+    const bool ended = chunks_next(reader, &(struct error){0});
+    (void)ended;
 }
 
 static int back_up(int argc, char **argv)
@@ -87,8 +84,8 @@ static int back_up(int argc, char **argv)
         !locate_server(url_flag, &url))
         return EXIT_USAGE;
 
-    struct download download = {{read_download},
-                                {.from.client = chunks_connect(&url), .is_backup = true}};
+    struct download download = {
+        {read_download}, {.from.client = connect_to(&url, CHUNK_TIMEOUT_MS), .is_backup = true}};
     if (download.reader.from.client == NULL)
         return EXIT_FAILURE;
     umask(S_IRWXG | S_IRWXO); /* A new backup is as private as the server's own files. */

@@ -145,7 +145,7 @@ bool backup_file_open(struct backup_file *file, const char *path)
                         file->name);
     if (status == STATUS_CORRUPT || status == STATUS_TRUNCATED)
         return COMPLAIN("%s: the backup is damaged or cut short", file->name);
-    return status == STATUS_OK || COMPLAIN("%s: %s", file->name, cause_of(status));
+    return status == STATUS_OK || COMPLAIN("%s: %s", file->name, status_text(status));
 }
 
 void backup_file_close(struct backup_file *file)
@@ -169,7 +169,7 @@ struct filter *backup_file_decode(const struct backup_file *file, const struct s
         status = checksummed_verify(&source.source, NULL);
     if (status == STATUS_OK)
         return filter;
-    complain("%s: the filter %s: %s", file->name, printable(saved->key).text, cause_of(status));
+    complain("%s: the filter %s: %s", file->name, printable(saved->key).text, status_text(status));
     filter_release(filter);
     return NULL;
 }

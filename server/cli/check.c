@@ -61,7 +61,7 @@ static int check_items(int argc, char **argv)
                      &operands) ||
         !feed_check(&feed))
         return EXIT_USAGE;
-    if (operands.count > 1 && feed_has_list_flags(&feed)) {
+    if (operands.count > 1 && list_options_given(&feed.options.list)) {
         complain("arguments are items, not lists; give a list on standard input, with <");
         return EXIT_USAGE;
     }

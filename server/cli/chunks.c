@@ -5,26 +5,8 @@
 
 #include "lib/redisbloom/dump.h"
 #include "lib/xxh3.h"
-#include "server/cli/connect.h"
 #include "server/util/files.h"
 #include "server/util/numbers.h"
-
-enum { CHUNK_TIMEOUT_MS = 30 * 60 * 1000 };
-
-struct client *chunks_connect(const struct url *url)
-{
-    struct client *const client = connect_to(url);
-    if (client != NULL)
-        client_set_timeout(client, CHUNK_TIMEOUT_MS);
-    return client;
-}
-
-enum status chunks_explain(const struct client *client, enum status status, struct problem *problem)
-{
-    if (status != STATUS_OK)
-        problem_set(problem, "%s", client_error(client));
-    return status;
-}
 
 static bool is_chunk(const redisReply *reply)
 {
@@ -43,7 +25,7 @@ static uint64_t announced_size(const struct chunk_reader *reader)
     return is_readable ? header.file_size : 0;
 }
 
-enum status chunks_next(struct chunk_reader *reader, struct problem *problem)
+bool chunks_next(struct chunk_reader *reader, struct error *error)
 {
     const struct remote_key *const from = &reader->from;
     chunks_end(reader);
@@ -53,23 +35,20 @@ enum status chunks_next(struct chunk_reader *reader, struct problem *problem)
         client_appendf(from->client, "%s.SCANDUMP %b %" PRIu64,
                        filter_families[from->family].command_prefix, from->key.data, from->key.size,
                        reader->iterator);
-    const enum status status = client_expect(from->client, REDIS_REPLY_ARRAY, &reader->reply);
-    if (status != STATUS_OK)
-        return chunks_explain(from->client, status, problem);
-    if (!is_chunk(reader->reply)) {
-        problem_set(problem, "SCANDUMP did not answer with an iterator and a chunk");
-        return STATUS_DECLINED;
-    }
+    if (!client_expect(from->client, REDIS_REPLY_ARRAY, &reader->reply, error))
+        return false;
+    if (!is_chunk(reader->reply))
+        return FAIL(error, "SCANDUMP did not answer with an iterator and a chunk");
 
     reader->iterator = (uint64_t)reader->reply->element[0]->integer;
     if (reader->iterator == 0)
-        return STATUS_OK;
+        return true;
     reader->data = (struct bytes){reader->reply->element[1]->str, reader->reply->element[1]->len};
     if (reader->n_chunks++ == 0)
         reader->size = announced_size(reader);
     else
         reader->received += reader->data.size;
-    return STATUS_OK;
+    return true;
 }
 
 void chunks_end(struct chunk_reader *reader)
@@ -103,14 +82,11 @@ bool chunks_all_cut(const struct chunk_cutter *cutter)
     return uncut_size(cutter) == 0;
 }
 
-enum status chunks_send(struct remote_key to, uint64_t iterator, struct bytes data,
-                        struct problem *problem)
+bool chunks_send(struct remote_key to, uint64_t iterator, struct bytes data, struct error *error)
 {
-    const enum status status =
-        client_call(to.client, REDIS_REPLY_STATUS, NULL, "%s.LOADCHUNK %b %" PRIu64 " %b",
-                    filter_families[to.family].command_prefix, to.key.data, to.key.size, iterator,
-                    data.data, data.size);
-    return chunks_explain(to.client, status, problem);
+    return client_call(to.client, REDIS_REPLY_STATUS, NULL, error, "%s.LOADCHUNK %b %" PRIu64 " %b",
+                       filter_families[to.family].command_prefix, to.key.data, to.key.size,
+                       iterator, data.data, data.size);
 }
 
 struct staging_key staging_key_for(struct bytes key)
@@ -128,9 +104,7 @@ bool is_staging_key(struct bytes key)
            memcmp(key.data, STAGING_PREFIX, strlen(STAGING_PREFIX)) == 0;
 }
 
-enum status staging_discard(struct client *client, const struct staging_key *staging,
-                            struct problem *problem)
+bool staging_discard(struct client *client, const struct staging_key *staging, struct error *error)
 {
-    return chunks_explain(
-        client, client_call(client, REDIS_REPLY_INTEGER, NULL, "DEL %s", staging->text), problem);
+    return client_call(client, REDIS_REPLY_INTEGER, NULL, error, "DEL %s", staging->text);
 }

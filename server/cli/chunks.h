@@ -1,22 +1,12 @@
-/* The client's side of SCANDUMP, LOADCHUNK and BACKUP.
- *
- * Calls fail as the client's do, and say why in `problem`. */
+/* The client's side of SCANDUMP, LOADCHUNK and BACKUP. Calls fail as the client's do. */
 #ifndef SERVER_CLI_CHUNKS_H
 #define SERVER_CLI_CHUNKS_H
 
 #include "lib/filter.h"
 #include "server/client/client.h"
 #include "server/loads/chunk.h"
-#include "server/util/problem.h"
 
 #define STAGING_PREFIX "tamis-staging:"
-
-/* As connect_to, with the patience for a chunk behind which a whole filter is read or stored. */
-struct client *chunks_connect(const struct url *url);
-
-/* Passes on the status of a call on `client`. */
-enum status chunks_explain(const struct client *client, enum status status,
-                           struct problem *problem);
 
 /* A key on a server, and the commands that move it. */
 struct remote_key {
@@ -37,7 +27,7 @@ struct chunk_reader {
     redisReply *reply;
 };
 
-MUST_CHECK enum status chunks_next(struct chunk_reader *reader, struct problem *problem);
+MUST_CHECK bool chunks_next(struct chunk_reader *reader, struct error *error);
 void chunks_end(struct chunk_reader *reader);
 
 /* Cuts part of a file into the chunks of a dump. Set the first four, and zero the rest. */
@@ -56,8 +46,8 @@ struct chunk_cutter {
 MUST_CHECK enum status chunks_cut(struct chunk_cutter *cutter);
 bool chunks_all_cut(const struct chunk_cutter *cutter);
 
-MUST_CHECK enum status chunks_send(struct remote_key to, uint64_t iterator, struct bytes data,
-                                   struct problem *problem);
+MUST_CHECK bool chunks_send(struct remote_key to, uint64_t iterator, struct bytes data,
+                            struct error *error);
 
 /* Where a filter is loaded before it is renamed to `key`. The name follows from the key alone, so
  * that a second run finds what a killed one left. */
@@ -69,7 +59,7 @@ struct staging_key staging_key_for(struct bytes key);
 bool is_staging_key(struct bytes key);
 
 /* Removes the staged filter, or cancels its load. */
-MUST_CHECK enum status staging_discard(struct client *client, const struct staging_key *staging,
-                                       struct problem *problem);
+MUST_CHECK bool staging_discard(struct client *client, const struct staging_key *staging,
+                                struct error *error);
 
 #endif

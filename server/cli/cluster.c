@@ -64,7 +64,7 @@ static void send_probe(const struct cluster *cluster, struct client *client, siz
 }
 
 /* Complains of a probe that failed, and is false. */
-static bool fail_probe(const struct client *client)
+static bool fail_probe(const struct client *client, const struct error *error)
 {
     if (interrupted())
         return false;
@@ -74,15 +74,15 @@ static bool fail_probe(const struct client *client)
                           "once they are at rest (%s)"
                         : "cannot find every primary of the cluster, which takes TYPE on a key "
                           "of each slot (%s)",
-                    client_error(client));
+                    error->text);
 }
 
 /* Reads "MOVED slot host:port". An IPv6 address has no brackets, and an empty host is the host
  * that was asked. */
-static bool read_redirection(const struct cluster *cluster, const char *error,
+static bool read_redirection(const struct cluster *cluster, const char *reply,
                              struct address *address)
 {
-    const char *const host = strrchr(error, ' ') + 1;
+    const char *const host = strrchr(reply, ' ') + 1;
     const char *const colon = strrchr(host, ':');
     uint64_t port = 0;
     if (colon == NULL || (size_t)(colon - host) >= sizeof address->host ||
@@ -113,12 +113,12 @@ static bool map_slots(struct cluster *cluster, struct client *client)
         send_probe(cluster, client, slot);
     for (size_t slot = 0; slot < N_SLOTS; slot++) {
         struct address address = {0};
-        const enum status status = client_expect(client, REDIS_REPLY_STATUS, NULL);
-        const bool is_redirected = status == STATUS_DECLINED && was_told(client, "MOVED ");
-        if (status != STATUS_OK && !is_redirected)
-            return fail_probe(client);
-        if (is_redirected && !read_redirection(cluster, client_cause(client), &address))
-            return COMPLAIN("cannot follow the cluster's redirection (%s)", client_error(client));
+        struct error error;
+        const bool is_redirected = !client_expect(client, REDIS_REPLY_STATUS, NULL, &error);
+        if (is_redirected && !was_told(client, "MOVED "))
+            return fail_probe(client, &error);
+        if (is_redirected && !read_redirection(cluster, client_refusal(client), &address))
+            return COMPLAIN("cannot follow the cluster's redirection (%s)", error.text);
         cluster->primary_of[slot] = find_or_add_primary(cluster, &address);
     }
     return true;
@@ -171,8 +171,9 @@ bool cluster_confirm(const struct cluster *cluster, size_t primary, struct clien
         }
     }
     for (size_t i = 0; i < n_sent; i++) {
-        if (client_expect(client, REDIS_REPLY_STATUS, NULL) != STATUS_OK)
-            return fail_probe(client);
+        struct error error;
+        if (!client_expect(client, REDIS_REPLY_STATUS, NULL, &error))
+            return fail_probe(client, &error);
     }
     return true;
 }

@@ -69,11 +69,11 @@ bool locate_server(const char *url_flag, struct url *url)
         return parse("TAMIS_URL", variable, URL_TAMIS_PORT, url);
 
     struct settings settings;
-    struct problem problem;
+    struct error error;
     const bool found =
-        settings_init(&settings, &problem) && settings_read_environment(&settings, &problem)
+        settings_init(&settings, &error) && settings_read_environment(&settings, &error)
             ? url_of(&settings, url)
-            : COMPLAIN("%s", problem.text);
+            : COMPLAIN("%s", error.text);
     settings_fini(&settings);
     return found;
 }
@@ -83,22 +83,20 @@ bool locate_source(const char *from_flag, struct url *url)
     return parse("--from", from_flag, URL_REDIS_PORT, url);
 }
 
-struct client *connect_to(const struct url *url)
+struct client *connect_within(const struct url *url, unsigned timeout_ms)
 {
+    struct error error = {"not enough memory or descriptors for a connection"};
     struct client *const client = client_create();
-    if (client == NULL) {
-        complain("not enough memory or descriptors for a connection");
-        return NULL;
-    }
-    if (!went_well(client, client_connect(client, url, CONNECT_TIMEOUT_MS))) {
-        client_destroy(client);
-        return NULL;
-    }
-    client_set_timeout(client, REPLY_TIMEOUT_MS);
-    return client;
+    if (went_well(client != NULL && client_connect(client, url, timeout_ms, &error), &error))
+        return client;
+    client_destroy(client);
+    return NULL;
 }
 
-bool went_well(const struct client *client, enum status status)
+struct client *connect_to(const struct url *url, unsigned reply_timeout_ms)
 {
-    return status == STATUS_OK || COMPLAIN("%s", client_error(client));
+    struct client *const client = connect_within(url, CONNECT_TIMEOUT_MS);
+    if (client != NULL)
+        client_set_timeout(client, reply_timeout_ms);
+    return client;
 }

@@ -13,9 +13,9 @@ static bool fetch(struct chunk_reader *reader, struct output *output)
 {
     const struct printable key = printable(reader->from.key);
     do {
-        struct problem problem;
-        if (chunks_next(reader, &problem) != STATUS_OK)
-            return COMPLAIN("cannot export %s: %s", key.text, problem.text);
+        struct error error;
+        if (!chunks_next(reader, &error))
+            return COMPLAIN("cannot export %s: %s", key.text, error.text);
         if (reader->n_chunks > 1 &&
             output->sink.write(&output->sink, reader->data.data, reader->data.size) != STATUS_OK)
             return false;
@@ -41,7 +41,7 @@ static int export_filter(int argc, char **argv)
         !locate_server(url_flag, &url))
         return EXIT_USAGE;
 
-    struct client *const client = chunks_connect(&url);
+    struct client *const client = connect_to(&url, CHUNK_TIMEOUT_MS);
     if (client == NULL)
         return EXIT_FAILURE;
     struct chunk_reader reader = {.from = {client, bytes_of(operands.values[0])}};

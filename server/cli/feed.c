@@ -13,11 +13,7 @@
 #include "server/cli/connect.h"
 #include "server/cli/interrupt.h"
 #include "server/cli/messages.h"
-
-bool feed_has_list_flags(const struct feed *feed)
-{
-    return list_options_given(&feed->options.list);
-}
+#include "server/util/log.h"
 
 static bool is_stdin(const struct feed_options *options)
 {
@@ -29,7 +25,7 @@ bool feed_check(struct feed *feed)
     struct feed_options *const options = &feed->options;
     if (options->from != NULL) {
         options->list.name = "--from";
-        return feed_has_list_flags(feed)
+        return list_options_given(&options->list)
                    ? MISUSE("--from gives key names, so the flags for reading a list do not apply")
                    : locate_source(options->from, &feed->source);
     }
@@ -70,8 +66,8 @@ static int start_exporter(struct feed *feed)
         complain("cannot make a pipe: %s", strerror(errno));
         return -1;
     }
-    signal(SIGCHLD,
-           SIG_DFL); /* Were it ignored, as a parent may have left it, no status would come. */
+    /* A parent may have left the signal ignored, and then no exit status would come. */
+    signal(SIGCHLD, SIG_DFL);
     const int cause = spawn_shell(feed->options.command, ends[1], &feed->exporter);
     close(ends[1]);
     if (cause != 0) {
@@ -103,9 +99,10 @@ bool feed_open(struct feed *feed)
 {
     const struct feed_options *const options = &feed->options;
     if (options->from != NULL) {
-        feed->scan.match = options->match != NULL ? options->match : "*";
-        feed->scan.strip = options->strip != NULL ? options->strip : "";
-        return keyscan_open(&feed->scan, &feed->source);
+        const struct redis_source_options scan = {options->match != NULL ? options->match : "*",
+                                                  REPLY_TIMEOUT_MS, .reads_ahead = true};
+        return redis_source_open(&feed->scan, &feed->source, scan) &&
+               redis_source_next(&feed->scan, &feed->keys);
     }
     feed->fd = options->command != NULL ? start_exporter(feed) : open_file(feed);
     if (feed->fd < 0)
@@ -142,7 +139,7 @@ static bool exporter_succeeded(struct feed *feed)
 
 void feed_close(struct feed *feed)
 {
-    keyscan_close(&feed->scan);
+    redis_source_close(&feed->scan);
     waits.input_fd = -1;
     if (feed->reader != NULL)
         close(feed->fd);
@@ -165,10 +162,36 @@ static bool is_whole(struct feed *feed)
                     feed->options.list.name);
 }
 
+/* A key that exists throughout the scan comes at least once. */
+static bool read_keys(struct feed *feed, struct bytes items[FILTER_BATCH], size_t *n_items)
+{
+    while (feed->keys != NULL && feed->n_taken == feed->keys->elements) {
+        feed->n_taken = 0;
+        if (!redis_source_next(&feed->scan, &feed->keys))
+            return false;
+    }
+    *n_items = 0;
+    if (feed->keys == NULL)
+        return true;
+    const char *const strip = feed->options.strip != NULL ? feed->options.strip : "";
+    const size_t prefix_size = strlen(strip);
+    *n_items = min_u64(feed->keys->elements - feed->n_taken, FILTER_BATCH);
+    for (size_t i = 0; i < *n_items; i++) {
+        const redisReply *const key = feed->keys->element[feed->n_taken++];
+        if (strncmp(key->str, strip, prefix_size) != 0)
+            return COMPLAIN("the key %s does not begin with %s, which --strip is to remove; "
+                            "narrow --match",
+                            printable((struct bytes){key->str, key->len}).text,
+                            printable(bytes_of(strip)).text);
+        items[i] = (struct bytes){key->str + prefix_size, key->len - prefix_size};
+    }
+    return true;
+}
+
 static bool read_items(struct feed *feed, struct bytes items[FILTER_BATCH], size_t *n_items)
 {
     if (feed->reader == NULL)
-        return keyscan_next(&feed->scan, items, n_items);
+        return read_keys(feed, items, n_items);
     const enum status status = list_next(feed->reader, items, n_items);
     return !interrupted() && (status == STATUS_OK || COMPLAIN("%s", list_error(feed->reader)));
 }

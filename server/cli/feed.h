@@ -5,7 +5,7 @@
 
 #include <sys/types.h>
 
-#include "server/cli/keyscan.h"
+#include "server/cli/redis_source.h"
 #include "server/lists/list.h"
 
 /* As the flags gave it. Exactly one of the first three is set. */
@@ -26,7 +26,10 @@ struct feed {
     bool has_ended;
 
     struct url source;
-    struct keyscan scan;
+    struct redis_source scan;
+    redisReply *keys; /* The scan's latest page; NULL at its end. */
+    size_t n_taken;   /* Of that page. */
+
     struct list_reader *reader;
     int fd;         /* The reader's. */
     uint64_t size;  /* Of a regular file, otherwise 0. */
@@ -35,7 +38,6 @@ struct feed {
 
 /* Checks the options, and touches nothing. After a failure the exit status is EXIT_USAGE. */
 MUST_CHECK bool feed_check(struct feed *feed);
-bool feed_has_list_flags(const struct feed *feed);
 
 MUST_CHECK bool feed_open(struct feed *feed);
 void feed_close(struct feed *feed); /* Whatever happened. Stops a command that still runs. */

@@ -19,7 +19,7 @@ struct import {
     int fd;
     struct chunk_header header;
     char *chunk; /* CHUNK_SIZE bytes. */
-    struct problem problem;
+    struct error error;
 };
 
 /* Reads only as much as the dump's header needs: the server verifies the rest. */
@@ -39,7 +39,7 @@ static bool open_file(struct import *import)
     if (status == STATUS_OK)
         status = filter_file_identify((struct bytes){start, size}, &ops);
     if (status != STATUS_OK)
-        return COMPLAIN("%s: %s", import->path, cause_of(status));
+        return COMPLAIN("%s: %s", import->path, status_text(status));
     import->header = (struct chunk_header){ops->family, (uint64_t)file.st_size};
     import->chunk = malloc(CHUNK_SIZE);
     return import->chunk != NULL || COMPLAIN("not enough memory");
@@ -47,18 +47,19 @@ static bool open_file(struct import *import)
 
 static bool send_file(struct import *import, struct remote_key to)
 {
-    struct problem *const problem = &import->problem;
+    struct error *const error = &import->error;
     struct chunk_cutter cutter = {import->header, import->fd, 0, import->chunk};
     do {
         progress_show("importing", cutter.n_cut, import->header.file_size, cutter.n_cut, "bytes");
         const enum status status = chunks_cut(&cutter);
         if (status != STATUS_OK) {
-            const char *const cause = cause_of(status);
+            const char *const cause = status_text(status);
             /* An empty chunk is refused, which ends the load. Failing that, the load lapses. */
-            const bool ended = chunks_send(to, 0, bytes_of(""), problem) == STATUS_DECLINED;
-            return FAIL(problem, "%s%s", cause, ended ? "" : "; DEL the key before trying again");
+            const bool ended =
+                !chunks_send(to, 0, bytes_of(""), error) && error->status == STATUS_DECLINED;
+            return FAIL(error, "%s%s", cause, ended ? "" : "; DEL the key before trying again");
         }
-        if (chunks_send(to, cutter.iterator, cutter.data, problem) != STATUS_OK)
+        if (!chunks_send(to, cutter.iterator, cutter.data, error))
             return false;
     } while (!chunks_all_cut(&cutter));
     return true;
@@ -68,23 +69,21 @@ static bool create_key(struct import *import, struct client *client, struct byte
 {
     if (send_file(import, (struct remote_key){client, key}))
         return true;
-    if (strcmp(client_cause(client), "ERR item exists") == 0)
-        problem_set(&import->problem, "the key exists; --replace would replace it");
+    if (strcmp(client_refusal(client), "ERR item exists") == 0)
+        error_set(&import->error, STATUS_DECLINED, "the key exists; --replace would replace it");
     return false;
 }
 
 static bool replace_key(struct import *import, struct client *client, struct bytes key)
 {
     const struct staging_key staging = staging_key_for(key);
-    if (staging_discard(client, &staging, &import->problem) != STATUS_OK ||
+    if (!staging_discard(client, &staging, &import->error) ||
         !send_file(import, (struct remote_key){client, bytes_of(staging.text)}))
         return false;
-    const enum status status = client_call(client, REDIS_REPLY_STATUS, NULL, "RENAME %s %b",
-                                           staging.text, key.data, key.size);
-    if (chunks_explain(client, status, &import->problem) == STATUS_OK)
+    if (client_call(client, REDIS_REPLY_STATUS, NULL, &import->error, "RENAME %s %b", staging.text,
+                    key.data, key.size))
         return true;
-    struct problem untidy;
-    if (staging_discard(client, &staging, &untidy) != STATUS_OK)
+    if (!staging_discard(client, &staging, &(struct error){0}))
         complain("the key %s may be left over", staging.text);
     return false;
 }
@@ -102,14 +101,13 @@ static int import_filter(int argc, char **argv)
 
     const struct bytes key = bytes_of(operands.values[0]);
     struct import import = {.path = operands.values[1]};
-    struct client *const client = open_file(&import) ? chunks_connect(&url) : NULL;
+    struct client *const client = open_file(&import) ? connect_to(&url, CHUNK_TIMEOUT_MS) : NULL;
     const bool done = client != NULL && (replace ? replace_key : create_key)(&import, client, key);
     if (done)
         tell("Imported %s as %s (%s).", import.path, printable(key).text,
              amount_of_bytes(import.header.file_size).text);
     else if (client != NULL)
-        complain("cannot import %s as %s: %s", import.path, printable(key).text,
-                 import.problem.text);
+        complain("cannot import %s as %s: %s", import.path, printable(key).text, import.error.text);
     client_destroy(client);
     free(import.chunk);
     if (import.fd >= 0)

@@ -103,7 +103,7 @@ static bool inspect_backup(const char *path)
 static bool inspect_directory(const char *path)
 {
     struct error error;
-    return store_inspect(path, stdout, &error) || COMPLAIN("%s", error.text);
+    return went_well(store_inspect(path, stdout, &error), &error);
 }
 
 static int inspect(int argc, char **argv)

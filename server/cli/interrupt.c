@@ -5,7 +5,7 @@
 #include <signal.h>
 #include <unistd.h>
 
-#include "server/cli/connect.h"
+#include "server/cli/messages.h"
 
 struct waits waits = {.input_fd = -1};
 static volatile sig_atomic_t caught;
@@ -52,7 +52,7 @@ void interrupt_obey(void)
         raise(caught);
 }
 
-bool may_go_on(const struct client *client, enum status status)
+bool may_go_on(bool ok, const struct error *error)
 {
-    return !interrupted() && went_well(client, status);
+    return !interrupted() && went_well(ok, error);
 }

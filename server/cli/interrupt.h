@@ -25,6 +25,6 @@ bool interrupted(void);
 void interrupt_obey(void);
 
 /* As went_well, but fails without a word once there has been a signal. */
-MUST_CHECK bool may_go_on(const struct client *client, enum status status);
+MUST_CHECK bool may_go_on(bool ok, const struct error *error);
 
 #endif

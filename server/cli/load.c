@@ -45,7 +45,7 @@ static int load(int argc, char **argv)
     if (!configure(&loader, argc, argv))
         return EXIT_USAGE;
     snprintf(loader.draft, sizeof loader.draft, "tamis-load-%016" PRIx64, random_u64());
-    waits.server = loader.client = connect_to(&loader.url);
+    waits.server = loader.client = connect_to(&loader.url, REPLY_TIMEOUT_MS);
     if (loader.client == NULL)
         return EXIT_FAILURE;
 

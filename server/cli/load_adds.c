@@ -24,7 +24,7 @@ struct adds {
     char refusal[200]; /* Why the first item that was refused was. */
 };
 
-/* `hash list` is NULL unless repeats are to be told apart. */
+/* `hash_list` is NULL unless repeats are to be told apart. */
 static bool stash_all(struct adds *adds, struct hash_list *hash_list)
 {
     struct loader *const loader = adds->loader;
@@ -55,12 +55,13 @@ static bool read_source(struct adds *adds, bool is_new)
     return read;
 }
 
-static bool tally_reply(struct adds *adds)
+static bool count_reply(struct adds *adds)
 {
     struct client *const client = adds->loader->client;
     redisReply *reply = NULL;
-    const enum status status = client_expect(client, REDIS_REPLY_ARRAY, &reply);
-    for (size_t i = 0; status == STATUS_OK && i < reply->elements; i++) {
+    struct error error;
+    const bool ok = client_expect(client, REDIS_REPLY_ARRAY, &reply, &error);
+    for (size_t i = 0; ok && i < reply->elements; i++) {
         const redisReply *const answer = reply->element[i];
         if (answer->type == REDIS_REPLY_INTEGER && answer->integer >= 0)
             adds->n_added++;
@@ -69,7 +70,7 @@ static bool tally_reply(struct adds *adds)
                      answer->type == REDIS_REPLY_ERROR ? answer->str : "the filter is full");
     }
     freeReplyObject(reply);
-    return may_go_on(client, status);
+    return may_go_on(ok, &error);
 }
 
 /* Not INSERTNX: an item that it took for present would have no entry of its own, and would vanish
@@ -90,7 +91,7 @@ static bool add_all(struct adds *adds, const char *key)
                 return false;
             n_sent++;
         } else if (n_answered < n_sent) {
-            if (!tally_reply(adds))
+            if (!count_reply(adds))
                 return false;
             n_answered++;
             progress_show("Adding", adds->n_added, loader->feed.n_items, adds->n_added, "item");
@@ -110,14 +111,14 @@ static bool choose_rate(const struct adds *adds, char *rate, size_t room)
         return true;
     }
     redisReply *reply = NULL;
-    const enum status status = client_call(client, REDIS_REPLY_ARRAY, &reply, "CONFIG GET %s",
-                                           adds->is_cuckoo ? "cf-error-rate" : "bf-error-rate");
-    const bool found = status == STATUS_OK && reply->elements == 2 &&
-                       reply->element[1]->type == REDIS_REPLY_STRING;
+    struct error error;
+    const bool ok = client_call(client, REDIS_REPLY_ARRAY, &reply, &error, "CONFIG GET %s",
+                                adds->is_cuckoo ? "cf-error-rate" : "bf-error-rate");
+    const bool found = ok && reply->elements == 2 && reply->element[1]->type == REDIS_REPLY_STRING;
     if (found)
         snprintf(rate, room, "%s", reply->element[1]->str);
     freeReplyObject(reply);
-    return may_go_on(client, status) &&
+    return may_go_on(ok, &error) &&
            (found || COMPLAIN("the server has no default error rate: say --error"));
 }
 
@@ -135,7 +136,8 @@ static bool reserve_draft(const struct adds *adds)
     else
         client_appendf(loader->client, "BF.RESERVE %s %s %" PRIu64 " EX %" PRIu64, loader->draft,
                        rate, capacity, life_s);
-    return may_go_on(loader->client, client_expect(loader->client, REDIS_REPLY_STATUS, NULL));
+    struct error error;
+    return may_go_on(client_expect(loader->client, REDIS_REPLY_STATUS, NULL, &error), &error);
 }
 
 /* A rename carries the expiry along, and the name may turn out to be another filter's, whose
@@ -146,16 +148,13 @@ static bool rename_draft(const struct loader *loader, bool *renamed)
     client_appendf(client, "PERSIST %s", loader->draft);
     client_appendf(client, "RENAMENX %s %s", loader->draft, loader->key);
     client_appendf(client, "DEL %s", loader->draft);
-    long long answers[3] = {0};
-    for (size_t i = 0; i < COUNT_OF(answers); i++) {
-        redisReply *reply = NULL;
-        if (!went_well(client, client_expect(client, REDIS_REPLY_INTEGER, &reply)))
-            return false;
-        answers[i] = reply->integer;
-        freeReplyObject(reply);
-    }
-    *renamed = answers[1] == 1;
-    return true;
+    struct error error;
+    long long answer = 0;
+    const bool ok = client_expect(client, REDIS_REPLY_INTEGER, NULL, &error) &&
+                    client_expect_integer(client, &answer, &error) &&
+                    client_expect(client, REDIS_REPLY_INTEGER, NULL, &error);
+    *renamed = answer == 1;
+    return went_well(ok, &error);
 }
 
 static bool create(struct adds *adds, bool *created)

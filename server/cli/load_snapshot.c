@@ -11,8 +11,9 @@
 
 static bool await_replies(struct client *client, size_t *n_unanswered, size_t n_left)
 {
+    struct error error;
     for (; *n_unanswered > n_left; --*n_unanswered) {
-        if (!may_go_on(client, client_expect(client, REDIS_REPLY_INTEGER, NULL)))
+        if (!may_go_on(client_expect(client, REDIS_REPLY_INTEGER, NULL, &error), &error))
             return false;
     }
     return true;
@@ -37,7 +38,7 @@ static bool upload(struct loader *loader)
     return false;
 }
 
-static enum status publish(struct loader *loader, uint64_t *n_stored)
+static bool publish(struct loader *loader, long long *n_stored, struct error *error)
 {
     char rate[32], count[24];
     snprintf(rate, sizeof rate, "%.17g", loader->recipe.error_rate);
@@ -58,12 +59,7 @@ static enum status publish(struct loader *loader, uint64_t *n_stored)
 
     progress_show_now("Building a filter of", loader->feed.n_items, "item");
     client_set_timeout(loader->client, 0); /* It may wait its turn behind other builds. */
-    redisReply *reply = NULL;
-    const enum status status = client_expect(loader->client, REDIS_REPLY_INTEGER, &reply);
-    if (status == STATUS_OK)
-        *n_stored = (uint64_t)reply->integer;
-    freeReplyObject(reply);
-    return status;
+    return client_expect_integer(loader->client, n_stored, error);
 }
 
 bool load_snapshot(struct loader *loader)
@@ -72,20 +68,21 @@ bool load_snapshot(struct loader *loader)
     bool exists;
     if (!loader_find(loader, &exists))
         return false;
-    const bool uploaded =
-        may_go_on(client, client_call(client, REDIS_REPLY_STATUS, NULL, "XF.BEGIN %s %s",
-                                      loader->key, loader->draft)) &&
-        feed_open(&loader->feed) && upload(loader);
-    uint64_t n_stored = 0;
-    const enum status status = uploaded ? publish(loader, &n_stored) : STATUS_DECLINED;
-    if (status == STATUS_OK) {
-        loader_conclude(loader, "stored", n_stored, "in");
+    struct error error;
+    const bool uploaded = may_go_on(client_call(client, REDIS_REPLY_STATUS, NULL, &error,
+                                                "XF.BEGIN %s %s", loader->key, loader->draft),
+                                    &error) &&
+                          feed_open(&loader->feed) && upload(loader);
+    long long n_stored = 0;
+    if (uploaded && publish(loader, &n_stored, &error)) {
+        loader_conclude(loader, "stored", (uint64_t)n_stored, "in");
         return true;
     }
 
-    const bool was_refused = status == STATUS_DECLINED && !was_told(client, "UNCERTAIN");
+    const bool was_refused =
+        uploaded && error.status == STATUS_DECLINED && !was_told(client, "UNCERTAIN");
     if (uploaded && !interrupted())
-        complain("%s", client_error(client));
+        complain("%s", error.text);
     const struct bytes abort[] = {bytes_of("XF.ABORT"), bytes_of(loader->key),
                                   bytes_of(loader->draft)};
     const bool aborted = loader_undo(loader, abort, COUNT_OF(abort));

@@ -19,7 +19,8 @@ bool loader_send(struct loader *loader, const struct bytes *head, size_t n_head)
     client_arguments(loader->client, head, n_head);
     client_arguments(loader->client, loader->batch.items, loader->batch.n_items);
     loader->last_sent_ms = clock_steady_ms();
-    return may_go_on(loader->client, client_flush(loader->client));
+    struct error error;
+    return may_go_on(client_flush(loader->client, &error), &error);
 }
 
 bool loader_has_idled(const struct loader *loader)
@@ -29,10 +30,11 @@ bool loader_has_idled(const struct loader *loader)
 
 bool loader_reconnect(struct loader *loader)
 {
-    const enum status status = client_connect(loader->client, &loader->url, CONNECT_TIMEOUT_MS);
+    struct error error;
+    const bool ok = client_connect(loader->client, &loader->url, CONNECT_TIMEOUT_MS, &error);
     client_set_timeout(loader->client, REPLY_TIMEOUT_MS);
     loader->last_sent_ms = clock_steady_ms();
-    return may_go_on(loader->client, status);
+    return may_go_on(ok, &error);
 }
 
 /* A Bloom or Cuckoo filter keeps the error rate and capacity that it has. */
@@ -63,16 +65,17 @@ bool loader_find(struct loader *loader, bool *exists)
     struct client *const client = loader->client;
     redisReply *info = NULL;
     loader->last_sent_ms = clock_steady_ms();
-    const enum status status =
-        client_call(client, REDIS_REPLY_ARRAY, &info, "FILTER.INFO %s", loader->key);
-    *exists = status == STATUS_OK;
-    if (status == STATUS_DECLINED && was_told(client, "NOFILTER"))
+    struct error error;
+    const bool ok =
+        client_call(client, REDIS_REPLY_ARRAY, &info, &error, "FILTER.INFO %s", loader->key);
+    *exists = ok;
+    if (was_told(client, "NOFILTER"))
         return true;
 
     const char *const wanted = recipe_type_names[loader->recipe.type];
     const redisReply *const type = map_field(info, "type", REDIS_REPLY_STRING);
     const bool fits =
-        may_go_on(client, status) &&
+        may_go_on(ok, &error) &&
         (type == NULL || strcmp(type->str, wanted) == 0 ||
          COMPLAIN("%s holds a filter of type %s, not %s: say --type %s, or delete it",
                   printable(bytes_of(loader->key)).text, type->str, wanted, type->str)) &&
@@ -84,16 +87,15 @@ bool loader_find(struct loader *loader, bool *exists)
 bool loader_undo(const struct loader *loader, const struct bytes *argv, size_t argc)
 {
     struct client *const client = client_create();
-    redisReply *reply = NULL;
-    bool undone = false;
-    if (client != NULL && client_connect(client, &loader->url, UNDO_TIMEOUT_MS) == STATUS_OK) {
+    struct error error;
+    long long answer = 0;
+    bool ok = client != NULL && client_connect(client, &loader->url, UNDO_TIMEOUT_MS, &error);
+    if (ok) {
         client_append(client, argv, argc);
-        undone =
-            client_expect(client, REDIS_REPLY_INTEGER, &reply) == STATUS_OK && reply->integer == 1;
+        ok = client_expect_integer(client, &answer, &error);
     }
-    freeReplyObject(reply);
     client_destroy(client);
-    return undone;
+    return ok && answer == 1;
 }
 
 void loader_conclude(const struct loader *loader, const char *verb, uint64_t n_items,
@@ -101,8 +103,8 @@ void loader_conclude(const struct loader *loader, const char *verb, uint64_t n_i
 {
     /* The load has succeeded, even if its key is gone again before this can ask. */
     redisReply *info = NULL;
-    const bool described = client_call(loader->client, REDIS_REPLY_ARRAY, &info, "FILTER.INFO %s",
-                                       loader->key) == STATUS_OK;
+    const bool described = client_call(loader->client, REDIS_REPLY_ARRAY, &info, &(struct error){0},
+                                       "FILTER.INFO %s", loader->key);
     const redisReply *const size = described ? map_field(info, "bytes", REDIS_REPLY_INTEGER) : NULL;
     tell("%s, %s %s %s %s (%s, %s).", feed_summary(&loader->feed).text, verb,
          amount_of(n_items, "item").text, preposition, printable(bytes_of(loader->key)).text,

@@ -66,11 +66,6 @@ void refer_to_help(void)
     tell("See `%s --help`.", console.program);
 }
 
-const char *cause_of(enum status status)
-{
-    return status == STATUS_IO ? strerror(errno) : status_text(status);
-}
-
 void progress_show(const char *label, uint64_t done, uint64_t total, uint64_t count,
                    const char *unit)
 {

@@ -5,8 +5,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "lib/base.h"
-#include "lib/status.h"
+#include "server/util/error.h"
 
 /* Names the subcommand that later messages come from. */
 void messages_begin(const char *subcommand);
@@ -19,12 +18,15 @@ PRINTF_LIKE(1) void complain(const char *format, ...);
 /* Complains, and is false: `return COMPLAIN("...")`. */
 #define COMPLAIN(...) (complain(__VA_ARGS__), false)
 
+/* Returns `ok`, and complains of the error if that is false. */
+static inline bool went_well(bool ok, const struct error *error)
+{
+    return ok || COMPLAIN("%s", error->text);
+}
+
 /* Complains, refers to --help, and is false. */
 #define MISUSE(...) (complain(__VA_ARGS__), refer_to_help(), false)
 void refer_to_help(void);
-
-/* status_text, or for STATUS_IO the text of errno. */
-const char *cause_of(enum status status);
 
 /* Draws "label [###   ] 45% 1,234 unit" if stderr is a terminal, ten times a second at most. The
  * bar is left out when `total` is 0. Cheap enough to call for every batch. */

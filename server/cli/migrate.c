@@ -28,8 +28,9 @@ static bool identify_servers(struct run *run)
     struct client *const destination = run->migration.destination;
     const redisReply *const theirs = run->source.info; /* A source that denies it is no Tamis. */
     redisReply *ours = NULL;
-    bool fit =
-        went_well(destination, client_call(destination, REDIS_REPLY_STRING, &ours, "INFO server"));
+    struct error error;
+    bool fit = went_well(client_call(destination, REDIS_REPLY_STRING, &ours, &error, "INFO server"),
+                         &error);
     if (fit && info_field(ours, "tamis_version").size == 0)
         fit = COMPLAIN("the destination is not a Tamis server");
     if (fit && bytes_equal(info_field(theirs, "run_id"), info_field(ours, "run_id")))
@@ -53,7 +54,7 @@ static bool visit_filter(struct migration *migration, struct bytes key)
         complain("%s was not copied: it changed during every attempt; stop the writes to it",
                  printable(key).text);
     else
-        complain("%s was not copied: %s", printable(key).text, migration->problem.text);
+        complain("%s was not copied: %s", printable(key).text, migration->error.text);
     return flush_results() && verdict != VERDICT_CUT_OFF;
 }
 
@@ -96,7 +97,8 @@ static bool pick_filters(struct run *run, redisReply *keys, size_t *n_filters)
     for (size_t i = 0; i < keys->elements; i++) {
         redisReply *const key = keys->element[i];
         redisReply *type = NULL;
-        if (!went_well(source, client_expect(source, REDIS_REPLY_STATUS, &type)))
+        struct error error;
+        if (!went_well(client_expect(source, REDIS_REPLY_STATUS, &type, &error), &error))
             return false;
         if (sort_key(run, (struct bytes){key->str, key->len}, type)) {
             keys->element[i] = keys->element[*n_filters];
@@ -144,7 +146,7 @@ static int migrate(int argc, char **argv)
 {
     struct run run = {.migration.max_attempts = DEFAULT_ATTEMPTS};
     struct migration *const migration = &run.migration;
-    struct redis_source_options options = {"*", chunks_connect};
+    struct redis_source_options options = {"*", CHUNK_TIMEOUT_MS};
     const char *url_flag = NULL;
     const char *from_flag = NULL;
     bool replace = false, skip = false;
@@ -169,7 +171,7 @@ static int migrate(int argc, char **argv)
     run.db = from.db;
     options.all_databases = !from.names_db;
     if (redis_source_open(&run.source, &from, options))
-        migration->destination = chunks_connect(&to);
+        migration->destination = connect_to(&to, CHUNK_TIMEOUT_MS);
     const bool done = migration->destination != NULL && identify_servers(&run) && migrate_all(&run);
     client_destroy(migration->destination);
     redis_source_close(&run.source);

@@ -11,7 +11,7 @@ enum verdict {
     VERDICT_PRESENT,  /* The destination had the key already, and that will do. */
     VERDICT_GONE,     /* It was deleted or expired at the source. */
     VERDICT_CHANGING, /* It was not copied, for it never kept still. */
-    VERDICT_FAILED,   /* It was not copied, and `problem` says why. */
+    VERDICT_FAILED,   /* It was not copied, and `error` says why. */
     VERDICT_CUT_OFF,  /* Likewise, and a connection is lost. */
     N_VERDICTS,
 };
@@ -24,7 +24,7 @@ struct migration {
     uint64_t max_attempts;
 
     uint64_t n_keys[N_VERDICTS]; /* The caller keeps these. */
-    struct problem problem;
+    struct error error;
 };
 
 /* The family of a key whose TYPE is this, or 0 if it is no filter. */

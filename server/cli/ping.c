@@ -9,12 +9,12 @@
 
 enum { DEFAULT_TIMEOUT_S = 2, MAX_TIMEOUT_S = 24 * 3600 };
 
-static bool is_ready(struct client *client, const struct url *url, unsigned timeout_ms)
+static bool is_ready(struct client *client, const struct url *url)
 {
+    struct error error;
     redisReply *reply = NULL;
-    if (!went_well(client, client_connect(client, url, timeout_ms)) ||
-        !went_well(client, client_call(client, REDIS_REPLY_STATUS, &reply, "PING")))
-        return false;
+    if (!client_call(client, REDIS_REPLY_STATUS, &reply, &error, "PING"))
+        return COMPLAIN("%s", error.text);
     const struct bytes answer = {reply->str, reply->len};
     const bool ready = bytes_equal(answer, bytes_of("PONG")) ||
                        COMPLAIN("%s: answered %s", url_label(url).text, printable(answer).text);
@@ -37,10 +37,9 @@ static int ping(int argc, char **argv)
         !locate_server(url_flag, &url))
         return EXIT_USAGE;
 
-    struct client *const client = client_create();
-    const bool ready =
-        client != NULL ? is_ready(client, &url, (unsigned)min_u64(timeout_s, MAX_TIMEOUT_S) * 1000)
-                       : COMPLAIN("not enough memory or descriptors for a connection");
+    struct client *const client =
+        connect_within(&url, (unsigned)min_u64(timeout_s, MAX_TIMEOUT_S) * 1000);
+    const bool ready = client != NULL && is_ready(client, &url);
     client_destroy(client);
     if (ready)
         puts("PONG");

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "server/cli/connect.h"
 #include "server/cli/interrupt.h"
 #include "server/cli/messages.h"
 #include "server/cli/replies.h"
@@ -41,24 +42,25 @@ static bool identify_node(struct redis_source *source, enum node_kind *kind)
 {
     struct client *const client = source->client;
     freeReplyObject(source->info);
-    enum status status = client_call(client, REDIS_REPLY_STRING, &source->info, "INFO");
+    struct error error;
+    bool ok = client_call(client, REDIS_REPLY_STRING, &source->info, &error, "INFO");
     *kind = kind_in_info(source->info);
-    if (status != STATUS_DECLINED || was_told(client, "NOAUTH"))
-        return may_go_on(client, status);
+    if (ok || error.status != STATUS_DECLINED || was_told(client, "NOAUTH"))
+        return may_go_on(ok, &error);
 
     redisReply *hello = NULL;
-    status = client_call(client, REDIS_REPLY_ARRAY, &hello, "HELLO 2");
+    ok = client_call(client, REDIS_REPLY_ARRAY, &hello, &error, "HELLO 2");
     *kind = has_value(hello, "mode", "cluster")  ? NODE_OF_CLUSTER
             : has_value(hello, "role", "master") ? NODE_PRIMARY
                                                  : NODE_UNVERIFIED;
     source->has_one_database = has_one_database(hello);
     freeReplyObject(hello);
-    if (status == STATUS_DECLINED)
+    if (!ok && error.status == STATUS_DECLINED)
         return COMPLAIN(
             "cannot tell whether the source holds every key, since it refuses both INFO "
             "and HELLO (%s)",
-            client_error(client));
-    return may_go_on(client, status);
+            error.text);
+    return may_go_on(ok, &error);
 }
 
 static bool check_kind(const struct redis_source *source, enum node_kind kind)
@@ -89,7 +91,7 @@ static bool connect_to_node(struct redis_source *source, struct url url)
     waits.source = NULL;
     client_destroy(source->client);
     source->url = url;
-    waits.source = source->client = source->options.connect(&url);
+    waits.source = source->client = connect_to(&url, source->options.reply_timeout_ms);
     return source->client != NULL;
 }
 
@@ -146,17 +148,18 @@ static bool select_next_database(struct redis_source *source, bool *found)
     *found = false;
     if (!source->options.all_databases || source->has_one_database || db == 0 || db > UINT16_MAX)
         return true;
-    const enum status status = client_call(client, REDIS_REPLY_STATUS, NULL, "SELECT %" PRIu32, db);
-    *found = status == STATUS_OK;
+    struct error error;
+    const bool ok = client_call(client, REDIS_REPLY_STATUS, NULL, &error, "SELECT %" PRIu32, db);
+    *found = ok;
     if (*found)
         source->url.db = db;
-    if (status != STATUS_DECLINED)
-        return may_go_on(client, status);
+    if (ok || error.status != STATUS_DECLINED)
+        return may_go_on(ok, &error);
     if (!is_listed && !was_told(client, "NOPERM"))
         return true;
     return COMPLAIN("cannot look in database %" PRIu32 " (%s); grant the user +select, or name "
                     "database 0 in the URL to read only that one",
-                    db, client_error(client));
+                    db, error.text);
 }
 
 /* Pages */
@@ -166,7 +169,8 @@ static bool request_page(struct redis_source *source)
     client_appendf(source->client, "SCAN %" PRIu64 " MATCH %s COUNT %d", source->cursor,
                    source->options.pattern, SCAN_COUNT);
     source->is_requested = true;
-    return may_go_on(source->client, client_flush(source->client));
+    struct error error;
+    return may_go_on(client_flush(source->client, &error), &error);
 }
 
 static bool parse_page(const redisReply *page, uint64_t *cursor)
@@ -185,8 +189,9 @@ static bool read_page(struct redis_source *source)
         return false;
     source->is_requested = false;
     freeReplyObject(source->page);
-    return may_go_on(source->client,
-                     client_expect(source->client, REDIS_REPLY_ARRAY, &source->page)) &&
+    struct error error;
+    return may_go_on(client_expect(source->client, REDIS_REPLY_ARRAY, &source->page, &error),
+                     &error) &&
            parse_page(source->page, &source->cursor) &&
            (source->cursor == 0 || !source->options.reads_ahead || request_page(source));
 }

@@ -8,7 +8,7 @@
 
 struct redis_source_options {
     const char *pattern;
-    struct client *(*connect)(const struct url *url); /* As connect_to. */
+    unsigned reply_timeout_ms;
     bool reads_ahead;   /* For a caller that sends no commands of its own. */
     bool all_databases; /* The URL must then be of database 0. */
 };

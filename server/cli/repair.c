@@ -13,10 +13,8 @@ static int repair(int argc, char **argv)
                      &operands))
         return EXIT_USAGE;
     struct error error;
-    if (store_repair(operands.values[0], stdout, &error))
-        return EXIT_SUCCESS;
-    complain("%s", error.text);
-    return EXIT_FAILURE;
+    return went_well(store_repair(operands.values[0], stdout, &error), &error) ? EXIT_SUCCESS
+                                                                               : EXIT_FAILURE;
 }
 
 const struct subcommand repair_subcommand = {

@@ -24,5 +24,5 @@ struct bytes info_field(const redisReply *info, const char *name)
 
 bool was_told(const struct client *client, const char *code)
 {
-    return strncmp(client_cause(client), code, strlen(code)) == 0;
+    return strncmp(client_refusal(client), code, strlen(code)) == 0;
 }

@@ -10,6 +10,7 @@
 #include "server/cli/flags.h"
 #include "server/cli/interrupt.h"
 #include "server/cli/messages.h"
+#include "server/cli/replies.h"
 #include "server/cli/subcommand.h"
 
 /* Replies are read once this many commands, or bytes of chunks, are on their way. */
@@ -23,6 +24,7 @@ enum { MAX_NAMED = 5 }; /* Keys that get a line of complaint each. */
 struct restore {
     struct backup_file file;
     struct client *client;
+    struct error error; /* Of the client's latest failure. */
     bool replace;
     struct saved_filter *filters; /* Those of the file that are to be restored. */
     size_t n_filters;
@@ -41,10 +43,10 @@ struct restore {
 };
 
 /* Whether a call on the client succeeded. Complains if not. */
-static bool check(struct restore *restore, enum status status)
+static bool check(struct restore *restore, bool ok)
 {
-    restore->is_connected &= status == STATUS_OK || status == STATUS_DECLINED;
-    return went_well(restore->client, status);
+    restore->is_connected &= ok || restore->error.status == STATUS_DECLINED;
+    return went_well(ok, &restore->error);
 }
 
 static void refuse(struct restore *restore, const struct saved_filter *saved, const char *cause)
@@ -62,7 +64,8 @@ static void refuse_taken_key(struct restore *restore, const struct saved_filter 
 static bool read_clock(struct restore *restore, uint64_t *now_ms)
 {
     redisReply *reply = NULL;
-    if (!check(restore, client_call(restore->client, REDIS_REPLY_ARRAY, &reply, "TIME")))
+    if (!check(restore,
+               client_call(restore->client, REDIS_REPLY_ARRAY, &reply, &restore->error, "TIME")))
         return false;
     const bool is_time =
         reply->elements == 2 && reply->element[0]->str != NULL && reply->element[1]->str != NULL;
@@ -103,14 +106,13 @@ static bool may_take_keys(struct restore *restore)
             client_append(restore->client,
                           (const struct bytes[]){bytes_of("EXISTS"), restore->filters[i].key}, 2);
         for (size_t i = start; i < end; i++) {
-            redisReply *reply = NULL;
-            if (!check(restore, client_expect(restore->client, REDIS_REPLY_INTEGER, &reply))) {
+            long long exists = 0;
+            if (!check(restore, client_expect_integer(restore->client, &exists, &restore->error))) {
                 restore->is_connected = false; /* Unread replies would answer later commands. */
                 return false;
             }
-            if (reply->integer != 0)
+            if (exists)
                 refuse_taken_key(restore, &restore->filters[i]);
-            freeReplyObject(reply);
         }
     }
     return restore->n_refused == 0;
@@ -121,20 +123,20 @@ static bool may_take_keys(struct restore *restore)
 /* Reads every reply that is due. Only the first error is told, since it causes the others. */
 static bool await_replies(struct restore *restore)
 {
-    bool is_well = true;
+    bool all_ok = true;
     for (size_t i = 0; i < restore->n_pending && restore->is_connected; i++) {
         const struct saved_filter *const saved = restore->pending[i];
-        const enum status status = client_expect(restore->client, CLIENT_ANY_REPLY, NULL);
-        if (status != STATUS_DECLINED) {
+        const bool ok = client_expect(restore->client, CLIENT_ANY_REPLY, NULL, &restore->error);
+        if (ok || restore->error.status != STATUS_DECLINED) {
             restore->n_staged = (size_t)(saved - restore->filters) + 1;
-            check(restore, status);
-        } else if (is_well) {
-            refuse(restore, saved, client_cause(restore->client));
+            check(restore, ok);
+        } else if (all_ok) {
+            refuse(restore, saved, client_refusal(restore->client));
         }
-        is_well &= status == STATUS_OK;
+        all_ok &= ok;
     }
     restore->n_pending = restore->pending_bytes = 0;
-    return is_well;
+    return all_ok;
 }
 
 /* Call it after queueing each command. */
@@ -160,7 +162,7 @@ static bool stage(struct restore *restore, const struct saved_filter *saved)
     do {
         const enum status status = chunks_cut(&cutter);
         if (status != STATUS_OK)
-            return COMPLAIN("%s: %s", restore->file.name, cause_of(status));
+            return COMPLAIN("%s: %s", restore->file.name, status_text(status));
         client_appendf(client, "FILTER.LOADCHUNK %s %" PRIu64 " %b", staging.text, cutter.iterator,
                        cutter.data.data, cutter.data.size);
         if (!note_pending(restore, saved, cutter.data.size))
@@ -178,17 +180,17 @@ static bool stage(struct restore *restore, const struct saved_filter *saved)
 static bool stage_all(struct restore *restore)
 {
     restore->room = malloc(CHUNK_SIZE);
-    bool is_well = restore->room != NULL || COMPLAIN("not enough memory");
-    for (size_t i = 0; is_well && i < restore->n_filters; i++)
-        is_well = stage(restore, &restore->filters[i]);
+    bool all_ok = restore->room != NULL || COMPLAIN("not enough memory");
+    for (size_t i = 0; all_ok && i < restore->n_filters; i++)
+        all_ok = stage(restore, &restore->filters[i]);
     free(restore->room);
-    return await_replies(restore) && is_well;
+    return await_replies(restore) && all_ok;
 }
 
 static bool discard_staged(struct restore *restore)
 {
-    enum status status = restore->is_connected ? STATUS_OK : STATUS_IO;
-    for (size_t done = 0; done < restore->n_staged && status == STATUS_OK; done += MAX_PENDING) {
+    bool ok = restore->is_connected;
+    for (size_t done = 0; done < restore->n_staged && ok; done += MAX_PENDING) {
         const size_t n = min_u64(restore->n_staged - done, MAX_PENDING);
         client_begin(restore->client, 1 + n);
         client_arguments(restore->client, (const struct bytes[]){bytes_of("DEL")}, 1);
@@ -196,9 +198,9 @@ static bool discard_staged(struct restore *restore)
             const struct staging_key staging = staging_key_for(restore->filters[done + i].key);
             client_arguments(restore->client, (const struct bytes[]){bytes_of(staging.text)}, 1);
         }
-        status = client_expect(restore->client, REDIS_REPLY_INTEGER, NULL);
+        ok = client_expect(restore->client, REDIS_REPLY_INTEGER, NULL, &restore->error);
     }
-    return status == STATUS_OK || restore->n_staged == 0;
+    return ok || restore->n_staged == 0;
 }
 
 /* Renaming */
@@ -222,20 +224,19 @@ static redisReply *run_block(struct restore *restore, const struct saved_filter 
                        staging_key_for(filters[i].key).text, filters[i].key.data,
                        filters[i].key.size);
     client_appendf(client, "EXEC");
-    enum status status = STATUS_OK;
-    for (size_t i = 0; i <= n && (status == STATUS_OK || status == STATUS_DECLINED); i++)
-        status = client_expect(client, CLIENT_ANY_REPLY, NULL);
+    bool is_connected = true;
+    for (size_t i = 0; i <= n && is_connected; i++)
+        is_connected = client_expect(client, CLIENT_ANY_REPLY, NULL, &restore->error) ||
+                       restore->error.status == STATUS_DECLINED;
     redisReply *replies = NULL;
-    if (status == STATUS_OK || status == STATUS_DECLINED)
-        status = client_expect(client, REDIS_REPLY_ARRAY, &replies);
-    if (!check(restore, status))
-        restore->is_uncertain =
-            !restore->is_connected || strncmp(client_cause(client), "UNCERTAIN", 9) == 0;
+    if (!check(restore,
+               is_connected && client_expect(client, REDIS_REPLY_ARRAY, &replies, &restore->error)))
+        restore->is_uncertain = !restore->is_connected || was_told(client, "UNCERTAIN");
     return replies;
 }
 
 /* A staged filter has its expiry, so it may be gone by the time of its rename. */
-static bool tally_block(struct restore *restore, const struct saved_filter *filters, size_t n,
+static bool count_block(struct restore *restore, const struct saved_filter *filters, size_t n,
                         const redisReply *replies)
 {
     uint64_t now_ms = 0;
@@ -261,9 +262,9 @@ static bool rename_all(struct restore *restore)
         const struct saved_filter *const filters = restore->filters + done;
         n = block_size(filters, restore->n_filters - done);
         redisReply *const replies = run_block(restore, filters, n);
-        const bool is_well = replies != NULL && tally_block(restore, filters, n, replies);
+        const bool all_ok = replies != NULL && count_block(restore, filters, n, replies);
         freeReplyObject(replies);
-        if (!is_well)
+        if (!all_ok)
             return false;
     }
     return restore->n_refused == 0;
@@ -314,7 +315,7 @@ static int restore_backup(int argc, char **argv)
         return EXIT_USAGE;
 
     if (backup_file_open(&restore.file, operands.values[0]))
-        restore.client = chunks_connect(&url);
+        restore.client = connect_to(&url, CHUNK_TIMEOUT_MS);
     interrupt_watch();
     const bool done = restore.client != NULL && run(&restore);
     client_destroy(restore.client);

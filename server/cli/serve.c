@@ -19,25 +19,25 @@ static bool take_check(int *argc, char **argv)
     return found;
 }
 
-static bool configure(struct settings *settings, int argc, char **argv, struct problem *problem)
+static bool configure(struct settings *settings, int argc, char **argv, struct error *error)
 {
     const bool has_file = argc > 1 && strncmp(argv[1], "--", 2) != 0;
     const int first_flag = has_file ? 2 : 1;
-    return settings_init(settings, problem) &&
-           (!has_file || settings_read_file(settings, argv[1], problem)) &&
-           settings_read_environment(settings, problem) &&
-           settings_read_flags(settings, argv + first_flag, (size_t)(argc - first_flag), problem);
+    return settings_init(settings, error) &&
+           (!has_file || settings_read_file(settings, argv[1], error)) &&
+           settings_read_environment(settings, error) &&
+           settings_read_flags(settings, argv + first_flag, (size_t)(argc - first_flag), error);
 }
 
 static int serve(int argc, char **argv)
 {
     const bool only_check = take_check(&argc, argv);
     struct settings settings;
-    struct problem problem;
+    struct error error;
     int status = EXIT_SUCCESS;
-    if (!configure(&settings, argc, argv, &problem) ||
-        (only_check && !tls_port_check(&settings, &problem))) {
-        fprintf(stderr, "tamis serve: %s\n", problem.text);
+    if (!configure(&settings, argc, argv, &error) ||
+        (only_check && !tls_port_check(&settings, &error))) {
+        fprintf(stderr, "tamis serve: %s\n", error.text);
         status = EXIT_USAGE;
     } else if (only_check) {
         puts("The settings are valid.");

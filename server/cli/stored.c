@@ -21,7 +21,7 @@ static struct filter *decode(const char *path, struct source *source)
                  "that was since compressed or converted as text",
                  path);
     else
-        complain("%s: %s", path, cause_of(status));
+        complain("%s: %s", path, status_text(status));
     filter_release(filter);
     return NULL;
 }

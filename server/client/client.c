@@ -24,13 +24,12 @@ struct queue {
 struct client {
     struct stream stream;
     redisReader *reader;
-    struct queue outbox;
-    struct queue inbox;
+    struct queue output;
+    struct queue input;
     unsigned timeout_ms;
-    enum status broken; /* STATUS_OK while connected. */
     struct url_label peer;
-    size_t cause_offset;
-    char error[1024];
+    struct error failure; /* Why it is closed, while `reader` is NULL. */
+    char refusal[sizeof((struct error *)NULL)->text];
 };
 
 static struct bytes queue_waiting(const struct queue *queue)
@@ -59,51 +58,33 @@ static void queue_advance(struct queue *queue, size_t size)
     }
 }
 
-static void disconnect(struct client *client, enum status reason)
+static void disconnect(struct client *client)
 {
     stream_close(&client->stream);
     if (client->reader != NULL)
         redisReaderFree(client->reader);
     client->reader = NULL;
-    queue_clear(&client->outbox);
-    queue_clear(&client->inbox);
-    client->broken = reason;
+    queue_clear(&client->output);
+    queue_clear(&client->input);
 }
 
-PRINTF_LIKE(3)
-static enum status fail(struct client *client, enum status status, const char *format, ...)
+/* Completes the error of a call that has failed, and closes the connection if it is lost. */
+static bool fail(struct client *client, struct error *error)
 {
-    client->cause_offset =
-        (size_t)snprintf(client->error, sizeof client->error, "%s: ", client->peer.text);
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(client->error + client->cause_offset, sizeof client->error - client->cause_offset,
-              format, arguments);
-    va_end(arguments);
-    for (char *c = client->error; *c != '\0'; c++) {
+    error_prefix(error, "%s", client->peer.text);
+    for (char *c = error->text; *c != '\0'; c++) {
         if ((unsigned char)*c < ' ')
             *c = ' ';
     }
-
-    if (status != STATUS_DECLINED && status != STATUS_CANCELLED)
-        disconnect(client, status);
-    return status;
+    client->failure = *error;
+    if (error->status != STATUS_DECLINED && error->status != STATUS_CANCELLED)
+        disconnect(client);
+    return false;
 }
 
-static enum status fail_nomem(struct client *client)
+static bool has_memory(bool ok, struct error *error)
 {
-    return fail(client, STATUS_NOMEM, "%s", status_text(STATUS_NOMEM));
-}
-
-/* A server that hangs up on a client often says why first. */
-static enum status fail_stream(struct client *client, enum status status)
-{
-    const struct bytes unread = queue_waiting(&client->inbox);
-    const char *const end = memchr(unread.data, '\r', min_u64(unread.size, sizeof client->error));
-    if (status == STATUS_IO && end != NULL && unread.data[0] == '-')
-        return fail(client, status, "%.*s (%s)", (int)(end - unread.data - 1), unread.data + 1,
-                    client->stream.cause);
-    return fail(client, status, "%s", client->stream.cause);
+    return succeeded(ok ? STATUS_OK : STATUS_NOMEM, error);
 }
 
 struct client *client_create(void)
@@ -115,8 +96,7 @@ struct client *client_create(void)
         client_destroy(client);
         return NULL;
     }
-    client->broken = STATUS_IO;
-    snprintf(client->error, sizeof client->error, "not connected");
+    error_set(&client->failure, STATUS_IO, "not connected");
     return client;
 }
 
@@ -124,42 +104,41 @@ void client_destroy(struct client *client)
 {
     if (client == NULL)
         return;
-    disconnect(client, STATUS_IO);
+    disconnect(client);
     stream_fini(&client->stream);
-    buffer_fini(&client->outbox.buffer);
-    buffer_fini(&client->inbox.buffer);
+    buffer_fini(&client->output.buffer);
+    buffer_fini(&client->input.buffer);
     free(client);
 }
 
-static enum status log_in(struct client *client, const struct url *url)
+static bool log_in(struct client *client, const struct url *url, struct error *error)
 {
     /* Servers from before Redis 6 know no users, and later ones mean "default" by none. */
-    enum status status = STATUS_OK;
+    bool ok = true;
     if (url->user[0] != '\0' && strcmp(url->user, "default") != 0)
-        status =
-            client_call(client, REDIS_REPLY_STATUS, NULL, "AUTH %s %s", url->user, url->password);
+        ok = client_call(client, REDIS_REPLY_STATUS, NULL, error, "AUTH %s %s", url->user,
+                         url->password);
     else if (url->password[0] != '\0')
-        status = client_call(client, REDIS_REPLY_STATUS, NULL, "AUTH %s", url->password);
-    if (status == STATUS_OK && url->db != 0)
-        status = client_call(client, REDIS_REPLY_STATUS, NULL, "SELECT %u", url->db);
-    return status;
+        ok = client_call(client, REDIS_REPLY_STATUS, NULL, error, "AUTH %s", url->password);
+    return ok && (url->db == 0 ||
+                  client_call(client, REDIS_REPLY_STATUS, NULL, error, "SELECT %u", url->db));
 }
 
-enum status client_connect(struct client *client, const struct url *url, unsigned timeout_ms)
+bool client_connect(struct client *client, const struct url *url, unsigned timeout_ms,
+                    struct error *error)
 {
-    disconnect(client, STATUS_OK);
+    disconnect(client);
     client->peer = url_label(url);
     client->timeout_ms = timeout_ms;
     client->reader = redisReaderCreate();
-    if (client->reader == NULL)
-        return fail_nomem(client);
-
-    enum status status = stream_open(&client->stream, url, timeout_ms);
-    status = status == STATUS_OK ? log_in(client, url)
-                                 : fail(client, status, "cannot connect: %s", client->stream.cause);
-    if (status != STATUS_OK)
-        disconnect(client, STATUS_IO);
-    return status;
+    const bool is_open = has_memory(client->reader != NULL, error) &&
+                         (stream_open(&client->stream, url, timeout_ms, error) ||
+                          FAIL_WHILE(error, "cannot connect"));
+    if (is_open ? log_in(client, url, error) : fail(client, error))
+        return true;
+    disconnect(client);
+    client->failure.status = STATUS_IO;
+    return false;
 }
 
 void client_set_timeout(struct client *client, unsigned timeout_ms)
@@ -169,12 +148,12 @@ void client_set_timeout(struct client *client, unsigned timeout_ms)
 
 void client_begin(struct client *client, size_t argc)
 {
-    request_begin(&client->outbox.buffer, argc);
+    request_begin(&client->output.buffer, argc);
 }
 
 void client_arguments(struct client *client, const struct bytes *arguments, size_t n_arguments)
 {
-    request_arguments(&client->outbox.buffer, arguments, n_arguments);
+    request_arguments(&client->output.buffer, arguments, n_arguments);
 }
 
 void client_append(struct client *client, const struct bytes *argv, size_t argc)
@@ -189,10 +168,10 @@ static void append_formatted(struct client *client, const char *format, va_list 
     const int size = redisvFormatCommand(&command, format, arguments);
     assert(size != -2 && "hiredis does not know this format");
     if (size < 0) {
-        client->outbox.buffer.failed = true;
+        client->output.buffer.failed = true;
         return;
     }
-    buffer_append(&client->outbox.buffer, command, (size_t)size);
+    buffer_append(&client->output.buffer, command, (size_t)size);
     redisFreeCommand(command);
 }
 
@@ -204,70 +183,68 @@ void client_appendf(struct client *client, const char *format, ...)
     va_end(arguments);
 }
 
+/* A server that hangs up on a client often says why first. */
+static bool fail_stream(struct client *client, struct error *error)
+{
+    const struct bytes unread = queue_waiting(&client->input);
+    const char *const end = memchr(unread.data, '\r', min_u64(unread.size, sizeof error->text));
+    if (error->status == STATUS_IO && end != NULL && unread.data[0] == '-')
+        error_set(error, STATUS_IO, "%.*s (%s)", (int)(end - unread.data - 1), unread.data + 1,
+                  error->text);
+    return fail(client, error);
+}
+
 /* Takes in what has arrived; if nothing has, waits until that or sending may go on. */
-static enum status receive(struct client *client, bool sending)
+static bool receive(struct client *client, bool sending, struct error *error)
 {
-    struct buffer *const inbox = &client->inbox.buffer;
-    if (!buffer_reserve(inbox, RECEIVE_SIZE))
-        return fail_nomem(client);
-    size_t size;
-    enum status status =
-        stream_receive(&client->stream, inbox->data + inbox->size, RECEIVE_SIZE, &size);
-    inbox->size += size;
-    if (status == STATUS_OK && size == 0)
-        status = stream_wait(&client->stream, sending, client->timeout_ms);
-    return status == STATUS_OK ? STATUS_OK : fail_stream(client, status);
+    struct buffer *const input = &client->input.buffer;
+    size_t size = 0;
+    const bool ok =
+        has_memory(buffer_reserve(input, RECEIVE_SIZE), error) &&
+        stream_receive(&client->stream, input->data + input->size, RECEIVE_SIZE, &size, error);
+    input->size += size;
+    return (ok && (size > 0 || stream_wait(&client->stream, sending, client->timeout_ms, error))) ||
+           fail_stream(client, error);
 }
 
-enum status client_flush(struct client *client)
+bool client_flush(struct client *client, struct error *error)
 {
-    enum status status = client->broken;
-    if (status == STATUS_OK && client->outbox.buffer.failed)
-        return fail_nomem(client);
-    while (status == STATUS_OK && client->outbox.buffer.size > 0) {
-        size_t n_sent;
-        const enum status sending =
-            stream_send(&client->stream, queue_waiting(&client->outbox), &n_sent);
-        queue_advance(&client->outbox, n_sent);
-        if (n_sent > 0)
-            continue;
-        /* After a failed send too: the server's last words, or its TLS alert, may tell more. */
-        status = receive(client, true);
-        if (status == STATUS_OK && sending != STATUS_OK)
-            status = fail_stream(client, sending);
+    if (client->reader == NULL)
+        return FAIL_AS(error, client->failure.status, "%s", client->failure.text);
+    if (!has_memory(!client->output.buffer.failed, error))
+        return fail(client, error);
+    while (client->output.buffer.size > 0) {
+        size_t n_sent = 0;
+        const bool ok =
+            stream_send(&client->stream, queue_waiting(&client->output), &n_sent, error);
+        queue_advance(&client->output, n_sent);
+        /* After a failed send too: the server's last reply, or its TLS alert, may tell more. */
+        if (n_sent == 0 && !receive(client, true, error))
+            return false;
+        if (!ok)
+            return fail_stream(client, error);
     }
-    return status;
+    return true;
 }
 
-static enum status fail_reader(struct client *client)
+static bool client_read(struct client *client, void **reply, struct error *error)
 {
-    return client->reader->err == REDIS_ERR_OOM
-               ? fail_nomem(client)
-               : fail(client, STATUS_FOREIGN, "the reply is not in the Redis protocol (%s)",
-                      client->reader->errstr);
-}
-
-enum status client_read(struct client *client, redisReply **reply)
-{
-    void *object = NULL;
-    enum status status = client_flush(client);
-    while (status == STATUS_OK) {
-        if (redisReaderGetReply(client->reader, &object) != REDIS_OK)
-            status = fail_reader(client);
-        if (status != STATUS_OK || object != NULL)
-            break;
-
-        const struct bytes unread = queue_waiting(&client->inbox);
+    redisReader *const reader = client->reader;
+    while (redisReaderGetReply(reader, reply) == REDIS_OK) {
+        if (*reply != NULL)
+            return true;
+        const struct bytes unread = queue_waiting(&client->input);
         const size_t size = min_u64(unread.size, FEED_SIZE);
-        if (size == 0)
-            status = receive(client, false);
-        else if (redisReaderFeed(client->reader, unread.data, size) == REDIS_OK)
-            queue_advance(&client->inbox, size);
-        else
-            status = fail_reader(client);
+        if (size == 0 && !receive(client, false, error))
+            return false;
+        if (size > 0 && redisReaderFeed(reader, unread.data, size) != REDIS_OK)
+            break;
+        queue_advance(&client->input, size);
     }
-    *reply = object;
-    return status;
+    if (has_memory(reader->err != REDIS_ERR_OOM, error))
+        error_set(error, STATUS_FOREIGN, "the reply is not in the Redis protocol (%s)",
+                  reader->errstr);
+    return fail(client, error);
 }
 
 static const char *type_name(int type)
@@ -288,31 +265,46 @@ static const char *type_name(int type)
     }
 }
 
-enum status client_expect(struct client *client, int type, redisReply **reply)
+bool client_expect(struct client *client, int type, redisReply **reply, struct error *error)
 {
-    redisReply *got;
-    enum status status = client_read(client, &got);
-    if (got != NULL && got->type == REDIS_REPLY_ERROR)
-        status = fail(client, STATUS_DECLINED, "%s", got->str);
-    else if (got != NULL && got->type != type && type != CLIENT_ANY_REPLY)
-        status = fail(client, STATUS_DECLINED, "the server replied with %s instead of %s",
-                      type_name(got->type), type_name(type));
-
+    void *object = NULL;
+    client->refusal[0] = '\0';
+    bool ok = client_flush(client, error) && client_read(client, &object, error);
+    redisReply *const got = object;
+    if (ok && got->type == REDIS_REPLY_ERROR) {
+        snprintf(client->refusal, sizeof client->refusal, "%s", got->str);
+        error_set(error, STATUS_DECLINED, "%s", got->str);
+        ok = fail(client, error);
+    } else if (ok && got->type != type && type != CLIENT_ANY_REPLY) {
+        error_set(error, STATUS_DECLINED, "the server replied with %s instead of %s",
+                  type_name(got->type), type_name(type));
+        ok = fail(client, error);
+    }
     if (reply != NULL)
-        *reply = status == STATUS_OK ? got : NULL;
-    if (reply == NULL || status != STATUS_OK)
+        *reply = ok ? got : NULL;
+    if (reply == NULL || !ok)
         freeReplyObject(got);
-    return status;
+    return ok;
 }
 
-enum status client_call(struct client *client, int type, redisReply **reply, const char *format,
-                        ...)
+bool client_expect_integer(struct client *client, long long *value, struct error *error)
+{
+    redisReply *reply = NULL;
+    if (!client_expect(client, REDIS_REPLY_INTEGER, &reply, error))
+        return false;
+    *value = reply->integer;
+    freeReplyObject(reply);
+    return true;
+}
+
+bool client_call(struct client *client, int type, redisReply **reply, struct error *error,
+                 const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
     append_formatted(client, format, arguments);
     va_end(arguments);
-    return client_expect(client, type, reply);
+    return client_expect(client, type, reply, error);
 }
 
 void client_interrupt(struct client *client)
@@ -320,21 +312,17 @@ void client_interrupt(struct client *client)
     stream_interrupt(&client->stream);
 }
 
-const char *client_error(const struct client *client)
+const char *client_refusal(const struct client *client)
 {
-    return client->error;
-}
-
-const char *client_cause(const struct client *client)
-{
-    return client->error + client->cause_offset;
+    return client->refusal;
 }
 
 int client_detach(struct client *client)
 {
-    assert(client->broken == STATUS_OK && client->stream.tls == NULL);
+    assert(client->reader != NULL && client->stream.tls == NULL);
     const int fd = client->stream.fd;
     client->stream.fd = -1;
-    fail(client, STATUS_IO, "not connected");
+    disconnect(client);
+    error_set(&client->failure, STATUS_IO, "not connected");
     return fd;
 }

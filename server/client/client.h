@@ -1,6 +1,6 @@
 /* A blocking RESP2 client of Tamis, Redis or Valkey, for one thread at a time.
  *
- * Calls fail with:
+ * An error reads "redis://host:port: cause", on one line, and has one of these statuses:
  *   STATUS_DECLINED   the server gave an error or an unexpected reply; the connection is still good
  *   STATUS_CANCELLED  client_interrupt; nothing is lost, and flushing or reading can be resumed
  *   anything else     the connection is closed, and calls fail alike until client_connect */
@@ -9,9 +9,7 @@
 
 #include <hiredis/hiredis.h>
 
-#include "lib/base.h"
 #include "lib/bytes.h"
-#include "lib/status.h"
 #include "server/client/url.h"
 
 struct client;
@@ -22,8 +20,8 @@ void client_destroy(struct client *client);    /* Accepts NULL. */
 /* Drops any earlier connection with all that was queued on it, connects, logs in and selects the
  * database. Any failure leaves it closed. Also sets the timeout. Looking up a host's name takes as
  * long as the resolver does, and cannot be interrupted. */
-MUST_CHECK enum status client_connect(struct client *client, const struct url *url,
-                                      unsigned timeout_ms);
+MUST_CHECK bool client_connect(struct client *client, const struct url *url, unsigned timeout_ms,
+                               struct error *error);
 
 /* How long a call may wait without a byte moving; 0 is for ever. */
 void client_set_timeout(struct client *client, unsigned timeout_ms);
@@ -38,28 +36,27 @@ void client_begin(struct client *client, size_t argc);
 void client_arguments(struct client *client, const struct bytes *arguments, size_t n_arguments);
 
 /* Sends all that is queued. Replies that come meanwhile are kept, so no pipeline is too long. */
-MUST_CHECK enum status client_flush(struct client *client);
+MUST_CHECK bool client_flush(struct client *client, struct error *error);
 
-/* Flushes, and gives the next reply, which may be an error reply. The caller passes it to
- * freeReplyObject. After a failure it is NULL. */
-MUST_CHECK enum status client_read(struct client *client, redisReply **reply);
-
-/* As client_read, but declines a reply that is not of this REDIS_REPLY_ type. CLIENT_ANY_REPLY
- * declines only errors. `reply` may be NULL, to discard it. */
+/* Flushes, and gives the next reply, which the caller passes to freeReplyObject. It declines an
+ * error reply, and one that is not of this REDIS_REPLY_ type; *reply is then NULL. `reply` may be
+ * NULL, to discard it. */
 enum { CLIENT_ANY_REPLY = 0 };
-MUST_CHECK enum status client_expect(struct client *client, int type, redisReply **reply);
+MUST_CHECK bool client_expect(struct client *client, int type, redisReply **reply,
+                              struct error *error);
+
+/* client_expect of an integer. A failure leaves *value alone. */
+MUST_CHECK bool client_expect_integer(struct client *client, long long *value, struct error *error);
 
 /* client_appendf, then client_expect. */
-MUST_CHECK enum status client_call(struct client *client, int type, redisReply **reply,
-                                   const char *format, ...);
+MUST_CHECK bool client_call(struct client *client, int type, redisReply **reply,
+                            struct error *error, const char *format, ...);
 
 /* From any thread or signal handler: cancels the present wait, or else the next one. */
 void client_interrupt(struct client *client);
 
-/* The last failure, on one line: "redis://host:port: cause". */
-const char *client_error(const struct client *client);
-/* Its cause alone. For an error reply that is the server's text, which begins with its code. */
-const char *client_cause(const struct client *client);
+/* The text of the latest reply, which begins with its code, if that was an error reply; else "". */
+const char *client_refusal(const struct client *client);
 
 /* Hands over the non-blocking socket of an idle connection without TLS, and leaves the client
  * closed. The caller closes it. */

@@ -9,7 +9,6 @@
 #include <openssl/pem.h>
 #include <openssl/x509v3.h>
 #include <poll.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <sys/eventfd.h>
 #include <sys/socket.h>
@@ -20,50 +19,41 @@
 
 #define CLOSED "the server closed the connection"
 
-PRINTF_LIKE(2) static enum status fail(struct stream *stream, const char *format, ...)
-{
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(stream->cause, sizeof stream->cause, format, arguments);
-    va_end(arguments);
-    return STATUS_IO;
-}
+#define FAIL_IO(stream, ...) FAIL_AS((stream)->error, STATUS_IO, __VA_ARGS__)
 
-static enum status wait_for(struct stream *stream, short events, unsigned timeout_ms)
+static bool wait_for(struct stream *stream, short events, unsigned timeout_ms)
 {
     struct pollfd fds[] = {{stream->interrupt_fd, POLLIN, 0}, {stream->fd, events, 0}};
     const int limit_ms = timeout_ms == 0 ? -1 : (int)min_u64(timeout_ms, INT_MAX);
     const long n_ready = TEMP_FAILURE_RETRY(poll(fds, COUNT_OF(fds), limit_ms));
     if (n_ready < 0)
-        return fail(stream, "%s", strerror(errno));
+        return FAIL_IO(stream, "%s", strerror(errno));
     if (n_ready == 0)
-        return fail(stream, "timed out after %u ms", timeout_ms);
+        return FAIL_IO(stream, "timed out after %u ms", timeout_ms);
 
     eventfd_t n_interrupts;
     if (fds[0].revents == 0 || eventfd_read(stream->interrupt_fd, &n_interrupts) != 0)
-        return STATUS_OK;
-    fail(stream, "interrupted");
-    return STATUS_CANCELLED;
+        return true;
+    return FAIL_AS(stream->error, STATUS_CANCELLED, "interrupted");
 }
 
 /* Sockets */
 
-static enum status connect_to(struct stream *stream, const struct sockaddr *address, socklen_t size,
-                              unsigned timeout_ms)
+static bool connect_to(struct stream *stream, const struct sockaddr *address, socklen_t size,
+                       unsigned timeout_ms)
 {
     stream_close(stream);
     stream->fd = socket(address->sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     int error = stream->fd < 0 || connect(stream->fd, address, size) != 0 ? errno : 0;
     if (error == EINPROGRESS) {
-        const enum status status = wait_for(stream, POLLOUT, timeout_ms);
-        if (status != STATUS_OK)
-            return status;
+        if (!wait_for(stream, POLLOUT, timeout_ms))
+            return false;
         getsockopt(stream->fd, SOL_SOCKET, SO_ERROR, &error, &(socklen_t){sizeof error});
     }
-    return error == 0 ? STATUS_OK : fail(stream, "%s", strerror(error));
+    return error == 0 || FAIL_IO(stream, "%s", strerror(error));
 }
 
-static enum status connect_unix(struct stream *stream, const struct url *url, unsigned timeout_ms)
+static bool connect_unix(struct stream *stream, const struct url *url, unsigned timeout_ms)
 {
     struct sockaddr_un address = {.sun_family = AF_UNIX};
     _Static_assert(sizeof address.sun_path == sizeof url->path, "a URL holds any socket's path");
@@ -71,7 +61,7 @@ static enum status connect_unix(struct stream *stream, const struct url *url, un
     return connect_to(stream, (struct sockaddr *)&address, sizeof address, timeout_ms);
 }
 
-static enum status connect_tcp(struct stream *stream, const struct url *url, unsigned timeout_ms)
+static bool connect_tcp(struct stream *stream, const struct url *url, unsigned timeout_ms)
 {
     char port[sizeof "65535"];
     snprintf(port, sizeof port, "%u", url->port);
@@ -79,52 +69,54 @@ static enum status connect_tcp(struct stream *stream, const struct url *url, uns
     struct addrinfo *addresses;
     const int error = getaddrinfo(url->host, port, &hints, &addresses);
     if (error != 0)
-        return fail(stream, "%s", error == EAI_SYSTEM ? strerror(errno) : gai_strerror(error));
+        return FAIL_IO(stream, "%s", error == EAI_SYSTEM ? strerror(errno) : gai_strerror(error));
 
-    enum status status = STATUS_IO;
-    for (const struct addrinfo *a = addresses; a != NULL && status == STATUS_IO; a = a->ai_next)
-        status = connect_to(stream, a->ai_addr, a->ai_addrlen, timeout_ms);
+    bool ok = false;
+    for (const struct addrinfo *a = addresses; a != NULL && !ok; a = a->ai_next) {
+        ok = connect_to(stream, a->ai_addr, a->ai_addrlen, timeout_ms);
+        if (!ok && stream->error->status == STATUS_CANCELLED)
+            break;
+    }
     freeaddrinfo(addresses);
-    if (status == STATUS_OK) {
+    if (ok) {
         setsockopt(stream->fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
         setsockopt(stream->fd, SOL_SOCKET, SO_KEEPALIVE, &(int){1}, sizeof(int));
     }
-    return status;
+    return ok;
 }
 
 /* The result of a send or recv. */
-static enum status socket_moved(struct stream *stream, ssize_t result, size_t *size)
+static bool socket_moved(struct stream *stream, ssize_t result, size_t *size)
 {
     *size = result > 0 ? (size_t)result : 0;
-    if (result > 0 || (result < 0 && errno == EAGAIN))
-        return STATUS_OK;
-    return fail(stream, "%s", result == 0 || errno == EPIPE ? CLOSED : strerror(errno));
+    return result > 0 || (result < 0 && errno == EAGAIN) ||
+           FAIL_IO(stream, "%s", result == 0 || errno == EPIPE ? CLOSED : strerror(errno));
 }
 
-static enum status socket_send(struct stream *stream, struct bytes data, size_t *n_sent)
+static bool socket_send(struct stream *stream, struct bytes data, size_t *n_sent)
 {
     return socket_moved(stream, send(stream->fd, data.data, data.size, MSG_NOSIGNAL), n_sent);
 }
 
-static enum status socket_receive(struct stream *stream, char *out, size_t room, size_t *size)
+static bool socket_receive(struct stream *stream, char *out, size_t room, size_t *size)
 {
     return socket_moved(stream, recv(stream->fd, out, room, 0), size);
 }
 
 /* TLS. OpenSSL's own transport would write() to the socket, and so raise SIGPIPE. */
 
-static enum status send_records(struct stream *stream)
+static bool send_records(struct stream *stream)
 {
     struct buffer *const records = &stream->records;
     if (records->failed)
-        return fail(stream, "%s", status_text(STATUS_NOMEM));
+        return FAIL_IO(stream, "%s", status_text(STATUS_NOMEM));
     if (records->size == 0)
-        return STATUS_OK;
+        return true;
     size_t n_sent = 0;
-    const enum status status = socket_send(stream, buffer_bytes(records), &n_sent);
+    const bool ok = socket_send(stream, buffer_bytes(records), &n_sent);
     records->size -= n_sent;
     memmove(records->data, records->data + n_sent, records->size);
-    return status;
+    return ok;
 }
 
 /* Takes every record whole, even if the socket is full. OpenSSL may answer a key update while it
@@ -134,15 +126,15 @@ static int transport_write(BIO *bio, const char *data, size_t size, size_t *n_ta
     struct stream *const stream = BIO_get_data(bio);
     BIO_clear_retry_flags(bio);
     buffer_append(&stream->records, data, size);
-    *n_taken = send_records(stream) == STATUS_OK ? size : 0;
+    *n_taken = send_records(stream) ? size : 0;
     return *n_taken > 0;
 }
 
 static int transport_read(BIO *bio, char *out, size_t room, size_t *size)
 {
-    const enum status status = socket_receive(BIO_get_data(bio), out, room, size);
+    const bool ok = socket_receive(BIO_get_data(bio), out, room, size);
     BIO_clear_retry_flags(bio);
-    if (status == STATUS_OK && *size == 0)
+    if (ok && *size == 0)
         BIO_set_retry_read(bio);
     return *size > 0;
 }
@@ -154,25 +146,25 @@ static long transport_control(BIO *bio, int command, long number, void *pointer)
 }
 
 /* The result of a call on the TLS connection. Having to wait is not a failure. */
-static enum status tls_moved(struct stream *stream, int result)
+static bool tls_moved(struct stream *stream, int result)
 {
     switch (SSL_get_error(stream->tls, result)) {
     case SSL_ERROR_NONE:
     case SSL_ERROR_WANT_READ:
-        return STATUS_OK;
+        return true;
     case SSL_ERROR_ZERO_RETURN:
-        return fail(stream, CLOSED);
+        return FAIL_IO(stream, CLOSED);
     case SSL_ERROR_SYSCALL:
-        return STATUS_IO; /* The transport has given the cause. */
+        return false; /* The transport has given the cause. */
     default:
         break;
     }
     const char *const reason = openssl_reason();
     const long verdict = SSL_get_verify_result(stream->tls);
     if (verdict != X509_V_OK)
-        return fail(stream, "the server's certificate is not trusted: %s",
-                    X509_verify_cert_error_string(verdict));
-    return fail(stream, "TLS: %s", reason);
+        return FAIL_IO(stream, "the server's certificate is not trusted: %s",
+                       X509_verify_cert_error_string(verdict));
+    return FAIL_IO(stream, "TLS: %s", reason);
 }
 
 static bool trust_only(SSL_CTX *context, const char *path)
@@ -195,20 +187,20 @@ static bool load_trust(SSL_CTX *context, const struct url *url)
                                   : SSL_CTX_set_default_verify_paths(context);
 }
 
-static enum status load_files(struct stream *stream, SSL_CTX *context, const struct url *url)
+static bool load_files(struct stream *stream, SSL_CTX *context, const struct url *url)
 {
     const char *const key = url->key[0] != '\0' ? url->key : url->cert;
     if (!load_trust(context, url))
-        return fail(stream, "cannot use cacert %.256s: %s", url->cacert, openssl_reason());
+        return FAIL_IO(stream, "cannot use cacert %.256s: %s", url->cacert, openssl_reason());
     if (key[0] == '\0')
-        return STATUS_OK;
+        return true;
     if (url->cert[0] == '\0')
-        return fail(stream, "a key needs its cert");
+        return FAIL_IO(stream, "a key needs its cert");
     if (!SSL_CTX_use_certificate_chain_file(context, url->cert))
-        return fail(stream, "cannot use cert %.256s: %s", url->cert, openssl_reason());
+        return FAIL_IO(stream, "cannot use cert %.256s: %s", url->cert, openssl_reason());
     if (!SSL_CTX_use_PrivateKey_file(context, key, SSL_FILETYPE_PEM))
-        return fail(stream, "cannot use key %.256s: %s", key, openssl_reason());
-    return STATUS_OK;
+        return FAIL_IO(stream, "cannot use key %.256s: %s", key, openssl_reason());
+    return true;
 }
 
 static bool expect_host(SSL *tls, const struct url *url)
@@ -224,23 +216,23 @@ static bool expect_host(SSL *tls, const struct url *url)
     return SSL_set1_host(tls, name) && SSL_set_tlsext_host_name(tls, name);
 }
 
-static enum status create_tls(struct stream *stream, const struct url *url)
+static bool create_tls(struct stream *stream, const struct url *url)
 {
     ERR_clear_error();
     SSL_CTX *const context = SSL_CTX_new(TLS_client_method());
     if (context == NULL)
-        return fail(stream, "TLS: %s", openssl_reason());
-    const enum status status = load_files(stream, context, url);
-    SSL *const tls = stream->tls = status == STATUS_OK ? SSL_new(context) : NULL;
+        return FAIL_IO(stream, "TLS: %s", openssl_reason());
+    const bool ok = load_files(stream, context, url);
+    SSL *const tls = stream->tls = ok ? SSL_new(context) : NULL;
     SSL_CTX_free(context);
-    if (status != STATUS_OK)
-        return status;
+    if (!ok)
+        return false;
 
     BIO *const bio = tls != NULL && (url->is_pinned || expect_host(tls, url))
                          ? BIO_new(stream->transport)
                          : NULL;
     if (bio == NULL)
-        return fail(stream, "TLS: %s", openssl_reason());
+        return FAIL_IO(stream, "TLS: %s", openssl_reason());
     BIO_set_data(bio, stream);
     BIO_set_init(bio, true);
     SSL_set_bio(tls, bio, bio);
@@ -248,26 +240,22 @@ static enum status create_tls(struct stream *stream, const struct url *url)
     SSL_set_min_proto_version(tls, TLS1_2_VERSION);
     SSL_set_options(tls, SSL_OP_NO_RENEGOTIATION);
     SSL_set_mode(tls, SSL_MODE_ENABLE_PARTIAL_WRITE); /* One record at a time. */
-    return STATUS_OK;
+    return true;
 }
 
-static enum status start_tls(struct stream *stream, const struct url *url, unsigned timeout_ms)
+static bool start_tls(struct stream *stream, const struct url *url, unsigned timeout_ms)
 {
-    enum status status = create_tls(stream, url);
-    while (status == STATUS_OK) {
-        const int result = SSL_connect(stream->tls);
-        if (result == 1)
-            break;
-        status = tls_moved(stream, result);
-        if (status == STATUS_OK)
-            status = send_records(stream);
-        if (status != STATUS_OK)
-            break;
-        status = stream_wait(stream, stream->records.size > 0, timeout_ms);
-        if (status == STATUS_IO)
-            fail(stream, "no TLS handshake within %u ms; is this a port for redis://?", timeout_ms);
+    if (!create_tls(stream, url))
+        return false;
+    for (int result; (result = SSL_connect(stream->tls)) != 1;) {
+        if (!tls_moved(stream, result) || !send_records(stream))
+            return false;
+        if (!stream_wait(stream, stream->records.size > 0, timeout_ms, stream->error))
+            return stream->error->status != STATUS_CANCELLED &&
+                   FAIL_IO(stream, "no TLS handshake within %u ms; is this a port for redis://?",
+                           timeout_ms);
     }
-    return status;
+    return true;
 }
 
 /* Either kind */
@@ -291,15 +279,16 @@ void stream_fini(struct stream *stream)
         close(stream->interrupt_fd);
 }
 
-enum status stream_open(struct stream *stream, const struct url *url, unsigned timeout_ms)
+bool stream_open(struct stream *stream, const struct url *url, unsigned timeout_ms,
+                 struct error *error)
 {
-    enum status status = url->scheme == URL_UNIX ? connect_unix(stream, url, timeout_ms)
-                                                 : connect_tcp(stream, url, timeout_ms);
-    if (status == STATUS_OK && url->scheme == URL_TLS)
-        status = start_tls(stream, url, timeout_ms);
-    if (status != STATUS_OK)
-        stream_close(stream);
-    return status;
+    stream->error = error;
+    if ((url->scheme == URL_UNIX ? connect_unix(stream, url, timeout_ms)
+                                 : connect_tcp(stream, url, timeout_ms)) &&
+        (url->scheme != URL_TLS || start_tls(stream, url, timeout_ms)))
+        return true;
+    stream_close(stream);
+    return false;
 }
 
 void stream_close(struct stream *stream)
@@ -313,25 +302,28 @@ void stream_close(struct stream *stream)
     stream->fd = -1;
 }
 
-enum status stream_send(struct stream *stream, struct bytes data, size_t *n_sent)
+bool stream_send(struct stream *stream, struct bytes data, size_t *n_sent, struct error *error)
 {
+    stream->error = error;
     if (stream->tls == NULL)
         return socket_send(stream, data, n_sent);
     *n_sent = 0;
     ERR_clear_error();
-    const enum status status =
-        stream->n_encrypted > 0 ? send_records(stream)
-                                : tls_moved(stream, SSL_write_ex(stream->tls, data.data, data.size,
-                                                                 &stream->n_encrypted));
-    if (status == STATUS_OK && stream->records.size == 0) {
+    const bool ok = stream->n_encrypted > 0
+                        ? send_records(stream)
+                        : tls_moved(stream, SSL_write_ex(stream->tls, data.data, data.size,
+                                                         &stream->n_encrypted));
+    if (ok && stream->records.size == 0) {
         *n_sent = stream->n_encrypted;
         stream->n_encrypted = 0;
     }
-    return status;
+    return ok;
 }
 
-enum status stream_receive(struct stream *stream, char *out, size_t room, size_t *size)
+bool stream_receive(struct stream *stream, char *out, size_t room, size_t *size,
+                    struct error *error)
 {
+    stream->error = error;
     if (stream->tls == NULL)
         return socket_receive(stream, out, room, size);
     *size = 0;
@@ -339,8 +331,9 @@ enum status stream_receive(struct stream *stream, char *out, size_t room, size_t
     return tls_moved(stream, SSL_read_ex(stream->tls, out, room, size));
 }
 
-enum status stream_wait(struct stream *stream, bool sending, unsigned timeout_ms)
+bool stream_wait(struct stream *stream, bool sending, unsigned timeout_ms, struct error *error)
 {
+    stream->error = error;
     return wait_for(stream, sending ? POLLIN | POLLOUT : POLLIN, timeout_ms);
 }
 

@@ -4,8 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "lib/base.h"
-#include "lib/bytes.h"
+#include "server/util/numbers.h"
 
 #define ESCAPE_ADVICE " (in a password, write / as %2F and ? as %3F)"
 
@@ -53,13 +52,9 @@ static bool unescape(struct bytes text, char *out, size_t capacity, const char *
 static bool parse_number(struct bytes text, uint32_t max, uint32_t *number)
 {
     uint64_t value = 0;
-    for (size_t i = 0; i < text.size; i++) {
-        value = value * 10 + (uint64_t)(text.data[i] - '0');
-        if (!isdigit((unsigned char)text.data[i]) || value > max)
-            return false;
-    }
+    const bool fits = parse_u64(text, &value) && value <= max;
     *number = (uint32_t)value;
-    return text.size > 0;
+    return fits;
 }
 
 static bool parse_db(struct bytes text, struct url *url, struct error *error)

@@ -96,18 +96,13 @@ static bool check_interruption(struct engine_connection *connection, struct erro
            ENGINE_FAIL(connection, error, STATUS_CANCELLED, "the server is stopping");
 }
 
-static bool check_client(struct engine_connection *connection, enum status status,
-                         struct error *error)
-{
-    return status == STATUS_OK ||
-           ENGINE_FAIL(connection, error, status, "%s", client_error(connection->client));
-}
-
 bool engine_expect(struct engine_connection *connection, int type, redisReply **reply,
                    struct error *error)
 {
-    return check_interruption(connection, error) &&
-           check_client(connection, client_expect(connection->client, type, reply), error);
+    const bool ok = check_interruption(connection, error) &&
+                    client_expect(connection->client, type, reply, error);
+    connection->is_open &= ok;
+    return ok;
 }
 
 bool engine_locate(struct engine_connection *connection, struct url *master, struct error *error)
@@ -195,12 +190,10 @@ bool engine_connect(struct engine_connection *connection, struct error *error)
         return true;
 
     struct url master;
-    connection->is_open = engine_locate(connection, &master, error) &&
-                          check_client(connection,
-                                       client_connect(connection->client, &master,
-                                                      fleet_timeout_ms(engine->settings)),
-                                       error) &&
-                          inspect(connection, error);
+    connection->is_open =
+        engine_locate(connection, &master, error) &&
+        client_connect(connection->client, &master, fleet_timeout_ms(engine->settings), error) &&
+        inspect(connection, error);
     return connection->is_open;
 }
 

@@ -47,18 +47,15 @@ static bool ask(struct client *client, const struct url *sentinel, const char *n
 {
     redisReply *about = NULL;
     redisReply *place = NULL;
-    enum status status = client_connect(client, sentinel, TIMEOUT_MS);
-    if (status == STATUS_OK)
-        status = client_call(client, REDIS_REPLY_ARRAY, &about, "SENTINEL MASTER %s", name);
-    if (status == STATUS_OK)
-        status = client_call(client, REDIS_REPLY_ARRAY, &place,
-                             "SENTINEL GET-MASTER-ADDR-BY-NAME %s", name);
+    const bool answered =
+        client_connect(client, sentinel, TIMEOUT_MS, error) &&
+        client_call(client, REDIS_REPLY_ARRAY, &about, error, "SENTINEL MASTER %s", name) &&
+        client_call(client, REDIS_REPLY_ARRAY, &place, error, "SENTINEL GET-MASTER-ADDR-BY-NAME %s",
+                    name);
     const bool ok =
-        status != STATUS_OK
-            ? FAIL_AS(error, status, "no Sentinel names the master %s: %s", name,
-                      client_error(client))
-            : interpret(about, place, opinion) ||
-                  FAIL(error, "%s does not answer as a Sentinel", url_label(sentinel).text);
+        answered ? interpret(about, place, opinion) ||
+                       FAIL(error, "%s does not answer as a Sentinel", url_label(sentinel).text)
+                 : FAIL_WHILE(error, "no Sentinel names the master %s", name);
     freeReplyObject(about);
     freeReplyObject(place);
     return ok;

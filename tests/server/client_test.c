@@ -17,6 +17,7 @@
 enum { AMPLE_MS = 30000, BRIEF_MS = 50 };
 
 static struct client *client;
+static struct error error;
 
 static void set_up(void)
 {
@@ -34,32 +35,31 @@ SUITE(client, .init = set_up, .fini = tear_down);
 static struct url parsed(const char *text)
 {
     struct url url;
-    struct error error;
     cr_assert(url_parse(text, URL_TAMIS_PORT, &url, &error), "%s: %s", text, error.text);
     return url;
 }
 
-static enum status connect_within(const char *text, unsigned timeout_ms)
+static bool connect_within(const char *text, unsigned timeout_ms)
 {
     const struct url url = parsed(text);
-    return client_connect(client, &url, timeout_ms);
+    return client_connect(client, &url, timeout_ms, &error);
 }
 
-static enum status ping(void)
+static bool ping(void)
 {
-    return client_call(client, REDIS_REPLY_STATUS, NULL, "PING");
+    return client_call(client, REDIS_REPLY_STATUS, NULL, &error, "PING");
 }
 
-static void succeeds(enum status status)
+static void succeeds(bool ok)
 {
-    cr_assert_eq(status, STATUS_OK, "%s", client_error(client));
+    cr_assert(ok, "%s", error.text);
 }
 
-static void fails(enum status status, enum status expected, const char *cause)
+static void fails(bool ok, enum status expected, const char *cause)
 {
-    cr_assert(status == expected && strstr(client_error(client), cause) != NULL,
-              "status %d, \"%s\"; expected %d, \"%s\"", status, client_error(client), expected,
-              cause);
+    cr_assert(!ok && error.status == expected && strstr(error.text, cause) != NULL,
+              "status %d, \"%s\"; expected %d, \"%s\"", ok ? STATUS_OK : error.status, error.text,
+              expected, cause);
 }
 
 static void must_connect(const char *text)
@@ -90,11 +90,12 @@ static void echo_a_long_pipeline(void)
     }
     size_t n_right = 0;
     redisReply *reply;
-    for (size_t i = 0; i < N_COMMANDS && client_read(client, &reply) == STATUS_OK; i++) {
+    for (size_t i = 0; i < N_COMMANDS && client_expect(client, REDIS_REPLY_STRING, &reply, &error);
+         i++) {
         n_right += bytes_equal((struct bytes){reply->str, reply->len}, (struct bytes){payload, i});
         freeReplyObject(reply);
     }
-    cr_assert_eq(n_right, N_COMMANDS, "%s", client_error(client));
+    cr_assert_eq(n_right, N_COMMANDS, "%s", error.text);
 }
 
 Test(client, urls_are_parsed)
@@ -143,7 +144,6 @@ Test(client, bad_urls_say_what_is_wrong)
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         struct url url;
-        struct error error;
         cr_assert(!url_parse(cases[i][0], 1, &url, &error) &&
                       strstr(error.text, cases[i][1]) != NULL,
                   "%s", cases[i][0]);
@@ -158,19 +158,21 @@ Test(client, commands_and_replies_go_over_tcp_and_unix_sockets)
     client_begin(client, 4);
     client_arguments(client, (struct bytes[]){bytes_of("SADD"), bytes_of("a set")}, 2);
     client_arguments(client, (struct bytes[]){{"a\0\r\n", 4}, {NULL, 0}}, 2);
-    succeeds(client_expect(client, REDIS_REPLY_INTEGER, NULL));
+    succeeds(client_expect(client, REDIS_REPLY_INTEGER, NULL, &error));
     echo_a_long_pipeline();
 
     must_connect(scratch_text("unix://%s?db=2", path));
     redisReply *reply;
-    succeeds(client_call(client, REDIS_REPLY_ARRAY, &reply, "SMISMEMBER %s %b %s", "a set",
+    succeeds(client_call(client, REDIS_REPLY_ARRAY, &reply, &error, "SMISMEMBER %s %b %s", "a set",
                          "a\0\r\n", (size_t)4, ""));
     cr_assert(reply->element[0]->integer == 1 && reply->element[1]->integer == 1);
     freeReplyObject(reply);
 
-    fails(client_call(client, CLIENT_ANY_REPLY, &reply, "GET %s", "a set"), STATUS_DECLINED, path);
-    cr_assert(reply == NULL && strncmp(client_cause(client), "WRONGTYPE", 9) == 0);
-    fails(client_call(client, REDIS_REPLY_ARRAY, NULL, "PING"), STATUS_DECLINED, "of an array");
+    fails(client_call(client, CLIENT_ANY_REPLY, &reply, &error, "GET %s", "a set"), STATUS_DECLINED,
+          path);
+    cr_assert(reply == NULL && strncmp(client_refusal(client), "WRONGTYPE", 9) == 0);
+    fails(client_call(client, REDIS_REPLY_ARRAY, NULL, &error, "PING"), STATUS_DECLINED,
+          "of an array");
     succeeds(ping());
     redis_stop(&redis);
 }
@@ -183,7 +185,7 @@ Test(client, passwords_are_sent_and_never_shown)
     must_connect(scratch_text("redis://me:mine@127.0.0.1:%u", redis.port));
     fails(connect_within(scratch_text("redis://me:guess@127.0.0.1:%u", redis.port), AMPLE_MS),
           STATUS_DECLINED, scratch_text("%s: WRONGPASS", redis.url));
-    cr_assert_null(strstr(client_error(client), "guess"));
+    cr_assert_null(strstr(error.text, "guess"));
     fails(ping(), STATUS_IO, "WRONGPASS");
     redis_stop(&redis);
 }
@@ -222,7 +224,7 @@ Test(client, an_interrupted_read_can_be_resumed)
     fails(ping(), STATUS_CANCELLED, "interrupted");
     pthread_join(thread, NULL);
     cr_assert_eq(write(peer, "NG\r\n", 4), 4);
-    succeeds(client_expect(client, REDIS_REPLY_STATUS, NULL));
+    succeeds(client_expect(client, REDIS_REPLY_STATUS, NULL, &error));
 }
 
 static void *reflect(void *listener)
@@ -249,7 +251,7 @@ Test(client, a_server_that_stops_reading_while_its_replies_wait_causes_no_deadlo
     for (size_t i = 0; i < N_COMMANDS; i++)
         client_append(client, &(struct bytes){payload, sizeof payload}, 1);
     for (size_t i = 0; i < N_COMMANDS; i++)
-        succeeds(client_expect(client, REDIS_REPLY_ARRAY, NULL));
+        succeeds(client_expect(client, REDIS_REPLY_ARRAY, NULL, &error));
     close(client_detach(client));
     pthread_join(thread, NULL);
 }
@@ -343,7 +345,7 @@ Test(client, tls_takes_key_updates_in_a_row_while_it_sends)
     succeeds(connect_within(scratch_text("rediss://localhost:%u?cacert=%s", port, authority.cert),
                             AMPLE_MS));
     client_append(client, &(struct bytes){payload, sizeof payload}, 1);
-    succeeds(client_expect(client, REDIS_REPLY_STATUS, NULL));
+    succeeds(client_expect(client, REDIS_REPLY_STATUS, NULL, &error));
     client_destroy(client);
     client = NULL;
     pthread_join(thread, NULL);
