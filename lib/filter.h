@@ -19,7 +19,6 @@
 #include "lib/hash.h"
 #include "lib/kinds.h"
 #include "lib/status.h"
-#include "lib/xor/spec.h"
 
 /* The most items in one call. A batch's cache lines fit the first-level cache together. */
 enum { FILTER_BATCH = 256 };
@@ -65,10 +64,7 @@ struct filter_spec {
     uint64_t capacity;  /* Of the first layer. */
     uint32_t expansion; /* Each layer's capacity over the last one's; 0 makes the filter fixed. */
     bool keep_hashes;   /* Loaded whole: whether the owner keeps the set's hashes, for rebuilds. */
-    union {
-        uint64_t parameters[FILTER_PARAMETERS]; /* The kind's own, which its header names. */
-        uint64_t layout;
-    };
+    uint64_t parameters[FILTER_PARAMETERS]; /* The kind's own, which its header names. */
 };
 
 /* A record holds a spec's parameters among this many numbers. The others are zero. */

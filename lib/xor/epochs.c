@@ -8,6 +8,25 @@
  * build to fold in, or to struct overlay_merge once there are many. */
 enum { QUICK_MERGE_ENTRIES = 4096, MAX_SPARE_SEGMENTS = 8 };
 
+static uint64_t xor_generation(const struct filter *filter)
+{
+    return xor_filter_of(filter)->generation;
+}
+
+static uint64_t xor_epoch(const struct filter *filter)
+{
+    return xor_filter_newest(xor_filter_of(filter))->epoch;
+}
+
+static uint64_t xor_overlay_bytes(const struct filter *filter)
+{
+    const struct xor_filter *const self = xor_filter_of(filter);
+    uint64_t bytes = 0;
+    for (size_t i = 0; i < self->n_segments; i++)
+        bytes += segment_bytes(self->segments[i]);
+    return bytes;
+}
+
 static size_t count_segments_before(const struct xor_filter *filter, uint64_t epoch)
 {
     size_t n = 0;
@@ -63,7 +82,8 @@ static bool merge_small_segments(struct xor_filter *filter, size_t end)
     return true;
 }
 
-enum status xor_seal(const struct filter *filter, uint64_t oldest_needed, struct filter **out)
+static enum status xor_seal(const struct filter *filter, uint64_t oldest_needed,
+                            struct filter **out)
 {
     const struct xor_filter *const old = xor_filter_of(filter);
     struct xor_filter *const next = xor_filter_allocate(&old->spec, old->generation, old->table,
@@ -91,14 +111,14 @@ static size_t end_of_spare_segments(const struct xor_filter *filter, uint64_t ol
     return min_u64(count_segments_before(filter, oldest_needed), filter->n_segments - 1);
 }
 
-bool xor_needs_merge(const struct filter *filter, uint64_t oldest_needed)
+static bool xor_needs_merge(const struct filter *filter, uint64_t oldest_needed)
 {
     const struct xor_filter *const self = xor_filter_of(filter);
     return end_of_spare_segments(self, oldest_needed) > self->n_dormant + MAX_SPARE_SEGMENTS;
 }
 
-bool xor_merge_init(struct overlay_merge *merge, const struct filter *filter,
-                    uint64_t oldest_needed)
+static bool xor_merge_init(struct overlay_merge *merge, const struct filter *filter,
+                           uint64_t oldest_needed)
 {
     if (!xor_needs_merge(filter, oldest_needed))
         return false;
@@ -110,14 +130,14 @@ bool xor_merge_init(struct overlay_merge *merge, const struct filter *filter,
     return true;
 }
 
-void xor_merge_fini(struct overlay_merge *merge)
+static void xor_merge_fini(struct overlay_merge *merge)
 {
     segment_release(merge->older);
     segment_release(merge->newer);
     segment_release(merge->merged);
 }
 
-enum status xor_merge_run(struct overlay_merge *merge, const _Atomic bool *cancel)
+static enum status xor_merge_run(struct overlay_merge *merge, const _Atomic bool *cancel)
 {
     struct segment *merged = NULL;
     const enum status status = segment_merge(merge->older, merge->newer, cancel, &merged);
@@ -125,8 +145,8 @@ enum status xor_merge_run(struct overlay_merge *merge, const _Atomic bool *cance
     return status;
 }
 
-enum status xor_merge_apply(const struct overlay_merge *merge, const struct filter *current,
-                            struct filter **out)
+static enum status xor_merge_apply(const struct overlay_merge *merge, const struct filter *current,
+                                   struct filter **out)
 {
     const struct xor_filter *const old = xor_filter_of(current);
     const struct segment *const older = merge->older;
@@ -146,8 +166,8 @@ enum status xor_merge_apply(const struct overlay_merge *merge, const struct filt
     return STATUS_OK;
 }
 
-enum status xor_publish(const struct filter *current, const struct filter *built, uint64_t since,
-                        uint64_t keep_from, struct filter **out)
+static enum status xor_publish(const struct filter *current, const struct filter *built,
+                               uint64_t since, uint64_t keep_from, struct filter **out)
 {
     if (current->seed != built->seed)
         return STATUS_REHASH;
@@ -167,6 +187,19 @@ enum status xor_publish(const struct filter *current, const struct filter *built
     *out = &next->base;
     return STATUS_OK;
 }
+
+const struct overlay_ops xor_overlay_ops = {
+    .generation = xor_generation,
+    .epoch = xor_epoch,
+    .bytes = xor_overlay_bytes,
+    .needs_merge = xor_needs_merge,
+    .seal = xor_seal,
+    .publish = xor_publish,
+    .merge_init = xor_merge_init,
+    .merge_run = xor_merge_run,
+    .merge_apply = xor_merge_apply,
+    .merge_fini = xor_merge_fini,
+};
 
 /* Compacts `hashes` to those that segments[begin, end) do not end by deleting. */
 static size_t drop_deleted(const struct xor_filter *filter, size_t begin, size_t end,

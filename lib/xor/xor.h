@@ -11,6 +11,8 @@
 #include "lib/xor/hash_list.h"
 #include "lib/xor/spec.h"
 
+extern const struct overlay_ops xor_overlay_ops;
+
 /* Every field may be zero. */
 struct xor_build_options {
     const _Atomic bool *cancel; /* Stops the build within milliseconds, and must then stay set. */
@@ -28,22 +30,6 @@ MUST_CHECK enum status xor_build(const struct filter_spec *spec, const struct ha
                                  struct filter **out);
 
 uint64_t xor_table_bytes(const struct filter *filter);
-
-/* The kind's struct overlay_ops, which gives their contracts. */
-uint64_t xor_generation(const struct filter *filter);
-uint64_t xor_epoch(const struct filter *filter);
-uint64_t xor_overlay_bytes(const struct filter *filter);
-bool xor_needs_merge(const struct filter *filter, uint64_t oldest_needed);
-MUST_CHECK enum status xor_seal(const struct filter *filter, uint64_t oldest_needed,
-                                struct filter **out);
-MUST_CHECK enum status xor_publish(const struct filter *current, const struct filter *built,
-                                   uint64_t since, uint64_t keep_from, struct filter **out);
-MUST_CHECK bool xor_merge_init(struct overlay_merge *merge, const struct filter *filter,
-                               uint64_t oldest_needed);
-MUST_CHECK enum status xor_merge_run(struct overlay_merge *merge, const _Atomic bool *cancel);
-MUST_CHECK enum status xor_merge_apply(const struct overlay_merge *merge,
-                                       const struct filter *current, struct filter **out);
-void xor_merge_fini(struct overlay_merge *merge);
 
 /* A rebuild passes the table's kept hashes through xor_drop_deleted into a hash list, and ends it
  * with xor_list_added. Both read only the epochs before `since`, which has begun, so any thread may

@@ -70,7 +70,7 @@ static enum status xor_clear(const struct filter *base, struct budget *budget, s
 {
     const struct xor_filter *const old = xor_filter_of(base);
     return xor_filter_finish(xor_filter_allocate(&old->spec, old->generation + 1, NULL, 1, budget),
-                             xor_epoch(base) + 1, out);
+                             xor_filter_newest(old)->epoch + 1, out);
 }
 
 static uint64_t xor_size_for(const struct filter_spec *spec)
@@ -79,28 +79,9 @@ static uint64_t xor_size_for(const struct filter_spec *spec)
            table_size_for(spec->capacity, layout_of(spec), table_width_for(spec->error_rate));
 }
 
-uint64_t xor_generation(const struct filter *filter)
-{
-    return xor_filter_of(filter)->generation;
-}
-
-uint64_t xor_epoch(const struct filter *filter)
-{
-    return xor_filter_newest(xor_filter_of(filter))->epoch;
-}
-
 uint64_t xor_table_bytes(const struct filter *filter)
 {
     return table_bytes(xor_filter_of(filter)->table);
-}
-
-uint64_t xor_overlay_bytes(const struct filter *filter)
-{
-    const struct xor_filter *const self = xor_filter_of(filter);
-    uint64_t bytes = 0;
-    for (size_t i = 0; i < self->n_segments; i++)
-        bytes += segment_bytes(self->segments[i]);
-    return bytes;
 }
 
 /* Finding an item's slots is most of a check, so a batch that is long enough to overlap its own
@@ -170,7 +151,7 @@ static void xor_describe(const struct filter *base, struct filter_info *info)
     info->pending_adds = totals.adds;
     info->pending_deletes = totals.deletes;
     info->bytes = filter_size(filter->max_segments) + filter->n_segments * sizeof(struct segment) +
-                  xor_table_bytes(base) + xor_overlay_bytes(base);
+                  xor_table_bytes(base) + xor_overlay_ops.bytes(base);
 
     const struct table *const table = filter->table;
     if (table != NULL) {
@@ -251,22 +232,9 @@ static struct filter *xor_decode(struct decoder *decoder, struct filter_spec spe
     return &filter->base;
 }
 
-static const struct overlay_ops overlay_ops = {
-    .generation = xor_generation,
-    .epoch = xor_epoch,
-    .bytes = xor_overlay_bytes,
-    .needs_merge = xor_needs_merge,
-    .seal = xor_seal,
-    .publish = xor_publish,
-    .merge_init = xor_merge_init,
-    .merge_run = xor_merge_run,
-    .merge_apply = xor_merge_apply,
-    .merge_fini = xor_merge_fini,
-};
-
 const struct filter_ops xor_ops =
     FILTER_OPS(.kind = KIND_XOR, .family = FAMILY_XOR, .name = "xor", .hash = &hash_xxh3,
-               .supported = 1U << OP_ADD | 1U << OP_DELETE, .overlay = &overlay_ops,
+               .supported = 1U << OP_ADD | 1U << OP_DELETE, .overlay = &xor_overlay_ops,
                .stored = &stored, .spec_problem = xor_spec_problem, .size_for = xor_size_for,
                .create = xor_create, .clear = xor_clear, .destroy = xor_destroy,
                .prefetch = xor_prefetch, .check = xor_check, .count = NULL, .write = xor_write,

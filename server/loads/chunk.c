@@ -55,7 +55,7 @@ enum status chunk_header_read(struct bytes bytes, struct chunk_header *out)
     decode_checksum(&decoder);
     if (decoder.status != STATUS_OK)
         return STATUS_CORRUPT;
-    if (version > VERSION_WITH_KEPT || family > FAMILY_XOR)
+    if (version > VERSION_WITH_KEPT || family >= FAMILY_END)
         return STATUS_NEWER;
 
     *out =

@@ -43,7 +43,7 @@ Test(xor_build, empty_set_says_no)
     struct filter *const filter = build_range(xor_spec(1, LAYOUT_AUTO), 0, 0);
     cr_assert_eq(check_range(filter, 0, 1000), 0);
     cr_assert_not(holds(filter, 0));
-    cr_assert_eq(xor_generation(filter), 1);
+    cr_assert_eq(xor_overlay_ops.generation(filter), 1);
     cr_assert_eq(xor_table_bytes(filter), 0);
     filter_release(filter);
 }

@@ -40,7 +40,7 @@ Test(xor_file, keeps_the_spec_the_epochs_and_the_overlay)
     const struct filter_info info = filter_describe(copy);
     cr_assert(info.spec.keep_hashes && info.spec.parameters[XOR_LAYOUT] == LAYOUT_FUSE &&
               info.spec.seed == 1);
-    cr_assert(info.generation == 1 && xor_epoch(copy) == 2);
+    cr_assert(info.generation == 1 && xor_overlay_ops.epoch(copy) == 2);
     cr_assert(info.pending_adds == 3 && info.pending_deletes == 3);
     cr_assert_eq(info.items, filter_describe(filter).items);
     cr_assert_eq(check_range(copy, 0, 60), 57);

@@ -20,7 +20,7 @@ static struct filter *build_exact(uint64_t first, uint64_t end)
 Test(xor_overlay, writes_answer_by_what_came_before)
 {
     struct filter *const filter = build_exact(0, 100);
-    cr_assert_eq(xor_overlay_bytes(filter), 0);
+    cr_assert_eq(xor_overlay_ops.bytes(filter), 0);
     cr_assert_eq(write_range(filter, OP_ADD, 90, 120, NULL), 20);
     cr_assert_eq(write_range(filter, OP_DELETE, 115, 130, NULL), 5);
     cr_assert_eq(write_range(filter, OP_DELETE, 0, 10, NULL), 10);
@@ -31,7 +31,7 @@ Test(xor_overlay, writes_answer_by_what_came_before)
     cr_assert_eq(info.items, 105);
     cr_assert_eq(info.pending_adds, 25);
     cr_assert_eq(info.pending_deletes, 25);
-    cr_assert_gt(xor_overlay_bytes(filter), 0);
+    cr_assert_gt(xor_overlay_ops.bytes(filter), 0);
 
     uint8_t outcomes[2];
     write_one(filter, OP_DELETE, 0);
@@ -61,13 +61,13 @@ Test(xor_overlay, an_add_that_met_a_false_positive_outlives_the_table)
 Test(xor_overlay, a_placeholder_hands_its_adds_to_the_first_table)
 {
     struct filter *const placeholder = must_create(xor_spec(8, LAYOUT_XOR));
-    cr_assert_eq(xor_generation(placeholder), 0);
+    cr_assert_eq(xor_overlay_ops.generation(placeholder), 0);
     cr_assert_lt(filter_describe(placeholder).bytes, 200);
     cr_assert_eq(write_range(placeholder, OP_ADD, 100, 110, NULL), 10);
 
     struct filter *filter = filter_retain(placeholder);
     must_publish(&filter, build_exact(0, 100), 0, NONE);
-    cr_assert_eq(xor_generation(filter), 1);
+    cr_assert_eq(xor_overlay_ops.generation(filter), 1);
     cr_assert_eq(filter_describe(filter).as.xor_table.fingerprint_bits, 32);
     cr_assert_eq(check_range(filter, 0, 200), 110);
     filter_release(filter);
@@ -99,8 +99,8 @@ Test(xor_overlay, publishing_refuses_another_seed_or_an_epoch_to_come)
     spec.seed++;
     struct filter *const foreign = build_range(spec, 0, 10);
     struct filter *next = NULL;
-    cr_assert_eq(xor_publish(filter, foreign, 0, NONE, &next), STATUS_REHASH);
-    cr_assert_eq(xor_publish(filter, filter, 1, NONE, &next), STATUS_RANGE);
+    cr_assert_eq(xor_overlay_ops.publish(filter, foreign, 0, NONE, &next), STATUS_REHASH);
+    cr_assert_eq(xor_overlay_ops.publish(filter, filter, 1, NONE, &next), STATUS_RANGE);
     cr_assert_null(next);
     filter_release(filter);
     filter_release(foreign);
@@ -108,11 +108,11 @@ Test(xor_overlay, publishing_refuses_another_seed_or_an_epoch_to_come)
 
 static void merge_all(struct filter **filter)
 {
-    for (struct overlay_merge merge; xor_merge_init(&merge, *filter, NONE);
-         xor_merge_fini(&merge)) {
+    for (struct overlay_merge merge; xor_overlay_ops.merge_init(&merge, *filter, NONE);
+         xor_overlay_ops.merge_fini(&merge)) {
         struct filter *const old = *filter;
-        require_ok(xor_merge_run(&merge, NULL), "merging");
-        require_ok(xor_merge_apply(&merge, old, filter), "applying a merge");
+        require_ok(xor_overlay_ops.merge_run(&merge, NULL), "merging");
+        require_ok(xor_overlay_ops.merge_apply(&merge, old, filter), "applying a merge");
         filter_release(old);
     }
 }
@@ -155,8 +155,8 @@ Test(xor_overlay, a_seal_merges_a_few_thousand_entries_at_most)
 {
     struct filter *filter = with_epochs(12, 3000, NONE);
     cr_assert_eq(filter_describe(filter).pending_deletes, 12);
-    cr_assert(xor_needs_merge(filter, NONE));
-    cr_assert_not(xor_needs_merge(filter, 8));
+    cr_assert(xor_overlay_ops.needs_merge(filter, NONE));
+    cr_assert_not(xor_overlay_ops.needs_merge(filter, 8));
     filter_release(filter);
 
     filter = with_epochs(12, 1000, 0);
@@ -169,22 +169,22 @@ Test(xor_overlay, a_merge_keeps_later_writes_and_yields_to_a_new_table)
 {
     struct filter *filter = with_epochs(9, 3000, NONE);
     struct overlay_merge merge;
-    cr_assert(xor_merge_init(&merge, filter, NONE));
+    cr_assert(xor_overlay_ops.merge_init(&merge, filter, NONE));
     static const _Atomic bool cancel = true;
-    cr_assert_eq(xor_merge_run(&merge, &cancel), STATUS_CANCELLED);
-    cr_assert_eq(xor_merge_run(&merge, NULL), STATUS_OK);
+    cr_assert_eq(xor_overlay_ops.merge_run(&merge, &cancel), STATUS_CANCELLED);
+    cr_assert_eq(xor_overlay_ops.merge_run(&merge, NULL), STATUS_OK);
     write_range(filter, OP_DELETE, 0, 10, NULL);
     const uint64_t since = must_seal(&filter, 9);
 
     struct filter *merged = NULL;
-    cr_assert_eq(xor_merge_apply(&merge, filter, &merged), STATUS_OK);
+    cr_assert_eq(xor_overlay_ops.merge_apply(&merge, filter, &merged), STATUS_OK);
     cr_assert_eq(check_range(merged, 0, 30000), 26990);
     cr_assert_eq(filter_describe(merged).items, 26990);
     filter_release(merged);
 
     must_publish(&filter, build_exact(0, 0), since, 0);
-    cr_assert_eq(xor_merge_apply(&merge, filter, &merged), STATUS_CANCELLED);
-    xor_merge_fini(&merge);
+    cr_assert_eq(xor_overlay_ops.merge_apply(&merge, filter, &merged), STATUS_CANCELLED);
+    xor_overlay_ops.merge_fini(&merge);
     filter_release(filter);
 }
 
@@ -228,10 +228,12 @@ Test(xor_overlay, every_refused_allocation_changes_nothing)
             continue;
         struct filter *sealed = NULL;
         const uint64_t used = budget.used;
-        for (budget.limit = used; xor_seal(filter, NONE, &sealed) != STATUS_OK; budget.limit += 8)
+        for (budget.limit = used; xor_overlay_ops.seal(filter, NONE, &sealed) != STATUS_OK;
+             budget.limit += 8)
             n_wrong += budget.used != used;
         filter_release(filter);
-        for (budget.limit = budget.used; xor_publish(sealed, sealed, 0, 0, &filter) != STATUS_OK;)
+        for (budget.limit = budget.used;
+             xor_overlay_ops.publish(sealed, sealed, 0, 0, &filter) != STATUS_OK;)
             budget.limit += 8;
         filter_release(sealed);
     }
@@ -241,7 +243,7 @@ Test(xor_overlay, every_refused_allocation_changes_nothing)
 
     struct budget scant = {.limit = 200};
     struct hash_list *const hash_list = hash_list_create(&scant);
-    cr_assert_eq(xor_list_added(filter, xor_epoch(filter), hash_list), STATUS_NOMEM);
+    cr_assert_eq(xor_list_added(filter, xor_overlay_ops.epoch(filter), hash_list), STATUS_NOMEM);
     hash_list_destroy(hash_list);
     filter_release(filter);
     cr_assert_eq(budget.used, 0);
@@ -272,7 +274,7 @@ static uint64_t oldest_needed(const struct life *life)
     uint64_t oldest = NONE;
     for (size_t i = 0; i < N_JOBS; i++) {
         if (life->jobs[i].sealed != NULL)
-            oldest = min_u64(oldest, xor_epoch(life->jobs[i].sealed));
+            oldest = min_u64(oldest, xor_overlay_ops.epoch(life->jobs[i].sealed));
     }
     return oldest;
 }
@@ -298,7 +300,7 @@ static struct hash_list *hash_list_for(struct life *life, const struct job *job)
 {
     struct hash_list *const hash_list = hash_list_of_range(0, 0);
     if (job->is_rebuild) {
-        const uint64_t since = xor_epoch(job->sealed);
+        const uint64_t since = xor_overlay_ops.epoch(job->sealed);
         uint64_t *const hashes = (void *)life->kept.data;
         const size_t n =
             xor_drop_deleted(job->sealed, since, hashes, life->kept.size / sizeof *hashes);
@@ -313,7 +315,8 @@ static struct hash_list *hash_list_for(struct life *life, const struct job *job)
 
 static void publish_job(struct life *life, struct job *job)
 {
-    if (job->is_rebuild && xor_generation(job->sealed) != xor_generation(life->filter)) {
+    if (job->is_rebuild &&
+        xor_overlay_ops.generation(job->sealed) != xor_overlay_ops.generation(life->filter)) {
         close_job(job);
         return;
     }
@@ -327,7 +330,7 @@ static void publish_job(struct life *life, struct job *job)
         "building");
     hash_list_destroy(hash_list);
 
-    const uint64_t since = xor_epoch(job->sealed);
+    const uint64_t since = xor_overlay_ops.epoch(job->sealed);
     close_job(job);
     must_publish(&life->filter, built, since, oldest_needed(life));
     memcpy(life->present, job->result, sizeof life->present);
@@ -387,7 +390,7 @@ Test(xor_overlay, loads_rebuilds_and_restarts_match_an_exact_model)
             if (take_step(&life) > 0)
                 cr_assert_fail("seed %" PRIu64 ", step %d", seed, step);
         }
-        cr_assert_gt(xor_generation(life.filter), 20);
+        cr_assert_gt(xor_overlay_ops.generation(life.filter), 20);
         for (size_t i = 0; i < N_JOBS; i++)
             close_job(&life.jobs[i]);
         filter_release(life.filter);

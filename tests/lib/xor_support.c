@@ -50,15 +50,15 @@ struct filter *build_range(struct filter_spec spec, uint64_t first, uint64_t end
 uint64_t must_seal(struct filter **filter, uint64_t oldest_needed)
 {
     struct filter *const old = *filter;
-    require_ok(xor_seal(old, oldest_needed, filter), "sealing");
+    require_ok(xor_overlay_ops.seal(old, oldest_needed, filter), "sealing");
     filter_release(old);
-    return xor_epoch(*filter);
+    return xor_overlay_ops.epoch(*filter);
 }
 
 void must_publish(struct filter **filter, struct filter *built, uint64_t since, uint64_t keep_from)
 {
     struct filter *const old = *filter;
-    require_ok(xor_publish(old, built, since, keep_from, filter), "publishing");
+    require_ok(xor_overlay_ops.publish(old, built, since, keep_from, filter), "publishing");
     filter_release(old);
     filter_release(built);
 }

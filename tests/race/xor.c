@@ -123,9 +123,10 @@ static void replace_filter(struct race *race, const struct filter *built)
     pthread_barrier_wait(&race->phase);
     pthread_rwlock_wrlock(&race->pause);
     struct filter *const old = race->filter;
-    const enum status status =
-        built != NULL ? xor_publish(old, built, xor_epoch(old), UINT64_MAX, &race->filter)
-                      : xor_seal(old, UINT64_MAX, &race->filter);
+    const enum status status = built != NULL
+                                   ? xor_overlay_ops.publish(old, built, xor_overlay_ops.epoch(old),
+                                                             UINT64_MAX, &race->filter)
+                                   : xor_overlay_ops.seal(old, UINT64_MAX, &race->filter);
     pthread_rwlock_unlock(&race->pause);
     require(status == STATUS_OK, "the filter is replaced");
     filter_release(old);
@@ -134,7 +135,7 @@ static void replace_filter(struct race *race, const struct filter *built)
 static void rebuild(struct race *race, struct buffer *kept)
 {
     replace_filter(race, NULL);
-    const uint64_t since = xor_epoch(race->filter);
+    const uint64_t since = xor_overlay_ops.epoch(race->filter);
     uint64_t *const hashes = (void *)kept->data;
     const size_t n = xor_drop_deleted(race->filter, since, hashes, kept->size / sizeof *hashes);
     struct hash_list *const hash_list = hash_list_create(NULL);
