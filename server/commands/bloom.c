@@ -9,40 +9,22 @@
 
 #define NOT_FOUND "ERR not found"
 
-enum {
-    ERROR,
-    CAPACITY,
-    EXPANSION,
-    NONSCALING,
-    EX,
-    SEED,
-    WINDOW,
-    COUNTING,
-    NOCREATE,
-    ITEMS,
-    N_OPTIONS
-};
-
-static bool plan(const struct call *call, const struct option_value values[static N_OPTIONS],
+static bool plan(const struct call *call,
+                 const struct option_value values[static N_CREATION_OPTIONS],
                  struct creation *creation)
 {
-    *creation = creation_defaults(call, FAMILY_BLOOM);
+    *creation = creation_from_options(call, FAMILY_BLOOM, values);
     struct filter_spec *const spec = &creation->spec;
-    if (values[ERROR].given)
-        spec->error_rate = values[ERROR].rate;
-    spec->capacity = number_or(values[CAPACITY], spec->capacity);
-    spec->expansion = (uint32_t)number_or(values[EXPANSION], spec->expansion);
-    spec->seed = number_or(values[SEED], spec->seed);
-    if (values[NONSCALING].given || values[COUNTING].given)
+    if (values[OPT_NONSCALING].given || values[OPT_COUNTING].given)
         spec->expansion = 0;
-    if (values[COUNTING].given)
+    if (values[OPT_COUNTING].given)
         spec->kind = KIND_COUNTING;
-    if (values[WINDOW].given) {
+    if (values[OPT_WINDOW].given) {
         spec->kind = KIND_WINDOW;
-        spec->parameters[WINDOW_LENGTH_MS] = values[WINDOW].number * 1000;
+        spec->parameters[WINDOW_LENGTH_MS] = values[OPT_WINDOW].number * 1000;
         spec->parameters[WINDOW_START_MS] = call->actor->now_ms;
     }
-    return creation_finish(call, creation, values[EX]);
+    return creation_check(call, creation);
 }
 
 static void reserve(const struct call *call)
@@ -57,28 +39,28 @@ static void reserve(const struct call *call)
         FILTER_MAX_CAPACITY,
         .malformed = "ERR bad capacity",
         .out_of_range = "ERR capacity must be in the range [1, 4398046511104]"};
-    static const struct option options[N_OPTIONS] = {
-        [EXPANSION] = {"EXPANSION", OPTION_NUMBER, 0, FILTER_MAX_EXPANSION, "ERR no expansion",
-                       "ERR bad expansion", "ERR expansion must be in the range [0, 32768]"},
-        [NONSCALING] = {"NONSCALING", OPTION_FLAG},
-        [EX] = EX_OPTION,
-        [SEED] = SEED_OPTION,
-        [WINDOW] = {"WINDOW", OPTION_NUMBER, 1, MAX_SECONDS},
-        [COUNTING] = {"COUNTING", OPTION_FLAG},
+    static const struct option options[N_CREATION_OPTIONS] = {
+        [OPT_EXPANSION] = {"EXPANSION", OPTION_NUMBER, 0, FILTER_MAX_EXPANSION, "ERR no expansion",
+                           "ERR bad expansion", "ERR expansion must be in the range [0, 32768]"},
+        [OPT_NONSCALING] = {"NONSCALING", OPTION_FLAG},
+        [OPT_EX] = EX_OPTION,
+        [OPT_SEED] = SEED_OPTION,
+        [OPT_WINDOW] = {"WINDOW", OPTION_NUMBER, 1, MAX_SECONDS},
+        [OPT_COUNTING] = {"COUNTING", OPTION_FLAG},
     };
 
-    struct option_value values[N_OPTIONS] = {{0}};
-    if (!option_parse_value(call, &error, call->args[2], &values[ERROR]) ||
-        !option_parse_value(call, &capacity, call->args[3], &values[CAPACITY]) ||
-        !options_parse(call, &(struct option_table){options, N_OPTIONS, NULL}, &(size_t){4},
-                       values))
+    struct option_value values[N_CREATION_OPTIONS] = {{0}};
+    if (!option_parse_value(call, &error, call->args[2], &values[OPT_ERROR]) ||
+        !option_parse_value(call, &capacity, call->args[3], &values[OPT_CAPACITY]) ||
+        !options_parse(call, &(struct option_table){options, N_CREATION_OPTIONS, NULL},
+                       &(size_t){4}, values))
         return;
 
-    const bool expands = values[EXPANSION].number > 0;
+    const bool expands = values[OPT_EXPANSION].number > 0;
     struct creation creation;
-    if (values[NONSCALING].given && expands)
+    if (values[OPT_NONSCALING].given && expands)
         reply_error(call->reply, "Nonscaling filters cannot expand");
-    else if (values[COUNTING].given && (expands || values[WINDOW].given))
+    else if (values[OPT_COUNTING].given && (expands || values[OPT_WINDOW].given))
         call_fail_usage(call, "a COUNTING filter is fixed, and has no WINDOW");
     else if (plan(call, values, &creation))
         creation_reserve(call, &creation);
@@ -88,24 +70,25 @@ static void insert(const struct call *call)
 {
     static const struct item_command adds = {FAMILY_BLOOM, OP_ADD, REPLY_ARRAY,
                                              .missing = NOT_FOUND};
-    static const struct option options[N_OPTIONS] = {
-        [CAPACITY] = {"CAPACITY", OPTION_NUMBER, 1, FILTER_MAX_CAPACITY, NULL, "Bad capacity",
-                      "Bad capacity"},
-        [ERROR] = {"ERROR", OPTION_RATE, 0, 0, NULL, "Bad error rate", "Bad error rate"},
-        [EXPANSION] = {"EXPANSION", OPTION_NUMBER, 0, FILTER_MAX_EXPANSION, NULL, "Bad expansion",
-                       "Bad expansion"},
-        [NONSCALING] = {"NONSCALING", OPTION_FLAG},
-        [EX] = EX_OPTION,
-        [NOCREATE] = {"NOCREATE", OPTION_FLAG},
-        [ITEMS] = {"ITEMS", OPTION_LAST},
+    static const struct option options[N_CREATION_OPTIONS] = {
+        [OPT_CAPACITY] = {"CAPACITY", OPTION_NUMBER, 1, FILTER_MAX_CAPACITY, NULL, "Bad capacity",
+                          "Bad capacity"},
+        [OPT_ERROR] = {"ERROR", OPTION_RATE, 0, 0, NULL, "Bad error rate", "Bad error rate"},
+        [OPT_EXPANSION] = {"EXPANSION", OPTION_NUMBER, 0, FILTER_MAX_EXPANSION, NULL,
+                           "Bad expansion", "Bad expansion"},
+        [OPT_NONSCALING] = {"NONSCALING", OPTION_FLAG},
+        [OPT_EX] = EX_OPTION,
+        [OPT_NOCREATE] = {"NOCREATE", OPTION_FLAG},
+        [OPT_ITEMS] = {"ITEMS", OPTION_LAST},
     };
-    static const struct option_table table = {options, N_OPTIONS, "Unknown argument received"};
+    static const struct option_table table = {options, N_CREATION_OPTIONS,
+                                              "Unknown argument received"};
 
-    struct option_value values[N_OPTIONS] = {{0}};
+    struct option_value values[N_CREATION_OPTIONS] = {{0}};
     size_t first_item = 2;
     struct creation creation;
     if (options_parse(call, &table, &first_item, values) && plan(call, values, &creation))
-        items_insert(call, &adds, values[NOCREATE].given ? NULL : &creation, first_item);
+        items_insert(call, &adds, values[OPT_NOCREATE].given ? NULL : &creation, first_item);
 }
 
 static void card(const struct call *call)

@@ -10,7 +10,7 @@
 /* A request or a MULTI block larger than this is too long a job for a loop. */
 #define LOOP_MAX_BYTES (512 * KIB)
 
-/* No other client comes between this many keys of one DEL or EXISTS. */
+/* DEL and EXISTS handle at least this many keys without yielding. */
 enum { KEYS_AT_ONCE = 16 };
 
 struct call {
@@ -25,7 +25,12 @@ struct call {
     size_t n_args;
 };
 
-/* The error that fits a failure, unless the command has better words of its own. */
+static inline const void *call_variant(const struct call *call)
+{
+    return call->listing->command->variant;
+}
+
+/* The error that fits a failure, unless the command has a message of its own. */
 void call_fail(const struct call *call, enum status status);
 void call_fail_buffers(const struct call *call); /* No room within maxmemory-clients. */
 void call_fail_arity(const struct call *call);

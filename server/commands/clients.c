@@ -8,8 +8,9 @@
 
 #define MIN_SHARE (64 * KIB)
 
-/* Under the mutex. A lone connection has several buffers, so none is guaranteed the whole limit. */
-static void share_out(struct clients *clients)
+/* The caller holds the mutex. Even a single connection has several buffers, so none is guaranteed
+ * the whole limit. */
+static void update_share(struct clients *clients)
 {
     clients->buffers.guaranteed_size =
         max_u64(clients->buffers.limit / max_u64(clients->n_open, 2), MIN_SHARE);
@@ -19,7 +20,7 @@ void clients_set_limit(struct clients *clients, uint64_t max_bytes)
 {
     pthread_mutex_lock(&clients->mutex);
     clients->buffers.limit = max_bytes > 0 ? max_bytes : BUDGET_UNLIMITED;
-    share_out(clients);
+    update_share(clients);
     pthread_mutex_unlock(&clients->mutex);
 }
 
@@ -42,7 +43,7 @@ void session_init(struct session *session, struct clients *clients, const char *
     pthread_mutex_lock(&clients->mutex);
     list_append(&clients->sessions, &session->link);
     clients->n_open++;
-    share_out(clients);
+    update_share(clients);
     pthread_mutex_unlock(&clients->mutex);
 }
 
@@ -51,7 +52,7 @@ void session_fini(struct session *session, struct clients *clients)
     pthread_mutex_lock(&clients->mutex);
     list_remove(&session->link);
     clients->n_open--;
-    share_out(clients);
+    update_share(clients);
     pthread_mutex_unlock(&clients->mutex);
     for (size_t i = 0; i < N_LABELS; i++)
         free(session->labels[i]);

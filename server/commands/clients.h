@@ -1,4 +1,4 @@
-/* Each connection's standing with the server, and the register of them all. */
+/* Each connection's session, and the list of all sessions. */
 #ifndef SERVER_COMMANDS_CLIENTS_H
 #define SERVER_COMMANDS_CLIENTS_H
 
@@ -23,10 +23,10 @@ enum transaction_state {
 
 struct transaction {
     enum transaction_state state;
-    unsigned flags; /* Those of all its commands. */
+    unsigned flags; /* The union of its commands' flags. */
     size_t n_commands;
     struct buffer requests; /* As they arrived. */
-    struct buffer room;     /* To parse the largest in, so that EXEC cannot fail half-way for it. */
+    struct buffer room;     /* Room to parse the largest request, so that EXEC needs none. */
 };
 
 /* One thread at a time uses a session: its loop, a worker that the loop has lent it to, or a
@@ -37,9 +37,9 @@ struct session {
     struct transaction transaction;
     struct deferred *deferred; /* Writes whose replies wait for the fleet; or NULL. */
     enum user user;
-    bool closing; /* Once its replies are sent. */
+    bool closing; /* The connection closes once its replies are sent. */
 
-    /* Other threads read these, under the register's mutex. */
+    /* Other threads read these, under the mutex of struct clients. */
     struct link link;
     uint64_t id;
     uint64_t opened_ms; /* On the steady clock, like the next. */

@@ -44,6 +44,7 @@ struct command {
      * subcommands. */
     void (*handler)(const struct call *call);
     const struct item_command *items; /* Consecutive calls of such a command run as one batch. */
+    const void *variant; /* For a handler that serves several commands: what sets this one apart. */
 };
 
 /* The commands of one file. */

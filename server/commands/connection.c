@@ -34,7 +34,8 @@ static bool password_matches(const char *password, struct bytes attempt)
         return false;
     const bool same_size = size == attempt.size;
     const void *const compared = same_size ? password : attempt.data;
-    /* The gate is held, so a huge attempt is cut short, at a size that no stranger may send. */
+    /* The gate is held, so a huge attempt is cut short, at a size that no client may send before
+     * AUTH. */
     const size_t n_compared = same_size ? size : min_u64(attempt.size, 64 * KIB);
     return (CRYPTO_memcmp(compared, attempt.data, n_compared) == 0) & same_size;
 }

@@ -23,10 +23,23 @@ struct creation creation_defaults(const struct call *call, enum filter_family fa
                  .parameters = {settings->cf_bucket_size, settings->cf_max_iterations}}};
 }
 
-bool creation_finish(const struct call *call, struct creation *creation, struct option_value ex)
+struct creation creation_from_options(const struct call *call, enum filter_family family,
+                                      const struct option_value values[static N_CREATION_OPTIONS])
 {
-    if (ex.given)
-        creation->expire_at_ms = call->actor->now_ms + ex.number * 1000;
+    struct creation creation = creation_defaults(call, family);
+    struct filter_spec *const spec = &creation.spec;
+    if (values[OPT_ERROR].given)
+        spec->error_rate = values[OPT_ERROR].rate;
+    spec->capacity = number_or(values[OPT_CAPACITY], spec->capacity);
+    spec->expansion = (uint32_t)number_or(values[OPT_EXPANSION], spec->expansion);
+    spec->seed = number_or(values[OPT_SEED], spec->seed);
+    if (values[OPT_EX].given)
+        creation.expire_at_ms = call->actor->now_ms + values[OPT_EX].number * 1000;
+    return creation;
+}
+
+bool creation_check(const struct call *call, const struct creation *creation)
+{
     const char *const problem = filter_spec_problem(&creation->spec);
     if (problem != NULL)
         reply_error(call->reply, "ERR %s", problem);

@@ -9,6 +9,23 @@ struct creation {
     uint64_t expire_at_ms;
 };
 
+/* The options of RESERVE and INSERT in both families, as indexes of their option tables. */
+enum {
+    OPT_ERROR,
+    OPT_CAPACITY,
+    OPT_EXPANSION,
+    OPT_EX,
+    OPT_SEED,
+    OPT_NOCREATE,
+    OPT_ITEMS,
+    OPT_NONSCALING,
+    OPT_WINDOW,
+    OPT_COUNTING,
+    OPT_BUCKETSIZE,
+    OPT_MAXITERATIONS,
+    N_CREATION_OPTIONS
+};
+
 #define MAX_SECONDS (FILTER_MAX_WINDOW_MS / 1000)
 #define EX_OPTION                                                                                  \
     {                                                                                              \
@@ -22,9 +39,12 @@ struct creation {
 /* What the settings ask for. */
 struct creation creation_defaults(const struct call *call, enum filter_family family);
 
-/* Applies EX, and replies with an error if the filter cannot be built. */
-MUST_CHECK bool creation_finish(const struct call *call, struct creation *creation,
-                                struct option_value ex);
+/* The defaults, overridden by the options that the families share. */
+struct creation creation_from_options(const struct call *call, enum filter_family family,
+                                      const struct option_value values[static N_CREATION_OPTIONS]);
+
+/* Replies with an error if the filter cannot be built. */
+MUST_CHECK bool creation_check(const struct call *call, const struct creation *creation);
 
 /* Creates the first argument's key, and replies. */
 void creation_reserve(const struct call *call, const struct creation *creation);

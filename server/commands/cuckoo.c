@@ -19,87 +19,61 @@
             "Couldn't parse " name, name ": value must be in the range [" #min ", " #max "]"       \
     }
 
-enum {
-    CAPACITY,
-    ERROR,
-    BUCKETSIZE,
-    MAXITERATIONS,
-    EXPANSION,
-    EX,
-    SEED,
-    NOCREATE,
-    ITEMS,
-    N_OPTIONS
-};
-
-static bool plan(const struct call *call, const struct option_value values[static N_OPTIONS],
+static bool plan(const struct call *call,
+                 const struct option_value values[static N_CREATION_OPTIONS],
                  struct creation *creation)
 {
-    *creation = creation_defaults(call, FAMILY_CUCKOO);
+    *creation = creation_from_options(call, FAMILY_CUCKOO, values);
     struct filter_spec *const spec = &creation->spec;
-    if (values[ERROR].given)
-        spec->error_rate = values[ERROR].rate;
-    spec->capacity = number_or(values[CAPACITY], spec->capacity);
     spec->parameters[CUCKOO_BUCKET_SIZE] =
-        number_or(values[BUCKETSIZE], spec->parameters[CUCKOO_BUCKET_SIZE]);
+        number_or(values[OPT_BUCKETSIZE], spec->parameters[CUCKOO_BUCKET_SIZE]);
     spec->parameters[CUCKOO_MAX_ITERATIONS] =
-        number_or(values[MAXITERATIONS], spec->parameters[CUCKOO_MAX_ITERATIONS]);
-    spec->expansion = (uint32_t)number_or(values[EXPANSION], spec->expansion);
-    spec->seed = number_or(values[SEED], spec->seed);
-    if (spec->capacity < 2 * number_or(values[BUCKETSIZE], 2)) {
+        number_or(values[OPT_MAXITERATIONS], spec->parameters[CUCKOO_MAX_ITERATIONS]);
+    if (spec->capacity < 2 * number_or(values[OPT_BUCKETSIZE], 2)) {
         reply_error(call->reply, CAPACITY_RANGE);
         return false;
     }
-    return creation_finish(call, creation, values[EX]);
+    return creation_check(call, creation);
 }
 
 static void reserve(const struct call *call)
 {
     static const struct option capacity = CAPACITY_OPTION;
-    static const struct option options[N_OPTIONS] = {
-        [BUCKETSIZE] = RANGED_OPTION("BUCKETSIZE", 1, 255),
-        [MAXITERATIONS] = RANGED_OPTION("MAXITERATIONS", 1, 65535),
-        [EXPANSION] = RANGED_OPTION("EXPANSION", 0, 32768),
-        [ERROR] = {"ERROR", OPTION_RATE},
-        [EX] = EX_OPTION,
-        [SEED] = SEED_OPTION,
+    static const struct option options[N_CREATION_OPTIONS] = {
+        [OPT_BUCKETSIZE] = RANGED_OPTION("BUCKETSIZE", 1, 255),
+        [OPT_MAXITERATIONS] = RANGED_OPTION("MAXITERATIONS", 1, 65535),
+        [OPT_EXPANSION] = RANGED_OPTION("EXPANSION", 0, 32768),
+        [OPT_ERROR] = {"ERROR", OPTION_RATE},
+        [OPT_EX] = EX_OPTION,
+        [OPT_SEED] = SEED_OPTION,
     };
-    static const struct option_table table = {options, N_OPTIONS, NULL};
+    static const struct option_table table = {options, N_CREATION_OPTIONS, NULL};
 
-    struct option_value values[N_OPTIONS] = {{0}};
+    struct option_value values[N_CREATION_OPTIONS] = {{0}};
     struct creation creation;
-    if (option_parse_value(call, &capacity, call->args[2], &values[CAPACITY]) &&
+    if (option_parse_value(call, &capacity, call->args[2], &values[OPT_CAPACITY]) &&
         options_parse(call, &table, &(size_t){3}, values) && plan(call, values, &creation))
         creation_reserve(call, &creation);
 }
 
-static void insert_as(const struct call *call, const struct item_command *adds)
+static void insert(const struct call *call)
 {
-    static const struct option options[N_OPTIONS] = {
-        [CAPACITY] = CAPACITY_OPTION,           [ERROR] = {"ERROR", OPTION_RATE}, [EX] = EX_OPTION,
-        [NOCREATE] = {"NOCREATE", OPTION_FLAG}, [ITEMS] = {"ITEMS", OPTION_LAST},
+    static const struct option options[N_CREATION_OPTIONS] = {
+        [OPT_CAPACITY] = CAPACITY_OPTION,
+        [OPT_ERROR] = {"ERROR", OPTION_RATE},
+        [OPT_EX] = EX_OPTION,
+        [OPT_NOCREATE] = {"NOCREATE", OPTION_FLAG},
+        [OPT_ITEMS] = {"ITEMS", OPTION_LAST},
     };
-    static const struct option_table table = {options, N_OPTIONS, "Unknown argument received"};
+    static const struct option_table table = {options, N_CREATION_OPTIONS,
+                                              "Unknown argument received"};
 
-    struct option_value values[N_OPTIONS] = {{0}};
+    struct option_value values[N_CREATION_OPTIONS] = {{0}};
     size_t first_item = 2;
     struct creation creation;
     if (options_parse(call, &table, &first_item, values) && plan(call, values, &creation))
-        items_insert(call, adds, values[NOCREATE].given ? NULL : &creation, first_item);
-}
-
-static void insert(const struct call *call)
-{
-    static const struct item_command adds = {FAMILY_CUCKOO, OP_ADD, REPLY_ARRAY_OR_FULL,
-                                             .missing = NOT_FOUND};
-    insert_as(call, &adds);
-}
-
-static void insert_new(const struct call *call)
-{
-    static const struct item_command adds = {FAMILY_CUCKOO, OP_ADD_NEW, REPLY_INTEGERS,
-                                             .missing = NOT_FOUND};
-    insert_as(call, &adds);
+        items_insert(call, call_variant(call), values[OPT_NOCREATE].given ? NULL : &creation,
+                     first_item);
 }
 
 /* A huge item is hashed outside the gate. */
@@ -208,9 +182,11 @@ static const struct command commands[] = {
      KEYS_FIRST, .items = ITEM_COMMAND(FAMILY_CUCKOO, OP_ADD_NEW, REPLY_ONE, .creates = true)},
     {"CF.INSERT", INSERT_SYNTAX,
      "Adds items, first creating the filter as described if it is missing.", 4, 0, COMMAND_WRITES,
-     KEYS_FIRST, .handler = insert},
+     KEYS_FIRST, .handler = insert,
+     .variant = ITEM_COMMAND(FAMILY_CUCKOO, OP_ADD, REPLY_ARRAY_OR_FULL, .missing = NOT_FOUND)},
     {"CF.INSERTNX", INSERT_SYNTAX, "As CF.INSERT, for the items that do not seem to be there.", 4,
-     0, COMMAND_WRITES, KEYS_FIRST, .handler = insert_new},
+     0, COMMAND_WRITES, KEYS_FIRST, .handler = insert,
+     .variant = ITEM_COMMAND(FAMILY_CUCKOO, OP_ADD_NEW, REPLY_INTEGERS, .missing = NOT_FOUND)},
     {"CF.EXISTS", "key item", "Tells whether an item may be present.", 3, 3, 0, KEYS_FIRST,
      .items = ITEM_COMMAND(FAMILY_CUCKOO, .replies = REPLY_ONE)},
     {"CF.MEXISTS", "key item...", "Tells whether each item may be present.", 3, 0, 0, KEYS_FIRST,

@@ -27,7 +27,7 @@ struct deferred {
 
     /* A block has these. Its replies are kept apart, since the fleet may yet fail to confirm it. */
     request_runner *run_reads;
-    struct call setting;
+    struct call context;
     struct reply block_replies;
 
     size_t n_replied;
@@ -53,7 +53,7 @@ bool deferred_begin(struct call *call, request_runner *run_reads)
                                   .pending.budget = budget,
                                   .immediate = empty,
                                   .run_reads = run_reads,
-                                  .setting = *call,
+                                  .context = *call,
                                   .block_replies = empty};
     call->session->deferred = deferred;
     call->services->clients->n_blocked++;
@@ -170,7 +170,7 @@ static void reply_up_to(struct deferred *deferred, const struct call *call, size
 static void observe_block(struct proposal *proposal, size_t n_applied, struct actor *actor)
 {
     struct deferred *const deferred = CONTAINER_OF(proposal, struct deferred, proposal);
-    struct call call = deferred->setting;
+    struct call call = deferred->context;
     call.actor = actor;
     call.reply = &deferred->block_replies;
     reply_up_to(deferred, &call, n_applied);

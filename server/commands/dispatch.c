@@ -57,7 +57,7 @@ static bool is_plain_write(const struct command *command)
            COMMAND_WRITES;
 }
 
-static bool suits_fleet_block(const struct command *command)
+static bool is_allowed_in_fleet_block(const struct command *command)
 {
     return is_plain_write(command) ||
            (command->flags & (COMMAND_WRITES | COMMAND_NOT_IN_FLEET_MULTI)) == 0;
@@ -83,7 +83,7 @@ static bool admit(const struct call *call, const struct request *request)
              (command->flags & COMMAND_NOT_IN_MULTI))
         reply_error(call->reply, "ERR %s is not allowed inside MULTI", command->name);
     else if (session->transaction.state != TRANSACTION_NONE && call->services->fleet != NULL &&
-             !suits_fleet_block(command))
+             !is_allowed_in_fleet_block(command))
         reply_error(call->reply, "ERR in a fleet, %s is not allowed inside MULTI", command->name);
     else
         return true;
@@ -92,8 +92,8 @@ static bool admit(const struct call *call, const struct request *request)
 }
 
 /* How many requests, the first included, are calls of the same command that admit would pass. */
-static size_t measure_run(const struct command *command, const struct request *requests,
-                          size_t n_requests)
+static size_t run_length(const struct command *command, const struct request *requests,
+                         size_t n_requests)
 {
     size_t n = 1;
     while (command->items != NULL && n < n_requests && command_takes(command, requests[n].n_args) &&
@@ -132,7 +132,7 @@ static bool would_block(const struct call *call, const struct request *request, 
         return true;
     if (is_queued)
         return false;
-    /* With a block waiting, what is not queued is EXEC, or is rare enough to be taken for it. */
+    /* In a MULTI block, a command that is not queued is nearly always EXEC, which runs them all. */
     const unsigned flags = call->listing->command->flags | transaction->flags;
     return (flags & COMMAND_BLOCKS) || transaction->requests.size > LOOP_MAX_BYTES ||
            ((flags & COMMAND_STATEFUL) && call->services->fleet != NULL);
@@ -185,7 +185,7 @@ size_t dispatch(struct call *call, const struct request *requests, size_t n_requ
     if ((is_in_run && !is_deferred) ||
         (!call->actor->may_block && would_block(call, requests, is_queued)))
         return 0;
-    const size_t n_run = measure_run(command, requests, n_requests);
+    const size_t n_run = run_length(command, requests, n_requests);
     if (is_queued) {
         keyspace_leave(call->actor); /* The copy may be long. */
         for (size_t i = 0; i < n_run; i++)

@@ -7,7 +7,7 @@
 
 /* Runs the first request, and with it any that follow and can share its batch. Returns how many it
  * ran; 0 means that the first needs an actor that may block, or must follow the session's deferred
- * writes. `call` gives the setting, and has its listing, arguments and reply overwritten. *clock_ns
+ * writes. `call` gives the context, and has its command, arguments and reply overwritten. *clock_ns
  * is the steady time, and is moved on. */
 size_t dispatch(struct call *call, const struct request *requests, size_t n_requests,
                 uint64_t *clock_ns);

@@ -1,12 +1,19 @@
-/* Setting and reading the time at which a key goes. */
+/* Setting and reading the time at which a key expires. */
 #include "server/commands/groups.h"
 #include "server/commands/key_writes.h"
 #include "server/commands/options.h"
 #include "server/util/numbers.h"
 
-enum { MILLISECONDS = 1, SECONDS = 1000 };
+/* How a command writes a time. */
+struct time_format {
+    int64_t unit_ms;
+    bool is_from_now; /* Otherwise it is Unix time. */
+};
 
-/* Stands for any time that has passed, and has passed by a fleet's clock too. 0 would be never. */
+static const struct time_format seconds = {1000, true}, milliseconds = {1, true},
+                                unix_seconds = {1000, false}, unix_milliseconds = {1, false};
+
+/* A time that is in the past by every clock, a fleet's included. 0 would mean no expiry. */
 enum { LONG_AGO_MS = 1 };
 
 static void commit_expiry(const struct call *call, uint64_t expire_at_ms, unsigned conditions)
@@ -40,13 +47,15 @@ static bool parse_conditions(const struct call *call, unsigned *conditions)
     return true;
 }
 
-static void expire_from(const struct call *call, uint64_t origin_ms, int64_t unit_ms)
+static void set_expiry(const struct call *call)
 {
+    const struct time_format *const format = call_variant(call);
+    const uint64_t origin_ms = format->is_from_now ? call->actor->now_ms : 0;
     int64_t at_ms = 0;
     unsigned conditions = 0;
     if (!parse_i64(call->args[2], &at_ms))
         reply_error(call->reply, "ERR value is not an integer or out of range");
-    else if (__builtin_mul_overflow(at_ms, unit_ms, &at_ms) ||
+    else if (__builtin_mul_overflow(at_ms, format->unit_ms, &at_ms) ||
              __builtin_add_overflow(at_ms, origin_ms, &at_ms))
         reply_error(call->reply, "ERR invalid expire time in '%s' command", call->listing->name);
     else if (parse_conditions(call, &conditions))
@@ -54,33 +63,16 @@ static void expire_from(const struct call *call, uint64_t origin_ms, int64_t uni
                       conditions);
 }
 
-static void expire(const struct call *call)
-{
-    expire_from(call, call->actor->now_ms, SECONDS);
-}
-
-static void pexpire(const struct call *call)
-{
-    expire_from(call, call->actor->now_ms, MILLISECONDS);
-}
-
-static void expire_at(const struct call *call)
-{
-    expire_from(call, 0, SECONDS);
-}
-
-static void pexpire_at(const struct call *call)
-{
-    expire_from(call, 0, MILLISECONDS);
-}
-
 static void persist(const struct call *call)
 {
     commit_expiry(call, 0, CHANGE_IF_EXPIRING);
 }
 
-static void reply_expiry(const struct call *call, uint64_t origin_ms, uint64_t unit_ms)
+static void get_expiry(const struct call *call)
 {
+    const struct time_format *const format = call_variant(call);
+    const uint64_t origin_ms = format->is_from_now ? call->actor->now_ms : 0;
+    const uint64_t unit_ms = (uint64_t)format->unit_ms;
     const struct entry *const entry = keyspace_find(call->actor, call->args[1]);
     if (entry == NULL || entry->expire_at_ms == 0)
         reply_integer(call->reply, entry == NULL ? -2 : -1);
@@ -88,47 +80,27 @@ static void reply_expiry(const struct call *call, uint64_t origin_ms, uint64_t u
         reply_count(call->reply, (entry->expire_at_ms - origin_ms + unit_ms / 2) / unit_ms);
 }
 
-static void ttl(const struct call *call)
-{
-    reply_expiry(call, call->actor->now_ms, SECONDS);
-}
-
-static void pttl(const struct call *call)
-{
-    reply_expiry(call, call->actor->now_ms, MILLISECONDS);
-}
-
-static void expire_time(const struct call *call)
-{
-    reply_expiry(call, 0, SECONDS);
-}
-
-static void pexpire_time(const struct call *call)
-{
-    reply_expiry(call, 0, MILLISECONDS);
-}
-
 #define CONDITION " [NX | XX | GT | LT]"
 
 static const struct command commands[] = {
     {"EXPIRE", "key seconds" CONDITION, "Deletes a filter after some seconds.", 3, 0,
-     COMMAND_WRITES, KEYS_FIRST, .handler = expire},
+     COMMAND_WRITES, KEYS_FIRST, .handler = set_expiry, .variant = &seconds},
     {"PEXPIRE", "key milliseconds" CONDITION, "Deletes a filter after some milliseconds.", 3, 0,
-     COMMAND_WRITES, KEYS_FIRST, .handler = pexpire},
+     COMMAND_WRITES, KEYS_FIRST, .handler = set_expiry, .variant = &milliseconds},
     {"EXPIREAT", "key unix_seconds" CONDITION, "Deletes a filter at a given time.", 3, 0,
-     COMMAND_WRITES, KEYS_FIRST, .handler = expire_at},
+     COMMAND_WRITES, KEYS_FIRST, .handler = set_expiry, .variant = &unix_seconds},
     {"PEXPIREAT", "key unix_milliseconds" CONDITION, "Deletes a filter at a given millisecond.", 3,
-     0, COMMAND_WRITES, KEYS_FIRST, .handler = pexpire_at},
+     0, COMMAND_WRITES, KEYS_FIRST, .handler = set_expiry, .variant = &unix_milliseconds},
     {"PERSIST", "key", "Removes a filter's expiry.", 2, 2, COMMAND_WRITES, KEYS_FIRST,
      .handler = persist},
     {"TTL", "key", "Tells the seconds that a filter has left.", 2, 2, 0, KEYS_FIRST,
-     .handler = ttl},
+     .handler = get_expiry, .variant = &seconds},
     {"PTTL", "key", "Tells the milliseconds that a filter has left.", 2, 2, 0, KEYS_FIRST,
-     .handler = pttl},
+     .handler = get_expiry, .variant = &milliseconds},
     {"EXPIRETIME", "key", "Tells the Unix time at which a filter expires.", 2, 2, 0, KEYS_FIRST,
-     .handler = expire_time},
+     .handler = get_expiry, .variant = &unix_seconds},
     {"PEXPIRETIME", "key", "Tells the Unix millisecond at which a filter expires.", 2, 2, 0,
-     KEYS_FIRST, .handler = pexpire_time},
+     KEYS_FIRST, .handler = get_expiry, .variant = &unix_milliseconds},
 };
 
 const struct command_group expiry_commands = {"generic", commands, COUNT_OF(commands)};

@@ -25,7 +25,7 @@ static void note_refusal(const struct call *call, struct bytes key, size_t n_ite
         return;
     const struct filter_info about = filter_describe(entry->filter);
     if (!lacks_memory && about.spec.expansion == 0)
-        return; /* It was made not to grow, and the survey has warned that it is nearly full. */
+        return; /* It was made not to grow, and metrics/warnings.c has reported it. */
 
     struct stats *const stats = call->services->stats;
     stats->n_growth_refusals += n_items;

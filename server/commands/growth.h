@@ -6,7 +6,7 @@
 #include "server/commands/call.h"
 
 /* Follows each write of items to `key`. It counts those that were refused because the filter could
- * not grow, and logs the refusal unless it has just logged another. It may enter the gate. */
+ * not grow, and logs the refusal unless it has just logged another. The actor is inside. */
 void growth_note_write(const struct call *call, struct bytes key, enum status status,
                        const uint8_t *outcomes, size_t n_items);
 

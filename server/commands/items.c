@@ -3,12 +3,11 @@
 #include <assert.h>
 
 #include "server/commands/clients.h"
-#include "server/commands/deferred.h"
 #include "server/commands/growth.h"
 #include "server/config/settings.h"
 #include "server/keyspace/disposal.h"
 
-/* Tens of microseconds of work, which is as long as the gate is held for a huge command. */
+/* A batch takes tens of microseconds, and a huge command holds the gate for one at a time. */
 enum { BATCH_ITEMS = 2048 };
 
 /* The items of one request, or a stretch of a huge one's. */
@@ -27,17 +26,10 @@ struct group {
     uint8_t *outcomes;
 
     enum status status;
-    const struct entry *entry; /* Both are good only until the actor's hold changes. */
+    const struct entry *entry; /* This and `filter` are valid until the actor next yields. */
     struct filter *filter;     /* NULL if there is none yet. */
     const struct hash_function *hash;
     uint64_t seed;
-};
-
-struct item_task {
-    const struct call *call;
-    const struct item_command *command;
-    const struct creation *creation; /* NULL if a missing filter stays missing. */
-    const char *missing;
 };
 
 enum status items_find(const struct call *call, struct bytes key, enum filter_family family,
@@ -123,7 +115,7 @@ static void hash_items(const struct group *group)
     }
 }
 
-/* Hashing needs no filter, and takes as long as the items are large. */
+/* Hashing needs no filter, and large items make it slow. */
 static void hash_outside(struct actor *actor, const struct group *group)
 {
     keyspace_leave(actor);
@@ -192,77 +184,25 @@ static void commit(const struct item_task *task, struct group *group)
     }
 }
 
-static void reply_failure(const struct item_task *task, enum status status)
-{
-    struct reply *const reply = task->call->reply;
-    if (status == STATUS_MISSING && task->missing != NULL)
-        reply_error(reply, "%s", task->missing);
-    else if (status == STATUS_UNSUPPORTED)
-        reply_error(reply, "ERR an ordinary Bloom filter cannot delete; use BF.RESERVE ... "
-                           "COUNTING, or a Cuckoo filter (CF.ADD and CF.DEL)");
-    else
-        call_fail(task->call, status);
-}
-
-static void reply_outcome(const struct item_task *task, enum outcome outcome)
-{
-    struct reply *const reply = task->call->reply;
-    const enum item_replies replies = task->command->replies;
-    if (outcome == OUTCOME_NOMEM)
-        call_fail(task->call, STATUS_NOMEM);
-    else if (replies == REPLY_INTEGERS || (replies == REPLY_ARRAY_OR_FULL && !reply->resp3))
-        reply_integer(reply, outcome == OUTCOME_FULL ? -1 : (int64_t)outcome);
-    else if (outcome != OUTCOME_FULL || replies == REPLY_ARRAY_OR_FULL)
-        reply_bool(reply, outcome == OUTCOME_YES);
-    else if (task->command->family == FAMILY_BLOOM)
-        reply_error(reply, "ERR non scaling filter is full");
-    else
-        reply_error(reply, "Filter is full");
-}
-
-static void reply_outcomes(const struct item_task *task, const uint8_t *outcomes, size_t n_outcomes)
-{
-    struct reply *const reply = task->call->reply;
-    uint8_t all = 0;
-    for (size_t i = 0; task->command->op != 0 && i < n_outcomes; i++)
-        all |= outcomes[i];
-    if (all <= OUTCOME_YES && !(reply->resp3 && task->command->replies == REPLY_INTEGERS)) {
-        reply_bools(reply, outcomes, n_outcomes);
-        return;
-    }
-    for (size_t i = 0; i < n_outcomes; i++)
-        reply_outcome(task, outcomes[i]);
-}
-
 static void reply_group(const struct item_task *task, const struct group *group)
 {
     if (group->status != STATUS_OK) {
         for (size_t i = 0; i < group->n_spans; i++)
-            reply_failure(task, group->status);
+            item_reply_failure(task, group->status);
     } else if (task->command->replies == REPLY_ONE) {
-        reply_outcomes(task, group->outcomes, group->n_items);
+        item_reply_outcomes(task, group->outcomes, group->n_items);
     } else {
         const uint8_t *outcomes = group->outcomes;
         for (const struct span *span = group->spans; span < group->spans + group->n_spans; span++) {
             reply_array(task->call->reply, span->n_items);
-            reply_outcomes(task, outcomes, span->n_items);
+            item_reply_outcomes(task, outcomes, span->n_items);
             outcomes += span->n_items;
         }
     }
 }
 
-/* Answers the next items of a request that is written or checked in several steps. */
-static void reply_step(const struct item_task *task, enum status status, const uint8_t *outcomes,
-                       size_t n_items)
-{
-    if (status == STATUS_OK)
-        reply_outcomes(task, outcomes, n_items);
-    for (size_t i = 0; status != STATUS_OK && i < n_items; i++)
-        reply_failure(task, status);
-}
-
-/* A request too large for one batch gives way while it hashes each. A check keeps to the filter
- * that it began with, so that it sees one snapshot. */
+/* A request too large for one batch leaves the gate while it hashes each batch. A check keeps to
+ * the filter that it began with, so that it sees one snapshot. */
 static void run_huge(const struct item_task *task, struct bytes key, struct span whole)
 {
     const struct call *const call = task->call;
@@ -274,7 +214,7 @@ static void run_huge(const struct item_task *task, struct bytes key, struct span
     const bool checking = task->command->op == 0;
     resolve(task, &group, 1);
     const enum status resolved = group.status;
-    struct filter *const pinned =
+    struct filter *const retained =
         checking && group.filter != NULL ? filter_retain(group.filter) : NULL;
 
     for (size_t done = 0; done < whole.n_items; done += span.n_items) {
@@ -291,14 +231,14 @@ static void run_huge(const struct item_task *task, struct bytes key, struct span
         else
             commit(task, &group);
         if (done == 0 && group.status != STATUS_OK) {
-            reply_failure(task, group.status);
+            item_reply_failure(task, group.status);
             break;
         }
         if (done == 0 && task->command->replies != REPLY_ONE)
             reply_array(call->reply, whole.n_items);
-        reply_step(task, group.status, outcomes, span.n_items);
+        item_reply_step(task, group.status, outcomes, span.n_items);
     }
-    dispose_filter(call->actor->keyspace, pinned);
+    dispose_filter(call->actor->keyspace, retained);
 }
 
 static void run_groups(const struct item_task *task, struct group *groups, size_t n_groups)
@@ -314,7 +254,7 @@ static void run_groups(const struct item_task *task, struct group *groups, size_
         if (group->status != STATUS_OK)
             continue;
         hash_items(group);
-        /* A lone item has only those of other keys to wait with. */
+        /* A single item's cache misses can overlap only with those of other keys. */
         if (group->n_items == 1 && n_groups > 1 && group->filter != NULL)
             filter_prefetch(group->filter, group->hashes, 1);
     }
@@ -338,26 +278,6 @@ static bool is_huge(const struct actor *actor, struct span span)
     return size > LOOP_MAX_BYTES;
 }
 
-static void conclude(const struct call *call, const struct conclusion *conclusion,
-                     const struct write *writes, size_t n_writes)
-{
-    const struct item_task task = {call, conclusion->rule, NULL, conclusion->missing};
-    size_t n_items = 0;
-    bool has_any_succeeded = false;
-    for (size_t i = 0; i < n_writes; i++) {
-        n_items += writes[i].n_items;
-        has_any_succeeded |= writes[i].status == STATUS_OK;
-    }
-    if (!has_any_succeeded) {
-        reply_failure(&task, writes->status);
-        return;
-    }
-    if (task.command->replies != REPLY_ONE)
-        reply_array(call->reply, n_items);
-    for (size_t i = 0; i < n_writes; i++)
-        reply_step(&task, writes[i].status, writes[i].result.outcomes, writes[i].n_items);
-}
-
 /* In a fleet a write joins the connection's proposal, and the fleet batches and hashes it. */
 static void defer(const struct item_task *task, const struct request *request, size_t first_item)
 {
@@ -368,7 +288,8 @@ static void defer(const struct item_task *task, const struct request *request, s
     if (is_slow)
         keyspace_leave(call->actor);
     deferred_add_change(call, &change, span.items, span.n_items);
-    deferred_add_conclusion(call, (struct conclusion){conclude, task->command, task->missing});
+    deferred_add_conclusion(call,
+                            (struct conclusion){item_reply_deferred, task->command, task->missing});
     if (is_slow)
         keyspace_enter(call->actor);
 }

@@ -7,23 +7,9 @@
 
 #include "proto/request.h"
 #include "server/commands/creation.h"
+#include "server/commands/item_replies.h"
 
 enum { MAX_RUN = KEYSPACE_MAX_PREFETCH };
-
-enum item_replies {
-    REPLY_ONE,           /* A yes or no. */
-    REPLY_ARRAY,         /* An array of them. */
-    REPLY_ARRAY_OR_FULL, /* The same, with -1 (in RESP3, no) for an item that did not fit. */
-    REPLY_INTEGERS,      /* An array of 1, 0 and -1 in either protocol. */
-};
-
-struct item_command {
-    enum filter_family family;
-    enum filter_op op; /* 0 for a check. */
-    enum item_replies replies;
-    bool creates;        /* A missing filter, if auto-create allows. */
-    const char *missing; /* The error for a missing filter, if not NOFILTER. */
-};
 
 #define ITEM_COMMAND(...) (&(const struct item_command){__VA_ARGS__})
 
@@ -36,7 +22,8 @@ void items_run(const struct call *call, const struct item_command *command,
 void items_insert(const struct call *call, const struct item_command *command,
                   const struct creation *creation, size_t first_item);
 
-/* As call_find, for a check: it also fails with STATUS_STALE. */
+/* As call_find, for a check. This is the one place that decides whether a filter can be trusted to
+ * say "no", and it fails with STATUS_STALE if not. */
 MUST_CHECK enum status items_find(const struct call *call, struct bytes key,
                                   enum filter_family family, const struct entry **entry);
 

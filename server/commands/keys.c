@@ -1,4 +1,4 @@
-/* Commands on keys as such: listing, renaming and deleting them. */
+/* Commands on keys as such: finding, renaming and deleting them. */
 #include <inttypes.h>
 #include <stdio.h>
 

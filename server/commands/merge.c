@@ -1,5 +1,6 @@
-/* Bits are ORed into an existing destination where it stands, a few kilobytes to a change, so that
- * adds to it go on meanwhile and none is lost. A new destination is made aside, and appears whole.
+/* Bits are ORed into an existing destination in place, a few kilobytes to a change, so that
+ * adds to it go on meanwhile and none is lost. A new destination is built outside the gate, and
+ * appears whole.
  */
 #include "server/commands/merge.h"
 
@@ -8,7 +9,7 @@
 #include "server/keyspace/disposal.h"
 
 /* Retains the filter under each source key. Replies if it fails. */
-static bool gather(const struct call *call, struct filter **sources, size_t n_sources)
+static bool retain_sources(const struct call *call, struct filter **sources, size_t n_sources)
 {
     const struct entry *destination = NULL;
     enum status status = fleet_catch_up(call->services->fleet, call->actor);
@@ -128,7 +129,7 @@ void merge_filters(const struct call *call)
         reply_error(call->reply, "ERR at most %d filters can be merged at once", MAX_SOURCES);
         return;
     }
-    if (gather(call, sources, n_sources)) {
+    if (retain_sources(call, sources, n_sources)) {
         const struct merge merge = {.call = call, .sources = sources, .n_sources = n_sources};
         const enum status status = keyspace_find(call->actor, call->args[1]) == NULL
                                        ? merge_into_new(merge)

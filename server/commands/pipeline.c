@@ -17,7 +17,7 @@ enum {
 };
 
 /* Room for HELLO 3 AUTH user password SETNAME name, and for what clients send along with it. */
-static const struct request_limits strangers_limits = {
+static const struct request_limits unauthenticated_limits = {
     .max_args = 10, .max_bulk_size = 16384, .max_inline_size = 4096};
 
 struct pipeline {
@@ -120,9 +120,9 @@ static void choose_limits(struct pipeline *pipeline)
     pipeline->limits =
         (struct request_limits){MAX_ARGS, settings->proto_max_bulk_len, MAX_INLINE_SIZE};
     if (pipeline->is_block)
-        pipeline->limits.max_bulk_size = SIZE_MAX / 2; /* Its requests were judged as they came. */
+        pipeline->limits.max_bulk_size = SIZE_MAX / 2; /* They were checked when queued. */
     else if (session->user == USER_NONE)
-        pipeline->limits = strangers_limits;
+        pipeline->limits = unauthenticated_limits;
 }
 
 /* Parses as many requests as fit and runs them. Sets *more if that may be done again. */
@@ -135,8 +135,8 @@ static enum pipeline_state run_some(struct pipeline *pipeline, bool *more)
     size_t n_requests = 0;
 
     choose_limits(pipeline);
-    /* A stranger's next request may be under other limits, and a big one is parsed while no one
-     * waits for the gate. */
+    /* Each request of an unauthenticated client may change the limits for the next. A large input
+     * is parsed outside the gate. */
     const size_t max_requests = pipeline->call.session->user == USER_NONE ? 1 : MAX_RUN;
     const bool is_large = pipeline->input.size > LOOP_MAX_BYTES;
     if (is_large)

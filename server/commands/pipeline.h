@@ -6,14 +6,14 @@
 
 enum pipeline_state {
     PIPELINE_HUNGRY,  /* No whole request is left. */
-    PIPELINE_YIELDED, /* It has had its time, or written its allowance. */
+    PIPELINE_YIELDED, /* Its time slice or its reply allowance is used up. */
     PIPELINE_BLOCKED, /* The next request needs an actor that may block. */
     PIPELINE_WAITING, /* Run it again once the session's deferred writes are settled. */
     PIPELINE_CLOSED,  /* Send the replies and hang up. */
 };
 
 /* Runs requests off the front of *input, and appends their replies to the session's. It stops once
- * those reach `reply_allowance` bytes. `call` gives the setting only. The actor is outside
+ * those reach `reply_allowance` bytes. Only `call`'s context is used. The actor is outside
  * the gate. */
 enum pipeline_state pipeline_run(const struct call *call, struct bytes *input,
                                  size_t reply_allowance);
