@@ -47,23 +47,23 @@ struct server {
 };
 
 /* In a fleet only this chore turns windows; a lone server's checks do it too. */
-static bool may_be_due_soon(struct actor *actor)
+static bool may_be_due_soon(const struct services *services, const struct actor *actor)
 {
-    actor_enter(actor);
-    const struct entry *const next = catalog_next_due(actor->keyspace->catalog);
-    const bool is_soon = actor->keyspace->sequencer != NULL ||
-                         (next != NULL && entry_is_due(next, actor->now_ms + IDLE_INTERVAL_MS));
-    actor_leave(actor);
-    return is_soon;
+    const struct entry *const next = keyspace_next_due(actor);
+    return services->fleet != NULL ||
+           (next != NULL && entry_is_due(next, actor->now_ms + IDLE_INTERVAL_MS));
 }
 
 static enum pace expire(void *argument)
 {
     const struct services *const services = argument;
     struct actor actor = {.keyspace = services->keyspace, .may_block = true};
+    keyspace_enter(&actor);
     keyspace_tick(&actor);
-    heap_trim_if_due(services->keyspace->budget.used + services->clients->buffers.used);
-    return may_be_due_soon(&actor) ? PACE_USUAL : PACE_IDLE;
+    const bool is_due_soon = may_be_due_soon(services, &actor);
+    keyspace_leave(&actor);
+    heap_trim_if_due(keyspace_budget(services->keyspace)->used + services->clients->buffers.used);
+    return is_due_soon ? PACE_USUAL : PACE_IDLE;
 }
 
 /* Brings the filters in. Clients are already being answered, with LOADING. */
@@ -75,16 +75,14 @@ static bool load_filters(struct server *server, struct problem *problem)
                       : !store_start(services->store, services->settings, problem))
         return false;
     struct actor actor = {.keyspace = services->keyspace, .may_block = true};
-    actor_pause(&actor);
+    keyspace_pause(&actor);
     config_take_effect(services);
-    actor_leave(&actor);
+    keyspace_resume(&actor);
     if ((fleet != NULL && !fleet_join(fleet, problem)) ||
         !preload_start(services->loads, services->store, &server->preload, problem))
         return false;
-    actor_pause(&actor);
     if (fleet == NULL)
-        services->keyspace->readiness = READINESS_READY;
-    actor_leave(&actor);
+        keyspace_trust_until(services->keyspace, UINT64_MAX);
     return true;
 }
 
@@ -94,7 +92,7 @@ static void *run_loader(void *argument)
     struct problem problem;
     if (load_filters(server, &problem)) {
         log_message(LOG_NOTICE, "ready");
-    } else if (!server->services.keyspace->stopping) {
+    } else if (!keyspace_is_stopping(server->services.keyspace)) {
         log_message(LOG_ERROR, "%s", problem.text);
         server->failed = true;
         kill(getpid(), SIGTERM);
@@ -188,7 +186,7 @@ static void stop(struct server *server)
 {
     struct services *const services = &server->services;
     if (services->keyspace != NULL)
-        services->keyspace->stopping = true;
+        keyspace_stop(services->keyspace);
     loads_interrupt(services->loads);
     fleet_interrupt(services->fleet);
     if (server->has_loader)

@@ -1,5 +1,7 @@
 #include "server/commands/dispatch.h"
 
+#include <assert.h>
+
 #include "server/commands/clients.h"
 #include "server/commands/deferred.h"
 #include "server/commands/items.h"
@@ -208,7 +210,7 @@ size_t dispatch(struct call *call, const struct request *requests, size_t n_requ
         keyspace_enter(call->actor);
     } else {
         command->handler(call);
-        actor_enter(call->actor);
+        assert(call->actor->is_inside);
     }
     const uint64_t now_ns = clock_steady_ns();
     account(call, requests, n_run, now_ns - *clock_ns);

@@ -37,9 +37,8 @@ static void report_server(const struct services *services, struct report *report
     report_gauge(report, "threads", "Event loops.", services->settings->threads);
     report_gauge(report, "uptime_in_seconds", "Time since the start.",
                  (clock_steady_ms() - services->started_ms) / 1000);
-    const struct actor now = {.keyspace = services->keyspace, .now_ms = clock_wall_ms()};
     report_gauge(report, "ready", "1 if checks are being answered.",
-                 services->keyspace->readiness == READINESS_READY && !actor_is_stale(&now));
+                 keyspace_readiness(services->keyspace) == READINESS_READY);
 }
 
 static void report_clients(const struct services *services, struct report *report)
@@ -58,7 +57,7 @@ static void report_memory(const struct services *services, struct report *report
     uv_resident_set_memory(&resident);
     report->section(report, "Memory");
     report_gauge(report, "used_memory", "Bytes counted against maxmemory.",
-                 services->keyspace->budget.used);
+                 keyspace_budget(services->keyspace)->used);
     report_gauge(report, "used_memory_rss", "Bytes resident.", resident);
     report_gauge(report, "used_memory_clients", "Bytes in connections' buffers.",
                  services->clients->buffers.used);
@@ -71,7 +70,7 @@ static void report_persistence(const struct services *services, struct report *r
 {
     report->section(report, "Persistence");
     report_gauge(report, "loading", "1 until the filters have been loaded.",
-                 services->keyspace->readiness == READINESS_LOADING);
+                 keyspace_readiness(services->keyspace) == READINESS_LOADING);
     store_report(services->store, report);
 }
 
@@ -97,7 +96,8 @@ static void report_stats(const struct services *services, struct report *report)
                    "Connections dropped for stalling or for their buffers.", clients->n_dropped);
     report_counter(report, "growth_refusals", "Items refused as their filter could not grow.",
                    services->stats->n_growth_refusals);
-    report_counter(report, "expired_keys", "Filters that expired.", services->keyspace->n_expired);
+    report_counter(report, "expired_keys", "Filters that expired.",
+                   keyspace_stats(services->keyspace)->n_expired);
     report_counter(report, "log_dropped_lines", "Log lines that stderr did not take.",
                    log_queue_dropped_lines());
 }

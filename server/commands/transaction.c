@@ -27,7 +27,7 @@ static void run_paused(const struct call *call)
 {
     struct actor *const actor = call->actor;
     keyspace_pause(actor);
-    struct recorder *const recorder = actor->keyspace->recorder;
+    struct recorder *const recorder = keyspace_recorder(actor->keyspace);
     if (recorder != NULL)
         recorder->bracket(recorder, true);
     run_queued(call);

@@ -22,7 +22,8 @@ static bool has_room(struct budget *budget, double estimate)
 
 static bool add(struct admission *admission, double size)
 {
-    if (size > 0 && !has_room(&admission->keyspace->budget, admission->memory_needed + size))
+    if (size > 0 &&
+        !has_room(keyspace_budget(admission->keyspace), admission->memory_needed + size))
         return false;
     admission->memory_needed += size;
     return true;

@@ -29,11 +29,11 @@ static uint64_t heartbeat(struct appender *appender)
     if (health->is_attached) {
         struct buffer tokens = registry_tokens(appender->loads);
         struct error error;
-        const bool ok = engine_connect_to_write(connection, &error) &&
-                        engine_log_heartbeat(connection, health_membership(health),
-                                             health->keyspace->readiness == READINESS_READY,
-                                             (const uint64_t *)(const void *)tokens.data,
-                                             tokens.size / sizeof(uint64_t), &leadership, &error);
+        const bool ok =
+            engine_connect_to_write(connection, &error) &&
+            engine_log_heartbeat(connection, health_membership(health), health->is_ready,
+                                 (const uint64_t *)(const void *)tokens.data,
+                                 tokens.size / sizeof(uint64_t), &leadership, &error);
         buffer_fini(&tokens);
         note(appender, ok ? NULL : &error);
     }

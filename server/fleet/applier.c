@@ -67,7 +67,7 @@ static enum status fetch(struct replayer *replayer, struct change *change)
     const struct application *const application = application_of(replayer);
     if (application->proposal == NULL)
         return attachment_fetch(application->connection, change->attachment,
-                                &application->applier->keyspace->budget, &change->filter,
+                                keyspace_budget(application->applier->keyspace), &change->filter,
                                 application->error)
                    ? STATUS_OK
                    : application->error->status;
@@ -109,12 +109,8 @@ static enum status apply_change(struct replayer *replayer, const struct change *
 /* Time advances after the fetch, so that a fetch which fails leaves the keyspace as it was. */
 static enum status apply_single(struct replayer *replayer, const struct change *change)
 {
-    enum status status = advance_time(application_of(replayer));
-    actor_enter(&replayer->actor);
-    if (status == STATUS_OK)
-        status = apply_change(replayer, change);
-    actor_leave(&replayer->actor);
-    return status;
+    const enum status status = advance_time(application_of(replayer));
+    return status == STATUS_OK ? apply_change(replayer, change) : status;
 }
 
 static bool needs_rehash(const struct filter *filter, const struct change *change)
@@ -147,13 +143,11 @@ static enum status judge_change(struct replayer *replayer, const struct change *
 static enum status judge_block(struct application *application, struct bytes records)
 {
     struct replayer *const replayer = &application->replayer;
-    actor_enter(&replayer->actor);
     application->dry_run = dry_run_create(&replayer->actor, application->entry->time_ms);
     enum status status =
         application->dry_run != NULL ? replay_run(replayer, records, copy_keys) : STATUS_NOMEM;
     if (status == STATUS_OK)
         status = replay_run(replayer, records, judge_change);
-    actor_leave(&replayer->actor);
     dry_run_destroy(application->dry_run);
     return status;
 }
@@ -164,16 +158,13 @@ static enum status apply_block(struct application *application, struct bytes rec
     enum status status = advance_time(application);
     if (status == STATUS_OK)
         status = judge_block(application, records);
-    if (status == STATUS_OK) {
-        actor_pause(actor);
-        actor->pinned = true;
-        actor->now_ms = application->entry->time_ms;
+    keyspace_pause(actor);
+    actor->now_ms = application->entry->time_ms;
+    if (status == STATUS_OK)
         status = replay_run(&application->replayer, records, apply_change);
-    }
     if (application->proposal != NULL)
         round_after_block(application->proposal, status, actor);
-    actor->pinned = false;
-    actor_leave(actor);
+    keyspace_resume(actor);
     return status == STATUS_REHASH ? STATUS_OK : status;
 }
 
@@ -185,9 +176,11 @@ static enum status apply_part(struct application *application, struct batch_part
     const bool is_own = application->batch.node_id == proposals->node_id;
     struct proposal *const proposal = is_own ? proposals_claim(proposals, part.ticket) : NULL;
     application->proposal = proposal;
+    keyspace_enter(&application->replayer.actor);
     const enum status status = part.is_block
                                    ? apply_block(application, part.records)
                                    : replay_run(&application->replayer, part.records, apply_single);
+    keyspace_leave(&application->replayer.actor);
     if (proposal != NULL) {
         const bool is_applied = status == STATUS_OK && round_is_applied(proposal);
         proposals_release(proposals, proposal, is_applied ? application->entry->id.token : 0);

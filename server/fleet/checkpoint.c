@@ -10,9 +10,9 @@ static struct image *capture(struct keyspace *keyspace)
 {
     struct image *const image = image_create(keyspace);
     struct actor actor = {.keyspace = keyspace, .may_block = true};
-    actor_pause(&actor);
+    keyspace_pause(&actor);
     const bool is_captured = image != NULL && image_capture(image, keyspace);
-    actor_leave(&actor);
+    keyspace_resume(&actor);
     if (is_captured)
         return image;
     image_destroy(image);
@@ -89,12 +89,10 @@ bool checkpoint_write_first(struct keyspace *keyspace, struct engine_connection 
 static bool restore(struct keyspace *keyspace, struct engine_connection *connection,
                     const struct log_state *state, bool *is_whole, struct error *error)
 {
-    struct budget *const budget = &keyspace->budget;
+    struct budget *const budget = keyspace_budget(keyspace);
     if (state->checkpoint.id == 0 || budget->used + state->checkpoint.size > budget->limit) {
-        struct catalog *const empty = catalog_create(budget);
-        if (empty == NULL)
-            return succeeded(STATUS_NOMEM, error);
-        keyspace_replace(keyspace, empty, state->default_seed);
+        if (!succeeded(keyspace_replace(keyspace, state->default_seed, NULL, NULL), error))
+            return false;
         *is_whole = false;
     }
     if (state->checkpoint.id == 0)

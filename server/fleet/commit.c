@@ -8,7 +8,8 @@
 
 static bool takes_writes(const struct fleet *fleet, const struct actor *actor)
 {
-    return !actor_is_stale(actor) && health_takes_writes(&fleet->health);
+    return keyspace_readiness(actor->keyspace) != READINESS_STALE &&
+           health_takes_writes(&fleet->health);
 }
 
 /* On a connection of its own, so that other writes do not queue behind it. */
@@ -44,7 +45,7 @@ static enum status commit(struct fleet *fleet, struct actor *actor, const struct
         return STATUS_STALE;
     struct write write = {.change = *change};
     struct proposal proposal = {.writes = &write, .n_writes = 1};
-    actor_leave(actor);
+    keyspace_leave(actor);
     if (change->filter != NULL) {
         write.status = send_filter(fleet, change, &proposal.attachment);
         write.change.attachment = attachment_bytes(&proposal.attachment);
@@ -57,7 +58,7 @@ static enum status commit(struct fleet *fleet, struct actor *actor, const struct
     }
     if (result != NULL)
         result->number = write.result.number;
-    actor_enter(actor);
+    keyspace_enter(actor);
     return write.status;
 }
 
@@ -76,7 +77,7 @@ enum status fleet_commit(struct sequencer *sequencer, struct actor *actor,
                          const struct change *change, struct change_result *result)
 {
     struct fleet *const fleet = CONTAINER_OF(sequencer, struct fleet, sequencer);
-    assert(actor->may_block && !actor->pinned);
+    assert(actor->may_block && !actor_is_pausing(actor));
     return change->type == CHANGE_TICK ? commit_tick(fleet, actor, change)
                                        : commit(fleet, actor, change, result);
 }

@@ -41,7 +41,7 @@ bool fleet_create(const struct settings *settings, struct keyspace *keyspace, st
         fleet_destroy(fleet);
         return FAIL(error, "not enough memory or file descriptors");
     }
-    keyspace->sequencer = &fleet->sequencer;
+    keyspace_set_sequencer(keyspace, &fleet->sequencer);
     *out = fleet;
     return true;
 }
@@ -87,11 +87,11 @@ bool fleet_join(struct fleet *fleet, struct error *error)
     struct keyspace *const keyspace = fleet->keyspace;
     struct actor actor = {.keyspace = keyspace, .may_block = true};
     fleet->health.fleet_id = marker_read(fleet->settings);
-    actor_pause(&actor);
-    fleet->follower.holds_own_data = catalog_counts(keyspace->catalog).keys > 0;
+    keyspace_pause(&actor);
+    fleet->follower.holds_own_data = keyspace_n_keys(&actor) > 0;
     fleet->follower.is_whole = true;
-    keyspace->readiness = READINESS_STALE;
-    actor_leave(&actor);
+    keyspace_trust_until(keyspace, 0);
+    keyspace_resume(&actor);
     if (!start_threads(fleet))
         return FAIL(error, "cannot start a thread");
     progress_await(&fleet->health.joined, 1);

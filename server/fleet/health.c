@@ -29,26 +29,32 @@ void health_attach(struct health *health)
     pthread_mutex_unlock(&health->mutex);
 }
 
+static void make_stale(struct health *health)
+{
+    health->is_ready = false;
+    keyspace_trust_until(health->keyspace, 0);
+}
+
 void health_detach(struct health *health)
 {
     pthread_mutex_lock(&health->mutex);
     health->is_attached = false;
-    health->keyspace->readiness = READINESS_STALE;
+    make_stale(health);
     pthread_mutex_unlock(&health->mutex);
 }
 
 /* A stale node must be within half the limit to become ready, or one near the limit would flap. */
 void health_confirm(struct health *health, uint64_t moment_ms)
 {
-    struct keyspace *const keyspace = health->keyspace;
     const uint64_t max_lag_ms = fleet_max_lag_ms(health->settings);
     pthread_mutex_lock(&health->mutex);
     health->confirmed_ms = max_u64(health->confirmed_ms, moment_ms);
     const uint64_t lag_ms = clock_steady_ms() - health->confirmed_ms;
-    keyspace->stale_at_ms = clock_wall_ms() - lag_ms + max_lag_ms;
-    const bool recovers = keyspace->readiness != READINESS_READY && lag_ms < max_lag_ms / 2;
-    if (recovers)
-        keyspace->readiness = READINESS_READY;
+    const bool recovers = !health->is_ready && lag_ms < max_lag_ms / 2;
+    if (health->is_ready || recovers) {
+        keyspace_trust_until(health->keyspace, health->confirmed_ms + max_lag_ms);
+        health->is_ready = true;
+    }
     pthread_mutex_unlock(&health->mutex);
     if (recovers)
         log_message(LOG_NOTICE, "in step with the fleet %s", health->settings->fleet_name);
@@ -58,11 +64,10 @@ void health_confirm(struct health *health, uint64_t moment_ms)
 void health_review(struct health *health)
 {
     pthread_mutex_lock(&health->mutex);
-    const bool lapses =
-        health->keyspace->readiness == READINESS_READY &&
-        clock_steady_ms() - health->confirmed_ms >= fleet_max_lag_ms(health->settings);
+    const bool lapses = health->is_ready && clock_steady_ms() - health->confirmed_ms >=
+                                                fleet_max_lag_ms(health->settings);
     if (lapses)
-        health->keyspace->readiness = READINESS_STALE;
+        make_stale(health);
     pthread_mutex_unlock(&health->mutex);
     if (lapses)
         log_message(LOG_WARNING, "stale: out of touch with the fleet for fleet-max-lag");
@@ -70,7 +75,7 @@ void health_review(struct health *health)
 
 void health_set_problem(struct health *health, enum activity activity, const struct error *error)
 {
-    if ((error == NULL && !health->is_failing[activity]) || health->keyspace->stopping)
+    if ((error == NULL && !health->is_failing[activity]) || keyspace_is_stopping(health->keyspace))
         return;
     struct error *const known = &health->problems[activity];
     pthread_mutex_lock(&health->mutex);
@@ -94,9 +99,9 @@ void health_report(struct health *health, struct report *report)
             ->problems[health->is_failing[ACTIVITY_READING] ? ACTIVITY_READING : ACTIVITY_WRITING];
     pthread_mutex_unlock(&health->mutex);
     report->text(report, "fleet_state",
-                 health->keyspace->readiness == READINESS_READY ? "ready"
-                 : health->is_attached                          ? "behind"
-                                                                : "detached");
+                 health->is_ready      ? "ready"
+                 : health->is_attached ? "behind"
+                                       : "detached");
     report->text(report, "fleet_problem", error.text);
     report_gauge(report, "fleet_writable", "1 if writes are being taken.",
                  health_takes_writes(health));

@@ -17,6 +17,7 @@ struct health {
     uint64_t node_id;
     _Atomic uint64_t fleet_id; /* Of the fleet that it is in, or was last in; 0 for none. */
     _Atomic bool is_attached;  /* Its filters are as some entry of the engine's log left them. */
+    _Atomic bool is_ready;     /* It has been confirmed, and has not lapsed since. */
     _Atomic bool is_failing[N_ACTIVITIES];
     struct progress joined; /* Reaches 1 when the node first takes writes, or is interrupted. */
 
@@ -34,8 +35,8 @@ static inline struct membership health_membership(const struct health *health)
 
 static inline bool health_takes_writes(const struct health *health)
 {
-    return health->keyspace->readiness == READINESS_READY &&
-           !health->is_failing[ACTIVITY_READING] && !health->is_failing[ACTIVITY_WRITING];
+    return health->is_ready && !health->is_failing[ACTIVITY_READING] &&
+           !health->is_failing[ACTIVITY_WRITING];
 }
 
 /* An attached node becomes ready once it is confirmed; a detached one is stale at once. */

@@ -18,7 +18,7 @@ static bool write_checkpoint(struct fleet *fleet, struct engine_connection *conn
     if (written) {
         fleet->n_checkpoints++;
         fleet->appender.checkpoint_is_due = false;
-    } else if (!fleet->keyspace->stopping) {
+    } else if (!keyspace_is_stopping(fleet->keyspace)) {
         fleet->n_failed_checkpoints++;
         log_message(LOG_WARNING, "cannot write a checkpoint: %s", error->text);
     }
@@ -27,7 +27,7 @@ static bool write_checkpoint(struct fleet *fleet, struct engine_connection *conn
 
 bool fleet_checkpoint(struct fleet *fleet, struct error *error)
 {
-    if (fleet->keyspace->readiness != READINESS_READY)
+    if (!fleet->health.is_ready)
         return FAIL(error, "this node is out of touch with its fleet");
     struct engine_connection *const connection = engine_connection_create(&fleet->engine);
     if (connection == NULL)

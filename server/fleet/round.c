@@ -120,7 +120,7 @@ static bool judge_part(struct part *part, const struct actor *actor, struct dry_
     /* With no filter here the write may still find one, which most likely has the default seed. */
     const struct filter *const filter = dry_run_find(dry_run, change->key);
     part->hash = filter != NULL ? filter->ops->hash : &hash_xxh3;
-    part->seed = filter != NULL ? filter->seed : actor->keyspace->default_seed;
+    part->seed = filter != NULL ? filter->seed : keyspace_default_seed(actor);
     return admission_add_items(admission, change, filter, part->n_items);
 }
 
@@ -130,7 +130,7 @@ static enum status judge_parts(struct proposal *proposal, struct admission *admi
 {
     struct part *const parts = parts_of(proposal);
     struct actor actor = {.keyspace = admission->keyspace, .may_block = true};
-    actor_enter(&actor);
+    keyspace_enter(&actor);
     struct dry_run *dry_run = NULL;
     enum status status = start_dry_run(proposal, &actor, &dry_run);
     admission_start_round(admission);
@@ -145,8 +145,8 @@ static enum status judge_parts(struct proposal *proposal, struct admission *admi
         else
             break;
     }
-    actor_leave(&actor);
     dry_run_destroy(dry_run);
+    keyspace_leave(&actor);
     proposal->parts.size = n_admitted * sizeof *parts;
     return status;
 }

@@ -27,10 +27,10 @@ static void adopt(struct fleet *fleet, struct seeding seeding, uint64_t fleet_id
 static bool seed(struct fleet *fleet, struct seeding seeding, struct error *error)
 {
     struct actor actor = {.keyspace = fleet->keyspace, .may_block = true};
-    actor_enter(&actor);
-    const uint64_t n_keys = catalog_counts(fleet->keyspace->catalog).keys;
-    const uint64_t default_seed = fleet->keyspace->default_seed;
-    actor_leave(&actor);
+    keyspace_enter(&actor);
+    const uint64_t n_keys = keyspace_n_keys(&actor);
+    const uint64_t default_seed = keyspace_default_seed(&actor);
+    keyspace_leave(&actor);
     if (n_keys > 0 && !fleet->follower.is_whole)
         return FAIL(error, "this node has only part of a checkpoint");
     if (seeding.empty && n_keys > 0)

@@ -102,7 +102,8 @@ static enum status fetch(struct replayer *replayer, struct change *change)
 {
     const struct tail_replay *const replay = CONTAINER_OF(replayer, struct tail_replay, replayer);
     return attachment_fetch(replay->connection, change->attachment,
-                            &replayer->actor.keyspace->budget, &change->filter, replay->error)
+                            keyspace_budget(replayer->actor.keyspace), &change->filter,
+                            replay->error)
                ? STATUS_OK
                : replay->error->status;
 }
@@ -115,8 +116,9 @@ bool tail_replay(struct source *source, struct keyspace *keyspace,
     struct buffer run = {0};
     enum status status = read_frame(source, &run);
     while (status == STATUS_OK && run.size > 0) {
+        keyspace_enter(&replay.replayer.actor);
         status = replay_run(&replay.replayer, buffer_bytes(&run), replay_recorded);
-        actor_leave(&replay.replayer.actor);
+        keyspace_leave(&replay.replayer.actor);
         if (status == STATUS_OK)
             status = read_frame(source, &run);
     }

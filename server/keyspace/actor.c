@@ -196,27 +196,3 @@ void keyspace_scan_all(struct actor *actor, entry_visitor *visit, void *context)
         keyspace_yield(actor);
     } while (cursor != 0 && !actor->keyspace->stopping);
 }
-
-void actor_enter(struct actor *actor)
-{
-    if (!actor->is_inside)
-        keyspace_enter(actor);
-}
-
-void actor_pause(struct actor *actor)
-{
-    keyspace_pause(actor);
-    actor->pauses >>= PAUSE_BITS;
-}
-
-void actor_leave(struct actor *actor)
-{
-    actor->is_inside = true;
-    keyspace_leave(actor);
-}
-
-void actor_yield(struct actor *actor)
-{
-    actor_leave(actor);
-    actor_enter(actor);
-}

@@ -36,7 +36,6 @@ struct actor {
     bool is_inside;
     enum hold { HOLD_NONE, HOLD_SHARED, HOLD_PAUSED } hold;
     uint32_t pauses; /* A stack with two bits for each open pause, which say where it began. */
-    bool pinned;
 };
 
 void keyspace_enter(struct actor *actor);
@@ -53,7 +52,7 @@ void keyspace_resume(struct actor *actor);
 
 static inline bool actor_is_pausing(const struct actor *actor)
 {
-    return actor->pauses != 0 || actor->pinned;
+    return actor->pauses != 0;
 }
 
 /* Between the steps of a long job inside the gate. The first leaves and enters again, and the

@@ -23,7 +23,7 @@ void apply_remove(struct keyspace *keyspace, struct entry *entry)
 
 static void count_fresh(struct keyspace *keyspace, const struct filter *filter)
 {
-    keyspace->fresh_bytes += filter_describe(filter).bytes;
+    keyspace->stats.fresh_bytes += filter_describe(filter).bytes;
 }
 
 /* Puts a new entry that holds `filter` in the place of `old`, which may be NULL. */
@@ -206,7 +206,7 @@ enum status apply_tick(struct keyspace *keyspace, const struct change *change, s
         return STATUS_OK;
     if (entry_has_expired(entry, change->now_ms)) {
         apply_remove(keyspace, entry);
-        keyspace->n_expired++;
+        keyspace->stats.n_expired += keyspace->readiness != READINESS_LOADING;
         return STATUS_OK;
     }
     if (!entry_must_turn(entry, change->now_ms))

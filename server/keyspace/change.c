@@ -196,3 +196,40 @@ enum status change_apply(struct actor *actor, const struct change *change,
     keyspace_resume(actor);
     return status;
 }
+
+static void prefetch_words(const struct filter *filter, const uint64_t *words, size_t n_words)
+{
+    const size_t width = filter->ops->hash->n_words;
+    const size_t n_items = width == 1 ? n_words : n_words / width;
+    for (size_t done = 0; done < n_items; done += FILTER_BATCH)
+        filter_prefetch(filter, words + done * width, min_u64(n_items - done, FILTER_BATCH));
+}
+
+static enum status apply_effects(const struct effect_batch *batch, struct catalog *catalog)
+{
+    struct entry *entries[KEYSPACE_MAX_PREFETCH];
+    const size_t n_keys = batch->n_keys;
+    catalog_prefetch(catalog, batch->keys, n_keys);
+    for (size_t i = 0, start = 0; i < n_keys; start = batch->ends[i++].words) {
+        struct entry *const entry = catalog_find(catalog, batch->keys[i]);
+        if (entry == NULL || entry->filter == NULL)
+            return STATUS_MISSING;
+        entries[i] = entry;
+        prefetch_words(entry->filter, batch->words + start, batch->ends[i].words - start);
+    }
+    enum status status = STATUS_OK;
+    for (size_t i = 0, next = 0; i < n_keys; i++) {
+        for (; next < batch->ends[i].effects && status == STATUS_OK; next++)
+            status = filter_replay(entries[i]->filter, &batch->effects[next]);
+        catalog_wake(catalog, entries[i]);
+    }
+    return status;
+}
+
+enum status change_apply_batch(struct actor *actor, const struct effect_batch *batch)
+{
+    keyspace_pause(actor);
+    const enum status status = apply_effects(batch, actor->keyspace->catalog);
+    keyspace_resume(actor);
+    return status;
+}

@@ -8,9 +8,8 @@
 
 #include <stdint.h>
 
-#include "lib/filter.h"
+#include "server/keyspace/actor.h"
 
-struct actor;
 struct spool;
 
 /* The numbers of types and flags are stored: never change them. Each comment lists the fields that
@@ -95,5 +94,23 @@ struct change_result {
  * `result` may be NULL unless items are written. */
 MUST_CHECK enum status change_apply(struct actor *actor, const struct change *change,
                                     struct change_result *result);
+
+enum { EFFECT_BATCH_WORDS = 2 * FILTER_BATCH, EFFECT_BATCH_EFFECTS = 128 };
+
+/* The effects of many CHANGE_EFFECTs on items, gathered so that their cache misses overlap. */
+struct effect_batch {
+    size_t n_effects, n_words, n_keys, key_bytes;
+    struct effect effects[EFFECT_BATCH_EFFECTS];
+    /* Consecutive effects on one key form a group. Each has its key, and where it ends. */
+    struct bytes keys[KEYSPACE_MAX_PREFETCH];
+    struct group_end {
+        size_t effects, words;
+    } ends[KEYSPACE_MAX_PREFETCH];
+    uint64_t words[EFFECT_BATCH_WORDS];
+    char key_room[2 * MAX_KEY_SIZE];
+};
+
+/* As change_apply for each of them, up to the first that fails. */
+MUST_CHECK enum status change_apply_batch(struct actor *actor, const struct effect_batch *batch);
 
 #endif

@@ -24,8 +24,11 @@ struct dry_run *dry_run_create(struct actor *actor, uint64_t now_ms)
 
 void dry_run_destroy(struct dry_run *dry_run)
 {
-    if (dry_run != NULL)
-        keyspace_destroy(dry_run->copy);
+    if (dry_run == NULL)
+        return;
+    keyspace_leave(dry_run->actor); /* The copy may hold the last reference to a large filter. */
+    keyspace_destroy(dry_run->copy);
+    keyspace_enter(dry_run->actor);
     free(dry_run);
 }
 

@@ -8,10 +8,10 @@
 
 struct dry_run;
 
-/* The series happens at `now_ms`. The actor is inside the gate for every call but dry_run_destroy,
- * and those calls may yield it. NULL if out of memory. */
+/* The series happens at `now_ms`. The actor is inside the gate for every call, and every call
+ * may yield it. NULL if out of memory. */
 struct dry_run *dry_run_create(struct actor *actor, uint64_t now_ms);
-void dry_run_destroy(struct dry_run *dry_run); /* Outside the gate. Accepts NULL. */
+void dry_run_destroy(struct dry_run *dry_run); /* Accepts NULL. */
 
 /* Whether a series may hold the change. Those that open, close or bring a filter travel alone. */
 static inline bool dry_run_takes(const struct change *change)

@@ -60,14 +60,77 @@ void keyspace_unsubscribe(struct keyspace *keyspace, struct subscriber *subscrib
     gate_resume(&keyspace->gate);
 }
 
-void keyspace_replace(struct keyspace *keyspace, struct catalog *catalog, uint64_t default_seed)
+void keyspace_set_recorder(struct keyspace *keyspace, struct recorder *recorder)
+{
+    if (keyspace->recorder != NULL)
+        keyspace_unsubscribe(keyspace, &keyspace->recorder->subscriber);
+    if (recorder != NULL)
+        keyspace_subscribe(keyspace, &recorder->subscriber);
+    gate_pause(&keyspace->gate);
+    keyspace->recorder = recorder;
+    gate_resume(&keyspace->gate);
+}
+
+void keyspace_set_sequencer(struct keyspace *keyspace, struct sequencer *sequencer)
 {
     gate_pause(&keyspace->gate);
-    struct catalog *const old = keyspace->catalog;
-    keyspace->catalog = catalog;
-    keyspace->default_seed = default_seed;
+    keyspace->sequencer = sequencer;
     gate_resume(&keyspace->gate);
-    catalog_destroy(old);
+}
+
+void keyspace_set_default_seed(struct keyspace *keyspace, uint64_t seed)
+{
+    gate_pause(&keyspace->gate);
+    keyspace->default_seed = seed;
+    gate_resume(&keyspace->gate);
+}
+
+struct recorder *keyspace_recorder(const struct keyspace *keyspace)
+{
+    return keyspace->recorder;
+}
+
+const struct keyspace_stats *keyspace_stats(const struct keyspace *keyspace)
+{
+    return &keyspace->stats;
+}
+
+static enum status gather(struct catalog *catalog, struct budget *budget, entry_reader *read,
+                          void *context)
+{
+    for (;;) {
+        struct entry *entry = NULL;
+        enum status status = read(context, &entry);
+        if (status == STATUS_OK && entry != NULL && catalog_find(catalog, entry_key(entry)) != NULL)
+            status = STATUS_CORRUPT;
+        if (status == STATUS_OK && entry != NULL && !catalog_reserve(catalog))
+            status = STATUS_NOMEM;
+        if (status != STATUS_OK || entry == NULL) {
+            entry_destroy(budget, entry);
+            return status;
+        }
+        catalog_insert(catalog, entry);
+    }
+}
+
+enum status keyspace_replace(struct keyspace *keyspace, uint64_t default_seed, entry_reader *read,
+                             void *context)
+{
+    struct catalog *catalog = catalog_create(&keyspace->budget);
+    if (catalog == NULL)
+        return STATUS_NOMEM;
+    const enum status status =
+        read != NULL ? gather(catalog, &keyspace->budget, read, context) : STATUS_OK;
+    if (status == STATUS_OK) {
+        gate_pause(&keyspace->gate);
+        struct catalog *const old = keyspace->catalog;
+        keyspace->catalog = catalog;
+        keyspace->default_seed = default_seed;
+        gate_resume(&keyspace->gate);
+        catalog = old;
+    }
+    catalog_destroy(catalog);
+    return status;
 }
 
 void keyspace_observe_loads(struct keyspace *keyspace, struct load_observer *observer)
@@ -167,7 +230,7 @@ static bool tick_some(struct actor *actor, uint64_t log_time_ms, uint64_t max_ti
     for (uint64_t i = 0; i < max_ticks && (i == 0 || clock_wall_ms() == actor->now_ms); i++) {
         const struct entry *const entry = catalog_next_due(keyspace->catalog);
         if (entry == NULL || !entry_is_due(entry, by_clock ? actor->now_ms : log_time_ms) ||
-            (by_clock && (keyspace->readiness != READINESS_READY || keyspace->stopping)))
+            (by_clock && (actor->readiness != READINESS_READY || keyspace->stopping)))
             return false;
         char key[MAX_KEY_SIZE]; /* The entry's own copy may go while the change still needs it. */
         memcpy(key, entry->key, entry->key_size);
@@ -184,15 +247,13 @@ static bool tick_some(struct actor *actor, uint64_t log_time_ms, uint64_t max_ti
 enum status keyspace_advance_time(struct actor *actor, uint64_t log_time_ms)
 {
     enum status status = STATUS_OK;
-    actor_enter(actor);
     for (uint64_t n_new = 0; tick_some(actor, log_time_ms, TICKS_PER_PAUSE + n_new, &status);) {
-        const uint64_t n_before = catalog_counts(actor->keyspace->catalog).expiring;
-        actor_leave(actor);
+        const uint64_t n_before = keyspace_n_expiring(actor);
+        keyspace_leave(actor);
         nanosleep(&(struct timespec){.tv_nsec = TICK_REST_NS}, NULL);
-        actor_enter(actor);
-        n_new = max_u64(catalog_counts(actor->keyspace->catalog).expiring, n_before) - n_before;
+        keyspace_enter(actor);
+        n_new = max_u64(keyspace_n_expiring(actor), n_before) - n_before;
     }
-    actor_leave(actor);
     return status;
 }
 

@@ -62,6 +62,11 @@ struct load_observer {
                     const struct change *change, const struct change_result *result);
 };
 
+struct keyspace_stats {
+    _Atomic uint64_t n_expired;   /* Since the loading ended. */
+    _Atomic uint64_t fresh_bytes; /* Of all the filters ever created, emptied or turned. */
+};
+
 struct keyspace {
     struct gate gate;
     struct catalog *catalog; /* Guarded by the gate, as are the next five. */
@@ -75,9 +80,8 @@ struct keyspace {
     _Atomic enum readiness readiness;
     _Atomic uint64_t stale_at_ms; /* From then on it is stale, whatever `readiness` says. */
     _Atomic bool stopping;        /* Long jobs give up when they see it. */
-    _Atomic uint64_t n_expired;
-    _Atomic uint64_t fresh_bytes; /* Of all the filters ever created, emptied or turned. */
-    struct pool *disposers;       /* Its own: see disposal.h. */
+    struct keyspace_stats stats;
+    struct pool *disposers; /* Its own: see disposal.h. */
     _Atomic uint64_t n_disposals;
     struct pool *pool;             /* Moves large tables onto huge pages. */
     struct page_promoter promoter; /* Of every thread inside the gate. */
@@ -87,18 +91,32 @@ struct keyspace {
 struct keyspace *keyspace_create(struct pool *pool);
 void keyspace_destroy(struct keyspace *keyspace); /* After the pool. Accepts NULL. */
 
-/* These three take a pause of their own, so call them outside the gate. keyspace_replace takes over
- * the catalog, and destroys the one that was there. */
+/* These six take a pause of their own, so call them outside the gate. */
 void keyspace_subscribe(struct keyspace *keyspace, struct subscriber *subscriber);
 void keyspace_unsubscribe(struct keyspace *keyspace, struct subscriber *subscriber);
-void keyspace_replace(struct keyspace *keyspace, struct catalog *catalog, uint64_t default_seed);
+void keyspace_set_recorder(struct keyspace *keyspace, struct recorder *recorder); /* Or NULL. */
+void keyspace_set_sequencer(struct keyspace *keyspace, struct sequencer *sequencer);
+void keyspace_set_default_seed(struct keyspace *keyspace, uint64_t seed);
+
+/* Sets *entry to a new entry, which is the caller's even if this fails, or leaves it NULL at the
+ * end. */
+typedef enum status entry_reader(void *context, struct entry **entry);
+
+/* Gathers all the entries that `read` gives, none if it is NULL, and then replaces every key with
+ * them at once. Fails as `read` does, with STATUS_NOMEM, or with STATUS_CORRUPT for a repeated key.
+ */
+MUST_CHECK enum status keyspace_replace(struct keyspace *keyspace, uint64_t default_seed,
+                                        entry_reader *read, void *context);
 
 /* `observer` may be NULL. Call it while no other thread uses the keyspace. */
 void keyspace_observe_loads(struct keyspace *keyspace, struct load_observer *observer);
 
 /* Any thread may make the following calls, inside the gate or outside. */
 
-struct budget *keyspace_budget(struct keyspace *keyspace); /* Its limit is maxmemory. */
+struct budget *keyspace_budget(struct keyspace *keyspace);           /* Its limit is maxmemory. */
+struct recorder *keyspace_recorder(const struct keyspace *keyspace); /* NULL if there is none. */
+
+const struct keyspace_stats *keyspace_stats(const struct keyspace *keyspace);
 
 /* Long jobs give up once the keyspace is stopping. */
 void keyspace_stop(struct keyspace *keyspace);
@@ -116,17 +134,6 @@ static inline enum readiness readiness_at(const struct keyspace *keyspace, uint6
     return now_ms >= keyspace->stale_at_ms ? READINESS_STALE : readiness;
 }
 
-static inline bool actor_is_stale(const struct actor *actor)
-{
-    return readiness_at(actor->keyspace, actor->now_ms) == READINESS_STALE;
-}
-
-/* The unbalanced forms of the calls in actor.h, for callers that have not been converted. */
-void actor_enter(struct actor *actor);
-void actor_pause(struct actor *actor);
-void actor_leave(struct actor *actor);
-void actor_yield(struct actor *actor);
-#define actor_give_way keyspace_yield_if_due
 void actor_invalidate_entries(void);
 
 /* Makes a change on behalf of a client or a job, at the present time. The actor may be inside
@@ -136,7 +143,7 @@ MUST_CHECK enum status keyspace_commit(struct actor *actor, const struct change 
 
 /* Commits a CHANGE_TICK for each entry that is due, and rests between its pauses. One pause takes
  * TICKS_PER_PAUSE entries, and as many more as were given an expiry during the rest before it, so
- * that expiry keeps up with any writers. The actor may block, and is left outside the gate. */
+ * that expiry keeps up with any writers. The actor may block, and is inside the gate. */
 enum { TICKS_PER_PAUSE = 64 };
 void keyspace_tick(struct actor *actor);
 

@@ -73,9 +73,9 @@ struct image *image_create(struct keyspace *keyspace)
     if (image == NULL)
         return NULL;
     struct actor actor = {.keyspace = keyspace};
-    actor_enter(&actor);
-    const uint64_t n_keys = catalog_counts(keyspace->catalog).keys;
-    actor_leave(&actor);
+    keyspace_enter(&actor);
+    const uint64_t n_keys = keyspace_n_keys(&actor);
+    keyspace_leave(&actor);
     const uint64_t n_expected = n_keys + n_keys / 16 + 1;
     make_room(&image->entries, n_expected * sizeof(struct captured));
     make_room(&image->keys, n_expected * USUAL_KEY_SIZE);
@@ -193,6 +193,7 @@ struct reading {
     struct kept_codec *codec;
     struct budget *budget;
     struct buffer locator;
+    uint64_t n_entries_left;
 };
 
 static void need_loads(struct reading *reading, struct entry *entry)
@@ -256,31 +257,30 @@ static void decode_contents(struct reading *reading, struct entry *entry)
     decoder_require(decoder, is_valid(entry));
 }
 
-static void decode_entry(struct reading *reading, struct catalog *catalog)
+static enum status decode_entry(void *context, struct entry **entry)
 {
+    struct reading *const reading = context;
+    if (reading->n_entries_left-- == 0)
+        return STATUS_OK;
     struct decoder *const decoder = &reading->decoder;
     char name[MAX_KEY_SIZE];
     const struct bytes key = {name, decode_u16(decoder)};
     if (decoder_require(decoder, key.size <= sizeof name))
         decode_bytes(decoder, name, key.size);
     if (decoder->status != STATUS_OK)
-        return;
+        return decoder->status;
 
-    struct entry *const entry = entry_create(reading->budget, key);
-    if (entry != NULL && catalog_reserve(catalog))
-        decode_contents(reading, entry);
-    else
-        decoder_fail(decoder, STATUS_NOMEM);
-    if (decoder_require(decoder, catalog_find(catalog, key) == NULL))
-        catalog_insert(catalog, entry);
-    else
-        entry_destroy(reading->budget, entry);
+    *entry = entry_create(reading->budget, key);
+    if (*entry == NULL)
+        return STATUS_NOMEM;
+    decode_contents(reading, *entry);
+    return decoder->status;
 }
 
 enum status image_restore(struct keyspace *keyspace, struct source *source,
                           struct kept_codec *codec)
 {
-    struct reading reading = {.codec = codec, .budget = &keyspace->budget};
+    struct reading reading = {.codec = codec, .budget = keyspace_budget(keyspace)};
     struct decoder *const decoder = &reading.decoder;
     decoder_init(decoder, source);
     char start[sizeof magic] = {0};
@@ -289,22 +289,14 @@ enum status image_restore(struct keyspace *keyspace, struct source *source,
         decoder_fail(decoder, STATUS_FOREIGN);
     const uint64_t version = decode_u64(decoder);
     const uint64_t seed = decode_u64(decoder);
-    const uint64_t n_entries = decode_u64(decoder);
+    reading.n_entries_left = decode_u64(decoder);
     decode_checksum(decoder);
     if (version > IMAGE_VERSION)
         decoder_fail(decoder, STATUS_NEWER);
     if (!decoder_require(decoder, version > 0))
         return decoder->status;
 
-    struct catalog *const catalog = catalog_create(reading.budget);
-    if (catalog == NULL)
-        return STATUS_NOMEM;
-    for (uint64_t i = 0; i < n_entries && decoder->status == STATUS_OK; i++)
-        decode_entry(&reading, catalog);
+    const enum status status = keyspace_replace(keyspace, seed, decode_entry, &reading);
     buffer_fini(&reading.locator);
-    if (decoder->status == STATUS_OK)
-        keyspace_replace(keyspace, catalog, seed);
-    else
-        catalog_destroy(catalog);
-    return decoder->status;
+    return status;
 }

@@ -6,24 +6,9 @@
 #include "server/keyspace/keyspace.h"
 #include "server/log/record.h"
 
-enum { REPLAY_BATCH_WORDS = 2 * FILTER_BATCH, REPLAY_BATCH_EFFECTS = 128 };
-
-/* Effects wait here, across runs, so that the cache misses of many single adds overlap. */
-struct effect_batch {
-    size_t n_effects, n_words, n_keys, key_bytes;
-    struct effect effects[REPLAY_BATCH_EFFECTS];
-    /* Consecutive effects on one key form a group. Each has its key, and where it ends. */
-    struct bytes keys[CATALOG_MAX_PREFETCH];
-    struct group_end {
-        size_t effects, words;
-    } ends[CATALOG_MAX_PREFETCH];
-    uint64_t words[REPLAY_BATCH_WORDS];
-    char key_room[2 * MAX_KEY_SIZE];
-};
-
 /* A carrier embeds one, sets the first two members, and ends with replay_finish. */
 struct replayer {
-    struct actor actor; /* It may block. */
+    struct actor actor; /* It may block. The carrier enters the gate for each run. */
     /* Sets change->filter, and change->kept if there are kept hashes, from change->attachment. It
      * is called outside the gate, and the replayer releases both even if it fails. */
     enum status (*fetch)(struct replayer *replayer, struct change *change);
@@ -43,11 +28,11 @@ typedef enum status replay_step(struct replayer *replayer, const struct change *
 replay_step replay_recorded;
 
 /* Decodes each record, fetches its attachment if it has one, and gives the change to `step`. Fails
- * as they do. The actor may be left inside the gate. */
+ * as they do. The actor is inside the gate, and may yield. */
 MUST_CHECK enum status replay_run(struct replayer *replayer, struct bytes run, replay_step *step);
 
-/* Applies the waiting effects unless `status` is a failure, leaves the gate and frees the
- * replayer's memory. Returns the first failure. */
+/* Applies the waiting effects unless `status` is a failure, and frees the replayer's
+ * memory. Returns the first failure. */
 MUST_CHECK enum status replay_finish(struct replayer *replayer, enum status status);
 
 #endif

@@ -60,12 +60,12 @@ static void respond(struct exchange *exchange, unsigned status, const char *text
 /* NULL if the server is ready. */
 static const char *why_not_ready(struct keyspace *keyspace)
 {
-    if (keyspace->stopping)
+    if (keyspace_is_stopping(keyspace))
         return "stopping\n";
-    if (keyspace->readiness == READINESS_LOADING)
+    const enum readiness readiness = keyspace_readiness(keyspace);
+    if (readiness == READINESS_LOADING)
         return "loading\n";
-    const struct actor now = {.keyspace = keyspace, .now_ms = clock_wall_ms()};
-    return actor_is_stale(&now) ? "stale\n" : NULL;
+    return readiness == READINESS_STALE ? "stale\n" : NULL;
 }
 
 static void route(struct endpoint *endpoint, struct exchange *exchange)

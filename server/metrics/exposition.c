@@ -222,9 +222,9 @@ void exposition_write(const struct services *services, struct buffer *page)
 
     struct figure_writer writer = {{skip_section, write_figure, skip_text}, page};
     struct actor actor = {.keyspace = services->keyspace, .may_block = true};
-    actor_enter(&actor);
+    keyspace_enter(&actor);
     figures_report(services, &writer.report);
-    actor_leave(&actor);
+    keyspace_leave(&actor);
     write_commands(services, page);
     write_filters(services->keyspace, &writer);
 }

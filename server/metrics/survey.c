@@ -1,7 +1,5 @@
 #include "server/metrics/survey.h"
 
-enum { FILTERS_PER_SLICE = 64 };
-
 /* Estimates wander, and an Xor filter's lies a hair above its rate. */
 #define ERROR_RATE_MARGIN 1.1
 
@@ -31,12 +29,8 @@ static void visit_entry(void *context, struct entry *entry)
 void survey_filters(struct keyspace *keyspace, survey_visitor *visit, void *context)
 {
     struct survey survey = {{.keyspace = keyspace, .may_block = true}, visit, context};
-    uint64_t cursor = 0;
-    while (keyspace->readiness != READINESS_LOADING && !keyspace->stopping) {
-        actor_enter(&survey.actor);
-        cursor = catalog_scan(keyspace->catalog, cursor, FILTERS_PER_SLICE, visit_entry, &survey);
-        actor_leave(&survey.actor);
-        if (cursor == 0)
-            break;
-    }
+    keyspace_enter(&survey.actor);
+    if (survey.actor.readiness != READINESS_LOADING)
+        keyspace_scan_all(&survey.actor, visit_entry, &survey);
+    keyspace_leave(&survey.actor);
 }

@@ -15,7 +15,7 @@ unsigned survey_concerns(const struct filter_info *about);
 typedef void survey_visitor(void *context, struct entry *entry, const struct filter_info *about);
 
 /* Visits each filter inside the gate, which is held for a few at a time. The caller is outside it,
- * and may block. Nothing is visited while the server is loading or stopping. */
+ * and may block. Nothing is visited while the server is loading. */
 void survey_filters(struct keyspace *keyspace, survey_visitor *visit, void *context);
 
 #endif

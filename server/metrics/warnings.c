@@ -84,7 +84,7 @@ static enum pace look_around(void *argument)
 {
     struct warnings *const warnings = argument;
     const struct services *const services = warnings->services;
-    if (services->keyspace->readiness == READINESS_LOADING ||
+    if (keyspace_readiness(services->keyspace) == READINESS_LOADING ||
         clock_steady_ns() < warnings->rest_end_ns)
         return PACE_USUAL;
     /* In a fleet, writes also come from other nodes, and no tally counts those. */

@@ -67,7 +67,7 @@ static bool park(struct connection *connection, struct progress *progress, uint6
 static bool park_for_journal(struct connection *connection)
 {
     return connection->journal_position != 0 &&
-           park(connection, &connection->loop->services->keyspace->recorder->safe,
+           park(connection, &keyspace_recorder(connection->loop->services->keyspace)->safe,
                 connection->journal_position);
 }
 
@@ -140,7 +140,7 @@ static void run(struct connection *connection, struct bytes *input, bool on_work
                               .tally = on_worker ? loop->workers_tally : loop->tally,
                               .reply = &connection->session.reply};
     connection->state = pipeline_run(&call, input, allowance);
-    connection->unflushed |= actor.committed && actor.keyspace->recorder != NULL;
+    connection->unflushed |= actor.committed && keyspace_recorder(actor.keyspace) != NULL;
 }
 
 static void run_buffered(struct connection *connection, bool on_worker, size_t allowance)

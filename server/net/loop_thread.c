@@ -30,7 +30,7 @@ static void flush_journal(struct loop *loop)
 {
     if (list_is_empty(&loop->unflushed))
         return;
-    struct recorder *const recorder = loop->services->keyspace->recorder;
+    struct recorder *const recorder = keyspace_recorder(loop->services->keyspace);
     const uint64_t position = recorder->flush(recorder);
     while (!list_is_empty(&loop->unflushed))
         connection_flushed(pop_held(&loop->unflushed), position);

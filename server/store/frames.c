@@ -190,9 +190,9 @@ static enum status walk_block(struct walk *walk, struct source *source)
     const size_t whole = READ_SIZE - start % SECTOR;
     const size_t size = min_u64(source->remaining, whole);
     memset(walk->block + size, 0, min_u64(whole - size, SECTOR));
-    if (walk->visitor != NULL)
-        walk->visitor->before_read(walk->visitor);
-    enum status status = source_read(source, walk->block, size);
+    enum status status = walk->visitor != NULL
+                             ? walk->visitor->read(walk->visitor, source, walk->block, size)
+                             : source_read(source, walk->block, size);
     while (status == STATUS_OK && walk->place.offset < start + size)
         status = walk_sector(walk, walk->block + (walk->place.offset - start));
     return status;

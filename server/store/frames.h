@@ -50,7 +50,9 @@ struct frames_summary {
 };
 
 struct run_visitor {
-    void (*before_read)(struct run_visitor *visitor); /* From the source, which may be slow. */
+    /* As source_read. It lets the visitor release what it holds while the disk is read. */
+    enum status (*read)(struct run_visitor *visitor, struct source *source, void *data,
+                        size_t size);
     enum status (*visit)(struct run_visitor *visitor, struct bytes run);
 };
 

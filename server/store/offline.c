@@ -38,15 +38,17 @@ static void describe_entry(void *out, struct entry *entry)
 
 static void describe(const struct recovery *recovery, FILE *out)
 {
-    const struct catalog *const catalog = recovery->keyspace->catalog;
     fprintf(out, "format version: %d\n", STORE_VERSION);
     fprintf(out, "default seed: %" PRIu64 "\n", recovery->manifest.seed);
     fprintf(out, "snapshot: %" PRIu64 " bytes\n", recovery->snapshot_bytes);
     fprintf(out, "journal: %" PRIu64 " bytes, %" PRIu64 " records%s\n", recovery->journal_bytes,
             recovery->n_records,
             recovery->is_torn ? ", and a torn end that a start will drop" : "");
-    fprintf(out, "filters: %" PRIu64 "\n", catalog_counts(catalog).keys);
-    catalog_visit_all(catalog, describe_entry, out);
+    struct actor actor = {.keyspace = recovery->keyspace};
+    keyspace_enter(&actor);
+    fprintf(out, "filters: %" PRIu64 "\n", keyspace_n_keys(&actor));
+    keyspace_visit_all(&actor, describe_entry, out);
+    keyspace_leave(&actor);
 }
 
 /* Recovers recovery->dir without writing to it, and describes it unless `out` is NULL. */
@@ -133,18 +135,21 @@ static bool salvage(struct store *store, FILE *out, struct error *error)
     struct keyspace *const keyspace = store->keyspace;
     struct recovery recovery = {
         store->dir, keyspace,
-        attachment_codec_of(store->attachments, &keyspace->budget, ATTACHMENTS_SALVAGE)};
+        attachment_codec_of(store->attachments, keyspace_budget(keyspace), ATTACHMENTS_SALVAGE)};
     const bool is_whole = recovery_run(&recovery, error);
     struct archive archive = {link};
     if ((!is_whole && !recovery.is_salvageable) || !keep_damaged_files(store->dir, &archive, error))
         return false;
     store->manifest = recovery.manifest;
-    keyspace->default_seed = recovery.manifest.seed;
+    keyspace_set_default_seed(keyspace, recovery.manifest.seed);
     if (!snapshot_take(store, NULL, error))
         return false;
 
-    fprintf(out, "Kept %" PRIu64 " filters. The old files are in %s.\n",
-            catalog_counts(keyspace->catalog).keys, archive.path.text);
+    struct actor actor = {.keyspace = keyspace};
+    keyspace_enter(&actor);
+    fprintf(out, "Kept %" PRIu64 " filters. The old files are in %s.\n", keyspace_n_keys(&actor),
+            archive.path.text);
+    keyspace_leave(&actor);
     if (recovery.codec.n_dropped > 0)
         fputs("An Xor filter lost its kept hashes, and cannot be rebuilt before its next load.\n",
               out);

@@ -84,7 +84,7 @@ static enum status open_file(const struct recovery *recovery, struct file_name n
                              struct stored_file *file)
 {
     const enum status status = stored_file_open(file, recovery->dir, name);
-    file->cancel = &recovery->keyspace->stopping;
+    file->cancel = keyspace_stop_flag(recovery->keyspace);
     return status;
 }
 
@@ -100,8 +100,12 @@ static bool read_snapshot(struct recovery *recovery, struct error *error)
         status = STATUS_CORRUPT;
     stored_file_close(&file);
     recovery->snapshot_bytes = file.size;
-    if (recovery->is_guessed)
-        recovery->manifest.seed = recovery->keyspace->default_seed;
+    if (recovery->is_guessed) {
+        struct actor actor = {.keyspace = recovery->keyspace};
+        keyspace_enter(&actor);
+        recovery->manifest.seed = keyspace_default_seed(&actor);
+        keyspace_leave(&actor);
+    }
     return status == STATUS_OK || explain_failure(recovery, name, 0, status, error);
 }
 
@@ -131,9 +135,14 @@ static enum status fetch(struct replayer *replayer, struct change *change)
 }
 
 /* The file is read outside the gate, since the disk may be slow. */
-static void leave_gate(struct run_visitor *visitor)
+static enum status read_file(struct run_visitor *visitor, struct source *source, void *data,
+                             size_t size)
 {
-    actor_leave(&CONTAINER_OF(visitor, struct journal_replay, visitor)->replayer.actor);
+    struct journal_replay *const replay = CONTAINER_OF(visitor, struct journal_replay, visitor);
+    keyspace_leave(&replay->replayer.actor);
+    const enum status status = source_read(source, data, size);
+    keyspace_enter(&replay->replayer.actor);
+    return status;
 }
 
 static enum status visit_run(struct run_visitor *visitor, struct bytes run)
@@ -145,17 +154,19 @@ static enum status visit_run(struct run_visitor *visitor, struct bytes run)
 enum status recovery_replay(struct recovery *recovery, struct source *source, uint64_t number)
 {
     const struct actor actor = {.keyspace = recovery->keyspace, .may_block = true};
-    struct journal_replay replay = {{actor, fetch}, {leave_gate, visit_run}, &recovery->codec};
+    struct journal_replay replay = {{actor, fetch}, {read_file, visit_run}, &recovery->codec};
     recovery->codec.number = number;
     struct frames_summary summary;
+    keyspace_enter(&replay.replayer.actor);
     enum status status =
         frames_read(source, (struct journal_place){number}, &replay.visitor, &summary);
+    keyspace_leave(&replay.replayer.actor);
     status = replay_finish(&replay.replayer, status);
     recovery->n_records += replay.replayer.n_records;
 
     const bool is_no_fault_of_the_file = status == STATUS_OK || status == STATUS_NOMEM ||
                                          status == STATUS_IO || status == STATUS_NEWER ||
-                                         recovery->keyspace->stopping;
+                                         keyspace_is_stopping(recovery->keyspace);
     return is_no_fault_of_the_file ? status : STATUS_CORRUPT;
 }
 
@@ -230,9 +241,7 @@ static bool read_journal(struct recovery *recovery, struct error *error)
 
 bool recovery_run(struct recovery *recovery, struct error *error)
 {
-    const bool recovered = read_manifest(recovery, error) &&
-                           (recovery->manifest.snapshot == 0 || read_snapshot(recovery, error)) &&
-                           read_journal(recovery, error);
-    recovery->keyspace->n_expired = 0;
-    return recovered;
+    return read_manifest(recovery, error) &&
+           (recovery->manifest.snapshot == 0 || read_snapshot(recovery, error)) &&
+           read_journal(recovery, error);
 }

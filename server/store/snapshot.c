@@ -56,36 +56,20 @@ static enum status sync_journal(struct attempt *attempt)
 }
 
 /* An attempt that failed has moved the journal already. While the disk stays full or broken, a new
- * file for each retry would use up what room is left. The actor is left paused if that file can be
- * used again. */
-static bool resume_last_move(struct attempt *attempt, struct actor *actor)
+ * file for each retry would use up what room is left. */
+static bool may_reuse_journal(const struct store *store)
 {
-    const struct store *const store = attempt->store;
-    if (!store->last_save_failed || store->manifest.end - 1 <= store->manifest.snapshot)
-        return false;
-    actor_pause(actor);
-    attempt->resumes_journal = journal_state(store->journal).is_broken;
-    if (journal_is_blank(store->journal, store->manifest.end - 1))
-        return true;
-    actor_leave(actor);
-    return false;
+    return store->last_save_failed && store->manifest.end - 1 > store->manifest.snapshot;
 }
 
-/* Pauses, with the journal at the start of its newest file. A failure leaves no pause. */
-static enum status pause_at_new_file(struct attempt *attempt, struct actor *actor)
+/* The actor is pausing, and the journal, if there is one, is at the start of its newest file. */
+static bool capture_paused(struct attempt *attempt, const struct actor *actor)
 {
-    struct store *const store = attempt->store;
-    if (!resume_last_move(attempt, actor)) {
-        int fd = -1;
-        struct journal_place place;
-        const enum status status = snapshot_add_journal(store, &fd, &place);
-        if (status != STATUS_OK)
-            return status;
-        actor_pause(actor);
-        attempt->resumes_journal = journal_move(store->journal, fd, place);
-    }
-    attempt->journal_bytes = journal_state(store->journal).bytes_written;
-    return STATUS_OK;
+    const struct store *const store = attempt->store;
+    if (store->journal != NULL)
+        attempt->journal_bytes = journal_state(store->journal).bytes_written;
+    attempt->fresh_bytes = keyspace_stats(store->keyspace)->fresh_bytes;
+    return image_capture(attempt->image, actor->keyspace);
 }
 
 static enum status capture(struct attempt *attempt)
@@ -96,19 +80,32 @@ static enum status capture(struct attempt *attempt)
         return STATUS_NOMEM;
     const bool has_journal = store->journal != NULL;
     struct actor actor = {.keyspace = store->keyspace, .may_block = true};
-    enum status status = has_journal ? pause_at_new_file(attempt, &actor) : STATUS_OK;
-    if (status != STATUS_OK)
-        return status;
-    actor_pause(&actor);
-    const bool is_captured = image_capture(attempt->image, store->keyspace);
-    attempt->fresh_bytes = store->keyspace->fresh_bytes;
-    actor_leave(&actor);
+    bool is_captured = false;
+    bool needs_new_file = has_journal;
+    if (!has_journal || may_reuse_journal(store)) {
+        keyspace_pause(&actor);
+        attempt->resumes_journal = has_journal && journal_state(store->journal).is_broken;
+        needs_new_file = has_journal && !journal_is_blank(store->journal, store->manifest.end - 1);
+        is_captured = !needs_new_file && capture_paused(attempt, &actor);
+        keyspace_resume(&actor);
+    }
+    if (needs_new_file) {
+        int fd = -1;
+        struct journal_place place;
+        const enum status status = snapshot_add_journal(store, &fd, &place);
+        if (status != STATUS_OK)
+            return status;
+        keyspace_pause(&actor);
+        attempt->resumes_journal = journal_move(store->journal, fd, place);
+        is_captured = capture_paused(attempt, &actor);
+        keyspace_resume(&actor);
+    }
 
     const struct manifest *const present = &store->manifest;
     const uint64_t end = has_journal ? present->end : max_u64(present->end, present->snapshot + 1);
     attempt->manifest =
         (struct manifest){.seed = present->seed, .snapshot = end - has_journal, .end = end};
-    status = sync_journal(attempt);
+    const enum status status = sync_journal(attempt);
     return is_captured ? status : STATUS_NOMEM;
 }
 
@@ -189,11 +186,12 @@ static bool is_due(struct store *store)
     const uint64_t backlog =
         journal.bytes_written + store->replay_bytes_delta +
         attachments_bytes_since(store->attachments, manifest_first_journal(&store->manifest));
-    const uint64_t data_size = store->keyspace->budget.used;
+    const uint64_t data_size = keyspace_budget(store->keyspace)->used;
     /* On a full disk, a snapshot is due as soon as it would free more room than it takes. */
     const bool would_free_room =
         journal.is_short_of_room && backlog + store->snapshot_bytes > 2 * data_size + 64 * KIB;
-    const uint64_t fresh_bytes = store->keyspace->fresh_bytes - store->saved_fresh_bytes;
+    const uint64_t fresh_bytes =
+        keyspace_stats(store->keyspace)->fresh_bytes - store->saved_fresh_bytes;
     const uint64_t replay_cost = backlog + fresh_bytes / FRESH_BYTES_PER_JOURNAL_BYTE;
     return journal.is_broken || would_free_room || replay_cost > max_u64(data_size, MIN_BACKLOG);
 }
@@ -210,7 +208,7 @@ static bool is_quiet(struct store *store)
 uint64_t snapshot_if_due(void *argument)
 {
     struct store *const store = argument;
-    const _Atomic bool *const stopping = &store->keyspace->stopping;
+    const _Atomic bool *const stopping = keyspace_stop_flag(store->keyspace);
     pthread_mutex_lock(&store->mutex);
     struct error logged;
     if (!*stopping && (store->is_asked_to_save || is_due(store)))
@@ -225,7 +223,7 @@ bool store_save(struct store *store, struct error *error)
     const uint64_t n_earlier = store->n_attempts;
     pthread_mutex_lock(&store->mutex);
     const bool saved = store->last_saved_attempt > n_earlier ||
-                       snapshot_take(store, &store->keyspace->stopping, error);
+                       snapshot_take(store, keyspace_stop_flag(store->keyspace), error);
     pthread_mutex_unlock(&store->mutex);
     return saved;
 }

@@ -76,7 +76,7 @@ static bool recover(struct store *store, const struct settings *settings, struct
     struct keyspace *const keyspace = store->keyspace;
     *recovery = (struct recovery){
         store->dir, keyspace,
-        attachment_codec_of(store->attachments, &keyspace->budget, ATTACHMENTS_SERVE),
+        attachment_codec_of(store->attachments, keyspace_budget(keyspace), ATTACHMENTS_SERVE),
         .manifest.seed = random_u64()};
     if (store->dir[0] != '\0') {
         const uint64_t started_ms = clock_steady_ms();
@@ -84,11 +84,10 @@ static bool recover(struct store *store, const struct settings *settings, struct
             return false;
         log_recovery(recovery, clock_steady_ms() - started_ms);
     }
-    struct actor actor = {.keyspace = keyspace, .may_block = true};
-    actor_pause(&actor);
-    if (!parse_u64(bytes_of(settings->hash_seed), &keyspace->default_seed))
-        keyspace->default_seed = recovery->manifest.seed;
-    actor_leave(&actor);
+    uint64_t seed = 0;
+    if (!parse_u64(bytes_of(settings->hash_seed), &seed))
+        seed = recovery->manifest.seed;
+    keyspace_set_default_seed(keyspace, seed);
     return true;
 }
 
@@ -115,18 +114,6 @@ static enum status reopen_journal(struct store *store, int *fd, struct journal_p
     return *fd >= 0 ? STATUS_OK : STATUS_IO;
 }
 
-static void set_recorder(struct keyspace *keyspace, struct recorder *recorder)
-{
-    if (keyspace->recorder != NULL)
-        keyspace_unsubscribe(keyspace, &keyspace->recorder->subscriber);
-    if (recorder != NULL)
-        keyspace_subscribe(keyspace, &recorder->subscriber);
-    struct actor actor = {.keyspace = keyspace, .may_block = true};
-    actor_pause(&actor);
-    keyspace->recorder = recorder;
-    actor_leave(&actor);
-}
-
 /* A disk that takes no writes must not stop the checks, so then the journal starts out broken. */
 static enum status start_journal(struct store *store, const struct recovery *recovery,
                                  const _Atomic uint64_t *policy)
@@ -149,14 +136,14 @@ static enum status start_journal(struct store *store, const struct recovery *rec
         manifest_sweep(store->dir, store->manifest);
         attachments_sweep(store->attachments, 1);
         journal_move(journal, fd, end);
-        set_recorder(keyspace, journal_recorder(journal));
+        keyspace_set_recorder(keyspace, journal_recorder(journal));
         status = orphans_close_all(keyspace);
     }
     if (status == STATUS_IO) {
         journal_break(journal, errno);
-        set_recorder(keyspace, NULL);
+        keyspace_set_recorder(keyspace, NULL);
         status = orphans_close_all(keyspace);
-        set_recorder(keyspace, journal_recorder(journal));
+        keyspace_set_recorder(keyspace, journal_recorder(journal));
     }
     return status;
 }
@@ -205,7 +192,7 @@ bool store_close(struct store *store)
     const bool kept =
         !store->is_started || finish_journal(store) || snapshot_take(store, NULL, &logged);
     if (store->journal != NULL)
-        set_recorder(store->keyspace, NULL);
+        keyspace_set_recorder(store->keyspace, NULL);
     journal_destroy(store->journal);
     attachments_destroy(store->attachments);
     if (store->lock_fd >= 0)

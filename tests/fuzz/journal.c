@@ -28,9 +28,10 @@ static void recover(struct bytes snapshot, struct bytes journal)
     struct attachments *attachments = NULL;
     if (pool == NULL || keyspace == NULL || attachments_create(dir, &attachments) != STATUS_OK)
         abort();
-    keyspace->budget.limit = 4 * MIB;
+    keyspace_budget(keyspace)->limit = 4 * MIB;
     struct recovery recovery = {
-        dir, keyspace, attachment_codec_of(attachments, &keyspace->budget, ATTACHMENTS_INSPECT)};
+        dir, keyspace,
+        attachment_codec_of(attachments, keyspace_budget(keyspace), ATTACHMENTS_INSPECT)};
 
     struct memory_source memory = memory_source_of(snapshot);
     const enum status restored = image_restore(keyspace, &memory.source, &recovery.codec.kept);
@@ -43,9 +44,8 @@ static void recover(struct bytes snapshot, struct bytes journal)
 
     attachments_destroy(attachments);
     pool_destroy(pool);
-    catalog_destroy(keyspace->catalog);
-    keyspace->catalog = NULL;
-    if (keyspace->budget.used != 0)
+    if (keyspace_replace(keyspace, 0, NULL, NULL) != STATUS_OK ||
+        keyspace_budget(keyspace)->used != 0)
         abort();
     keyspace_destroy(keyspace);
 }

@@ -6,6 +6,7 @@
 #include "server/metrics/endpoint.h"
 #include "server/metrics/exposition.h"
 #include "server/metrics/label.h"
+#include "server/util/clock.h"
 #include "server/util/log.h"
 #include "tests/support/dial.h"
 #include "tests/support/server.h"
@@ -61,21 +62,21 @@ Test(metrics, probes_follow_readiness_and_wait_for_no_pause)
     struct endpoint *endpoint = NULL;
     cr_assert(endpoint_start(&services, &endpoint, &problem));
     struct actor actor = {.keyspace = keyspace, .may_block = true};
-    actor_pause(&actor);
+    keyspace_pause(&actor);
 
     expect_text(get(port, "/healthz"), "HTTP/1.1 200 ...\r\n\r\nok\n");
     expect_text(get(port, "/readyz"), "HTTP/1.1 503 ...\r\n\r\nloading\n");
-    keyspace->readiness = READINESS_STALE;
+    keyspace_trust_until(keyspace, 0);
     expect_text(get(port, "/readyz"), "HTTP/1.1 503 ...\r\n\r\nstale\n");
-    keyspace->readiness = READINESS_READY;
+    keyspace_trust_until(keyspace, UINT64_MAX);
     expect_text(get(port, "/readyz?verbose"), "HTTP/1.1 200 ...\r\n\r\nready\n");
-    keyspace->stale_at_ms = actor.now_ms - 1000;
+    keyspace_trust_until(keyspace, clock_steady_ms() - 1);
     expect_text(get(port, "/readyz"), "HTTP/1.1 503 ...\r\n\r\nstale\n");
-    keyspace->stopping = true;
+    keyspace_stop(keyspace);
     expect_text(get(port, "/readyz"), "HTTP/1.1 503 ...\r\n\r\nstopping\n");
     expect_text(get(port, "/healthz"), "HTTP/1.1 200 ...");
 
-    actor_leave(&actor);
+    keyspace_resume(&actor);
     endpoint_stop(endpoint);
     keyspace_destroy(keyspace);
     settings_fini(&settings);

@@ -88,16 +88,18 @@ static void expire_many(uint64_t log_time_ms)
     struct keyspace *const keyspace = keyspace_create(NULL);
     struct pause_counter counter = {{count_change}, &keyspace->gate};
     keyspace_subscribe(keyspace, &counter.subscriber);
-    keyspace->readiness = READINESS_READY;
+    keyspace_trust_until(keyspace, UINT64_MAX);
     for (uint32_t i = 0; i < N_KEYS; i++)
         insert_numbered(keyspace->catalog, &keyspace->budget, i, clock_wall_ms() - 1000);
 
     struct actor actor = {.keyspace = keyspace, .may_block = true};
+    keyspace_enter(&actor);
     if (log_time_ms == 0)
         keyspace_tick(&actor);
     else
         cr_assert_eq(keyspace_advance_time(&actor, log_time_ms), STATUS_OK);
-    cr_assert_eq(keyspace->n_expired, N_KEYS);
+    keyspace_leave(&actor);
+    cr_assert_eq(keyspace_stats(keyspace)->n_expired, N_KEYS);
     cr_assert(counter.most_changes > 0 && counter.most_changes <= TICKS_PER_PAUSE);
     keyspace_destroy(keyspace);
 }
