@@ -23,7 +23,8 @@ struct sink {
 /* An origin of bytes. Its length is known, so a decoder can reject a size that is too large. */
 struct source {
     enum status (*read)(struct source *source, void *data, size_t size); /* All or nothing. */
-    uint64_t remaining; /* Kept by source_read; `read` is never asked for more. */
+    uint64_t remaining;         /* Kept by source_read; `read` is never asked for more. */
+    const _Atomic bool *cancel; /* Or NULL. Once it is set, reads fail with STATUS_CANCELLED. */
 };
 
 MUST_CHECK enum status source_read(struct source *source, void *data, size_t size);

@@ -9,6 +9,7 @@
 #include "server/cli/messages.h"
 #include "server/util/checksummed.h"
 #include "server/util/files.h"
+#include "server/util/log.h"
 
 bool backup_file_recognise(const char *path)
 {

@@ -10,6 +10,7 @@
 #include "server/cli/stored.h"
 #include "server/cli/subcommand.h"
 #include "server/store/store.h"
+#include "server/util/log.h"
 
 static void print_count(const char *name, uint64_t value)
 {

@@ -12,6 +12,7 @@
 #include "server/cli/messages.h"
 #include "server/cli/replies.h"
 #include "server/cli/subcommand.h"
+#include "server/util/log.h"
 
 /* Replies are read once this many commands, or bytes of chunks, are on their way. */
 enum { MAX_PENDING = 1024, MAX_PENDING_BYTES = 4 * CHUNK_SIZE };

@@ -5,7 +5,6 @@
 #include "server/fleet/fleet.h"
 #include "server/loads/chunk.h"
 #include "server/loads/inbox.h"
-#include "server/loads/outbox.h"
 #include "server/util/numbers.h"
 
 /* RedisBloom words the same errors differently for each family, and clients match on the words. */
@@ -42,59 +41,46 @@ static void reply_end(const struct call *call, const struct dialect *dialect)
         reply_text(call->reply, "");
 }
 
-static void reply_opened(const struct call *call, enum status status, uint64_t iterator,
-                         struct chunk_header header)
+/* `entry` is NULL for a backup. */
+static void open_dump(const struct call *call, const struct entry *entry)
 {
+    const bool is_backup = entry == NULL;
+    const struct capture capture = is_backup ? (struct capture){0} : capture_take(entry->filter);
+    struct chunk_header header = {.family = is_backup ? 0 : entry->filter->ops->family};
+    uint64_t iterator = 0;
+    struct error error;
     char room[CHUNK_MAX_HEADER_SIZE];
-    if (status == STATUS_OK)
+    keyspace_leave(call->actor);
+    if (outbox_open(&call->services->loads->outbox, is_backup ? NULL : &call->args[1],
+                    is_backup ? NULL : &capture, &iterator, &header.file_size, &error))
         reply_chunk(call, iterator, chunk_header_write(header, room));
-    else if (status == STATUS_DECLINED)
-        reply_error(call->reply, "ERR too many dumps are being fetched; try again in ten seconds");
-    else if (status_is_io(status))
-        reply_error(call->reply, "IOERR cannot write a temporary file in 'dir': %s",
-                    status_text(status));
+    else if (error.status == STATUS_DECLINED || error.status == STATUS_CORRUPT)
+        reply_error(call->reply, "ERR %s", error.text);
+    else if (status_is_io(error.status))
+        reply_error(call->reply, "IOERR cannot write a temporary file in 'dir': %s", error.text);
     else
-        call_fail(call, status);
+        call_fail(call, error.status);
+    filter_release(capture.filter);
+    keyspace_enter(call->actor);
 }
 
 static void begin_dump(const struct call *call, const struct dialect *dialect)
 {
     const struct entry *const entry = call_require(call, dialect->family, dialect->missing);
-    if (entry == NULL)
-        return;
-    if (dialect == &cuckoo && filter_describe(entry->filter).items == 0) {
+    if (entry != NULL && dialect == &cuckoo && filter_describe(entry->filter).items == 0)
         reply_end(call, dialect);
-        return;
-    }
-    const struct capture capture = capture_take(entry->filter);
-    keyspace_leave(call->actor);
-
-    struct chunk_header header = {.family = capture.filter->ops->family};
-    uint64_t iterator = 0;
-    const enum status status = outbox_open(call->services->loads->outbox, call->args[1], capture,
-                                           &iterator, &header.file_size);
-    reply_opened(call, status, iterator, header);
-    filter_release(capture.filter);
-    keyspace_enter(call->actor);
+    else if (entry != NULL)
+        open_dump(call, entry);
 }
 
 /* The backup must hold what the other nodes of a fleet have acknowledged, too. */
 static void begin_backup(const struct call *call)
 {
-    enum status status = fleet_catch_up(call->services->fleet, call->actor);
-    keyspace_leave(call->actor);
-    struct chunk_header header = {0};
-    uint64_t iterator = 0;
-    struct printable culprit = {""};
+    const enum status status = fleet_catch_up(call->services->fleet, call->actor);
     if (status == STATUS_OK)
-        status = outbox_open_backup(call->services->loads->outbox, &iterator, &header.file_size,
-                                    &culprit);
-    keyspace_enter(call->actor);
-    if (status == STATUS_CORRUPT)
-        reply_error(call->reply, "ERR the kept hashes of %s are damaged; load that filter again",
-                    culprit.text);
+        open_dump(call, NULL);
     else
-        reply_opened(call, status, iterator, header);
+        call_fail(call, status);
 }
 
 /* `key` is NULL for a backup. */
@@ -103,7 +89,7 @@ static void continue_dump(const struct call *call, const struct dialect *dialect
 {
     keyspace_leave(call->actor);
     struct buffer chunk = {.budget = &call->services->clients->buffers};
-    const enum status status = outbox_read(call->services->loads->outbox, key, iterator, &chunk);
+    const enum status status = outbox_read(&call->services->loads->outbox, key, iterator, &chunk);
     if (status == STATUS_MISSING)
         reply_error(call->reply, "ERR that iterator is not from an open %s; start again from 0",
                     key != NULL ? "dump of this key" : "backup");

@@ -124,30 +124,30 @@ static void restore(const struct call *call)
         call_conclude(call, status);
 }
 
-/* A filter is copied the way it is stored, so no kind needs a second way to be walked. */
-static enum status copy_filter(const struct call *call, struct capture capture, struct filter **out)
+/* A filter is copied the way it is stored, so no kind needs a second way to be walked. The caller
+ * releases what the change holds even if this fails. */
+static enum status make_copy(const struct call *call, struct capture capture,
+                             const struct spool *kept, struct change *change)
 {
     struct keyspace *const keyspace = call->actor->keyspace;
-    struct spool *spool = NULL;
-    enum status status = capture_spool(keyspace, capture, call->services->settings->dir, &spool);
-    if (status != STATUS_OK)
-        return status;
-    struct spool_reader reader = spool_reader_open(spool, 0);
-    status = capture_read(keyspace, &reader.source, out);
-    spool_reader_close(&reader);
-    spool_release(spool);
-    return status;
-}
-
-/* The caller releases *out even if this fails. */
-static enum status copy_kept(const struct call *call, const struct spool *kept, struct spool **out)
-{
-    struct keyspace *const keyspace = call->actor->keyspace;
-    *out = spool_create(call->services->settings->dir, keyspace_budget(keyspace));
-    enum status status = *out != NULL ? spool_expect(*out, kept->size) : STATUS_NOMEM;
+    const char *const dir = call->services->settings->dir;
+    struct spool *const file = spool_create_for(dir, keyspace_budget(keyspace), capture.size);
+    enum status status =
+        file != NULL ? capture_write(keyspace, capture, UINT64_MAX, &file->sink) : STATUS_NOMEM;
     if (status == STATUS_OK)
-        status = capture_verify_kept(keyspace, kept, &(*out)->sink);
-    return status == STATUS_OK ? spool_finish(*out) : status;
+        status = spool_finish(file);
+    if (status == STATUS_OK) {
+        struct spool_reader reader = spool_reader_open(file, 0);
+        status = capture_read(keyspace, &reader.source, &change->filter);
+        spool_reader_close(&reader);
+    }
+    spool_release(file);
+    if (status != STATUS_OK || kept == NULL)
+        return status;
+    change->kept = spool_create_for(dir, keyspace_budget(keyspace), kept->size);
+    status = change->kept != NULL ? capture_verify_kept(keyspace, kept, &change->kept->sink)
+                                  : STATUS_NOMEM;
+    return status == STATUS_OK ? spool_finish(change->kept) : status;
 }
 
 static enum status copy_entry(const struct call *call, const struct entry *entry, bool replace)
@@ -159,9 +159,7 @@ static enum status copy_entry(const struct call *call, const struct entry *entry
     const struct capture capture = capture_take(entry->filter);
     struct spool *const kept = entry_kept(entry) != NULL ? spool_retain(entry_kept(entry)) : NULL;
     keyspace_leave(call->actor);
-    enum status status = copy_filter(call, capture, &change.filter);
-    if (status == STATUS_OK && kept != NULL)
-        status = copy_kept(call, kept, &change.kept);
+    const enum status status = make_copy(call, capture, kept, &change);
     spool_release(kept);
     filter_release(capture.filter);
     return put(call, &change, status);

@@ -202,21 +202,15 @@ static bool open_file(const struct call *call, const struct load_request *reques
     const char *const dir = call->services->settings->import_dir;
     struct error error;
     keyspace_leave(call->actor);
-    const bool opened = dir[0] != '\0'
-                            ? input_file_open_inside(dir, request->operands[0], file, &error)
-                            : FAIL(&error, "FILE needs the setting import-dir; to send a file "
-                                           "from where you are, use tamis load");
+    const bool opened =
+        dir[0] != '\0'
+            ? input_file_open_inside(dir, request->operands[0], &request->list, file, &error)
+            : FAIL(&error, "FILE needs the setting import-dir; to send a file "
+                           "from where you are, use tamis load");
     keyspace_enter(call->actor);
-    if (!opened) {
+    if (!opened)
         reply_error(call->reply, "ERR %s", error.text);
-        return false;
-    }
-    file->list = list_options_copy(&request->list);
-    if (file->list != NULL)
-        return true;
-    input_file_close(file);
-    call_fail(call, STATUS_NOMEM);
-    return false;
+    return opened;
 }
 
 /* A failure abandons the load. */

@@ -3,6 +3,7 @@
 #include "lib/filter_file.h"
 #include "server/loads/capture.h"
 #include "server/log/image.h"
+#include "server/util/log.h"
 
 static const char magic[8] = "\x89TAMBK\r\n";
 
@@ -100,42 +101,44 @@ static enum status write_filter(struct writer *writer, const struct image_entry 
     return status == STATUS_OK ? write_entry(&entry, &writer->index) : status;
 }
 
-static enum status write_image(struct image *image, struct backup_heading heading,
-                               const struct keyspace *keyspace, struct sink *sink,
-                               struct printable *culprit)
+static bool write_image(struct image *image, struct backup_heading heading,
+                        const struct keyspace *keyspace, struct sink *sink, struct error *error)
 {
     struct writer writer = {.sink = {write_through}, .keyspace = keyspace};
     struct encoder *const encoder = &writer.encoder;
     encoder_init(encoder, sink);
     encoder_fail(encoder, write_heading(heading, &writer.sink));
-    for (struct image_entry entry; encoder->status == STATUS_OK && image_next(image, &entry);) {
+    struct image_entry entry = {0};
+    while (encoder->status == STATUS_OK && image_next(image, &entry)) {
         if (!entry.is_placeholder)
             encoder_fail(encoder, write_filter(&writer, &entry));
-        if (encoder->status == STATUS_CORRUPT)
-            *culprit = printable(entry.key);
     }
     encode_bytes(encoder, writer.index.data, writer.index.size);
     encode_u64(encoder, writer.size);
     encode_checksum(encoder);
     buffer_fini(&writer.index);
-    return encoder->status;
+    if (encoder->status == STATUS_CORRUPT)
+        return FAIL_AS(error, STATUS_CORRUPT,
+                       "the kept hashes of %s are damaged; load that filter again",
+                       printable(entry.key).text);
+    return succeeded(encoder->status, error);
 }
 
-enum status backup_write(struct keyspace *keyspace, struct sink *sink, struct printable *culprit)
+bool backup_write(struct keyspace *keyspace, struct sink *sink, struct error *error)
 {
     struct image *const image = image_create(keyspace);
     if (image == NULL)
-        return STATUS_NOMEM;
+        return succeeded(STATUS_NOMEM, error);
     struct actor actor = {.keyspace = keyspace, .may_block = true};
     keyspace_pause(&actor);
     const struct backup_heading heading = {actor.now_ms, keyspace_default_seed(&actor),
                                            keyspace_n_keys(&actor)};
-    enum status status = STATUS_STALE; /* A stale node may be halfway through a reload. */
+    enum status status = STATUS_STALE; /* A stale node may be halfway through a restore. */
     if (actor.readiness != READINESS_STALE)
         status = image_capture(image, keyspace) ? STATUS_OK : STATUS_NOMEM;
     keyspace_resume(&actor);
-    if (status == STATUS_OK)
-        status = write_image(image, heading, keyspace, sink, culprit);
+    const bool is_written =
+        succeeded(status, error) && write_image(image, heading, keyspace, sink, error);
     image_destroy(image);
-    return status;
+    return is_written;
 }

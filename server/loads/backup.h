@@ -8,7 +8,7 @@
 #define SERVER_LOADS_BACKUP_H
 
 #include "server/keyspace/keyspace.h"
-#include "server/util/log.h"
+#include "server/util/error.h"
 
 enum { BACKUP_VERSION = 1, BACKUP_HEADING_SIZE = 48, BACKUP_FOOTER_SIZE = 16 };
 
@@ -29,10 +29,8 @@ struct backup_entry {
 
 /* Notes the keys in one pause, and then writes their filters while they take writes. Call it
  * outside the gate. Fails as the sink does; with STATUS_NOMEM, STATUS_IO, STATUS_STALE or
- * STATUS_CANCELLED; or with STATUS_CORRUPT if the kept hashes of the key in *culprit are damaged.
- */
-MUST_CHECK enum status backup_write(struct keyspace *keyspace, struct sink *sink,
-                                    struct printable *culprit);
+ * STATUS_CANCELLED; or with STATUS_CORRUPT if a filter's kept hashes are damaged. */
+MUST_CHECK bool backup_write(struct keyspace *keyspace, struct sink *sink, struct error *error);
 
 /* Fails as the source does, or with STATUS_FOREIGN, STATUS_NEWER, STATUS_TRUNCATED or
  * STATUS_CORRUPT. */

@@ -22,10 +22,6 @@ struct capture capture_take(struct filter *filter);
 MUST_CHECK enum status capture_write(const struct keyspace *keyspace, struct capture capture,
                                      uint64_t max_size, struct sink *sink);
 
-/* Makes a finished spool of the file. */
-MUST_CHECK enum status capture_spool(struct keyspace *keyspace, struct capture capture,
-                                     const char *dir, struct spool **out);
-
 /* The source must hold one filter that can answer checks, and nothing else. */
 MUST_CHECK enum status capture_read(struct keyspace *keyspace, struct source *source,
                                     struct filter **out);
@@ -34,11 +30,6 @@ MUST_CHECK enum status capture_read(struct keyspace *keyspace, struct source *so
  * if they are damaged. */
 MUST_CHECK enum status capture_verify_kept(const struct keyspace *keyspace,
                                            const struct spool *kept, struct sink *copy);
-
-/* As redisbloom_load. */
-MUST_CHECK enum status capture_read_redisbloom(struct keyspace *keyspace, enum filter_family family,
-                                               struct bytes header, uint64_t seed,
-                                               struct source *source, struct filter **out);
 
 /* Whether a read failed because of what it read. */
 static inline bool capture_is_at_fault(enum status status)

@@ -78,20 +78,16 @@ static bool admit(struct load *load, uint64_t size, struct error *error)
     return is_admitted;
 }
 
-static enum status create_spool(const struct loads *loads, uint64_t size, struct spool **out)
-{
-    *out = spool_create(loads->settings->dir, keyspace_budget(loads->keyspace));
-    return *out != NULL ? spool_expect(*out, size) : STATUS_NOMEM;
-}
-
 static enum status create_spools(struct load *load, struct actor *actor, bool has_kept)
 {
+    const char *const dir = load->loads->settings->dir;
+    struct budget *const budget = keyspace_budget(actor->keyspace);
     keyspace_leave(actor);
-    enum status status = create_spool(load->loads, load->size, &load->spool);
-    if (status == STATUS_OK && has_kept)
-        status = create_spool(load->loads, load->kept_size, &load->kept);
+    load->spool = spool_create_for(dir, budget, load->size);
+    if (load->spool != NULL && has_kept)
+        load->kept = spool_create_for(dir, budget, load->kept_size);
     keyspace_enter(actor);
-    return status;
+    return load->spool != NULL && (load->kept != NULL || !has_kept) ? STATUS_OK : STATUS_NOMEM;
 }
 
 /* A dump opened by another node of a fleet, which may be dead, gives way to a new one. */
@@ -183,8 +179,9 @@ static enum status decode(const struct load *load, uint64_t seed, struct filter 
     if (status != STATUS_OK)
         return status;
     struct spool_reader reader = spool_reader_open(load->spool, 0);
-    status = load->name.size > 0 ? capture_read_redisbloom(keyspace, load->family, load->name, seed,
-                                                           &reader.source, out)
+    reader.source.cancel = keyspace_stop_flag(keyspace);
+    status = load->name.size > 0 ? redisbloom_load(load->family, load->name, &reader.source, seed,
+                                                   keyspace_budget(keyspace), out)
                                  : capture_read(keyspace, &reader.source, out);
     spool_reader_close(&reader);
     return status;

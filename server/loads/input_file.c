@@ -33,8 +33,8 @@ static struct handle_path path_of_handle(int handle)
     return path;
 }
 
-static bool open_regular(int handle, struct bytes name, struct input_file *file,
-                         struct error *error)
+static bool open_regular(int handle, struct bytes name, const struct list_options *list,
+                         struct input_file *file, struct error *error)
 {
     *file = (struct input_file){0};
     if (fstat(handle, &file->as_opened) != 0)
@@ -43,19 +43,21 @@ static bool open_regular(int handle, struct bytes name, struct input_file *file,
         return cannot_read(name, "it is not a regular file", error);
     file->stream = fopen(path_of_handle(handle).text, "re");
     file->name = file->stream != NULL ? strndup(name.data, name.size) : NULL;
-    if (file->name != NULL)
+    file->list = file->name != NULL ? list_options_copy(list) : NULL;
+    if (file->list != NULL)
         return true;
     cannot_open(name, error);
     input_file_close(file);
     return false;
 }
 
-bool input_file_open(const char *path, struct input_file *file, struct error *error)
+bool input_file_open(const char *path, const struct list_options *list, struct input_file *file,
+                     struct error *error)
 {
     const int handle = open(path, O_PATH | O_CLOEXEC);
     if (handle < 0)
         return cannot_open(bytes_of(path), error);
-    const bool opened = open_regular(handle, bytes_of(path), file, error);
+    const bool opened = open_regular(handle, bytes_of(path), list, file, error);
     close(handle);
     return opened;
 }
@@ -80,8 +82,8 @@ static bool lies_inside(int handle, const char *root)
            place[root_size] == '/';
 }
 
-bool input_file_open_inside(const char *dir, struct bytes path, struct input_file *file,
-                            struct error *error)
+bool input_file_open_inside(const char *dir, struct bytes path, const struct list_options *list,
+                            struct input_file *file, struct error *error)
 {
     char root[PATH_MAX];
     if (realpath(dir, root) == NULL)
@@ -89,7 +91,7 @@ bool input_file_open_inside(const char *dir, struct bytes path, struct input_fil
     const int handle = open_handle_from(root, path);
     const bool opened =
         handle >= 0 && lies_inside(handle, root)
-            ? open_regular(handle, path, file, error)
+            ? open_regular(handle, path, list, file, error)
             : cannot_read(path, "no such file inside import-dir (links may not lead out of it)",
                           error);
     if (handle >= 0)

@@ -15,14 +15,16 @@ struct input_file {
     FILE *stream;
     char *name; /* As the user gave it. */
     struct stat as_opened;
-    struct list_options *list; /* How to read it as a list. The file owns this copy. */
+    struct list_options *list; /* How to read it if it is a list. The file owns this copy. */
 };
 
-MUST_CHECK bool input_file_open(const char *path, struct input_file *file, struct error *error);
+MUST_CHECK bool input_file_open(const char *path, const struct list_options *list,
+                                struct input_file *file, struct error *error);
 
 /* For a client's path, absolute or from `dir`. Every link in it is followed, and the file must then
  * lie inside `dir`. A failure tells nothing of what lies outside. */
-MUST_CHECK bool input_file_open_inside(const char *dir, struct bytes path, struct input_file *file,
+MUST_CHECK bool input_file_open_inside(const char *dir, struct bytes path,
+                                       const struct list_options *list, struct input_file *file,
                                        struct error *error);
 
 void input_file_close(struct input_file *file); /* Harmless on a closed one. */

@@ -2,9 +2,7 @@
 
 #include <stdlib.h>
 
-#include "server/loads/folding.h"
-#include "server/loads/merging.h"
-#include "server/loads/outbox.h"
+#include "server/loads/maintenance.h"
 
 enum { INTERVAL_MS = 250, MAX_SLOTS = 4, MAX_ASYNC_THREADS = 64 };
 
@@ -12,7 +10,7 @@ enum { INTERVAL_MS = 250, MAX_SLOTS = 4, MAX_ASYNC_THREADS = 64 };
 static uint64_t sweep(void *argument)
 {
     struct loads *const loads = argument;
-    outbox_sweep(loads->outbox, loads->settings->xf_upload_timeout_s * 1000);
+    outbox_sweep(&loads->outbox, loads->settings->xf_upload_timeout_s * 1000);
     struct actor actor = {.keyspace = loads->keyspace, .may_block = true};
     keyspace_enter(&actor);
     registry_cancel_builds(loads, &actor);
@@ -29,7 +27,7 @@ static uint64_t sweep(void *argument)
 
 static uint64_t fold(void *loads)
 {
-    return folding_visit(loads) ? INTERVAL_MS : TASK_IDLE;
+    return maintenance_fold(loads) ? INTERVAL_MS : TASK_IDLE;
 }
 
 static void observe(struct load_observer *observer, const struct actor *actor,
@@ -40,27 +38,20 @@ static void observe(struct load_observer *observer, const struct actor *actor,
         history_note_publish(&loads->histories, keyspace_find_any(actor, change->key),
                              result->was_rebuild);
     if (change != NULL && change->type == CHANGE_OPEN)
-        merging_request(loads, keyspace_find_any(actor, change->key));
-    const bool has_idle = registry_cancel_builds(loads, actor);
-    if (has_idle && change != NULL && change->type != CHANGE_OPEN)
-        task_wake(&loads->sweeper);
+        maintenance_merge(loads, keyspace_find_any(actor, change->key));
+    registry_cancel_builds(loads, actor);
 }
 
 struct loads *loads_create(const struct settings *settings, struct keyspace *keyspace)
 {
     struct loads *const loads = malloc(sizeof *loads);
-    struct outbox *const outbox = outbox_create(keyspace, settings->dir);
-    if (loads == NULL || outbox == NULL) {
-        outbox_destroy(outbox);
-        free(loads);
+    if (loads == NULL)
         return NULL;
-    }
     *loads = (struct loads){
         .settings = settings,
         .keyspace = keyspace,
         .observer = {observe},
         .histories = {.mutex = PTHREAD_MUTEX_INITIALIZER, .budget = keyspace_budget(keyspace)},
-        .outbox = outbox,
         .async_builds = {.max_running = MAX_ASYNC_THREADS},
         .merges = {.max_running = 1},
         .mutex = PTHREAD_MUTEX_INITIALIZER,
@@ -68,6 +59,7 @@ struct loads *loads_create(const struct settings *settings, struct keyspace *key
         .may_go_ahead = PTHREAD_COND_INITIALIZER,
     };
     list_init(&loads->list);
+    outbox_init(&loads->outbox, keyspace, settings->dir);
     keyspace_observe_loads(keyspace, &loads->observer);
     task_start(&loads->sweeper, sweep, loads, TASK_IDLE);
     task_start(&loads->folder, fold, loads, INTERVAL_MS);
@@ -90,7 +82,7 @@ void loads_destroy(struct loads *loads)
     job_queue_drain(&loads->merges);
     sweep(loads);
     keyspace_observe_loads(loads->keyspace, NULL);
-    outbox_destroy(loads->outbox);
+    outbox_fini(&loads->outbox);
     free(loads);
 }
 
@@ -120,5 +112,7 @@ void loads_report(struct loads *loads, struct report *report)
     report_gauge(report, "incoming_dumps", "Dumps that LOADCHUNK has begun and not ended.",
                  n_dumps);
     report_gauge(report, "incoming_dump_bytes", "The size that those dumps announced.", dump_bytes);
-    outbox_report(loads->outbox, report);
+    report_gauge(report, "outgoing_dumps", "Dumps that SCANDUMP has begun and not ended.",
+                 loads->outbox.n_open);
+    report_gauge(report, "outgoing_dump_bytes", "The size of those dumps.", loads->outbox.bytes);
 }

@@ -1,13 +1,15 @@
 /* Everything by which a whole filter comes into this server or leaves it: uploads, Xor builds,
  * folds, and dumps in transit. docs/xor.md describes the life cycle of a load.
  *
- * Each layer of this folder uses only those below it:
+ * Each module of this folder uses only those that come after it:
  *
- *     loads                                 starts and stops the rest, and runs its tasks
- *     uploads, folding, build, work, load   Xor loads, from the client's items to a new table
- *     inbox, merging                        dumps that are arriving; epochs of abandoned loads
- *     registry, orphans, outbox             tokens and time-outs; dumps that are being fetched
- *     history, kept, capture, chunk, backup, input_file */
+ *     loads                        starts and stops the rest, and runs its tasks
+ *     maintenance                  folds and merges overlays unasked
+ *     uploads, build, work, load   Xor loads, from the client's items to a new table
+ *     inbox                        dumps that are arriving
+ *     registry, orphans            tokens and time-outs
+ *     history, outbox              past builds; dumps that are being fetched
+ *     backup, capture, chunk, input_file   formats and files */
 #ifndef SERVER_LOADS_LOADS_H
 #define SERVER_LOADS_LOADS_H
 

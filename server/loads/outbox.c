@@ -1,16 +1,14 @@
 #include "server/loads/outbox.h"
 
-#include <pthread.h>
 #include <stdlib.h>
 
+#include "server/loads/backup.h"
 #include "server/loads/chunk.h"
 #include "server/util/clock.h"
-#include "server/util/list.h"
 #include "server/util/numbers.h"
-#include "server/util/report.h"
 
-/* A dump that has been idle for this long gives way to a new one that needs its room. */
-enum { GIVE_WAY_MS = 10 * 1000 };
+/* A dump that has been idle for this long is dropped for a new one that needs its room. */
+enum { REPLACEABLE_AFTER_MS = 10 * 1000 };
 
 struct dump {
     struct link link;
@@ -23,30 +21,11 @@ struct dump {
     char key[];
 };
 
-struct outbox {
-    struct keyspace *keyspace;
-    const char *dir;
-
-    pthread_mutex_t mutex; /* Guards the rest, and is never held while a spool is used or freed. */
-    struct link open;      /* Longest idle first, like the next. */
-    struct link ended;     /* Remembered so that the last request can be repeated too. */
-    uint64_t n_open, n_ended;
-    uint64_t bytes; /* Like n_open, it counts the dumps that are still being written. */
-    uint64_t next_id;
-};
-
-struct outbox *outbox_create(struct keyspace *keyspace, const char *dir)
+void outbox_init(struct outbox *outbox, struct keyspace *keyspace, const char *dir)
 {
-    struct outbox *const outbox = malloc(sizeof *outbox);
-    if (outbox == NULL)
-        return NULL;
-    *outbox = (struct outbox){.keyspace = keyspace,
-                              .dir = dir,
-                              .mutex = PTHREAD_MUTEX_INITIALIZER,
-                              .next_id = random_u64()};
+    *outbox = (struct outbox){keyspace, dir, PTHREAD_MUTEX_INITIALIZER, .next_id = random_u64()};
     list_init(&outbox->open);
     list_init(&outbox->ended);
-    return outbox;
 }
 
 static struct dump *dump_of(struct link *link)
@@ -54,118 +33,104 @@ static struct dump *dump_of(struct link *link)
     return CONTAINER_OF(link, struct dump, link);
 }
 
-static void destroy_all(struct link *dumps)
+static void destroy(struct dump *dump)
 {
-    while (!list_is_empty(dumps)) {
-        struct dump *const dump = dump_of(list_pop(dumps));
+    if (dump != NULL)
         spool_release(dump->spool);
-        free(dump);
-    }
+    free(dump);
 }
 
-void outbox_destroy(struct outbox *outbox)
+/* Drops the longest idle dump, if it has been idle for that long. Returns whether it did. */
+static bool drop_idle(struct outbox *outbox, uint64_t idle_ms)
 {
-    if (outbox != NULL) {
-        destroy_all(&outbox->open);
-        destroy_all(&outbox->ended);
+    struct dump *dump = NULL;
+    pthread_mutex_lock(&outbox->mutex);
+    if (!list_is_empty(&outbox->open) &&
+        clock_steady_ms() - dump_of(outbox->open.next)->active_ms >= idle_ms) {
+        dump = dump_of(list_pop(&outbox->open));
+        outbox->n_open--;
+        outbox->bytes -= dump->size;
     }
-    free(outbox);
+    pthread_mutex_unlock(&outbox->mutex);
+    const bool is_dropped = dump != NULL;
+    destroy(dump);
+    return is_dropped;
 }
 
-/* Moves the longest idle dump to `dropped`, if it has been idle for that long. */
-static bool drop_idle(struct outbox *outbox, uint64_t idle_ms, struct link *dropped)
+void outbox_sweep(struct outbox *outbox, uint64_t timeout_ms)
 {
-    if (list_is_empty(&outbox->open) ||
-        clock_steady_ms() - dump_of(outbox->open.next)->active_ms < idle_ms)
-        return false;
-    struct dump *const dump = dump_of(list_pop(&outbox->open));
-    outbox->n_open--;
-    outbox->bytes -= dump->size;
-    list_append(dropped, &dump->link);
-    return true;
+    while (drop_idle(outbox, timeout_ms))
+        continue;
+}
+
+void outbox_fini(struct outbox *outbox)
+{
+    outbox_sweep(outbox, 0);
+    while (!list_is_empty(&outbox->ended))
+        destroy(dump_of(list_pop(&outbox->ended)));
 }
 
 /* There is room on disk for two dumps of all that the server can hold. */
-static bool has_room(const struct outbox *outbox, uint64_t size)
+static bool try_reserve(struct outbox *outbox, uint64_t size)
 {
-    return outbox->n_open < OUTBOX_MAX_DUMPS &&
-           (outbox->n_open == 0 ||
-            (outbox->bytes + size) / 2 <= keyspace_budget(outbox->keyspace)->limit);
-}
-
-static bool reserve(struct outbox *outbox, uint64_t size)
-{
-    struct link dropped;
-    list_init(&dropped);
+    const uint64_t limit = keyspace_budget(outbox->keyspace)->limit;
     pthread_mutex_lock(&outbox->mutex);
-    bool fits = has_room(outbox, size);
-    while (!fits && drop_idle(outbox, GIVE_WAY_MS, &dropped))
-        fits = has_room(outbox, size);
+    const bool fits = outbox->n_open < OUTBOX_MAX_DUMPS &&
+                      (outbox->n_open == 0 || (outbox->bytes + size) / 2 <= limit);
     if (fits) {
         outbox->n_open++;
         outbox->bytes += size;
     }
     pthread_mutex_unlock(&outbox->mutex);
-    destroy_all(&dropped);
     return fits;
 }
 
-/* Gives the room that was reserved to the spool, which it takes over; or gives it back, if `made`
- * says that making the spool failed. */
-static enum status settle(struct outbox *outbox, uint64_t reserved, enum status made,
-                          const struct bytes *key, struct spool *spool, uint64_t *iterator,
-                          uint64_t *file_size)
+static bool write_file(struct keyspace *keyspace, const struct capture *capture,
+                       struct spool *spool, struct error *error)
 {
+    return (capture != NULL
+                ? succeeded(capture_write(keyspace, *capture, CHUNK_MAX_FILE_SIZE, &spool->sink),
+                            error)
+                : backup_write(keyspace, &spool->sink, error)) &&
+           succeeded(spool_finish(spool), error);
+}
+
+bool outbox_open(struct outbox *outbox, const struct bytes *key, const struct capture *capture,
+                 uint64_t *iterator, uint64_t *file_size, struct error *error)
+{
+    struct budget *const budget = keyspace_budget(outbox->keyspace);
+    const uint64_t estimate = capture != NULL ? capture->size : budget->used;
+    while (!try_reserve(outbox, estimate)) {
+        if (!drop_idle(outbox, REPLACEABLE_AFTER_MS))
+            return FAIL(error, "too many dumps are being fetched; try again in ten seconds");
+    }
     const struct bytes name = key != NULL ? *key : bytes_of("");
-    struct dump *const dump = made == STATUS_OK ? malloc(sizeof *dump + name.size) : NULL;
-    pthread_mutex_lock(&outbox->mutex);
-    outbox->bytes -= reserved;
+    struct dump *const dump = malloc(sizeof *dump + name.size);
     if (dump != NULL) {
-        *iterator = chunk_first_iterator(outbox->next_id++);
-        *file_size = spool->size;
-        *dump = (struct dump){.first_iterator = *iterator,
-                              .size = spool->size,
-                              .active_ms = clock_steady_ms(),
-                              .spool = spool,
+        *dump = (struct dump){.spool = spool_create_for(outbox->dir, budget, estimate),
                               .is_backup = key == NULL,
                               .key_size = name.size};
         memcpy(dump->key, name.data, name.size);
+    }
+    const bool is_written = dump != NULL && dump->spool != NULL
+                                ? write_file(outbox->keyspace, capture, dump->spool, error)
+                                : FAIL_AS(error, STATUS_NOMEM, "not enough memory");
+
+    pthread_mutex_lock(&outbox->mutex);
+    outbox->bytes -= estimate;
+    if (is_written) {
+        *iterator = dump->first_iterator = chunk_first_iterator(outbox->next_id++);
+        *file_size = dump->size = dump->spool->size;
+        dump->active_ms = clock_steady_ms();
         outbox->bytes += dump->size;
         list_append(&outbox->open, &dump->link);
     } else {
         outbox->n_open--;
     }
     pthread_mutex_unlock(&outbox->mutex);
-    if (dump != NULL)
-        return STATUS_OK;
-    spool_release(spool);
-    return made == STATUS_OK ? STATUS_NOMEM : made;
-}
-
-enum status outbox_open(struct outbox *outbox, struct bytes key, struct capture capture,
-                        uint64_t *iterator, uint64_t *file_size)
-{
-    if (!reserve(outbox, capture.size))
-        return STATUS_DECLINED;
-    struct spool *spool = NULL;
-    const enum status status = capture_spool(outbox->keyspace, capture, outbox->dir, &spool);
-    return settle(outbox, capture.size, status, &key, spool, iterator, file_size);
-}
-
-enum status outbox_open_backup(struct outbox *outbox, uint64_t *iterator, uint64_t *file_size,
-                               struct printable *culprit)
-{
-    struct budget *const budget = keyspace_budget(outbox->keyspace);
-    const uint64_t estimate = budget->used;
-    if (!reserve(outbox, estimate))
-        return STATUS_DECLINED;
-    struct spool *const spool = spool_create(outbox->dir, budget);
-    enum status status = spool != NULL ? spool_expect(spool, estimate) : STATUS_NOMEM;
-    if (status == STATUS_OK)
-        status = backup_write(outbox->keyspace, &spool->sink, culprit);
-    if (status == STATUS_OK)
-        status = spool_finish(spool);
-    return settle(outbox, estimate, status, NULL, spool, iterator, file_size);
+    if (!is_written)
+        destroy(dump);
+    return is_written;
 }
 
 static bool is_dump_of(const struct dump *dump, const struct bytes *key)
@@ -201,9 +166,9 @@ static struct spool *end(struct outbox *outbox, struct dump *dump)
     return spool;
 }
 
-/* Gives a reference to the spool, unless the dump has ended before. */
-static enum status visit(struct outbox *outbox, const struct bytes *key, uint64_t iterator,
-                         struct spool **spool)
+/* Gives a reference to the spool, unless the dump has ended before. The mutex is held. */
+static enum status take_spool(struct outbox *outbox, const struct bytes *key, uint64_t iterator,
+                              struct spool **spool)
 {
     const uint64_t number = chunk_number(iterator);
     struct dump *dump = find(&outbox->open, key, iterator - number);
@@ -231,7 +196,7 @@ enum status outbox_read(struct outbox *outbox, const struct bytes *key, uint64_t
 {
     struct spool *spool = NULL;
     pthread_mutex_lock(&outbox->mutex);
-    enum status status = visit(outbox, key, iterator, &spool);
+    enum status status = take_spool(outbox, key, iterator, &spool);
     pthread_mutex_unlock(&outbox->mutex);
 
     const uint64_t offset = chunk_number(iterator) * CHUNK_SIZE;
@@ -247,25 +212,4 @@ enum status outbox_read(struct outbox *outbox, const struct bytes *key, uint64_t
     }
     spool_release(spool);
     return status;
-}
-
-void outbox_sweep(struct outbox *outbox, uint64_t timeout_ms)
-{
-    struct link dropped;
-    list_init(&dropped);
-    pthread_mutex_lock(&outbox->mutex);
-    while (drop_idle(outbox, timeout_ms, &dropped))
-        continue;
-    pthread_mutex_unlock(&outbox->mutex);
-    destroy_all(&dropped);
-}
-
-void outbox_report(struct outbox *outbox, struct report *report)
-{
-    pthread_mutex_lock(&outbox->mutex);
-    const uint64_t n_open = outbox->n_open;
-    const uint64_t bytes = outbox->bytes;
-    pthread_mutex_unlock(&outbox->mutex);
-    report_gauge(report, "outgoing_dumps", "Dumps that SCANDUMP has begun and not ended.", n_open);
-    report_gauge(report, "outgoing_dump_bytes", "The size of those dumps.", bytes);
 }

@@ -3,36 +3,41 @@
 #ifndef SERVER_LOADS_OUTBOX_H
 #define SERVER_LOADS_OUTBOX_H
 
-#include "server/loads/backup.h"
+#include <pthread.h>
+
 #include "server/loads/capture.h"
+#include "server/util/error.h"
 
 enum { OUTBOX_MAX_DUMPS = 1024 };
 
-struct outbox;
-struct report;
+struct outbox {
+    struct keyspace *keyspace;
+    const char *dir;
 
-/* Both arguments outlive it. NULL if out of memory. */
-struct outbox *outbox_create(struct keyspace *keyspace, const char *dir);
-void outbox_destroy(struct outbox *outbox); /* Accepts NULL. */
+    pthread_mutex_t mutex; /* Guards the rest, and is never held while a spool is used or freed. */
+    struct link open;      /* Longest idle first, like the next. */
+    struct link ended;     /* Remembered so that the last request can be repeated too. */
+    uint64_t n_ended, next_id;
+    _Atomic uint64_t n_open, bytes; /* These count the dumps that are still being written, too. */
+};
 
-/* Opens a dump, and gives its header's iterator and the file's size. Fails as capture_spool does,
- * or with STATUS_DECLINED if dumps that are in use take all the room. */
-MUST_CHECK enum status outbox_open(struct outbox *outbox, struct bytes key, struct capture capture,
-                                   uint64_t *iterator, uint64_t *file_size);
+void outbox_init(struct outbox *outbox, struct keyspace *keyspace, const char *dir);
+void outbox_fini(struct outbox *outbox);
 
-/* As outbox_open for a backup, which fails as backup_write does. */
-MUST_CHECK enum status outbox_open_backup(struct outbox *outbox, uint64_t *iterator,
-                                          uint64_t *file_size, struct printable *culprit);
+/* Opens a dump of the key's captured filter, or a backup if both are NULL, and gives its header's
+ * iterator and the file's size. Fails as capture_write or backup_write does, or with
+ * STATUS_DECLINED if dumps that are in use take all the room. */
+MUST_CHECK bool outbox_open(struct outbox *outbox, const struct bytes *key,
+                            const struct capture *capture, uint64_t *iterator, uint64_t *file_size,
+                            struct error *error);
 
 /* Appends the chunk that follows the one with this iterator. After the last it appends nothing, and
- * lets the file go. `key` is NULL for a backup. Fails with STATUS_MISSING if no dump of `key` has
+ * frees the file. `key` is NULL for a backup. Fails with STATUS_MISSING if no dump of `key` has
  * such a chunk, or with STATUS_NOMEM or STATUS_IO. */
 MUST_CHECK enum status outbox_read(struct outbox *outbox, const struct bytes *key,
                                    uint64_t iterator, struct buffer *chunk);
 
 /* Drops the dumps that nobody has asked for in that long. */
 void outbox_sweep(struct outbox *outbox, uint64_t timeout_ms);
-
-void outbox_report(struct outbox *outbox, struct report *report);
 
 #endif

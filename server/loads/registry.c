@@ -132,19 +132,16 @@ enum status registry_open(struct load *load, struct actor *actor, const struct f
     return status;
 }
 
-bool registry_cancel_builds(struct loads *loads, const struct actor *actor)
+void registry_cancel_builds(struct loads *loads, const struct actor *actor)
 {
-    bool has_idle = false;
     pthread_mutex_lock(&loads->mutex);
     for (struct load *load = NULL; (load = registry_next(loads, load, LOAD_ANY)) != NULL;) {
-        has_idle |= load->phase == PHASE_IDLE;
         if (load->phase == PHASE_BUILDING && (actor == NULL || load_entry(load, actor) == NULL)) {
             load->is_cancelled = true;
             pthread_cond_broadcast(&loads->may_go_ahead);
         }
     }
     pthread_mutex_unlock(&loads->mutex);
-    return has_idle;
 }
 
 /* Why an idle load must end, or STATUS_OK if it goes on. */

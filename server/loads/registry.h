@@ -13,6 +13,7 @@
 #include "server/keyspace/keyspace.h"
 #include "server/loads/history.h"
 #include "server/loads/input_file.h"
+#include "server/loads/outbox.h"
 #include "server/util/scheduler.h"
 
 struct loads {
@@ -20,7 +21,7 @@ struct loads {
     struct keyspace *keyspace;
     struct load_observer observer;
     struct histories histories;
-    struct outbox *outbox;
+    struct outbox outbox;
     struct task sweeper, folder;
     struct job_queue async_builds, merges;
 
@@ -107,9 +108,8 @@ uint64_t registry_count(const struct loads *loads, unsigned types, uint64_t *siz
 /* Takes an idle load. An upload thereby becomes a LOAD_BUILD, and its name is free again. */
 void registry_take(struct load *load);
 
-/* Stops the builds that are cancelled. `actor` is NULL to stop them all. Returns whether there are
- * idle loads, which only a sweep can end. */
-bool registry_cancel_builds(struct loads *loads, const struct actor *actor);
+/* Stops the builds that are cancelled. `actor` is NULL to stop them all. */
+void registry_cancel_builds(struct loads *loads, const struct actor *actor);
 
 /* Among the loads of those types, ends the idle ones that are cancelled or have timed out, or all
  * of them if the server is stopping, and tries again to close the unclosed ones. */

@@ -1,12 +1,20 @@
+/* A build writes the hashes in its table to a spool, and a rebuild reads these *kept hashes*:
+ *
+ *     u64 hash, for each of the table's items, in no set order
+ *     u64 count
+ *     u64 seed
+ *     u64 checksum of all the above
+ *
+ * The hashes of an empty table may also be no bytes at all. */
 #include "server/loads/work.h"
 
 #include <inttypes.h>
 
-#include "server/loads/kept.h"
+#include "lib/xor/xor.h"
 #include "server/util/clock.h"
 #include "server/util/log.h"
 
-enum { SMALL_ITEMS = 50000, SMALL_FILE_SIZE = 16384 };
+enum { SMALL_ITEMS = 50000, SMALL_FILE_SIZE = 16384, HASHES_PER_READ = 8192 };
 
 bool build_work_is_small(const struct build_work *work)
 {
@@ -55,12 +63,42 @@ static bool read_list(struct load *load, struct error *error)
                 printable(bytes_of(file->name)).text);
 }
 
+/* Lists the kept hashes that have not been deleted since. Fails with STATUS_CORRUPT or
+ * STATUS_TRUNCATED unless they are whole and fit the filter's table. */
+static enum status list_kept(const struct build_work *work, struct source *source)
+{
+    const uint64_t count = filter_describe(work->old).capacity;
+    if (count == 0 && source->remaining == 0)
+        return STATUS_OK;
+    struct decoder decoder;
+    decoder_init(&decoder, source);
+    for (uint64_t done = 0; done < count && decoder.status == STATUS_OK; done += HASHES_PER_READ) {
+        uint64_t hashes[HASHES_PER_READ];
+        const size_t n = min_u64(count - done, HASHES_PER_READ);
+        decode_bytes(&decoder, hashes, n * sizeof *hashes);
+        if (decoder.status == STATUS_OK)
+            decoder_fail(&decoder,
+                         hash_list_add(work->load->hashes, hashes,
+                                       xor_drop_deleted(work->old, work->since, hashes, n)));
+    }
+    decoder_require(&decoder, decode_u64(&decoder) == count);
+    decoder_require(&decoder, decode_u64(&decoder) == work->old->seed);
+    decode_checksum(&decoder);
+    decoder_require(&decoder, source->remaining == 0);
+    return decoder.status;
+}
+
+/* Lists the set that the filter held when the rebuild was opened. */
 static bool read_kept(const struct build_work *work, struct error *error)
 {
-    const enum status status = kept_gather(work->old_kept, work->old, work->since,
-                                           &work->load->is_cancelled, work->load->hashes);
-    if (status == STATUS_CORRUPT)
-        return FAIL_AS(error, status,
+    struct spool_reader reader = spool_reader_open(work->old_kept, 0);
+    reader.source.cancel = &work->load->is_cancelled;
+    enum status status = list_kept(work, &reader.source);
+    spool_reader_close(&reader);
+    if (status == STATUS_OK)
+        status = xor_list_added(work->old, work->since, work->load->hashes);
+    if (status == STATUS_CORRUPT || status == STATUS_TRUNCATED)
+        return FAIL_AS(error, STATUS_CORRUPT,
                        "the filter's kept hashes are damaged; its answers are not affected, and "
                        "the next XF.LOAD replaces them");
     if (status_is_io(status))
@@ -69,22 +107,42 @@ static bool read_kept(const struct build_work *work, struct error *error)
     return load_succeeded(status, error);
 }
 
+struct kept_writer {
+    struct encoder encoder;
+    struct sink sink; /* Takes the hashes. */
+};
+
+static enum status write_kept(struct sink *sink, const void *data, size_t size)
+{
+    struct encoder *const encoder = &CONTAINER_OF(sink, struct kept_writer, sink)->encoder;
+    encode_bytes(encoder, data, size);
+    return encoder->status;
+}
+
+static enum status finish_kept(const struct build_work *work, struct encoder *encoder)
+{
+    encode_u64(encoder, filter_describe(work->built).capacity);
+    encode_u64(encoder, work->built->seed);
+    encode_checksum(encoder);
+    return encoder->status == STATUS_OK ? spool_finish(work->kept) : encoder->status;
+}
+
 static bool solve(struct build_work *work, struct error *error)
 {
     const struct load *const load = work->load;
     struct budget *const budget = keyspace_budget(load->loads->keyspace);
     struct xor_build_options options = {.cancel = &load->is_cancelled, .attempts = &work->attempts};
-    struct kept_writer writer;
+    struct kept_writer writer = {.sink = {write_kept}};
     if (load->spec.keep_hashes) {
         work->kept = spool_create(load->loads->settings->dir, budget);
         if (work->kept == NULL)
             return load_succeeded(STATUS_NOMEM, error);
-        kept_writer_init(&writer, work->kept);
+        encoder_init(&writer.encoder, &work->kept->sink);
         options.kept = &writer.sink;
     }
     enum status status = xor_build(&load->spec, load->hashes, &options, budget, &work->built);
     if (status == STATUS_OK && options.kept != NULL)
-        status = kept_writer_finish(&writer, work->built);
+        status = finish_kept(work, &writer.encoder);
     if (status == STATUS_RANGE)
         return FAIL_AS(error, status, "%" PRIu64 " items are too many for this error rate",
                        hash_list_count(load->hashes));

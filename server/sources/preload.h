@@ -8,8 +8,8 @@ struct preload;
 struct store;
 
 /* Loads each file that the recovered keyspace does not already hold, and then watches them all.
- * Fails if a key is left without a filter. Call it outside the gate. *out is NULL if there is
- * nothing to watch. */
+ * Fails if a key is left without a filter. Call it outside the gate. *out is left as it is if
+ * there is nothing to watch, and otherwise needs preload_stop even if this fails. */
 MUST_CHECK bool preload_start(struct loads *loads, struct store *store, struct preload **out,
                               struct error *error);
 

@@ -4,14 +4,38 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <limits.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "lib/hash.h"
+#include "lib/filter_file.h"
 #include "server/util/files.h"
 
-enum { LINE_SIZE = 17 };
+enum { LINE_SIZE = 17, PIECE_SIZE = 65536 };
+
+/* A filter file begins with a header and its checksum, and ends with the checksum of the rest. */
+enum { HEAD_SIZE = 32, TAIL_SIZE = 8 };
+
+enum status receipt_sum_file(const struct input_file *file, const _Atomic bool *cancel,
+                             bool *is_filter, uint64_t *checksum)
+{
+    const int fd = fileno(file->stream);
+    const uint64_t size = (uint64_t)file->as_opened.st_size;
+    char piece[PIECE_SIZE];
+    const size_t head_size = min_u64(size, HEAD_SIZE);
+    enum status status = file_read_at(fd, piece, head_size, 0);
+    if (status != STATUS_OK)
+        return status;
+    *is_filter = filter_file_recognise((struct bytes){piece, head_size});
+    *checksum = hash_bytes(size, piece, head_size);
+    for (uint64_t at = *is_filter ? size - TAIL_SIZE : head_size; at < size; at += PIECE_SIZE) {
+        const size_t piece_size = min_u64(size - at, PIECE_SIZE);
+        status = *cancel ? STATUS_CANCELLED : file_read_at(fd, piece, piece_size, at);
+        if (status != STATUS_OK)
+            return status;
+        *checksum = hash_bytes(*checksum, piece, piece_size);
+    }
+    return STATUS_OK;
+}
 
 static const char *path_of(const char *dir, struct bytes key, char path[static PATH_MAX])
 {

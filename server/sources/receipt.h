@@ -4,11 +4,12 @@
 #ifndef SERVER_SOURCES_RECEIPT_H
 #define SERVER_SOURCES_RECEIPT_H
 
-#include <stdbool.h>
-#include <stdint.h>
+#include "server/loads/input_file.h"
 
-#include "lib/bytes.h"
-#include "server/util/error.h"
+/* Finds the checksum of a file, and whether it is a filter file rather than a list. A filter file
+ * carries its own checksums, so only a list has to be read through. */
+MUST_CHECK enum status receipt_sum_file(const struct input_file *file, const _Atomic bool *cancel,
+                                        bool *is_filter, uint64_t *checksum);
 
 MUST_CHECK bool receipt_read(const char *dir, struct bytes key, uint64_t *checksum);
 

@@ -89,9 +89,13 @@ static enum status spill(struct spool *spool)
     return file_write_all(spool->fd, spool->memory.data, size);
 }
 
-enum status spool_expect(struct spool *spool, uint64_t size)
+struct spool *spool_create_for(const char *dir, struct budget *budget, uint64_t size)
 {
-    return spool->dir[0] != '\0' || buffer_reserve(&spool->memory, size) ? STATUS_OK : STATUS_NOMEM;
+    struct spool *const spool = spool_create(dir, budget);
+    if (spool == NULL || dir[0] != '\0' || buffer_reserve(&spool->memory, size))
+        return spool;
+    spool_release(spool);
+    return NULL;
 }
 
 enum status spool_write(struct spool *spool, const void *data, size_t size)

@@ -34,9 +34,9 @@ MUST_CHECK enum status spool_adopt(const char *dir, const char *path, struct spo
 struct spool *spool_retain(struct spool *spool);
 void spool_release(struct spool *spool); /* Accepts NULL. */
 
-/* Says that about `size` bytes will be written. If they are to lie in memory, that is taken now, so
- * that STATUS_NOMEM comes before the work and growth wastes nothing. */
-MUST_CHECK enum status spool_expect(struct spool *spool, uint64_t size);
+/* As spool_create, for about `size` bytes. If they are to lie in memory, that is taken now, so that
+ * a lack of it shows before the work and growth wastes nothing. */
+struct spool *spool_create_for(const char *dir, struct budget *budget, uint64_t size);
 
 /* Writing fails with STATUS_NOMEM or STATUS_IO, and the spool is then good only for release. */
 MUST_CHECK enum status spool_write(struct spool *spool, const void *data, size_t size);

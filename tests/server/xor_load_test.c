@@ -256,6 +256,23 @@ Test(xor_load, a_bad_list_leaves_the_old_set_and_says_why)
     server_stop(&server);
 }
 
+Test(xor_load, the_last_error_follows_a_rename_and_goes_with_the_key)
+{
+    struct test_server server = start_importing();
+    redisContext *const client = server.client;
+    scratch_write("in/blank", bytes_of("\n"));
+    EXPECT(client, "XF.LOAD k ITEMS a", "1");
+    EXPECT(client, "XF.LOAD k FILE blank", "-ERR ...holds no items...");
+    EXPECT(client, "RENAME k moved", "+OK");
+    EXPECT(client, "XF.INFO moved", "...\"last_error\", \"\"blank\" holds no items...");
+    EXPECT(client, "COPY moved k", "1");
+    EXPECT(client, "XF.INFO k", "...\"last_error\", \"\"]");
+    EXPECT(client, "DEL k moved", "2");
+    EXPECT(client, "XF.INFO moved", "-NOFILTER no such filter");
+    EVENTUALLY(info_number(client, "used_memory") < 1000);
+    server_stop(&server);
+}
+
 Test(xor_load, a_build_refused_by_maxmemory_leaves_the_old_set)
 {
     struct test_server server = server_start(NULL);
