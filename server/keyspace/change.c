@@ -2,18 +2,10 @@
 
 #include "server/keyspace/apply.h"
 
-/* More than the fixed fields of any record take. */
-enum { RECORD_OVERHEAD = 128, EFFECT_OVERHEAD = 16 };
-
 static enum status admit(const struct keyspace *keyspace, const struct change *change)
 {
-    if (keyspace->recorder == NULL)
-        return STATUS_OK;
-    /* At worst every item is an effect of its own. */
-    const size_t size = RECORD_OVERHEAD + change->key.size + change->target.size +
-                        change->attachment.size +
-                        change->effect.n_words * (sizeof(uint64_t) + EFFECT_OVERHEAD);
-    return keyspace->recorder->admit(keyspace->recorder, change, size);
+    struct recorder *const recorder = keyspace->recorder;
+    return recorder != NULL ? recorder->admit(recorder, change) : STATUS_OK;
 }
 
 static void notify(struct subscriber *subscribers, const struct change *change)

@@ -28,8 +28,8 @@ struct subscriber {
  */
 struct recorder {
     struct subscriber subscriber;
-    /* Before a change: fails if a record of it, about `size` bytes, could not be kept. */
-    enum status (*admit)(struct recorder *recorder, const struct change *change, size_t size);
+    /* Before a change: fails if its records could not be kept. */
+    enum status (*admit)(struct recorder *recorder, const struct change *change);
     /* Around the records of one MULTI block, within a pause. */
     void (*bracket)(struct recorder *recorder, bool opening);
 

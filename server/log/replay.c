@@ -54,8 +54,6 @@ static enum status enqueue(struct replayer *replayer, const struct effect *effec
 
 enum status replay_recorded(struct replayer *replayer, const struct change *change)
 {
-    if (change->type == CHANGE_EFFECT && !filter_op_is_maintenance(change->effect.op))
-        return enqueue(replayer, &change->effect, false);
     if (keyspace_is_stopping(replayer->actor.keyspace))
         return STATUS_CANCELLED;
     /* A write is recorded only as its effects. */
@@ -67,26 +65,42 @@ enum status replay_recorded(struct replayer *replayer, const struct change *chan
     return status;
 }
 
-static enum status replay_change(struct replayer *replayer, replay_step *step)
+static enum status replay_with_attachment(struct replayer *replayer, struct change *change,
+                                          replay_step *step)
 {
-    struct change change;
-    enum status status = record_read(&replayer->reader, &change);
-    if (status != STATUS_OK)
-        return status;
-    if (change.type != CHANGE_PUT && change.type != CHANGE_PUBLISH)
-        return step(replayer, &change);
-
     /* The effects before it are applied first, since a repair keeps them if the fetch fails. */
-    status = apply_batch(replayer);
+    enum status status = apply_batch(replayer);
     keyspace_leave(&replayer->actor);
     if (status == STATUS_OK)
-        status = replayer->fetch(replayer, &change);
+        status = replayer->fetch(replayer, change);
     keyspace_enter(&replayer->actor);
     if (status == STATUS_OK)
-        status = step(replayer, &change);
-    dispose_filter(replayer->actor.keyspace, change.filter);
-    spool_release(change.kept);
+        status = step(replayer, change);
+    dispose_filter(replayer->actor.keyspace, change->filter);
+    spool_release(change->kept);
     return status;
+}
+
+static enum status replay_record(struct replayer *replayer, replay_step *step, bool is_first)
+{
+    struct record_reader *const reader = &replayer->reader;
+    const bool batches_effects = step == replay_recorded;
+    /* Most of a journal is short records, which need no struct change and no key comparison. */
+    if (batches_effects && !is_first && record_next_is_short(reader)) {
+        struct effect effect;
+        const enum status status = record_read_short(reader, &effect);
+        return status == STATUS_OK ? enqueue(replayer, &effect, true) : status;
+    }
+    struct change change;
+    const enum status status = record_read(reader, &change);
+    if (status != STATUS_OK)
+        return status;
+    if (batches_effects && change.type == CHANGE_EFFECT &&
+        !filter_op_is_maintenance(change.effect.op))
+        return enqueue(replayer, &change.effect, false);
+    return change.type == CHANGE_PUT || change.type == CHANGE_PUBLISH
+               ? replay_with_attachment(replayer, &change, step)
+               : step(replayer, &change);
 }
 
 enum status replay_run(struct replayer *replayer, struct bytes run, replay_step *step)
@@ -94,18 +108,8 @@ enum status replay_run(struct replayer *replayer, struct bytes run, replay_step 
     struct record_reader *const reader = &replayer->reader;
     enum status status = STATUS_OK;
     record_reader_start(reader, run);
-    for (; status == STATUS_OK && reader->rest.size > 0; replayer->n_records++) {
-        /* Most of a journal is short records, which need no struct change and no key comparison. */
-        if (step == replay_recorded && reader->rest.size < run.size &&
-            record_next_is_short(reader)) {
-            struct effect effect;
-            status = record_read_short(reader, &effect);
-            if (status == STATUS_OK)
-                status = enqueue(replayer, &effect, true);
-        } else {
-            status = replay_change(replayer, step);
-        }
-    }
+    for (; status == STATUS_OK && !record_reader_is_done(reader); replayer->n_records++)
+        status = replay_record(replayer, step, reader->rest.size == run.size);
     return status;
 }
 

@@ -176,10 +176,11 @@ static bool pin(struct attachments *attachments, const struct spool *spool,
 
 static enum status link_spool(const char *dir, const struct spool *spool, struct file_name name)
 {
-    if (directory_sync_file(spool->path, spool->size) != STATUS_OK ||
-        link(spool->path, directory_path(dir, name).text) != 0)
-        return STATUS_IO;
-    return directory_sync(dir);
+    const enum status status = directory_sync_file(spool->path, spool->size);
+    if (status != STATUS_OK)
+        return status;
+    return link(spool->path, directory_path(dir, name).text) == 0 ? directory_sync(dir)
+                                                                  : status_of_errno(errno);
 }
 
 static enum status copy_hashes(const char *dir, const struct spool *spool, struct file_name name)
@@ -189,9 +190,7 @@ static enum status copy_hashes(const char *dir, const struct spool *spool, struc
     enum status status = draft_open(&draft, dir);
     if (status == STATUS_OK)
         status = checksummed_verify(&reader.source, &draft.sink);
-    if (status == STATUS_OK)
-        status = draft_publish(&draft, name);
-    draft_close(&draft);
+    status = draft_close(&draft, status, name);
     spool_reader_close(&reader);
     return status;
 }
@@ -381,7 +380,7 @@ static enum status read_hashes_file(struct attachment_codec *codec, struct refer
     }
     stored_file_close(&file);
 
-    const bool is_lost = status == STATUS_CORRUPT || (status == STATUS_IO && errno == ENOENT);
+    const bool is_lost = status == STATUS_CORRUPT || status_errno(status) == ENOENT;
     if (is_lost && codec->handling == ATTACHMENTS_SALVAGE) {
         codec->n_dropped++;
         return STATUS_OK;

@@ -5,7 +5,6 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
-#include <stdio_ext.h>
 #include <stdlib.h>
 #include <sys/file.h>
 #include <sys/stat.h>
@@ -111,11 +110,11 @@ enum status directory_list(const char *dir, directory_visitor *visit, void *cont
      * would confuse the two. */
     const int fd = open(dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (fd < 0)
-        return STATUS_IO;
+        return status_of_errno(errno);
     DIR *const listing = fdopendir(fd);
     if (listing == NULL) {
-        close(fd);
-        return STATUS_IO;
+        file_close_quietly(fd);
+        return status_of_errno(errno);
     }
     errno = 0;
     for (const struct dirent *file; (file = readdir(listing)) != NULL; errno = 0) {
@@ -125,8 +124,7 @@ enum status directory_list(const char *dir, directory_visitor *visit, void *cont
     }
     const int cause = errno;
     closedir(listing);
-    errno = cause;
-    return cause == 0 ? STATUS_OK : STATUS_IO;
+    return cause == 0 ? STATUS_OK : status_of_errno(cause);
 }
 
 void directory_remove(const char *dir, struct file_name name)
@@ -156,7 +154,7 @@ enum status directory_sync_file(const char *path, uint64_t size)
         synced = write_back(fd, piece);
     synced = synced && fsync(fd) == 0;
     file_close_quietly(fd);
-    return synced ? STATUS_OK : STATUS_IO;
+    return synced ? STATUS_OK : status_of_errno(errno);
 }
 
 static enum status draft_write_through(struct draft *draft, const void *data, size_t size)
@@ -164,7 +162,7 @@ static enum status draft_write_through(struct draft *draft, const void *data, si
     enum status status = file_write_all(draft->fd, data, size);
     uint64_t piece = draft->size / PACE_SIZE;
     for (draft->size += size; status == STATUS_OK && piece < draft->size / PACE_SIZE; piece++)
-        status = write_back(draft->fd, piece) ? STATUS_OK : STATUS_IO;
+        status = write_back(draft->fd, piece) ? STATUS_OK : status_of_errno(errno);
     return status;
 }
 
@@ -195,55 +193,66 @@ enum status draft_open(struct draft *draft, const char *dir)
     *draft = (struct draft){{draft_write}, dir, {FILE_TEMPORARY, random_u64()}};
     draft->fd =
         open(directory_path(dir, draft->name).text, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    return draft->fd >= 0 ? STATUS_OK : STATUS_IO;
+    return draft->fd >= 0 ? STATUS_OK : status_of_errno(errno);
 }
 
-enum status draft_publish(struct draft *draft, struct file_name name)
+enum status draft_close(struct draft *draft, enum status status, struct file_name name)
 {
-    if (draft_flush(draft) != STATUS_OK || fsync(draft->fd) != 0 ||
-        rename(directory_path(draft->dir, draft->name).text,
-               directory_path(draft->dir, name).text) != 0)
-        return STATUS_IO;
-    draft->name = name;
-    return directory_sync(draft->dir);
-}
-
-void draft_close(struct draft *draft)
-{
+    if (status == STATUS_OK)
+        status = draft_flush(draft);
+    if (status == STATUS_OK &&
+        (fsync(draft->fd) != 0 || rename(directory_path(draft->dir, draft->name).text,
+                                         directory_path(draft->dir, name).text) != 0))
+        status = status_of_errno(errno);
     file_close_quietly(draft->fd);
-    if (draft->name.kind == FILE_TEMPORARY)
-        directory_remove(draft->dir, draft->name);
     buffer_fini(&draft->pending);
+    if (status == STATUS_OK)
+        return directory_sync(draft->dir);
+    directory_remove(draft->dir, draft->name);
+    return status;
 }
 
-static enum status read_stored_file(struct source *source, void *data, size_t size)
+static enum status read_onward(struct stored_file *file, void *data, size_t size)
 {
-    const struct stored_file *const file = CONTAINER_OF(source, struct stored_file, source);
     if (file->cancel != NULL && *file->cancel)
         return STATUS_CANCELLED;
-    if (fread(data, 1, size, file->stream) == size)
+    file->offset += size;
+    return file_read_at(file->fd, data, size, file->offset - size);
+}
+
+/* Most reads are of a few bytes, for which stdio would make a restore a tenth slower. */
+static enum status read_stored_file(struct source *source, void *data, size_t size)
+{
+    struct stored_file *const file = CONTAINER_OF(source, struct stored_file, source);
+    const size_t n_taken = min_u64(size, file->n_buffered - file->n_used);
+    memcpy(data, file->buffer + file->n_used, n_taken);
+    file->n_used += n_taken;
+    if (n_taken == size)
         return STATUS_OK;
-    return ferror(file->stream) ? STATUS_IO : STATUS_TRUNCATED;
+    if (size - n_taken >= sizeof file->buffer)
+        return read_onward(file, (char *)data + n_taken, size - n_taken);
+
+    file->n_buffered = min_u64(file->size - file->offset, sizeof file->buffer);
+    file->n_used = size - n_taken;
+    const enum status status = read_onward(file, file->buffer, file->n_buffered);
+    memcpy((char *)data + n_taken, file->buffer, file->n_used);
+    return status;
 }
 
 enum status stored_file_open(struct stored_file *file, const char *dir, struct file_name name)
 {
-    *file = (struct stored_file){{read_stored_file}, fopen(directory_path(dir, name).text, "re")};
+    const int fd = open(directory_path(dir, name).text, O_RDONLY | O_CLOEXEC);
+    *file = (struct stored_file){{read_stored_file}, fd};
     struct stat attributes;
-    if (file->stream == NULL || fstat(fileno(file->stream), &attributes) != 0)
-        return STATUS_IO;
+    if (fd < 0 || fstat(fd, &attributes) != 0)
+        return status_of_errno(errno);
     file->size = file->source.remaining = (uint64_t)attributes.st_size;
-    setbuffer(file->stream, file->buffer, sizeof file->buffer);
-    __fsetlocking(file->stream, FSETLOCKING_BYCALLER); /* Most reads are of a few bytes. */
     return STATUS_OK;
 }
 
 void stored_file_close(struct stored_file *file)
 {
-    const int cause = errno;
-    if (file->stream != NULL)
-        fclose(file->stream);
-    errno = cause;
+    file_close_quietly(file->fd);
 }
 
 void store_encode_header(struct encoder *encoder, const char magic[static STORE_MAGIC_SIZE])

@@ -1,12 +1,10 @@
-/* The data directory: its lock, the names of its files, and how one is written and read.
- * STATUS_IO leaves the cause in errno. */
+/* The data directory: its lock, the names of its files, and how one is written and read. */
 #ifndef SERVER_STORE_DIRECTORY_H
 #define SERVER_STORE_DIRECTORY_H
 
 #include <limits.h>
 #include <stdatomic.h>
 #include <stdint.h>
-#include <stdio.h>
 
 #include "lib/buffer.h"
 #include "server/util/error.h"
@@ -55,16 +53,18 @@ struct draft {
     const _Atomic bool *cancel; /* Or NULL. Once it is set, writes fail with STATUS_CANCELLED. */
 };
 
-/* Close the draft whatever happened: that removes it, unless it was published. */
+/* Close the draft whatever happened, and say in `status` how the writing went. If it succeeded, the
+ * draft is published under `name`; otherwise it is removed. Returns the first failure. */
 MUST_CHECK enum status draft_open(struct draft *draft, const char *dir);
-MUST_CHECK enum status draft_publish(struct draft *draft, struct file_name name);
-void draft_close(struct draft *draft);
+MUST_CHECK enum status draft_close(struct draft *draft, enum status status, struct file_name name);
 
 struct stored_file {
     struct source source;
-    FILE *stream;
+    int fd;
     uint64_t size;
+    uint64_t offset;            /* Of the next read from `fd`. */
     const _Atomic bool *cancel; /* Or NULL. Once it is set, reads fail with STATUS_CANCELLED. */
+    size_t n_buffered, n_used;
     char buffer[64 * KIB];
 };
 

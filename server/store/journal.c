@@ -19,7 +19,7 @@
 #include "server/util/log.h"
 #include "server/util/scheduler.h"
 
-enum { TICK_MS = 100, SYNC_INTERVAL_MS = 1000 };
+enum { TICK_MS = 100, SYNC_INTERVAL_MS = 1000, EFFECT_OVERHEAD = 16 };
 _Static_assert((int)IDLE_INTERVAL_MS <= SYNC_INTERVAL_MS, "a write after a lull is synced in time");
 
 /* This much is reserved beyond an admitted change, for framing and for other threads' records. */
@@ -176,9 +176,11 @@ static uint64_t room_to_leave(enum change_type type)
     return MARGIN + DELETES_RESERVE + (type == CHANGE_TICK ? 0 : TICKS_RESERVE);
 }
 
-static enum status admit(struct recorder *recorder, const struct change *change, size_t size)
+static enum status admit(struct recorder *recorder, const struct change *change)
 {
     struct journal *const journal = journal_of(recorder);
+    /* At worst every item of a write becomes a record of its own. */
+    const size_t size = record_max_size(change) + change->effect.n_words * EFFECT_OVERHEAD;
     int cause = journal->failure;
     if (cause == 0)
         cause = reserve(journal, journal->position + journal->offset_delta + size +
@@ -186,8 +188,7 @@ static enum status admit(struct recorder *recorder, const struct change *change,
     if (cause == 0)
         return STATUS_OK;
     journal->n_refusals++;
-    errno = cause;
-    return STATUS_IO;
+    return status_of_errno(cause);
 }
 
 /* Writing, all under write_lock */
@@ -349,8 +350,7 @@ static enum status sync_files(struct journal *journal, bool is_last_time, struct
         lock_release(&journal->write_lock);
     }
     pthread_mutex_unlock(&journal->sync_mutex);
-    errno = cause;
-    return cause == 0 ? STATUS_OK : STATUS_IO;
+    return cause == 0 ? STATUS_OK : status_of_errno(cause);
 }
 
 enum status journal_sync(struct journal *journal, struct journal_place *synced)
@@ -404,10 +404,7 @@ enum status journal_create_file(const char *dir, uint64_t number)
     enum status status = draft_open(&draft, dir);
     if (status == STATUS_OK)
         status = frames_write_header(&draft.sink);
-    if (status == STATUS_OK)
-        status = draft_publish(&draft, (struct file_name){FILE_JOURNAL, number});
-    draft_close(&draft);
-    return status;
+    return draft_close(&draft, status, (struct file_name){FILE_JOURNAL, number});
 }
 
 /* Where posix_fallocate has to write zeros, it also reads what an earlier try left. */

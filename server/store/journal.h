@@ -38,7 +38,7 @@ bool journal_move(struct journal *journal, int fd, struct journal_place place);
  * a pause. */
 bool journal_is_blank(struct journal *journal, uint64_t number);
 
-/* Makes every record so far durable, and sets *synced to their end. STATUS_IO if it is broken. */
+/* Makes every record so far durable, and sets *synced to their end. Fails if it is broken. */
 MUST_CHECK enum status journal_sync(struct journal *journal, struct journal_place *synced);
 
 /* journal_sync for a journal that will take no more, which also gives the reserved room back. The

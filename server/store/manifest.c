@@ -51,9 +51,7 @@ enum status manifest_replace(const char *dir, struct manifest *manifest, struct 
     enum status status = draft_open(&draft, dir);
     if (status == STATUS_OK)
         status = encode_manifest(&next, &draft.sink);
-    if (status == STATUS_OK)
-        status = draft_publish(&draft, manifest_name);
-    draft_close(&draft);
+    status = draft_close(&draft, status, manifest_name);
     if (status == STATUS_OK)
         *manifest = next;
     return status;

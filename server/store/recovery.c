@@ -8,7 +8,7 @@
 
 static bool is_missing(enum status status)
 {
-    return status == STATUS_IO && errno == ENOENT;
+    return status_errno(status) == ENOENT;
 }
 
 static bool is_damaged(enum status status)
@@ -29,7 +29,7 @@ static const char *what_repair_does(enum file_kind kind)
 static bool explain_failure(struct recovery *recovery, struct file_name name, uint64_t intact_size,
                             enum status status, struct error *error)
 {
-    const int cause = errno;
+    const char *const cause = status_text(status);
     const bool is_lost = is_missing(status) || is_damaged(status);
     recovery->is_salvageable = is_lost && name.kind != FILE_SNAPSHOT;
     char fault[64] = "is missing";
@@ -47,8 +47,7 @@ static bool explain_failure(struct recovery *recovery, struct file_name name, ui
         return FAIL(error, "%s was %s. Run the Tamis that wrote it, or a later one", path.text,
                     status_text(status));
     if (!is_lost)
-        return FAIL(error, "cannot load %s: %s", path.text,
-                    status == STATUS_IO ? strerror(cause) : status_text(status));
+        return FAIL(error, "cannot load %s: %s", path.text, cause);
     if (name.kind == FILE_SNAPSHOT)
         return FAIL(error,
                     "%s %s. Move the directory aside to start empty, and run 'tamis restore' if "
@@ -165,7 +164,7 @@ enum status recovery_replay(struct recovery *recovery, struct source *source, ui
     recovery->n_records += replay.replayer.n_records;
 
     const bool is_no_fault_of_the_file = status == STATUS_OK || status == STATUS_NOMEM ||
-                                         status == STATUS_IO || status == STATUS_NEWER ||
+                                         status_is_io(status) || status == STATUS_NEWER ||
                                          keyspace_is_stopping(recovery->keyspace);
     return is_no_fault_of_the_file ? status : STATUS_CORRUPT;
 }

@@ -28,20 +28,17 @@ static enum status rewrite_file(int fd, struct journal_place start, struct journ
 {
     struct stat file;
     if (fstat(fd, &file) != 0 || lseek(fd, (off_t)start.offset, SEEK_SET) < 0)
-        return STATUS_IO;
+        return status_of_errno(errno);
     const bool is_last = start.file == end.file;
     const uint64_t size = is_last ? end.offset : (uint64_t)file.st_size;
     struct rewriter rewriter = {{read_and_write_back, size - start.offset}, fd, start.offset};
     struct frames_summary summary;
     const enum status status = frames_read(&rewriter.source, start, NULL, &summary);
-    if (status == STATUS_IO || status == STATUS_NOMEM)
+    if (status_is_io(status) || status == STATUS_NOMEM)
         return status;
-    if (status != STATUS_OK ||
-        (is_last ? summary.committed_size != end.offset : !summary.is_ended)) {
-        errno = EIO;
-        return STATUS_IO;
-    }
-    return fdatasync(fd) == 0 ? STATUS_OK : STATUS_IO;
+    if (status != STATUS_OK || (is_last ? summary.committed_size != end.offset : !summary.is_ended))
+        return status_of_errno(EIO);
+    return fdatasync(fd) == 0 ? STATUS_OK : status_of_errno(errno);
 }
 
 enum status rewrite_journal(const char *dir, struct journal_place start, struct journal_place end)
@@ -50,7 +47,7 @@ enum status rewrite_journal(const char *dir, struct journal_place start, struct 
     while (status == STATUS_OK && journal_place_precedes(start, end)) {
         const struct file_name name = {FILE_JOURNAL, start.file};
         const int fd = open(directory_path(dir, name).text, O_RDWR | O_CLOEXEC);
-        status = fd >= 0 ? rewrite_file(fd, start, end) : STATUS_IO;
+        status = fd >= 0 ? rewrite_file(fd, start, end) : status_of_errno(errno);
         file_close_quietly(fd);
         start = (struct journal_place){start.file + 1, STORE_HEADER_SIZE};
     }

@@ -11,7 +11,7 @@
 #include "server/store/frames.h"
 
 /* Writes the journal from `start` to `end` over itself, and syncs it. Fails with STATUS_NOMEM, or
- * with STATUS_IO, which includes finding that the files no longer hold what recovery read. */
+ * with an I/O error, which includes finding that the files no longer hold what recovery read. */
 MUST_CHECK enum status rewrite_journal(const char *dir, struct journal_place start,
                                        struct journal_place end);
 

@@ -28,7 +28,7 @@ enum status snapshot_add_journal(struct store *store, int *fd, struct journal_pl
         return status;
     *fd = journal_open_file(store->dir, *place);
     if (*fd < 0)
-        return STATUS_IO;
+        return status_of_errno(errno);
     status = manifest_replace(store->dir, &store->manifest, next);
     if (status != STATUS_OK)
         file_close_quietly(*fd);
@@ -123,10 +123,8 @@ static enum status write_out(struct attempt *attempt, const _Atomic bool *cancel
         status = image_write(attempt->image, &draft.sink, &codec.kept);
     if (status == STATUS_OK)
         status = sync_journal(attempt);
-    if (status == STATUS_OK)
-        status = draft_publish(&draft, (struct file_name){FILE_SNAPSHOT, codec.number});
+    status = draft_close(&draft, status, (struct file_name){FILE_SNAPSHOT, codec.number});
     attempt->size = draft.size;
-    draft_close(&draft);
     return status;
 }
 

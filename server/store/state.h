@@ -29,7 +29,7 @@ struct store {
     uint64_t saved_fresh_bytes;
     uint64_t retry_at_ms;
     uint64_t retry_delay_ms;
-    uint64_t seen_journal_bytes; /* Written, when the snapshotter last looked. */
+    uint64_t seen_journal_bytes; /* The journal's bytes_written at the snapshotter's last run. */
 
     _Atomic uint64_t n_attempts;
     _Atomic uint64_t n_failures;
@@ -51,7 +51,7 @@ MUST_CHECK enum status snapshot_add_journal(struct store *store, int *fd,
  * the only thread. `cancel` may be NULL. An error is also logged. */
 bool snapshot_take(struct store *store, const _Atomic bool *cancel, struct error *error);
 
-/* The snapshotter's chore: takes one of this store, if it was asked for or is due. */
+/* The snapshotter's task: takes a snapshot of the store if one was asked for or is due. */
 uint64_t snapshot_if_due(void *argument);
 
 #endif

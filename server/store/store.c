@@ -111,7 +111,7 @@ static enum status reopen_journal(struct store *store, int *fd, struct journal_p
             return status;
     }
     *fd = journal_open_file(store->dir, end);
-    return *fd >= 0 ? STATUS_OK : STATUS_IO;
+    return *fd >= 0 ? STATUS_OK : status_of_errno(errno);
 }
 
 /* A disk that takes no writes must not stop the checks, so then the journal starts out broken. */
@@ -139,8 +139,8 @@ static enum status start_journal(struct store *store, const struct recovery *rec
         keyspace_set_recorder(keyspace, journal_recorder(journal));
         status = orphans_close_all(keyspace);
     }
-    if (status == STATUS_IO) {
-        journal_break(journal, errno);
+    if (status_is_io(status)) {
+        journal_break(journal, status_errno(status));
         keyspace_set_recorder(keyspace, NULL);
         status = orphans_close_all(keyspace);
         keyspace_set_recorder(keyspace, journal_recorder(journal));
@@ -225,7 +225,7 @@ uint64_t store_last_save_s(const struct store *store)
 static void report_journal(const struct store *store, struct report *report)
 {
     const bool is_on = store->is_started && store->journal != NULL;
-    const uint64_t offset_delta = store->replay_bytes_delta;
+    const uint64_t delta = store->replay_bytes_delta;
     const struct journal_state state =
         is_on ? journal_state(store->journal) : (struct journal_state){0};
     const bool is_refusing = state.is_broken || state.is_short_of_room;
@@ -236,7 +236,7 @@ static void report_journal(const struct store *store, struct report *report)
     report_counter(report, "journal_refusals", "Changes refused on account of the disk.",
                    state.n_refusals);
     report_gauge(report, "journal_bytes", "Bytes of journal that a restart would replay.",
-                 state.bytes_written + offset_delta);
+                 state.bytes_written + delta);
     report_gauge(report, "journal_unsynced_bytes", "Bytes of records that a power cut could lose.",
                  state.unsynced_bytes);
     report_counter(report, "journal_written_bytes", "Bytes written to the journal.",

@@ -303,22 +303,11 @@ int fstatvfs(int fildes, struct statvfs *buf)
     return result;
 }
 
-static void wait_while_stalled(int fd)
-{
-    while (is_flagged("DISK_STALL") && is_our_file(fd))
-        usleep(1000);
-}
-
 ssize_t pread(int fd, void *buf, size_t nbytes, off_t offset)
 {
-    wait_while_stalled(fd);
+    while (is_our_file(fd) && is_flagged("DISK_STALL"))
+        usleep(1000);
     return NEXT(pread)(fd, buf, nbytes, offset);
-}
-
-size_t fread(void *ptr, size_t size, size_t n, FILE *stream)
-{
-    wait_while_stalled(fileno(stream));
-    return NEXT(fread)(ptr, size, n, stream);
 }
 
 /* The C library makes this system call from within, out of a shim's reach. */
