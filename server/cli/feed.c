@@ -35,8 +35,8 @@ bool feed_check(struct feed *feed)
                          : is_stdin(options)      ? "standard input"
                                                   : options->path;
     options->list.keeps_blanks = options->command != NULL;
-    struct list_message wrong;
-    return list_options_check(&options->list, &wrong) || MISUSE("%s", wrong.text);
+    struct error error;
+    return list_options_check(&options->list, &error) || MISUSE("%s", error.text);
 }
 
 /* Returns an errno value. A plain sh would call `export | filter` or `first; second` a success
@@ -192,8 +192,8 @@ static bool read_items(struct feed *feed, struct bytes items[FILTER_BATCH], size
 {
     if (feed->reader == NULL)
         return read_keys(feed, items, n_items);
-    const enum status status = list_next(feed->reader, items, n_items);
-    return !interrupted() && (status == STATUS_OK || COMPLAIN("%s", list_error(feed->reader)));
+    struct error error;
+    return may_go_on(list_next(feed->reader, items, n_items, &error), &error);
 }
 
 bool feed_next(struct feed *feed, struct bytes items[FILTER_BATCH], size_t *n_items)

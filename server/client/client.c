@@ -72,10 +72,7 @@ static void disconnect(struct client *client)
 static bool fail(struct client *client, struct error *error)
 {
     error_prefix(error, "%s", client->peer.text);
-    for (char *c = error->text; *c != '\0'; c++) {
-        if ((unsigned char)*c < ' ')
-            *c = ' ';
-    }
+    error_make_one_line(error);
     client->failure = *error;
     if (error->status != STATUS_DECLINED && error->status != STATUS_CANCELLED)
         disconnect(client);

@@ -57,16 +57,16 @@ void config_get(const struct call *call)
 }
 
 static bool check_pair(const struct call *call, struct bytes name, struct bytes value,
-                       struct problem *problem)
+                       struct error *error)
 {
     const struct setting *const setting = setting_find(name);
     if (setting == NULL)
-        return FAIL(problem, "there is no setting named %s", printable(name).text);
+        return FAIL(error, "there is no setting named %s", printable(name).text);
     if (!setting->is_live)
-        return FAIL(problem, "%s can only be set at the start", setting->name);
+        return FAIL(error, "%s can only be set at the start", setting->name);
     if (bytes_is(name, "requirepass") && value.size == 0 && call->services->needs_password)
-        return FAIL(problem, "protected-mode needs a password while bound beyond loopback");
-    return setting_check(setting, value, problem);
+        return FAIL(error, "protected-mode needs a password while bound beyond loopback");
+    return setting_check(setting, value, error);
 }
 
 void config_set(const struct call *call)
@@ -75,21 +75,21 @@ void config_set(const struct call *call)
         call_fail_arity(call);
         return;
     }
-    struct problem problem;
+    struct error error;
     bool good = true;
     for (size_t i = 2; good && i < call->n_args; i += 2)
-        good = check_pair(call, call->args[i], call->args[i + 1], &problem);
+        good = check_pair(call, call->args[i], call->args[i + 1], &error);
 
     keyspace_pause(call->actor);
     for (size_t i = 2; good && i < call->n_args; i += 2)
         good = setting_store(setting_find(call->args[i]), call->services->settings,
-                             call->args[i + 1], &problem);
+                             call->args[i + 1], &error);
     config_take_effect(call->services);
     keyspace_resume(call->actor);
     if (good)
         reply_ok(call->reply);
     else
-        reply_error(call->reply, "ERR CONFIG SET failed: %s", problem.text);
+        reply_error(call->reply, "ERR CONFIG SET failed: %s", error.text);
 }
 
 void config_take_effect(const struct services *services)

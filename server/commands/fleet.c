@@ -21,11 +21,11 @@ static void seed(const struct call *call)
     const struct seeding seeding = {.replace = values[REPLACE].given,
                                     .empty = values[EMPTY].given,
                                     .retire_files = store_retire};
-    struct problem problem;
-    if (fleet_seed(call->services->fleet, seeding, &problem))
+    struct error error;
+    if (fleet_seed(call->services->fleet, seeding, &error))
         reply_ok(call->reply);
     else
-        reply_error(call->reply, "ERR %s", problem.text);
+        reply_error(call->reply, "ERR %s", error.text);
 }
 
 static const struct command commands[] = {

@@ -20,13 +20,13 @@ static void save(const struct call *call)
     struct fleet *const fleet = call->services->fleet;
     if (fleet == NULL && !require_directory(call))
         return;
-    struct problem problem;
-    const bool saved = fleet != NULL ? fleet_checkpoint(fleet, &problem)
-                                     : store_save(call->services->store, &problem);
+    struct error error;
+    const bool saved =
+        fleet != NULL ? fleet_checkpoint(fleet, &error) : store_save(call->services->store, &error);
     if (saved)
         reply_ok(call->reply);
     else
-        reply_error(call->reply, "IOERR %s", problem.text);
+        reply_error(call->reply, "IOERR %s", error.text);
 }
 
 static void save_in_background(const struct call *call)

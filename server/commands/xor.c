@@ -163,10 +163,10 @@ static bool parse_list_options(const struct call *call, struct load_request *req
                                           .encoding = texts[ENCODING],
                                           .header = request->values[HEADER].given,
                                           .raw = request->values[RAW].given};
-    struct list_message wrong;
-    if (list_options_check(&request->list, &wrong))
+    struct error error;
+    if (list_options_check(&request->list, &error))
         return true;
-    call_fail_usage(call, "%s", wrong.text);
+    call_fail_usage(call, "%s", error.text);
     return false;
 }
 

@@ -33,7 +33,7 @@ static size_t find_option(struct bytes word)
 struct parser {
     struct bytes rest; /* Of the entry. */
     char *room;        /* For the next word and its NUL. */
-    struct problem *problem;
+    struct error *error;
 };
 
 static struct bytes after(struct bytes text, size_t size)
@@ -89,9 +89,9 @@ static bool take_word(struct parser *parser, const char **word)
     const enum word_status status = words_next(&parser->rest, parser->room, &found);
     *word = status == WORD_FOUND ? keep(parser, found.size) : NULL;
     if (status == WORD_BAD_QUOTES)
-        return FAIL(parser->problem, "unbalanced quotes");
+        return FAIL(parser->error, "unbalanced quotes");
     return *word == NULL || strlen(*word) == found.size ||
-           FAIL(parser->problem, "a word may not hold a NUL");
+           FAIL(parser->error, "a word may not hold a NUL");
 }
 
 /* A key may hold spaces, and a path an equals sign, as "k /lists/day=1" does. */
@@ -128,7 +128,7 @@ static bool take_key_and_path(struct parser *parser, struct preload_entry *entry
         return false;
     }
     if (key == NULL || key[0] == '\0' || entry->path == NULL || entry->path[0] == '\0')
-        return FAIL(parser->problem, "each entry needs a key and a path");
+        return FAIL(parser->error, "each entry needs a key and a path");
     entry->key = bytes_of(key);
     return true;
 }
@@ -141,43 +141,41 @@ static bool take_options(struct parser *parser, const char *values[N_OPTIONS])
             return true;
         const size_t option = find_option(bytes_of(name));
         if (option == N_OPTIONS)
-            return FAIL(parser->problem,
+            return FAIL(parser->error,
                         "%s is not one of format, column, header, delimiter, comment, encoding, "
                         "raw, error and allow-shrink; quote a path that holds spaces",
                         printable(bytes_of(name)).text);
         if (values[option] != NULL)
-            return FAIL(parser->problem, "%s is given twice", option_names[option]);
+            return FAIL(parser->error, "%s is given twice", option_names[option]);
         if (!take_word(parser, &values[option]))
             return false;
         if (values[option] == NULL)
-            return FAIL(parser->problem, "%s needs a value", option_names[option]);
+            return FAIL(parser->error, "%s needs a value", option_names[option]);
     }
     return false;
 }
 
-static bool parse_switch(const char *const *values, size_t option, bool *on,
-                         struct problem *problem)
+static bool parse_switch(const char *const *values, size_t option, bool *on, struct error *error)
 {
     const struct bytes value = bytes_of(values[option] != NULL ? values[option] : "no");
     *on = bytes_is(value, "yes");
-    return *on || bytes_is(value, "no") ||
-           FAIL(problem, "%s takes yes or no", option_names[option]);
+    return *on || bytes_is(value, "no") || FAIL(error, "%s takes yes or no", option_names[option]);
 }
 
-static bool parse_rate(const char *value, double *rate, struct problem *problem)
+static bool parse_rate(const char *value, double *rate, struct error *error)
 {
     if (value == NULL)
         return true;
     if (!parse_double(bytes_of(value), rate) || !(*rate > 0 && *rate < 1))
-        return FAIL(problem, "error takes a rate between 0 and 1");
+        return FAIL(error, "error takes a rate between 0 and 1");
     const char *const wrong =
         filter_spec_problem(&(struct filter_spec){.kind = KIND_XOR, .error_rate = *rate});
-    return wrong == NULL || FAIL(problem, "%s", wrong);
+    return wrong == NULL || FAIL(error, "%s", wrong);
 }
 
 static bool parse_entry(struct parser *parser, struct preload_entry *entry)
 {
-    struct problem *const problem = parser->problem;
+    struct error *const error = parser->error;
     const char *values[N_OPTIONS] = {0};
     if (!take_key_and_path(parser, entry) || !take_options(parser, values))
         return false;
@@ -187,15 +185,14 @@ static bool parse_entry(struct parser *parser, struct preload_entry *entry)
                                         .delimiter = values[DELIMITER],
                                         .comment = values[COMMENT],
                                         .encoding = values[ENCODING]};
-    struct list_message wrong;
-    return parse_switch(values, HEADER, &entry->list.header, problem) &&
-           parse_switch(values, RAW, &entry->list.raw, problem) &&
-           parse_switch(values, ALLOW_SHRINK, &entry->allow_shrink, problem) &&
-           parse_rate(values[ERROR], &entry->error_rate, problem) &&
-           (list_options_check(&entry->list, &wrong) || FAIL(problem, "%s", wrong.text));
+    return parse_switch(values, HEADER, &entry->list.header, error) &&
+           parse_switch(values, RAW, &entry->list.raw, error) &&
+           parse_switch(values, ALLOW_SHRINK, &entry->allow_shrink, error) &&
+           parse_rate(values[ERROR], &entry->error_rate, error) &&
+           list_options_check(&entry->list, error);
 }
 
-bool preloads_parse(struct bytes value, struct preloads *preloads, struct problem *problem)
+bool preloads_parse(struct bytes value, struct preloads *preloads, struct error *error)
 {
     *preloads = (struct preloads){0};
     if (value.size == 0)
@@ -206,14 +203,14 @@ bool preloads_parse(struct bytes value, struct preloads *preloads, struct proble
     preloads->entries = calloc(n_commas + 1, sizeof *preloads->entries);
     preloads->words = malloc(2 * value.size + 2);
     if (preloads->entries == NULL || preloads->words == NULL)
-        return FAIL(problem, "not enough memory");
+        return FAIL(error, "not enough memory");
 
-    struct parser parser = {.room = preloads->words, .problem = problem};
+    struct parser parser = {.room = preloads->words, .error = error};
     for (size_t start = 0; start <= value.size;) {
         const struct bytes entry = {value.data + start, entry_size(after(value, start))};
         parser.rest = entry;
         if (!parse_entry(&parser, &preloads->entries[preloads->n_entries++]))
-            return FAIL(problem, "%s: %s", printable(entry).text, problem->text);
+            return FAIL_WHILE(error, "%s", printable(entry).text);
         start += entry.size + strlen(",");
     }
     return true;

@@ -8,7 +8,7 @@
 
 #include "lib/buffer.h"
 #include "server/lists/list.h"
-#include "server/util/problem.h"
+#include "server/util/error.h"
 
 struct preload_entry {
     struct bytes key;
@@ -25,8 +25,7 @@ struct preloads {
 };
 
 /* Call preloads_fini whether or not this succeeds. */
-MUST_CHECK bool preloads_parse(struct bytes value, struct preloads *preloads,
-                               struct problem *problem);
+MUST_CHECK bool preloads_parse(struct bytes value, struct preloads *preloads, struct error *error);
 void preloads_fini(struct preloads *preloads);
 
 /* Appends to `value` the entry that the words of one line of a file, or of one flag, stand for. */

@@ -35,29 +35,29 @@ const struct setting *setting_find(struct bytes name)
 }
 
 static bool parse_choice(const struct setting *setting, struct bytes text, uint64_t *index,
-                         struct problem *problem)
+                         struct error *error)
 {
     for (*index = 0; setting->choices[*index] != NULL; ++*index) {
         if (bytes_is(text, setting->choices[*index]))
             return true;
     }
-    problem_set(problem, "one of %s", setting->choices[0]);
+    error_set(error, STATUS_DECLINED, "one of %s", setting->choices[0]);
     for (size_t i = 1; setting->choices[i] != NULL; i++)
-        problem_set(problem, "%s, %s", problem->text, setting->choices[i]);
+        error_set(error, STATUS_DECLINED, "%s, %s", error->text, setting->choices[i]);
     return false;
 }
 
-static bool check_preloads(struct bytes text, struct problem *problem)
+static bool check_preloads(struct bytes text, struct error *error)
 {
     struct preloads preloads;
-    const bool parsed = preloads_parse(text, &preloads, problem);
+    const bool parsed = preloads_parse(text, &preloads, error);
     preloads_fini(&preloads);
-    return parsed || FAIL(problem, "preload %s", problem->text);
+    return parsed || FAIL(error, "preload %s", error->text);
 }
 
-/* On failure the problem names what was wanted. */
+/* On failure the error names what was wanted. */
 static bool parse_value(const struct setting *setting, struct bytes text, union value *value,
-                        struct problem *wanted)
+                        struct error *wanted)
 {
     if (text.size > MAX_TEXT_SIZE || (text.size > 0 && memchr(text.data, '\0', text.size) != NULL))
         return FAIL(wanted, "at most %d bytes, with no NUL", MAX_TEXT_SIZE);
@@ -89,24 +89,24 @@ static bool parse_value(const struct setting *setting, struct bytes text, union 
 }
 
 static bool parse(const struct setting *setting, struct bytes text, union value *value,
-                  struct problem *problem)
+                  struct error *error)
 {
-    if (!parse_value(setting, text, value, problem))
-        return FAIL(problem, "%s must be %s, not %s", setting->name, problem->text,
+    if (!parse_value(setting, text, value, error))
+        return FAIL(error, "%s must be %s, not %s", setting->name, error->text,
                     setting->is_secret ? "the value given" : printable(text).text);
-    return setting->type != SETTING_PRELOADS || check_preloads(text, problem);
+    return setting->type != SETTING_PRELOADS || check_preloads(text, error);
 }
 
-bool setting_check(const struct setting *setting, struct bytes value, struct problem *problem)
+bool setting_check(const struct setting *setting, struct bytes value, struct error *error)
 {
-    return parse(setting, value, &(union value){0}, problem);
+    return parse(setting, value, &(union value){0}, error);
 }
 
 bool setting_store(const struct setting *setting, struct settings *settings, struct bytes value,
-                   struct problem *problem)
+                   struct error *error)
 {
     union value parsed = {0};
-    if (!parse(setting, value, &parsed, problem))
+    if (!parse(setting, value, &parsed, error))
         return false;
     void *const field = field_of(setting, settings);
     if (setting->type == SETTING_RATE) {
@@ -116,7 +116,7 @@ bool setting_store(const struct setting *setting, struct settings *settings, str
     } else {
         char *const copy = strndup(value.size > 0 ? value.data : "", value.size);
         if (copy == NULL)
-            return FAIL(problem, "not enough memory for %s", setting->name);
+            return FAIL(error, "not enough memory for %s", setting->name);
         free(*(char **)field);
         *(char **)field = copy;
     }
@@ -137,14 +137,14 @@ void setting_format(const struct setting *setting, const struct settings *settin
         buffer_printf(out, "%" PRIu64, *(const _Atomic uint64_t *)field);
 }
 
-bool settings_init(struct settings *settings, struct problem *problem)
+bool settings_init(struct settings *settings, struct error *error)
 {
     const struct machine machine = machine_measure();
     *settings = (struct settings){.threads = min_u64(machine.n_cores, 256),
                                   .maxmemory = machine.memory_bytes / 10 * 8,
                                   .maxmemory_clients = machine.memory_bytes / 10};
     for (const struct setting *row = setting_table; row < setting_table + n_settings; row++) {
-        if (row->initial != NULL && !setting_store(row, settings, bytes_of(row->initial), problem))
+        if (row->initial != NULL && !setting_store(row, settings, bytes_of(row->initial), error))
             return false;
     }
     return true;

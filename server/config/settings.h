@@ -7,7 +7,7 @@
 #include <stdint.h>
 
 #include "lib/buffer.h"
-#include "server/util/problem.h"
+#include "server/util/error.h"
 
 enum missing_filter { MISSING_ABSENT, MISSING_PRESENT, MISSING_ERROR };
 enum fsync_policy { FSYNC_ALWAYS, FSYNC_EVERYSEC, FSYNC_NO };
@@ -96,14 +96,14 @@ const struct setting *setting_find(struct bytes name); /* In any letter case. NU
 
 /* Whether setting_store would accept the value, memory permitting. */
 MUST_CHECK bool setting_check(const struct setting *setting, struct bytes value,
-                              struct problem *problem);
+                              struct error *error);
 MUST_CHECK bool setting_store(const struct setting *setting, struct settings *settings,
-                              struct bytes value, struct problem *problem);
+                              struct bytes value, struct error *error);
 void setting_format(const struct setting *setting, const struct settings *settings,
                     struct buffer *out);
 
 /* Gives every setting its default. Call settings_fini whether or not this succeeds. */
-MUST_CHECK bool settings_init(struct settings *settings, struct problem *problem);
+MUST_CHECK bool settings_init(struct settings *settings, struct error *error);
 void settings_fini(struct settings *settings);
 
 #endif

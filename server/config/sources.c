@@ -14,8 +14,8 @@ enum { MAX_WORDS = 21, MAX_FILE_SIZE = 1 << 20 };
 /* One file, or one command line. */
 struct origin {
     struct settings *settings;
-    bool
-        has_preloads; /* Its first preload replaces those of earlier origins; the rest add to it. */
+    /* Its first preload replaces those of earlier origins; the rest add to it. */
+    bool has_preloads;
 };
 
 static void append_preload(struct origin *origin, const struct setting *setting,
@@ -30,15 +30,15 @@ static void append_preload(struct origin *origin, const struct setting *setting,
 }
 
 static bool store_words(struct origin *origin, struct bytes name, const struct bytes *words,
-                        size_t n_words, struct problem *problem)
+                        size_t n_words, struct error *error)
 {
     const struct setting *const setting = setting_find(name);
     if (setting == NULL)
-        return FAIL(problem, "there is no setting named %s", printable(name).text);
+        return FAIL(error, "there is no setting named %s", printable(name).text);
     if (n_words == 0)
-        return FAIL(problem, "%s needs a value (\"\" for an empty one)", setting->name);
+        return FAIL(error, "%s needs a value (\"\" for an empty one)", setting->name);
     if (setting->type != SETTING_PRELOADS && setting->type != SETTING_WORDS && n_words > 1)
-        return FAIL(problem,
+        return FAIL(error,
                     "%s has too many values; quote one that holds spaces, and give a comment "
                     "a line of its own",
                     setting->name);
@@ -52,15 +52,15 @@ static bool store_words(struct origin *origin, struct bytes name, const struct b
             buffer_append(&value, words[i].data, words[i].size);
         }
     }
-    const bool stored =
-        value.failed ? FAIL(problem, "not enough memory for %s", setting->name)
-                     : setting_store(setting, origin->settings, buffer_bytes(&value), problem);
+    const bool stored = value.failed
+                            ? FAIL(error, "not enough memory for %s", setting->name)
+                            : setting_store(setting, origin->settings, buffer_bytes(&value), error);
     buffer_fini(&value);
     return stored;
 }
 
 /* `text` has room for the line's words. */
-static bool read_line(struct origin *origin, struct bytes line, char *text, struct problem *problem)
+static bool read_line(struct origin *origin, struct bytes line, char *text, struct error *error)
 {
     while (line.size > 0 && isspace((unsigned char)line.data[0]))
         line = (struct bytes){line.data + 1, line.size - 1};
@@ -73,24 +73,23 @@ static bool read_line(struct origin *origin, struct bytes line, char *text, stru
     while ((status = words_next(&line, text, &words[n_words])) == WORD_FOUND) {
         text += words[n_words].size;
         if (++n_words > MAX_WORDS)
-            return FAIL(problem, "too many words");
+            return FAIL(error, "too many words");
     }
     if (status == WORD_BAD_QUOTES)
-        return FAIL(problem, "unbalanced quotes");
-    return n_words == 0 || store_words(origin, words[0], words + 1, n_words - 1, problem);
+        return FAIL(error, "unbalanced quotes");
+    return n_words == 0 || store_words(origin, words[0], words + 1, n_words - 1, error);
 }
 
 /* `contents` ends with a NUL. */
-static bool read_lines(struct origin *origin, const char *contents, char *text,
-                       struct problem *problem)
+static bool read_lines(struct origin *origin, const char *contents, char *text, struct error *error)
 {
     static const char byte_order_mark[] = "\xef\xbb\xbf";
     if (strncmp(contents, byte_order_mark, strlen(byte_order_mark)) == 0)
         contents += strlen(byte_order_mark);
     for (unsigned number = 1; *contents != '\0'; number++) {
         const struct bytes line = {contents, strcspn(contents, "\r\n")};
-        if (!read_line(origin, line, text, problem))
-            return FAIL(problem, "line %u: %s", number, problem->text);
+        if (!read_line(origin, line, text, error))
+            return FAIL_WHILE(error, "line %u", number);
         contents += line.size;
         contents += *contents == '\r';
         contents += *contents == '\n';
@@ -98,37 +97,38 @@ static bool read_lines(struct origin *origin, const char *contents, char *text,
     return true;
 }
 
-static bool read_stream(struct settings *settings, FILE *file, struct problem *problem)
+static bool read_stream(struct settings *settings, FILE *file, struct error *error)
 {
     char *const contents = calloc(2, MAX_FILE_SIZE + 1); /* The second half is for words. */
     if (contents == NULL)
-        return FAIL(problem, "not enough memory");
+        return FAIL(error, "not enough memory");
     const size_t size = fread(contents, 1, MAX_FILE_SIZE, file);
     bool read = false;
     if (ferror(file))
-        problem_set(problem, "%s", strerror(errno));
+        error_set(error, STATUS_DECLINED, "%s", strerror(errno));
     else if (size == MAX_FILE_SIZE)
-        problem_set(problem, "a configuration file must be smaller than 1 MB");
+        error_set(error, STATUS_DECLINED, "a configuration file must be smaller than 1 MB");
     else if (strlen(contents) < size)
-        problem_set(problem, "it holds NUL bytes; save it as UTF-8 text, not UTF-16 or compressed");
+        error_set(error, STATUS_DECLINED,
+                  "it holds NUL bytes; save it as UTF-8 text, not UTF-16 or compressed");
     else
         read = read_lines(&(struct origin){.settings = settings}, contents,
-                          contents + MAX_FILE_SIZE + 1, problem);
+                          contents + MAX_FILE_SIZE + 1, error);
     free(contents);
     return read;
 }
 
-bool settings_read_file(struct settings *settings, const char *path, struct problem *problem)
+bool settings_read_file(struct settings *settings, const char *path, struct error *error)
 {
     FILE *const file = fopen(path, "re");
     if (file == NULL)
-        return FAIL(problem, "%s: %s", path, strerror(errno));
-    const bool read = read_stream(settings, file, problem);
+        return FAIL(error, "%s: %s", path, strerror(errno));
+    const bool read = read_stream(settings, file, error);
     fclose(file);
-    return read || FAIL(problem, "%s: %s", path, problem->text);
+    return read || FAIL_WHILE(error, "%s", path);
 }
 
-bool settings_read_environment(struct settings *settings, struct problem *problem)
+bool settings_read_environment(struct settings *settings, struct error *error)
 {
     for (const struct setting *row = setting_table; row < setting_table + n_settings; row++) {
         char variable[64];
@@ -139,8 +139,8 @@ bool settings_read_environment(struct settings *settings, struct problem *proble
         /* Kubernetes sets TAMIS_PORT=tcp://... for a Service named tamis, and the like. */
         if (value == NULL || (row->type == SETTING_INTEGER && strncmp(value, "tcp://", 6) == 0))
             continue;
-        if (!setting_store(row, settings, bytes_of(value), problem))
-            return FAIL(problem, "%s: %s", variable, problem->text);
+        if (!setting_store(row, settings, bytes_of(value), error))
+            return FAIL_WHILE(error, "%s", variable);
     }
     return true;
 }
@@ -151,12 +151,12 @@ static bool is_flag(const char *argument)
 }
 
 bool settings_read_flags(struct settings *settings, char *const *flags, size_t n_flags,
-                         struct problem *problem)
+                         struct error *error)
 {
     struct origin origin = {.settings = settings};
     for (size_t i = 0; i < n_flags;) {
         if (!is_flag(flags[i]))
-            return FAIL(problem, "expected --setting, not %s", printable(bytes_of(flags[i])).text);
+            return FAIL(error, "expected --setting, not %s", printable(bytes_of(flags[i])).text);
         const char *const flag = flags[i++] + 2;
         const struct bytes name = {flag, strcspn(flag, "=")};
 
@@ -166,7 +166,7 @@ bool settings_read_flags(struct settings *settings, char *const *flags, size_t n
             words[n_words++] = bytes_of(flag + name.size + 1);
         while (i < n_flags && !is_flag(flags[i]) && n_words < MAX_WORDS)
             words[n_words++] = bytes_of(flags[i++]);
-        if (!store_words(&origin, name, words, n_words, problem))
+        if (!store_words(&origin, name, words, n_words, error))
             return false;
     }
     return true;

@@ -6,13 +6,13 @@
 
 /* In the syntax of redis.conf. */
 MUST_CHECK bool settings_read_file(struct settings *settings, const char *path,
-                                   struct problem *problem);
+                                   struct error *error);
 
 /* TAMIS_PORT, TAMIS_MISSING_FILTER and so on. Other TAMIS_ variables are not ours to judge. */
-MUST_CHECK bool settings_read_environment(struct settings *settings, struct problem *problem);
+MUST_CHECK bool settings_read_environment(struct settings *settings, struct error *error);
 
 /* "--name value..." or "--name=value", any number of times. */
 MUST_CHECK bool settings_read_flags(struct settings *settings, char *const *flags, size_t n_flags,
-                                    struct problem *problem);
+                                    struct error *error);
 
 #endif

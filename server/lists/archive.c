@@ -44,9 +44,11 @@ static bool holds_files(const struct unpacker *unpacker)
 
 static bool fail_damaged(struct unpacker *unpacker, const char *cause)
 {
-    return list_fail(unpacker->stream.problem, STATUS_CORRUPT,
-                     "the %s data is cut off or damaged (%.100s); export or copy the file again",
-                     PACKINGS[unpacker->packing].name, cause != NULL ? cause : "it ends too soon");
+    /* If the layer below has failed, that is the cause. */
+    return unpacker->stream.error->status == STATUS_OK &&
+           FAIL_AS(unpacker->stream.error, STATUS_CORRUPT,
+                   "the %s data is cut off or damaged (%.100s); export or copy the file again",
+                   PACKINGS[unpacker->packing].name, cause != NULL ? cause : "it ends too soon");
 }
 
 static bool fail_library(struct unpacker *unpacker)
@@ -115,8 +117,8 @@ static bool next_file(struct unpacker *unpacker, const char **path)
     uselocale(before);
 
     if (*path != NULL && archive_entry_is_encrypted(entry))
-        return list_fail(unpacker->stream.problem, STATUS_FOREIGN,
-                         "the archive is encrypted; unpack it first");
+        return FAIL_AS(unpacker->stream.error, STATUS_FOREIGN,
+                       "the archive is encrypted; unpack it first");
     return *path != NULL || result == ARCHIVE_EOF || fail_library(unpacker);
 }
 
@@ -126,10 +128,10 @@ static bool check_end(struct unpacker *unpacker)
     if (unpacker->has_file && holds_files(unpacker) && !next_file(unpacker, &other))
         return false;
     if (other != NULL)
-        return list_fail(unpacker->stream.problem, STATUS_FOREIGN,
-                         "the archive holds more than one file (\"%.100s\", \"%.100s\"); unpack "
-                         "the one with the list",
-                         unpacker->file_name, other);
+        return FAIL_AS(unpacker->stream.error, STATUS_FOREIGN,
+                       "the archive holds more than one file (\"%.100s\", \"%.100s\"); unpack "
+                       "the one with the list",
+                       unpacker->file_name, other);
 
     la_ssize_t size;
     do
@@ -159,11 +161,11 @@ static bool produce(struct list_stream *stream, char *out, size_t room, size_t *
 static bool open_first_file(struct unpacker *unpacker)
 {
     struct archive *const archive = unpacker->archive;
-    struct list_problem *const problem = unpacker->stream.problem;
+    struct error *const error = unpacker->stream.error;
     if (PACKINGS[unpacker->packing].support(archive) != ARCHIVE_OK ||
         (!holds_files(unpacker) && (archive_read_support_format_raw(archive) != ARCHIVE_OK ||
                                     archive_read_support_format_empty(archive) != ARCHIVE_OK)))
-        return list_fail_nomem(problem);
+        return succeeded(STATUS_NOMEM, error);
     if (archive_read_open(archive, unpacker, NULL, take_below, NULL) != ARCHIVE_OK)
         return fail_library(unpacker);
     /* Data that is too short to be recognised would be passed on as it stands. */
@@ -177,10 +179,10 @@ static bool open_first_file(struct unpacker *unpacker)
     if (path == NULL || !holds_files(unpacker))
         return true;
     if (unpacker->packing == PACKING_ZIP && is_part_of_workbook(path))
-        return list_fail(problem, STATUS_FOREIGN,
-                         "the file is an .xlsx or .ods workbook; save it as CSV");
+        return FAIL_AS(error, STATUS_FOREIGN,
+                       "the file is an .xlsx or .ods workbook; save it as CSV");
     unpacker->stream.file_name = unpacker->file_name = strdup(path);
-    return unpacker->file_name != NULL || list_fail_nomem(problem);
+    return unpacker->file_name != NULL || succeeded(STATUS_NOMEM, error);
 }
 
 static void fini(struct list_stream *stream)
@@ -194,8 +196,8 @@ static void fini(struct list_stream *stream)
 
 bool list_stream_push_archive(struct list_stream **top, enum list_packing packing)
 {
-    struct list_problem *const problem = (*top)->problem;
-    if (!list_stream_push(top, sizeof(struct unpacker), problem))
+    struct error *const error = (*top)->error;
+    if (!list_stream_push(top, sizeof(struct unpacker), error))
         return false;
     struct unpacker *const unpacker = CONTAINER_OF(*top, struct unpacker, stream);
     unpacker->stream.produce = produce;
@@ -203,5 +205,5 @@ bool list_stream_push_archive(struct list_stream **top, enum list_packing packin
     unpacker->packing = packing;
     unpacker->utf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", NULL);
     unpacker->archive = archive_read_new();
-    return unpacker->archive != NULL ? open_first_file(unpacker) : list_fail_nomem(problem);
+    return unpacker->archive != NULL ? open_first_file(unpacker) : succeeded(STATUS_NOMEM, error);
 }

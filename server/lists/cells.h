@@ -23,9 +23,10 @@ struct open_quote {
     bool is_ragged; /* A line since then has had another number. */
 };
 
-/* Zero it, set the first three, and call list_csv_init. */
+/* Zero it, set the first four, and call list_csv_init. */
 struct list_cells {
-    struct list_problem *problem;
+    const struct list_options *options;
+    struct error *error;
     void (*take)(struct list_cells *cells, const struct list_cell *cell);
     char delimiter;
 

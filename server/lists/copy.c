@@ -63,8 +63,8 @@ bool list_copy_split(struct list_cells *cells, const struct list_line *line)
         if (rest.size == 0)
             return true;
     }
-    return list_fail(cells->problem, STATUS_CORRUPT,
-                     "line %" PRIu64 " ends in a lone backslash, which COPY never writes; if "
-                     "backslashes are plain text, give --format tsv or --format lines",
-                     line->number);
+    return FAIL_AS(cells->error, STATUS_CORRUPT,
+                   "line %" PRIu64 " ends in a lone backslash, which COPY never writes; if "
+                   "backslashes are plain text, give --format tsv or --format lines",
+                   line->number);
 }

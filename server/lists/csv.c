@@ -28,33 +28,33 @@ static void on_quoted_cell(void *data, size_t size, void *context)
 static bool begins_with_quote(const struct list_cells *cells, struct bytes text)
 {
     size_t i = 0;
-    while (i < text.size && text.data[i] == ' ' && !cells->problem->options->raw)
+    while (i < text.size && text.data[i] == ' ' && !cells->options->raw)
         i++;
     return i < text.size && text.data[i] == '"';
 }
 
 static bool fail_quotes(struct list_cells *cells, const char *what)
 {
-    return list_fail(cells->problem, STATUS_CORRUPT,
-                     "a quote opened on line %" PRIu64 " %s; inside a quoted cell, write each "
-                     "quote twice",
-                     cells->row_line, what);
+    return FAIL_AS(cells->error, STATUS_CORRUPT,
+                   "a quote opened on line %" PRIu64 " %s; inside a quoted cell, write each "
+                   "quote twice",
+                   cells->row_line, what);
 }
 
 /* libcsv stopped at `next`, which follows a closing quote and is not the delimiter. */
 static bool change_delimiter(struct list_cells *cells, char next)
 {
     if (csv_error(&cells->csv) != CSV_EPARSE)
-        return list_fail_nomem(cells->problem);
+        return succeeded(STATUS_NOMEM, cells->error);
     if (next == '\0' || strchr(LIST_USUAL_DELIMITERS, next) == NULL)
         return fail_quotes(cells, "closes in the middle of a cell");
     if (!cells->may_change_delimiter)
-        return list_fail(cells->problem, STATUS_CORRUPT,
-                         "line %" PRIu64 " seems to have another delimiter after a quoted cell; "
-                         "give %s",
-                         cells->row_line,
-                         next == ',' ? "--delimiter ','"
-                                     : list_likely_delimiter((struct bytes){&next, 1}));
+        return FAIL_AS(cells->error, STATUS_CORRUPT,
+                       "line %" PRIu64 " seems to have another delimiter after a quoted cell; "
+                       "give %s",
+                       cells->row_line,
+                       next == ',' ? "--delimiter ','"
+                                   : list_likely_delimiter((struct bytes){&next, 1}));
     cells->delimiter = next;
     cells->may_change_delimiter = false;
     return true;

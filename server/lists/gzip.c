@@ -15,7 +15,7 @@ struct gzip {
 
 static bool inflate_some(struct gzip *gzip)
 {
-    struct list_problem *const problem = gzip->stream.problem;
+    struct error *const error = gzip->stream.error;
     const int result = inflate(&gzip->inflater, Z_NO_FLUSH);
     gzip->between_members = result == Z_STREAM_END;
     switch (result) {
@@ -25,14 +25,14 @@ static bool inflate_some(struct gzip *gzip)
         inflateReset(&gzip->inflater);
         return true;
     case Z_MEM_ERROR:
-        return list_fail_nomem(problem);
+        return succeeded(STATUS_NOMEM, error);
     case Z_BUF_ERROR:
-        return list_fail(problem, STATUS_TRUNCATED,
-                         "the gzip data is cut off; export or copy the file again");
+        return FAIL_AS(error, STATUS_TRUNCATED,
+                       "the gzip data is cut off; export or copy the file again");
     default:
-        return list_fail(problem, STATUS_CORRUPT,
-                         "the gzip data is damaged (%s); export or copy the file again",
-                         gzip->inflater.msg != NULL ? gzip->inflater.msg : zError(result));
+        return FAIL_AS(error, STATUS_CORRUPT,
+                       "the gzip data is damaged (%s); export or copy the file again",
+                       gzip->inflater.msg != NULL ? gzip->inflater.msg : zError(result));
     }
 }
 
@@ -66,11 +66,12 @@ static void fini(struct list_stream *stream)
 
 bool list_stream_push_gzip(struct list_stream **top)
 {
-    struct list_problem *const problem = (*top)->problem;
-    if (!list_stream_push(top, sizeof(struct gzip), problem))
+    struct error *const error = (*top)->error;
+    if (!list_stream_push(top, sizeof(struct gzip), error))
         return false;
     struct gzip *const gzip = CONTAINER_OF(*top, struct gzip, stream);
     gzip->stream.produce = produce;
     gzip->stream.fini = fini;
-    return inflateInit2(&gzip->inflater, GZIP_WINDOW_BITS) == Z_OK || list_fail_nomem(problem);
+    return inflateInit2(&gzip->inflater, GZIP_WINDOW_BITS) == Z_OK ||
+           succeeded(STATUS_NOMEM, error);
 }

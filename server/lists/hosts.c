@@ -61,10 +61,10 @@ static bool feed(struct list_parser *parser, const struct list_line *line)
     else if (names.size == 0 && is_name(first))
         names = first;
     else if (names.size == 0 || !is_address(first))
-        return list_fail(parser->problem, STATUS_CORRUPT,
-                         "line %" PRIu64 " is not an address followed by names, as in a hosts "
-                         "file; mend it, or skip it with --comment: \"%.*s\"",
-                         line->number, list_shown_size(text), text.data);
+        return FAIL_AS(parser->error, STATUS_CORRUPT,
+                       "line %" PRIu64 " is not an address followed by names, as in a hosts "
+                       "file; mend it, or skip it with --comment: \"%.*s\"",
+                       line->number, list_shown_size(text), text.data);
     while (names.size > 0)
         list_items_add(parser->items, take_word(&names));
     return true;

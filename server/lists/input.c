@@ -33,7 +33,7 @@ static bool read_descriptor(struct list_stream *stream, char *out, size_t room, 
     struct list_input *const input = CONTAINER_OF(stream, struct descriptor, stream)->input;
     const ssize_t result = TEMP_FAILURE_RETRY(read(input->fd, out, room));
     if (result < 0)
-        return list_fail(input->problem, STATUS_IO, "cannot be read: %s", strerror(errno));
+        return FAIL_AS(input->error, status_of_errno(errno), "cannot be read: %s", strerror(errno));
     *size = (size_t)result;
     input->n_read += *size;
     return true;
@@ -70,7 +70,7 @@ static bool find_packing(struct list_stream *stream, enum list_packing *packing)
 
 static bool open_layers(struct list_input *input)
 {
-    if (!list_stream_push(&input->top, sizeof(struct descriptor), input->problem))
+    if (!list_stream_push(&input->top, sizeof(struct descriptor), input->error))
         return false;
     CONTAINER_OF(input->top, struct descriptor, stream)->input = input;
     input->top->produce = read_descriptor;
@@ -80,8 +80,8 @@ static bool open_layers(struct list_input *input)
         if (packing == PACKING_NONE)
             return true;
         if (n_layers == MAX_LAYERS)
-            return list_fail(input->problem, STATUS_FOREIGN,
-                             "the file is packed more than %d times over; unpack it", MAX_LAYERS);
+            return FAIL_AS(input->error, STATUS_FOREIGN,
+                           "the file is packed more than %d times over; unpack it", MAX_LAYERS);
         if (packing == PACKING_GZIP ? !list_stream_push_gzip(&input->top)
                                     : !list_stream_push_archive(&input->top, packing))
             return false;

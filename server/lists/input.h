@@ -4,10 +4,10 @@
 
 #include "server/lists/stream.h"
 
-/* Zero it, then set `fd` and `problem`. */
+/* Zero it, then set `fd` and `error`. */
 struct list_input {
     int fd;
-    struct list_problem *problem;
+    struct error *error;
     uint64_t n_read;
     struct list_stream *top; /* NULL until the first read. */
     const char *file_name;   /* From then on, that of the file in an archive, or NULL. */

@@ -3,7 +3,18 @@
 #define SERVER_LISTS_ITEMS_H
 
 #include "lib/buffer.h"
-#include "server/lists/list.h"
+#include "lib/filter.h"
+#include "server/lists/options.h"
+
+/* What list_next gives is the items, the spellings and the blanks. */
+struct list_counts {
+    uint64_t bytes; /* Read from the descriptor, before any unpacking. */
+    uint64_t lines;
+    uint64_t items;
+    uint64_t spellings; /* Of those items, with the blanks or quotes that were around them. */
+    uint64_t blanks;    /* The empty key, once, and keys made of nothing but blanks. */
+    uint64_t skipped;   /* Blank lines, comments, titles, the header, and rows without a value. */
+};
 
 /* Zero it, then set the first two. */
 struct list_items {

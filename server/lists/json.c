@@ -42,17 +42,17 @@ static bool at_column(const struct json *json)
 
 static bool fail_at(struct json *json, const char *what)
 {
-    return list_fail(json->parser.problem, STATUS_CORRUPT, "line %" PRIu64 " %s", json->line, what);
+    return FAIL_AS(json->parser.error, STATUS_CORRUPT, "line %" PRIu64 " %s", json->line, what);
 }
 
 static bool fail_no_column(struct json *json)
 {
     const char *const column = json->column;
-    return list_fail(json->parser.problem, STATUS_MISSING,
-                     "%s%.80s%s; the JSON has %s; choose one with --column NAME",
-                     column != NULL ? "there is no member \"" : "no member was chosen",
-                     column != NULL ? column : "", column != NULL ? "\"" : "",
-                     json->shown.size > 0 && !json->shown.failed ? json->shown.data : "none");
+    return FAIL_AS(json->parser.error, STATUS_MISSING,
+                   "%s%.80s%s; the JSON has %s; choose one with --column NAME",
+                   column != NULL ? "there is no member \"" : "no member was chosen",
+                   column != NULL ? column : "", column != NULL ? "\"" : "",
+                   json->shown.size > 0 && !json->shown.failed ? json->shown.data : "none");
 }
 
 static void show_path(struct json *json)
@@ -148,10 +148,10 @@ static int on_object(void *context)
 {
     struct json *const json = context;
     if (json->column != NULL && at_column(json))
-        return list_fail(json->parser.problem, STATUS_RANGE,
-                         "on line %" PRIu64 " \"%.80s\" is an object; choose one of its members "
-                         "with --column %.80s.NAME",
-                         json->line, json->column, json->column);
+        return FAIL_AS(json->parser.error, STATUS_RANGE,
+                       "on line %" PRIu64 " \"%.80s\" is an object; choose one of its members "
+                       "with --column %.80s.NAME",
+                       json->line, json->column, json->column);
     if (json->n_objects++ == 0)
         json->record_has_value = false;
     return open_level(json, false);
@@ -167,7 +167,7 @@ static int on_member(void *context, const unsigned char *name, size_t size)
     json->has_column |= at_column(json);
     if (json->column == NULL && json->shown.size > MAX_SHOWN)
         return fail_no_column(json);
-    return !json->path.failed || list_fail_nomem(json->parser.problem);
+    return !json->path.failed || succeeded(STATUS_NOMEM, json->parser.error);
 }
 
 static int on_object_end(void *context)
@@ -192,10 +192,10 @@ static bool init(struct list_parser *parser)
                                              .yajl_start_array = on_array,
                                              .yajl_end_array = on_array_end};
     struct json *const json = CONTAINER_OF(parser, struct json, parser);
-    json->column = parser->problem->options->column;
+    json->column = parser->options->column;
     json->yajl = yajl_alloc(&callbacks, NULL, json);
     return (json->yajl != NULL && yajl_config(json->yajl, yajl_allow_multiple_values, 1)) ||
-           list_fail_nomem(parser->problem);
+           succeeded(STATUS_NOMEM, parser->error);
 }
 
 static bool check(struct json *json, yajl_status status)
@@ -204,7 +204,7 @@ static bool check(struct json *json, yajl_status status)
         return status == yajl_status_ok;
     unsigned char *const error = yajl_get_error(json->yajl, 0, NULL, 0);
     const char *const cause = error != NULL ? (const char *)error : "";
-    list_fail(json->parser.problem, STATUS_CORRUPT,
+    error_set(json->parser.error, STATUS_CORRUPT,
               "line %" PRIu64 " is not valid JSON, or the file is cut off (%.*s); for plain text "
               "give --format lines",
               json->line, (int)strcspn(cause, "\n"), cause);

@@ -26,24 +26,18 @@ static const char *encoding_or_default(const char *encoding)
     return encoding != NULL ? encoding : "UTF-8";
 }
 
-bool list_is_encoding(const char *name)
+bool list_lines_init(struct list_lines *lines, int fd, const struct list_options *options,
+                     struct error *error)
 {
-    /* iconv takes "" for the locale's encoding, and //IGNORE as leave to drop characters. Closing
-     * fails exactly if opening did. */
-    return name[0] != '\0' && strchr(name, '/') == NULL &&
-           iconv_close(iconv_open("UTF-8", name)) == 0;
-}
-
-bool list_lines_init(struct list_lines *lines, int fd, struct list_problem *problem)
-{
-    const char *const encoding = encoding_or_default(problem->options->encoding);
-    lines->problem = lines->input.problem = problem;
+    const char *const encoding = encoding_or_default(options->encoding);
+    lines->error = lines->input.error = error;
+    lines->options = options;
     lines->input.fd = fd;
     lines->keeps_ascii = strcasecmp(encoding, "UTF-8") == 0;
-    if (!problem->options->raw)
+    if (!options->raw)
         lines->decoder = iconv_open("UTF-8", encoding);
     if ((intptr_t)lines->decoder == -1 || !buffer_reserve(&lines->text, 1))
-        return list_fail_nomem(problem);
+        return succeeded(STATUS_NOMEM, error);
     lines->text.data[0] = '\0';
     return true;
 }
@@ -64,32 +58,32 @@ static bool head_is(const struct list_lines *lines, const char *magic)
 /* The next line holds a NUL, or else bytes that do not decode. */
 static bool fail_not_text(struct list_lines *lines, bool has_nul)
 {
-    struct list_problem *const problem = lines->problem;
-    const char *const encoding = encoding_or_default(problem->options->encoding);
+    struct error *const error = lines->error;
+    const char *const encoding = encoding_or_default(lines->options->encoding);
     const uint64_t number = lines->n_lines + 1;
     for (size_t i = 0; i < COUNT_OF(FOREIGN_FORMATS) && number == 1; i++) {
         if (head_is(lines, FOREIGN_FORMATS[i].magic) && strcasecmp(encoding, "UTF-16") != 0)
-            return list_fail(problem, STATUS_FOREIGN, "line 1 is not %.40s text: the file is %s",
-                             encoding, FOREIGN_FORMATS[i].explanation);
+            return FAIL_AS(error, STATUS_FOREIGN, "line 1 is not %.40s text: the file is %s",
+                           encoding, FOREIGN_FORMATS[i].explanation);
     }
     if (has_nul)
-        return list_fail(problem, STATUS_FOREIGN,
-                         "line %" PRIu64 " holds a NUL byte, so the file is binary or not %.40s; "
-                         "give its --encoding (such as UTF-16LE), or --raw for binary items",
-                         number, encoding);
-    return list_fail(problem, STATUS_FOREIGN,
-                     "line %" PRIu64 " is not %.40s text (byte 0x%02x); give the file's --encoding "
-                     "(such as WINDOWS-1252), or --raw to take its bytes as they are",
-                     number, encoding, (unsigned char)lines->encoded[0]);
+        return FAIL_AS(error, STATUS_FOREIGN,
+                       "line %" PRIu64 " holds a NUL byte, so the file is binary or not %.40s; "
+                       "give its --encoding (such as UTF-16LE), or --raw for binary items",
+                       number, encoding);
+    return FAIL_AS(error, STATUS_FOREIGN,
+                   "line %" PRIu64 " is not %.40s text (byte 0x%02x); give the file's --encoding "
+                   "(such as WINDOWS-1252), or --raw to take its bytes as they are",
+                   number, encoding, (unsigned char)lines->encoded[0]);
 }
 
 static bool fail_too_long(struct list_lines *lines)
 {
-    return list_fail(lines->problem, STATUS_RANGE,
-                     "line %" PRIu64 " is longer than the limit of %zu bytes; "
-                     "put each item on a line of its own%s",
-                     lines->n_lines + 1, LIST_MAX_LINE,
-                     head_is(lines, "[") || head_is(lines, "{") ? ", or give --format json" : "");
+    return FAIL_AS(lines->error, STATUS_RANGE,
+                   "line %" PRIu64 " is longer than the limit of %zu bytes; "
+                   "put each item on a line of its own%s",
+                   lines->n_lines + 1, LIST_MAX_LINE,
+                   head_is(lines, "[") || head_is(lines, "{") ? ", or give --format json" : "");
 }
 
 /* Moves `searched` to the next line's ending and returns the size of that, or 0 if it is unknown.
@@ -155,18 +149,18 @@ static void decode(struct list_lines *lines, bool at_end)
 {
     struct buffer *const text = &lines->text;
     char *in = lines->encoded;
-    int error = E2BIG;
-    while (error == E2BIG && buffer_reserve(text, 2 * (size_t)LIST_CHUNK)) {
+    int cause = E2BIG;
+    while (cause == E2BIG && buffer_reserve(text, 2 * (size_t)LIST_CHUNK)) {
         char *out = text->data + text->size;
         size_t room = text->capacity - text->size;
         /* With no input, iconv gives up a letter that it held back in case an accent followed. */
         char **const source = at_end && lines->n_encoded == 0 ? NULL : &in;
         const size_t result = iconv(lines->decoder, source, &lines->n_encoded, &out, &room);
-        error = result == (size_t)-1 ? errno : 0;
+        cause = result == (size_t)-1 ? errno : 0;
         text->size = (size_t)(out - text->data);
     }
     memmove(lines->encoded, in, lines->n_encoded);
-    if (error == EILSEQ || (error == EINVAL && at_end))
+    if (cause == EILSEQ || (cause == EINVAL && at_end))
         lines->after_text = TEXT_UNDECODABLE;
 }
 
@@ -205,12 +199,12 @@ bool list_lines_fill(struct list_lines *lines)
         decode(lines, size == 0);
     }
     if (!buffer_reserve(&lines->text, 1))
-        return list_fail_nomem(lines->problem);
+        return succeeded(STATUS_NOMEM, lines->error);
     lines->text.data[lines->text.size] = '\0';
 
     if (lines->decoder != NULL && lines->n_lines == 0 && head_is(lines, UTF8_BOM) &&
         !list_starts_with(buffer_bytes(&lines->text), bytes_of(UTF8_BOM)))
-        return list_fail(lines->problem, STATUS_FOREIGN,
-                         "line 1 begins with the byte-order mark of UTF-8; leave out --encoding");
+        return FAIL_AS(lines->error, STATUS_FOREIGN,
+                       "line 1 begins with the byte-order mark of UTF-8; leave out --encoding");
     return true;
 }

@@ -6,6 +6,7 @@
 
 #include "lib/buffer.h"
 #include "server/lists/input.h"
+#include "server/lists/options.h"
 #include "server/lists/text.h"
 
 struct list_line {
@@ -16,7 +17,8 @@ struct list_line {
 };
 
 struct list_lines {
-    struct list_problem *problem;
+    const struct list_options *options;
+    struct error *error;
     iconv_t decoder; /* NULL when raw. */
     bool keeps_ascii;
     bool splits_long_lines; /* Into pieces, instead of refusing them. */
@@ -35,10 +37,9 @@ struct list_lines {
     struct list_input input;
 };
 
-bool list_is_encoding(const char *name);
-
 /* `lines` starts zeroed, and needs list_lines_fini even after a failure. */
-MUST_CHECK bool list_lines_init(struct list_lines *lines, int fd, struct list_problem *problem);
+bool list_lines_init(struct list_lines *lines, int fd, const struct list_options *options,
+                     struct error *error);
 void list_lines_fini(struct list_lines *lines);
 
 /* False when no whole line is at hand, or on a failure. A line lasts until list_lines_fill. */

@@ -5,14 +5,15 @@
 #include <stdlib.h>
 
 #include "server/lists/parser.h"
-#include "server/lists/survey.h"
+#include "server/lists/sniffer.h"
 
 struct list_reader {
     struct list_options options;
-    struct list_problem problem;
-    struct list_parser
-        *parser; /* NULL until the first read, which may find a name in an archive. */
+    struct error error;
+    /* NULL until the first read, which may find a name in an archive. */
+    struct list_parser *parser;
     struct list_items items;
+    bool has_good_options;
     bool has_text;
     bool has_ended;
     struct list_lines lines;
@@ -24,11 +25,11 @@ struct list_reader *list_create(int fd, const struct list_options *options)
     if (reader == NULL)
         return NULL;
     reader->options = *options;
-    reader->problem.options = reader->items.options = &reader->options;
-    if (!list_options_check(options, &reader->problem.message))
-        reader->problem.status = STATUS_RANGE;
-    else if (!list_lines_init(&reader->lines, fd, &reader->problem))
-        list_fail_nomem(&reader->problem);
+    reader->items.options = &reader->options;
+    /* An error in the options is not about this list, so it does not name it. */
+    reader->has_good_options = list_options_check(options, &reader->error);
+    if (reader->has_good_options)
+        list_lines_init(&reader->lines, fd, &reader->options, &reader->error);
     return reader;
 }
 
@@ -67,10 +68,9 @@ static const struct list_parser_ops *ops_of(enum list_format format,
 static bool create_parser(struct list_reader *reader)
 {
     const enum list_format format = list_format_of(&reader->options, reader->lines.input.file_name);
-    const char *const fault = list_format_fault(format, &reader->options);
-    if (fault != NULL)
-        return list_fail(&reader->problem, STATUS_RANGE, "the extension chose a format, but %s",
-                         fault);
+    if (!list_format_check(format, &reader->options, &reader->error))
+        return FAIL_AS(&reader->error, STATUS_RANGE, "the extension chose a format, but %s",
+                       reader->error.text);
     reader->lines.splits_long_lines = format == FORMAT_JSON;
     reader->items.keeps_blanks =
         reader->options.keeps_blanks || format == FORMAT_JSON || format == FORMAT_COPY;
@@ -78,8 +78,9 @@ static bool create_parser(struct list_reader *reader)
     const struct list_parser_ops *const ops = ops_of(format, &reader->options);
     reader->parser = calloc(1, ops->size);
     if (reader->parser == NULL)
-        return list_fail_nomem(&reader->problem);
-    *reader->parser = (struct list_parser){ops, &reader->problem, &reader->items, format};
+        return succeeded(STATUS_NOMEM, &reader->error);
+    *reader->parser =
+        (struct list_parser){ops, &reader->error, &reader->options, &reader->items, format};
     return ops->init == NULL || ops->init(reader->parser);
 }
 
@@ -100,7 +101,7 @@ static bool take_line(struct list_reader *reader, const struct list_line *line)
     if (!reader->has_text && reader->parser->format != FORMAT_LINES) {
         const struct bytes text = list_trim(line->text);
         reader->has_text = text.size > 0;
-        if (!list_check_not_web_page(&reader->problem, text))
+        if (!list_check_not_web_page(&reader->error, text))
             return false;
     }
     return reader->parser->ops->feed(reader->parser, line);
@@ -110,7 +111,7 @@ static bool take_line(struct list_reader *reader, const struct list_line *line)
 static bool read_more(struct list_reader *reader)
 {
     reader->has_ended = !list_lines_fill(&reader->lines);
-    if (reader->problem.status != STATUS_OK || (reader->parser == NULL && !create_parser(reader)))
+    if (reader->error.status != STATUS_OK || (reader->parser == NULL && !create_parser(reader)))
         return false;
     const struct list_parser_ops *const ops = reader->parser->ops;
     if (reader->has_ended && ops->end != NULL && !ops->end(reader->parser))
@@ -120,8 +121,8 @@ static bool read_more(struct list_reader *reader)
         if (!take_line(reader, &line))
             return false;
     }
-    return reader->items.queue.failed ? list_fail_nomem(&reader->problem)
-                                      : reader->problem.status == STATUS_OK;
+    return reader->items.queue.failed ? succeeded(STATUS_NOMEM, &reader->error)
+                                      : reader->error.status == STATUS_OK;
 }
 
 /* Items that may yet be refused are held back, so that `tamis check` answers for none of them. But
@@ -129,24 +130,29 @@ static bool read_more(struct list_reader *reader)
 static bool needs_more(const struct list_reader *reader)
 {
     const struct list_items *const items = &reader->items;
-    if (reader->has_ended || reader->problem.status != STATUS_OK)
+    if (reader->has_ended || reader->error.status != STATUS_OK)
         return false;
     return items->queue.size == 0 ||
            (reader->parser->is_undecided && items->start == 0 &&
             items->queue.size < LIST_MAX_LINE && list_input_is_ready(&reader->lines.input));
 }
 
-enum status list_next(struct list_reader *reader, struct bytes items[FILTER_BATCH], size_t *n_items)
+bool list_next(struct list_reader *reader, struct bytes items[FILTER_BATCH], size_t *n_items,
+               struct error *error)
 {
     while (needs_more(reader) && read_more(reader))
         continue;
-    *n_items = reader->problem.status == STATUS_OK ? list_items_take(&reader->items, items) : 0;
-    return reader->problem.status;
-}
-
-const char *list_error(const struct list_reader *reader)
-{
-    return reader->problem.message.text;
+    *n_items = reader->error.status == STATUS_OK ? list_items_take(&reader->items, items) : 0;
+    if (reader->error.status == STATUS_OK)
+        return true;
+    *error = reader->error;
+    if (!reader->has_good_options)
+        return false;
+    list_options_respell(&reader->options, error);
+    if (reader->options.name != NULL)
+        error_prefix(error, "%.200s", reader->options.name);
+    error_make_one_line(error);
+    return false;
 }
 
 struct list_counts list_counts(const struct list_reader *reader)

@@ -2,14 +2,14 @@
 #ifndef SERVER_LISTS_PARSER_H
 #define SERVER_LISTS_PARSER_H
 
-#include "server/lists/format.h"
 #include "server/lists/items.h"
 #include "server/lists/lines.h"
 
 /* Each format embeds this as the first member of a block from calloc. */
 struct list_parser {
     const struct list_parser_ops *ops;
-    struct list_problem *problem;
+    struct error *error;
+    const struct list_options *options;
     struct list_items *items;
     enum list_format format;
 
@@ -17,7 +17,7 @@ struct list_parser {
     bool is_undecided; /* The lines so far may yet be refused, for what they all look like. */
 };
 
-/* Whatever returns false has set the problem. All but `feed` are optional. */
+/* Whatever returns false has set the error. All but `feed` are optional. */
 struct list_parser_ops {
     size_t size; /* Of the format's own struct. */
     bool (*init)(struct list_parser *parser);

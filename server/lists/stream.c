@@ -2,15 +2,13 @@
 
 #include <stdlib.h>
 
-bool list_stream_push(struct list_stream **top, size_t size, struct list_problem *problem)
+bool list_stream_push(struct list_stream **top, size_t size, struct error *error)
 {
     struct list_stream *const stream = calloc(1, size);
-    if (stream == NULL) {
-        list_fail_nomem(problem);
-        return false;
-    }
+    if (stream == NULL)
+        return succeeded(STATUS_NOMEM, error);
     stream->below = *top;
-    stream->problem = problem;
+    stream->error = error;
     *top = stream;
     return true;
 }

@@ -2,7 +2,8 @@
 #ifndef SERVER_LISTS_STREAM_H
 #define SERVER_LISTS_STREAM_H
 
-#include "server/lists/problem.h"
+#include "lib/bytes.h"
+#include "server/util/error.h"
 
 enum { LIST_CHUNK = 64 * 1024 };
 
@@ -12,7 +13,7 @@ struct list_stream {
     bool (*produce)(struct list_stream *stream, char *out, size_t room, size_t *size);
     void (*fini)(struct list_stream *stream); /* Optional. */
     struct list_stream *below;
-    struct list_problem *problem;
+    struct error *error;
     const char *file_name; /* Of the file in an archive; otherwise NULL. */
 
     bool has_ended;
@@ -22,8 +23,7 @@ struct list_stream {
 
 /* Puts a zeroed layer of `size` bytes on *top, and leaves `produce` and `fini` for the caller to
  * set. *top may be NULL. */
-MUST_CHECK bool list_stream_push(struct list_stream **top, size_t size,
-                                 struct list_problem *problem);
+MUST_CHECK bool list_stream_push(struct list_stream **top, size_t size, struct error *error);
 
 /* Adds to the bytes held, unless the stream has ended. There must be room. */
 MUST_CHECK bool list_stream_fill(struct list_stream *stream);

@@ -31,7 +31,6 @@ struct row {
 
 struct table {
     struct list_parser parser;
-    const struct list_options *options;
     struct list_cells cells;
     locale_t utf8;
     bool delimiter_is_open; /* The user named none, and the format has more than one. */
@@ -78,7 +77,7 @@ static void take_cell(struct list_cells *cells, const struct list_cell *cell)
 {
     struct table *const table = CONTAINER_OF(cells, struct table, cells);
     struct row *const row = &table->row;
-    const struct bytes text = table->options->raw ? cell->text : list_trim(cell->text);
+    const struct bytes text = table->parser.options->raw ? cell->text : list_trim(cell->text);
 
     row->n_cells++;
     row->has_quotes |= cell->is_quoted;
@@ -106,17 +105,17 @@ static void take_cell(struct list_cells *cells, const struct list_cell *cell)
 static bool fail_not_found(struct table *table)
 {
     const struct row *const row = &table->widest;
-    const char *const column = table->options->column;
+    const char *const column = table->parser.options->column;
     const char *const advice = row->likely_in_first != NULL ? row->likely_in_first
                                : row->width == 1            ? row->possible_in_first
                                                             : NULL;
-    return list_fail(table->parser.problem, STATUS_MISSING,
-                     "%s%.80s%s; line %" PRIu64 " has %s; choose one with --column NAME or "
-                     "--column N%s%s",
-                     column != NULL ? "there is no column \"" : "no column was chosen",
-                     column != NULL ? column : "", column != NULL ? "\"" : "", row->line,
-                     row->shown.data, advice != NULL ? ", and try " : "",
-                     advice != NULL ? advice : "");
+    return FAIL_AS(table->parser.error, STATUS_MISSING,
+                   "%s%.80s%s; line %" PRIu64 " has %s; choose one with --column NAME or "
+                   "--column N%s%s",
+                   column != NULL ? "there is no column \"" : "no column was chosen",
+                   column != NULL ? column : "", column != NULL ? "\"" : "", row->line,
+                   row->shown.data, advice != NULL ? ", and try " : "",
+                   advice != NULL ? advice : "");
 }
 
 static bool pass_over(struct table *table)
@@ -138,10 +137,10 @@ static bool take_header(struct table *table)
 {
     const struct row *const row = &table->row;
     if (row->named_again != 0)
-        return list_fail(table->parser.problem, STATUS_RANGE,
-                         "line %" PRIu64 " names both column %zu and column %zu \"%.80s\"; "
-                         "choose one with --column N --header",
-                         row->line, row->named, row->named_again, table->name);
+        return FAIL_AS(table->parser.error, STATUS_RANGE,
+                       "line %" PRIu64 " names both column %zu and column %zu \"%.80s\"; "
+                       "choose one with --column N --header",
+                       row->line, row->named, row->named_again, table->name);
     if (table->name != NULL)
         table->column = row->named;
     table->found = true;
@@ -158,7 +157,7 @@ static bool is_header(const struct table *table)
 {
     const struct row *const row = &table->row;
     if (table->name == NULL)
-        return table->options->header && !table->found && table->column != 0 &&
+        return table->parser.options->header && !table->found && table->column != 0 &&
                row->width >= table->column;
     /* A title may be the column's very name, but then a wider row that follows has it too. */
     return row->named != 0 && (!table->found || (table->header_alone && row->width > 1));
@@ -187,10 +186,10 @@ static void settle_delimiter(struct table *table, struct bytes line)
 
 static bool fail_delimiter(struct table *table, uint64_t line, const char *advice)
 {
-    return list_fail(table->parser.problem, STATUS_RANGE,
-                     "line %" PRIu64 " seems to have another delimiter; give %s or, if that is "
-                     "part of a cell, the --delimiter that the file does use",
-                     line, advice);
+    return FAIL_AS(table->parser.error, STATUS_RANGE,
+                   "line %" PRIu64 " seems to have another delimiter; give %s or, if that is "
+                   "part of a cell, the --delimiter that the file does use",
+                   line, advice);
 }
 
 static bool check_possible_delimiter(struct table *table)
@@ -231,15 +230,15 @@ static bool check_shape(struct table *table)
     if (table->cells.open_quote.line != 0)
         return list_tsv_fail_ambiguous(&table->cells);
     if (is_short)
-        return list_fail(table->parser.problem, STATUS_CORRUPT,
-                         "line %" PRIu64 " ends after column %zu, and the items are in column %zu; "
-                         "mend the line, or skip it with --comment",
-                         row->line, row->n_cells, table->column);
-    return list_fail(table->parser.problem, STATUS_CORRUPT,
-                     "line %" PRIu64 " has %zu columns, but the header on line %" PRIu64
-                     " has %zu; quote the cells that hold the delimiter or, if that header is "
-                     "a title, give --column NAME",
-                     row->line, row->width, table->header_line, table->header_cells);
+        return FAIL_AS(table->parser.error, STATUS_CORRUPT,
+                       "line %" PRIu64 " ends after column %zu, and the items are in column %zu; "
+                       "mend the line, or skip it with --comment",
+                       row->line, row->n_cells, table->column);
+    return FAIL_AS(table->parser.error, STATUS_CORRUPT,
+                   "line %" PRIu64 " has %zu columns, but the header on line %" PRIu64
+                   " has %zu; quote the cells that hold the delimiter or, if that header is "
+                   "a title, give --column NAME",
+                   row->line, row->width, table->header_line, table->header_cells);
 }
 
 static void add_item(struct table *table)
@@ -261,7 +260,8 @@ static void add_item(struct table *table)
 static bool finish_row(struct table *table)
 {
     const struct row *const row = &table->row;
-    if (table->parser.format == FORMAT_COPY && table->options->column == NULL && row->n_cells > 1) {
+    if (table->parser.format == FORMAT_COPY && table->parser.options->column == NULL &&
+        row->n_cells > 1) {
         table->n_rows++;
         return pass_over(table) && fail_not_found(table);
     }
@@ -278,7 +278,7 @@ static bool finish_row(struct table *table)
         return false;
     if (is_header(table))
         return take_header(table);
-    if (!table->options->header && table->name == NULL && table->column != 0 &&
+    if (!table->parser.options->header && table->name == NULL && table->column != 0 &&
         row->n_cells >= table->column)
         table->found = true;
     if (!table->found)
@@ -294,14 +294,15 @@ static bool finish_row(struct table *table)
 static bool init(struct list_parser *parser)
 {
     struct table *const table = CONTAINER_OF(parser, struct table, parser);
-    const struct list_options *const options = table->options = parser->problem->options;
+    const struct list_options *const options = parser->options;
     table->column = list_column_number(options);
     table->name = table->column == 0 ? options->column : NULL;
     if (options->column == NULL && parser->format == FORMAT_COPY)
         table->column = 1; /* It has no header unless the user says so, so one column is plain. */
     table->utf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", NULL);
 
-    table->cells = (struct list_cells){parser->problem, take_cell, list_delimiter_given(options)};
+    table->cells =
+        (struct list_cells){options, parser->error, take_cell, list_delimiter_given(options)};
     table->delimiter_is_open = options->delimiter == NULL && parser->format != FORMAT_COPY;
     if (options->delimiter == NULL)
         table->cells.delimiter =
@@ -317,7 +318,7 @@ static bool split(struct table *table, const struct list_line *line)
     if (format == FORMAT_COPY)
         return list_copy_split(cells, line);
     const bool is_tsv = format != FORMAT_CSV && !list_csv_in_quotes(cells) &&
-                        (cells->delimiter == '\t' || table->options->format != NULL);
+                        (cells->delimiter == '\t' || table->parser.options->format != NULL);
     return is_tsv ? list_tsv_split(cells, line) : list_csv_split(cells, line);
 }
 
@@ -335,7 +336,7 @@ static bool feed(struct list_parser *parser, const struct list_line *line)
     if (!split(table, line))
         return false;
     if (row->item.failed || row->literal.failed || row->shown.failed || table->cells.decoded.failed)
-        return list_fail_nomem(parser->problem);
+        return succeeded(STATUS_NOMEM, parser->error);
     parser->in_quotes = list_csv_in_quotes(&table->cells);
     return parser->in_quotes || finish_row(table);
 }

@@ -29,11 +29,11 @@ static enum quote follow_quote(struct bytes text)
 
 bool list_tsv_fail_ambiguous(struct list_cells *cells)
 {
-    return list_fail(cells->problem, STATUS_RANGE,
-                     "a quote on line %" PRIu64 " may open a cell that holds line ends or tabs; if "
-                     "it does, as from a spreadsheet, give --format csv --delimiter tab; if quotes "
-                     "are plain text, give --format tsv",
-                     cells->open_quote.line);
+    return FAIL_AS(cells->error, STATUS_RANGE,
+                   "a quote on line %" PRIu64 " may open a cell that holds line ends or tabs; if "
+                   "it does, as from a spreadsheet, give --format csv --delimiter tab; if quotes "
+                   "are plain text, give --format tsv",
+                   cells->open_quote.line);
 }
 
 static bool follow_open_quote(struct list_cells *cells, struct bytes text, bool follows_tab)
@@ -89,7 +89,7 @@ static size_t count_quoted_cells(struct bytes text, char delimiter)
 
 bool list_tsv_split(struct list_cells *cells, const struct list_line *line)
 {
-    const bool is_declared = cells->problem->options->format != NULL;
+    const bool is_declared = cells->options->format != NULL;
     struct open_quote *const open = &cells->open_quote;
     struct bytes rest = list_without_cr(line->text);
     const size_t width = count_cells(rest, cells->delimiter);

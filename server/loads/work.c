@@ -32,14 +32,15 @@ static bool read_items(struct load *load, struct list_reader *reader, struct err
     for (;;) {
         struct bytes items[FILTER_BATCH];
         size_t n_items = 0;
-        enum status status = list_next(reader, items, &n_items);
-        if (status != STATUS_OK)
-            return FAIL_AS(error,
-                           status == STATUS_NOMEM || status_is_io(status) ? status : STATUS_FOREIGN,
-                           "%s", list_error(reader));
+        if (!list_next(reader, items, &n_items, error)) {
+            if (error->status != STATUS_NOMEM && !status_is_io(error->status))
+                error->status = STATUS_FOREIGN;
+            return false;
+        }
         if (n_items == 0)
             return true;
-        status = load->is_cancelled ? STATUS_CANCELLED : load_add(load, items, n_items);
+        const enum status status =
+            load->is_cancelled ? STATUS_CANCELLED : load_add(load, items, n_items);
         if (!load_succeeded(status, error))
             return false;
     }

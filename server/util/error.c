@@ -22,3 +22,11 @@ void error_prefix(struct error *error, const char *format, ...)
     va_end(arguments);
     error_set(error, error->status, "%s: %s", prefix, error->text);
 }
+
+void error_make_one_line(struct error *error)
+{
+    for (char *c = error->text; *c != '\0'; c++) {
+        if ((unsigned char)*c < ' ' || *c == '\x7f')
+            *c = ' ';
+    }
+}

@@ -9,7 +9,7 @@
 #include "lib/status.h"
 
 struct error {
-    char text[512];     /* In lower case and without a full stop, so that it can follow a colon. */
+    char text[1024];    /* In lower case and without a full stop, so that it can follow a colon. */
     enum status status; /* For a caller that treats some failures differently. */
 };
 
@@ -22,6 +22,9 @@ PRINTF_LIKE(3) void error_set(struct error *error, enum status status, const cha
 #define FAIL_AS(error, status, ...) (error_set(error, status, __VA_ARGS__), false)
 #define FAIL_WHILE(error, ...) (error_prefix(error, __VA_ARGS__), false)
 PRINTF_LIKE(2) void error_prefix(struct error *error, const char *format, ...);
+
+/* Replaces control characters by spaces, in a text that quotes something from outside. */
+void error_make_one_line(struct error *error);
 
 /* Joins the two ways: true for STATUS_OK, and otherwise a failure in the words of status_text. */
 static inline bool succeeded(enum status status, struct error *error)

@@ -48,19 +48,19 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct bytes items[FILTER_BATCH];
     size_t n_items;
     uint64_t n_given = 0;
-    enum status status;
-    while ((status = list_next(reader, items, &n_items)) == STATUS_OK && n_items > 0) {
+    struct error error = {0};
+    while (list_next(reader, items, &n_items, &error) && n_items > 0) {
         n_given += n_items;
         for (size_t i = 0; i < n_items; i++)
             check_item(&options, items[i]);
     }
 
     const struct list_counts counts = list_counts(reader);
-    if (status == STATUS_OK) {
+    if (error.status == STATUS_OK) {
         assert(counts.bytes == size - 2);
         assert(counts.items + counts.spellings + counts.blanks == n_given);
     } else {
-        assert(list_error(reader)[0] != '\0' && strpbrk(list_error(reader), "\r\n") == NULL);
+        assert(error.text[0] != '\0' && strpbrk(error.text, "\r\n") == NULL);
     }
     list_destroy(reader);
     close(fd);

@@ -14,16 +14,19 @@ struct reading read_all(int fd, struct list_options options)
     struct reading reading = {0};
     struct bytes items[FILTER_BATCH];
     size_t n_items;
-    while ((reading.status = list_next(reader, items, &n_items)) == STATUS_OK && n_items > 0) {
+    struct error error = {0};
+    while (list_next(reader, items, &n_items, &error) && n_items > 0) {
         for (size_t i = 0; i < n_items; i++) {
             buffer_append(&reading.text, items[i].data, items[i].size);
             buffer_append(&reading.text, "|", 1);
         }
     }
-    cr_assert(list_next(reader, items, &n_items) == reading.status && n_items == 0);
+    reading.status = error.status;
+    cr_assert(list_next(reader, items, &n_items, &error) == (reading.status == STATUS_OK) &&
+              error.status == reading.status && n_items == 0);
     if (reading.status != STATUS_OK)
         reading.text.size = 0;
-    buffer_printf(&reading.text, "%s", list_error(reader));
+    buffer_printf(&reading.text, "%s", error.text);
     reading.counts = list_counts(reader);
     list_destroy(reader);
     close(fd);

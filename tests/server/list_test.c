@@ -90,7 +90,8 @@ Test(list, a_long_table_is_refused_before_any_item_is_given)
     struct list_reader *const reader = list_create(fd, &PLAIN);
     struct bytes items[FILTER_BATCH];
     size_t n_items;
-    cr_assert_eq(list_next(reader, items, &n_items), STATUS_FOREIGN);
+    struct error error;
+    cr_assert(!list_next(reader, items, &n_items, &error) && error.status == STATUS_FOREIGN);
     list_destroy(reader);
     buffer_fini(&file);
 }
@@ -158,7 +159,7 @@ Test(list, items_are_given_before_a_pipe_ends)
     struct list_reader *const reader = list_create(fds[0], &PLAIN);
     struct bytes items[FILTER_BATCH];
     size_t n_items;
-    cr_assert_eq(list_next(reader, items, &n_items), STATUS_OK);
+    cr_assert(list_next(reader, items, &n_items, &(struct error){0}));
     cr_assert(n_items == 1 && bytes_equal(items[0], TEXT("a")));
     list_destroy(reader);
 }
@@ -207,7 +208,7 @@ Test(list, lines_and_rows_have_a_limit)
 
 Test(list, bad_options_name_their_flag)
 {
-    cr_assert(list_options_check(&PLAIN, &(struct list_message){0}));
+    cr_assert(list_options_check(&PLAIN, &(struct error){0}));
     fails(TEXT("a"), WITH(.format = "xml"), "--format", "hosts or json");
     fails(TEXT("a"), WITH(.format = "lines", .column = "1"), "--format lines", "--column");
     fails(TEXT("a"), WITH(.format = "hosts", .header = true), "--format hosts", "--header");

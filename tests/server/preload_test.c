@@ -222,13 +222,12 @@ static const char *parse_setting(const char *environment, const char *file)
         cr_assert_eq(setenv("TAMIS_PRELOAD", environment, true), 0);
     struct settings settings;
     struct preloads preloads = {0};
-    struct problem problem = {{0}};
-    if (settings_init(&settings, &problem) &&
-        (file != NULL
-             ? settings_read_file(&settings, scratch_write("conf", bytes_of(file)), &problem)
-             : settings_read_environment(&settings, &problem)))
-        cr_assert(preloads_parse(bytes_of(settings.preload), &preloads, &problem));
-    const char *text = scratch_text("%s", problem.text);
+    struct error error = {{0}};
+    if (settings_init(&settings, &error) &&
+        (file != NULL ? settings_read_file(&settings, scratch_write("conf", bytes_of(file)), &error)
+                      : settings_read_environment(&settings, &error)))
+        cr_assert(preloads_parse(bytes_of(settings.preload), &preloads, &error));
+    const char *text = scratch_text("%s", error.text);
     for (size_t i = 0; i < preloads.n_entries; i++) {
         const struct preload_entry *const entry = &preloads.entries[i];
         text = scratch_text("%s%s|%s|%s;", text, entry->key.data, entry->path,
