@@ -5,7 +5,7 @@
 #include "lib/cuckoo/spec.h"
 #include "server/commands/groups.h"
 #include "server/commands/items.h"
-#include "server/keyspace/disposal.h"
+#include "server/keyspace/lazy_free.h"
 
 #define NOT_FOUND "ERR not found"
 #define CAPACITY_RANGE "Capacity must be in the range [2 * BUCKETSIZE, 4398046511104]"
@@ -89,7 +89,7 @@ static uint64_t count_item(struct actor *actor, struct filter *filter, struct by
     filter_hash(filter, &item, 1, hash);
     keyspace_enter(actor);
     const uint64_t n_times = filter_count(filter, hash);
-    dispose_filter(actor->keyspace, filter);
+    lazy_free_filter(actor->keyspace, filter);
     return n_times;
 }
 
@@ -121,7 +121,7 @@ static void compact(const struct call *call)
         status = call_maintain(call, call->args[1], filter,
                                (struct effect){OP_COMPACT, 0, &cursor, 1}, &next);
     } while (status == STATUS_OK && next != 0);
-    dispose_filter(call->actor->keyspace, filter);
+    lazy_free_filter(call->actor->keyspace, filter);
     /* A filter that cannot be compacted is as compact as it gets. */
     call_conclude(call, status == STATUS_UNSUPPORTED ? STATUS_OK : status);
 }

@@ -97,7 +97,7 @@ static void report_stats(const struct services *services, struct report *report)
     report_counter(report, "growth_refusals", "Items refused as their filter could not grow.",
                    services->stats->n_growth_refusals);
     report_counter(report, "expired_keys", "Filters that expired.",
-                   keyspace_stats(services->keyspace)->n_expired);
+                   keyspace_n_expired(services->keyspace));
     report_counter(report, "log_dropped_lines", "Log lines that stderr did not take.",
                    log_queue_dropped_lines());
 }

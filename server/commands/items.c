@@ -5,7 +5,7 @@
 #include "server/commands/clients.h"
 #include "server/commands/growth.h"
 #include "server/config/settings.h"
-#include "server/keyspace/disposal.h"
+#include "server/keyspace/lazy_free.h"
 
 /* A batch takes tens of microseconds, and a huge command holds the gate for one at a time. */
 enum { BATCH_ITEMS = 2048 };
@@ -238,7 +238,7 @@ static void run_huge(const struct item_task *task, struct bytes key, struct span
             reply_array(call->reply, whole.n_items);
         item_reply_step(task, group.status, outcomes, span.n_items);
     }
-    dispose_filter(call->actor->keyspace, retained);
+    lazy_free_filter(call->actor->keyspace, retained);
 }
 
 static void run_groups(const struct item_task *task, struct group *groups, size_t n_groups)

@@ -5,7 +5,7 @@
 #include "server/commands/groups.h"
 #include "server/commands/key_writes.h"
 #include "server/commands/options.h"
-#include "server/keyspace/disposal.h"
+#include "server/keyspace/lazy_free.h"
 #include "server/util/glob.h"
 #include "server/util/numbers.h"
 
@@ -94,7 +94,7 @@ static bool run_search(const struct call *call, struct search *search, uint64_t 
     } while (*cursor != 0 && search->n_seen < count && !search->found.buffer.failed);
     if (!search->found.buffer.failed)
         return true;
-    dispose_buffer(call->actor->keyspace, &search->found.buffer);
+    lazy_free_buffer(call->actor->keyspace, &search->found.buffer);
     call_fail_buffers(call);
     return false;
 }

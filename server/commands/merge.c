@@ -6,7 +6,7 @@
 
 #include "lib/bloom/bloom.h"
 #include "server/fleet/fleet.h"
-#include "server/keyspace/disposal.h"
+#include "server/keyspace/lazy_free.h"
 
 /* Retains the filter under each source key. Replies if it fails. */
 static bool retain_sources(const struct call *call, struct filter **sources, size_t n_sources)
@@ -116,7 +116,7 @@ static enum status merge_in_place(struct merge merge)
     merge.destination = filter_retain(entry->filter);
     merge.is_live = true;
     status = take_steps(&merge);
-    dispose_filter(merge.call->actor->keyspace, merge.destination);
+    lazy_free_filter(merge.call->actor->keyspace, merge.destination);
     return status;
 }
 
@@ -137,5 +137,5 @@ void merge_filters(const struct call *call)
         call_conclude(call, status == STATUS_EXISTS ? merge_in_place(merge) : status);
     }
     for (size_t i = 0; i < n_sources; i++)
-        dispose_filter(call->actor->keyspace, sources[i]);
+        lazy_free_filter(call->actor->keyspace, sources[i]);
 }

@@ -1,11 +1,13 @@
 #include "server/commands/pipeline.h"
 
+#include <assert.h>
+
 #include "server/commands/clients.h"
 #include "server/commands/deferred.h"
 #include "server/commands/dispatch.h"
 #include "server/commands/items.h"
 #include "server/config/settings.h"
-#include "server/keyspace/disposal.h"
+#include "server/keyspace/lazy_free.h"
 #include "server/util/clock.h"
 
 enum {
@@ -103,10 +105,10 @@ static enum pipeline_state run_oversized(struct pipeline *pipeline, const struct
 
     const enum pipeline_state state = run_requests(pipeline, &request, 1);
     if (transaction->state == TRANSACTION_OPEN && own.capacity > transaction->room.capacity) {
-        dispose_buffer(call->actor->keyspace, &transaction->room);
+        lazy_free_buffer(call->actor->keyspace, &transaction->room);
         transaction->room = own;
     } else {
-        dispose_buffer(call->actor->keyspace, &own);
+        lazy_free_buffer(call->actor->keyspace, &own);
     }
     return state;
 }
@@ -203,6 +205,7 @@ enum pipeline_state pipeline_run(const struct call *call, struct bytes *input,
     keyspace_enter(call->actor);
     const enum pipeline_state state = session->closing ? PIPELINE_CLOSED : run_all(&pipeline);
     keyspace_leave(call->actor);
+    assert(!actor_is_pausing(call->actor));
     *input = pipeline.input;
     session->closing = state == PIPELINE_CLOSED;
     if (session->deferred == NULL)

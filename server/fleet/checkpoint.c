@@ -11,7 +11,7 @@ static struct image *capture(struct keyspace *keyspace)
     struct image *const image = image_create(keyspace);
     struct actor actor = {.keyspace = keyspace, .may_block = true};
     keyspace_pause(&actor);
-    const bool is_captured = image != NULL && image_capture(image, keyspace);
+    const bool is_captured = image != NULL && image_capture(image, &actor);
     keyspace_resume(&actor);
     if (is_captured)
         return image;

@@ -3,6 +3,7 @@
 #include <assert.h>
 #include <stdlib.h>
 
+#include "lib/buffer.h"
 #include "server/keyspace/apply.h"
 #include "server/util/clock.h"
 
@@ -45,7 +46,7 @@ static void take(struct actor *actor, enum hold hold)
         gate_pause(&keyspace->gate);
     actor->hold = hold;
     actor->now_ms = clock_wall_ms();
-    actor->readiness = readiness_at(keyspace, actor->now_ms);
+    actor->readiness = trust_readiness(&keyspace->trust, actor->now_ms);
     pages_set_promoter(&keyspace->promoter);
 }
 

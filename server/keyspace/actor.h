@@ -14,13 +14,7 @@
 #define SERVER_KEYSPACE_ACTOR_H
 
 #include "server/keyspace/entry.h"
-
-/* Whether a check may answer "no". */
-enum readiness {
-    READINESS_LOADING, /* The filters have not been recovered yet. */
-    READINESS_READY,
-    READINESS_STALE, /* They may lack writes that were acknowledged elsewhere. */
-};
+#include "server/keyspace/readiness.h"
 
 /* Start with {.keyspace = ..., .may_block = ...}, which is outside the gate. */
 struct actor {
@@ -32,7 +26,7 @@ struct actor {
     uint64_t now_ms;
     enum readiness readiness;
 
-    /* Private to server/keyspace/. */
+    /* Only actor.c sets these. An actor may hold more than it has asked for: see keyspace_pause. */
     bool is_inside;
     enum hold { HOLD_NONE, HOLD_SHARED, HOLD_PAUSED } hold;
     uint32_t pauses; /* A stack with two bits for each open pause, which say where it began. */
@@ -60,6 +54,9 @@ static inline bool actor_is_pausing(const struct actor *actor)
 void keyspace_yield(struct actor *actor);
 void keyspace_yield_if_due(struct actor *actor);
 
+/* Marks a call that may let others run, whether or not it does. For this folder alone. */
+void actor_invalidate_entries(void);
+
 /* The actor is inside the gate for all the calls below. */
 
 /* The entry that clients see under `key`, or NULL. */
@@ -74,7 +71,7 @@ const struct entry *keyspace_next_due(const struct actor *actor);
 /* The entries that have open loads, one after another. `previous` is NULL at first. */
 const struct entry *keyspace_next_loading(const struct actor *actor, const struct entry *previous);
 
-/* Gives each entry that has kept hashes in turn, round and round. Only one thread may call it. */
+/* Gives each entry that has kept hashes in turn, without end. Only one thread may call it. */
 const struct entry *keyspace_next_rebuildable(const struct actor *actor);
 uint64_t keyspace_n_rebuildable(const struct actor *actor);
 

@@ -1,8 +1,11 @@
-/* What the files that apply changes share. Everything here runs in a pause. */
+/* The functions that carry out each type of change. Their caller has the keyspace to itself. */
 #ifndef SERVER_KEYSPACE_APPLY_H
 #define SERVER_KEYSPACE_APPLY_H
 
-#include "server/keyspace/keyspace.h"
+#include "server/keyspace/state.h"
+
+struct change;
+struct change_result;
 
 /* As change_apply, for a caller that has the keyspace to itself. */
 MUST_CHECK enum status apply_change(struct keyspace *keyspace, const struct change *change,
@@ -10,7 +13,7 @@ MUST_CHECK enum status apply_change(struct keyspace *keyspace, const struct chan
 
 /* `entry` is what the change's key holds now, a placeholder included, or NULL. */
 typedef enum status applier(struct keyspace *keyspace, const struct change *change,
-                            struct entry *entry, struct change_result *result);
+                            struct entry *entry);
 
 applier apply_create, apply_put, apply_delete, apply_rename, apply_expire, apply_clear, apply_flush,
     apply_tick;
@@ -20,7 +23,7 @@ applier apply_open, apply_close, apply_publish;
  * caller has called catalog_reserve. */
 void apply_swap_filter(struct keyspace *keyspace, struct entry *entry, struct filter *filter);
 
-/* Removes an entry and disposes of it. Accepts NULL. */
+/* Removes an entry and frees it. Accepts NULL. */
 void apply_remove(struct keyspace *keyspace, struct entry *entry);
 
 /* Swaps in a new generation of the entry's filter, with its kept hashes or NULL, and takes over the

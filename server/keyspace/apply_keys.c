@@ -2,13 +2,14 @@
  * anything. */
 #include "server/keyspace/apply.h"
 
-#include "server/keyspace/disposal.h"
+#include "server/keyspace/change.h"
+#include "server/keyspace/lazy_free.h"
 #include "server/util/spool.h"
 
 void apply_swap_filter(struct keyspace *keyspace, struct entry *entry, struct filter *filter)
 {
     catalog_remove(keyspace->catalog, entry);
-    dispose_filter(keyspace, entry->filter);
+    lazy_free_filter(keyspace, entry->filter);
     entry->filter = filter;
     catalog_insert(keyspace->catalog, entry);
 }
@@ -17,13 +18,13 @@ void apply_remove(struct keyspace *keyspace, struct entry *entry)
 {
     if (entry != NULL) {
         catalog_remove(keyspace->catalog, entry);
-        dispose_entry(keyspace, entry);
+        lazy_free_entry(keyspace, entry);
     }
 }
 
 static void count_fresh(struct keyspace *keyspace, const struct filter *filter)
 {
-    keyspace->stats.fresh_bytes += filter_describe(filter).bytes;
+    keyspace->fresh_bytes += filter_describe(filter).bytes;
 }
 
 /* Puts a new entry that holds `filter` in the place of `old`, which may be NULL. */
@@ -50,9 +51,8 @@ static enum status install(struct keyspace *keyspace, const struct change *chang
 }
 
 enum status apply_create(struct keyspace *keyspace, const struct change *change,
-                         struct entry *entry, struct change_result *result)
+                         struct entry *entry)
 {
-    (void)result;
     if (filter_spec_problem(change->spec) != NULL)
         return STATUS_RANGE;
     if (entry != NULL && entry->filter == NULL)
@@ -72,28 +72,25 @@ enum status apply_create(struct keyspace *keyspace, const struct change *change,
     return status;
 }
 
-enum status apply_put(struct keyspace *keyspace, const struct change *change, struct entry *entry,
-                      struct change_result *result)
+enum status apply_put(struct keyspace *keyspace, const struct change *change, struct entry *entry)
 {
-    (void)result;
     if (entry != NULL && (change->flags & CHANGE_REPLACE) == 0)
         return STATUS_EXISTS;
     return install(keyspace, change, entry, change->filter);
 }
 
 enum status apply_delete(struct keyspace *keyspace, const struct change *change,
-                         struct entry *entry, struct change_result *result)
+                         struct entry *entry)
 {
-    (void)change, (void)result;
+    (void)change;
     const enum status status = entry != NULL ? STATUS_OK : STATUS_MISSING;
     apply_remove(keyspace, entry);
     return status;
 }
 
 enum status apply_rename(struct keyspace *keyspace, const struct change *change,
-                         struct entry *entry, struct change_result *result)
+                         struct entry *entry)
 {
-    (void)result;
     if (entry == NULL || entry->is_placeholder)
         return STATUS_MISSING;
     struct entry *const displaced = catalog_find(keyspace->catalog, change->target);
@@ -110,9 +107,7 @@ enum status apply_rename(struct keyspace *keyspace, const struct change *change,
     renamed->filter = entry->filter;
     renamed->expire_at_ms = entry->expire_at_ms;
     renamed->loads = entry->loads;
-    renamed->stats.checks = entry->stats.checks;
-    renamed->stats.hits = entry->stats.hits;
-    renamed->stats.reported_false_positives = entry->stats.reported_false_positives;
+    renamed->stats = entry->stats;
     if (renamed->loads != NULL)
         renamed->loads->n_open = 0; /* They were loads of the old name. */
     catalog_insert(keyspace->catalog, renamed);
@@ -133,9 +128,8 @@ static bool expiry_condition_holds(const struct change *change, const struct ent
 }
 
 enum status apply_expire(struct keyspace *keyspace, const struct change *change,
-                         struct entry *entry, struct change_result *result)
+                         struct entry *entry)
 {
-    (void)result;
     if (entry == NULL || entry->is_placeholder)
         return STATUS_MISSING;
     if (!expiry_condition_holds(change, entry))
@@ -169,15 +163,15 @@ static enum status clear_filter(struct keyspace *keyspace, struct entry *entry)
     return status;
 }
 
-enum status apply_clear(struct keyspace *keyspace, const struct change *change, struct entry *entry,
-                        struct change_result *result)
+enum status apply_clear(struct keyspace *keyspace, const struct change *change, struct entry *entry)
 {
-    (void)change, (void)result;
+    (void)change;
     if (entry == NULL || entry->is_placeholder)
         return STATUS_MISSING;
 
-    /* It frees as much as it takes, unless a snapshot or a dump holds on to the old filter, or that
-     * is an imported one, whose successor is of another kind. */
+    /* Clearing is exempt from maxmemory, since it frees as much as it takes. That is not so if a
+     * snapshot or a dump holds the old filter, or if that is an imported one, whose successor is of
+     * another kind. */
     const bool was_exempt = budget_exempt(true);
     budget_exempt(was_exempt ||
                   (entry->filter->references == 1 && entry->filter->ops->create != NULL));
@@ -186,27 +180,25 @@ enum status apply_clear(struct keyspace *keyspace, const struct change *change, 
     return status;
 }
 
-enum status apply_flush(struct keyspace *keyspace, const struct change *change, struct entry *entry,
-                        struct change_result *result)
+enum status apply_flush(struct keyspace *keyspace, const struct change *change, struct entry *entry)
 {
-    (void)change, (void)entry, (void)result;
+    (void)change, (void)entry;
     struct catalog *const empty = catalog_create(&keyspace->budget);
     if (empty == NULL)
         return STATUS_NOMEM;
-    dispose_catalog(keyspace, keyspace->catalog);
+    lazy_free_catalog(keyspace, keyspace->catalog);
     keyspace->catalog = empty;
     return STATUS_OK;
 }
 
-enum status apply_tick(struct keyspace *keyspace, const struct change *change, struct entry *entry,
-                       struct change_result *result)
+enum status apply_tick(struct keyspace *keyspace, const struct change *change, struct entry *entry)
 {
-    (void)result;
     if (entry == NULL)
         return STATUS_OK;
     if (entry_has_expired(entry, change->now_ms)) {
         apply_remove(keyspace, entry);
-        keyspace->stats.n_expired += keyspace->readiness != READINESS_LOADING;
+        keyspace->n_expired +=
+            trust_readiness(&keyspace->trust, change->now_ms) != READINESS_LOADING;
         return STATUS_OK;
     }
     if (!entry_must_turn(entry, change->now_ms))

@@ -7,7 +7,8 @@
 #include "server/keyspace/apply.h"
 
 #include "lib/overlay.h"
-#include "server/keyspace/disposal.h"
+#include "server/keyspace/change.h"
+#include "server/keyspace/lazy_free.h"
 #include "server/util/spool.h"
 
 /* The entry is out of the catalog, and has its filter unless it waits for a dump. */
@@ -38,10 +39,8 @@ static enum status open_placeholder(struct keyspace *keyspace, const struct chan
     return STATUS_OK;
 }
 
-enum status apply_open(struct keyspace *keyspace, const struct change *change, struct entry *entry,
-                       struct change_result *result)
+enum status apply_open(struct keyspace *keyspace, const struct change *change, struct entry *entry)
 {
-    (void)result;
     const bool is_rebuild = (change->flags & CHANGE_REBUILD) != 0;
     const struct filter_ops *const kind =
         change->spec != NULL ? filter_ops_of(change->spec->kind) : NULL;
@@ -68,16 +67,14 @@ enum status apply_open(struct keyspace *keyspace, const struct change *change, s
     if (status != STATUS_OK)
         return status;
     catalog_remove(keyspace->catalog, entry);
-    dispose_filter(keyspace, entry->filter);
+    lazy_free_filter(keyspace, entry->filter);
     entry->filter = sealed;
     insert_with_load(keyspace, change, entry);
     return STATUS_OK;
 }
 
-enum status apply_close(struct keyspace *keyspace, const struct change *change, struct entry *entry,
-                        struct change_result *result)
+enum status apply_close(struct keyspace *keyspace, const struct change *change, struct entry *entry)
 {
-    (void)result;
     const struct open_load *const load =
         entry != NULL ? entry_find_load(entry, change->token) : NULL;
     if (load == NULL)
@@ -87,7 +84,7 @@ enum status apply_close(struct keyspace *keyspace, const struct change *change, 
     const size_t index = (size_t)(load - loads->open);
     memmove(&loads->open[index], load + 1, (--loads->n_open - index) * sizeof *load);
     if (entry->is_placeholder && loads->n_open == 0)
-        dispose_entry(keyspace, entry);
+        lazy_free_entry(keyspace, entry);
     else
         catalog_insert(keyspace->catalog, entry);
     return STATUS_OK;
@@ -100,9 +97,9 @@ void apply_new_table(struct keyspace *keyspace, struct entry *entry, struct filt
     catalog_remove(keyspace->catalog, entry);
     for (loads->n_open = 0; loads->n_open < n_survivors; loads->n_open++)
         loads->open[loads->n_open] = survivors[loads->n_open];
-    dispose_spool(keyspace, loads->kept);
+    lazy_free_spool(keyspace, loads->kept);
     loads->kept = kept != NULL ? spool_retain(kept) : NULL;
-    dispose_filter(keyspace, entry->filter);
+    lazy_free_filter(keyspace, entry->filter);
     entry->filter = filter;
     entry->is_placeholder = false;
     catalog_insert(keyspace->catalog, entry);
@@ -122,7 +119,7 @@ static size_t find_survivors(const struct load_state *loads, const struct open_l
 }
 
 enum status apply_publish(struct keyspace *keyspace, const struct change *change,
-                          struct entry *entry, struct change_result *result)
+                          struct entry *entry)
 {
     const struct open_load *const load =
         entry != NULL ? entry_find_load(entry, change->token) : NULL;
@@ -146,7 +143,6 @@ enum status apply_publish(struct keyspace *keyspace, const struct change *change
         if (status != STATUS_OK)
             return status;
     }
-    result->was_rebuild = load->is_rebuild;
     apply_new_table(keyspace, entry, published, change->kept, survivors, n_survivors);
     return STATUS_OK;
 }

@@ -333,49 +333,49 @@ static struct entry *pass_through(struct queue *queue, struct entry *entry)
     return oldest;
 }
 
-struct tour {
+struct traversal {
     struct queue fetching_entries, fetching_filters;
     size_t n_waiting;
     void (*visit)(void *context, struct entry *entry);
     void *context;
 };
 
-/* Puts in an entry or NULL, and then the successor in its bucket of each that comes out. */
-static void advance(struct tour *tour, struct entry *entry)
+/* Queues an entry or NULL. As an entry leaves the first queue, the next in its bucket is queued. */
+static void advance(struct traversal *traversal, struct entry *entry)
 {
     do {
         if (entry != NULL) {
             prefetch_entry(entry);
-            tour->n_waiting++;
+            traversal->n_waiting++;
         }
-        struct entry *const fetched = pass_through(&tour->fetching_entries, entry);
+        struct entry *const fetched = pass_through(&traversal->fetching_entries, entry);
         if (fetched != NULL && fetched->filter != NULL)
             prefetch_filter(fetched->filter);
-        struct entry *const ready = pass_through(&tour->fetching_filters, fetched);
+        struct entry *const ready = pass_through(&traversal->fetching_filters, fetched);
         if (ready != NULL) {
-            tour->visit(tour->context, ready);
-            tour->n_waiting--;
+            traversal->visit(traversal->context, ready);
+            traversal->n_waiting--;
         }
         entry = fetched != NULL ? fetched->next : NULL;
     } while (entry != NULL);
 }
 
-static void tour_table(struct tour *tour, const struct table *table)
+static void visit_table(struct traversal *traversal, const struct table *table)
 {
     for (size_t i = 0; i < n_buckets(table); i++) {
         if (table->buckets[i] != NULL)
-            advance(tour, table->buckets[i]);
+            advance(traversal, table->buckets[i]);
     }
 }
 
 void catalog_visit_all(const struct catalog *catalog,
                        void (*visit)(void *context, struct entry *entry), void *context)
 {
-    struct tour tour = {.visit = visit, .context = context};
+    struct traversal traversal = {.visit = visit, .context = context};
     for (const struct part *part = catalog->parts; part < catalog->parts + N_PARTS; part++) {
-        tour_table(&tour, &part->table);
-        tour_table(&tour, &part->resized);
+        visit_table(&traversal, &part->table);
+        visit_table(&traversal, &part->resized);
     }
-    while (tour.n_waiting > 0)
-        advance(&tour, NULL);
+    while (traversal.n_waiting > 0)
+        advance(&traversal, NULL);
 }

@@ -49,7 +49,7 @@ struct entry *catalog_next_due(const struct catalog *catalog);
 /* The entries that have open loads, one after another. `previous` is NULL at first. */
 struct entry *catalog_next_loading(const struct catalog *catalog, const struct entry *previous);
 
-/* Gives each rebuildable entry in turn, round and round; NULL if there is none. It needs no pause,
+/* Gives each rebuildable entry in turn, without end; NULL if there is none. It needs no pause,
  * but only one thread may ever call it. */
 struct entry *catalog_next_rebuildable(struct catalog *catalog);
 

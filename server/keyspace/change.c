@@ -1,6 +1,7 @@
 #include "server/keyspace/change.h"
 
 #include "server/keyspace/apply.h"
+#include "server/keyspace/hooks.h"
 
 static enum status admit(const struct keyspace *keyspace, const struct change *change)
 {
@@ -14,8 +15,7 @@ static void notify(struct subscriber *subscribers, const struct change *change)
         next->record(next, change);
 }
 
-static enum status apply_structural(struct keyspace *keyspace, const struct change *change,
-                                    struct change_result *result)
+static enum status apply_structural(struct keyspace *keyspace, const struct change *change)
 {
     static applier *const appliers[] = {
         [CHANGE_CREATE] = apply_create,  [CHANGE_PUT] = apply_put,
@@ -26,8 +26,8 @@ static enum status apply_structural(struct keyspace *keyspace, const struct chan
         [CHANGE_PUBLISH] = apply_publish};
     enum status status = admit(keyspace, change);
     if (status == STATUS_OK)
-        status = appliers[change->type](keyspace, change,
-                                        catalog_find(keyspace->catalog, change->key), result);
+        status =
+            appliers[change->type](keyspace, change, catalog_find(keyspace->catalog, change->key));
     if (status == STATUS_OK) {
         struct change done = *change;
         done.now_ms = change->type == CHANGE_TICK ? change->now_ms : 0;
@@ -36,8 +36,8 @@ static enum status apply_structural(struct keyspace *keyspace, const struct chan
     return status;
 }
 
-/* Applies what is due for the key: its expiry, and for a write its window's turn. A turn matters
- * only to writes, so one that cannot be made stands in the way of nothing else. */
+/* Applies what is due for the key: its expiry, and for a write its window's turn. Only writes
+ * depend on a turn, so a turn that fails blocks no other change. */
 static enum status catch_up(struct keyspace *keyspace, const struct change *change,
                             struct bytes key)
 {
@@ -47,7 +47,7 @@ static enum status catch_up(struct keyspace *keyspace, const struct change *chan
           (change->type == CHANGE_WRITE && entry_must_turn(entry, change->now_ms))))
         return STATUS_OK;
     const struct change tick = {.type = CHANGE_TICK, .key = key, .now_ms = change->now_ms};
-    return apply_structural(keyspace, &tick, &(struct change_result){0});
+    return apply_structural(keyspace, &tick);
 }
 
 struct effect_relay {
@@ -122,7 +122,7 @@ static enum status apply_write(struct keyspace *keyspace, const struct change *c
     /* The write is admitted first, so that its refusal leaves no empty filter behind. */
     enum status status = admit(keyspace, change);
     if (status == STATUS_OK)
-        status = apply_structural(keyspace, &create, result);
+        status = apply_structural(keyspace, &create);
     if (status != STATUS_OK)
         return status;
     return write_entry(keyspace, change, catalog_find(keyspace->catalog, change->key), true,
@@ -151,8 +151,14 @@ enum status apply_change(struct keyspace *keyspace, const struct change *change,
         status = catch_up(keyspace, change, change->target);
     if (status != STATUS_OK)
         return status;
+    if (change->type == CHANGE_PUBLISH) {
+        const struct entry *const entry = catalog_find(keyspace->catalog, change->key);
+        const struct open_load *const load =
+            entry != NULL ? entry_find_load(entry, change->token) : NULL;
+        result->was_rebuild = load != NULL && load->is_rebuild;
+    }
     return change->type == CHANGE_WRITE ? apply_write(keyspace, change, result)
-                                        : apply_structural(keyspace, change, result);
+                                        : apply_structural(keyspace, change);
 }
 
 /* Whether a write alters more than its filter's items. Waking a dormant window does. */

@@ -40,7 +40,7 @@ enum change_type {
      * becomes a placeholder that takes adds; without a spec, it is a dump and the key must be
      * missing. WRONG_TYPE, EXISTS, LOADING, and RANGE when too many are open. */
     CHANGE_OPEN = 11,
-    /* token. Gives a load up; a placeholder goes with its last one. CANCELLED. */
+    /* token. Abandons a load; a placeholder is deleted with its last one. CANCELLED. */
     CHANGE_CLOSE = 12,
     /* token, filter, kept. Ends a load with its result. CANCELLED if the load is no longer open:
      * the key was deleted or replaced, or a later load was published. */
@@ -82,7 +82,7 @@ struct change {
 
 struct change_result {
     uint8_t *outcomes; /* Set by the caller of a CHANGE_WRITE on items: room for one each. */
-    uint64_t number;   /* Upkeep: the step's result. */
+    uint64_t number;   /* Maintenance: the step's result. */
     bool was_rebuild;  /* PUBLISH: the load was a rebuild. */
 
     const struct hash_function *hash; /* With the seed: what STATUS_REHASH asks for. */

@@ -16,7 +16,7 @@ static void place(struct entry **slots, size_t index, struct entry *entry)
 }
 
 /* Fills the hole at `index` with `entry`, moving it up or down as its deadline asks. */
-static void settle(struct deadlines *deadlines, size_t index, struct entry *entry)
+static void sift(struct deadlines *deadlines, size_t index, struct entry *entry)
 {
     struct entry **const slots = slots_of(deadlines);
     const size_t n_slots = deadlines->heap.size / SLOT_SIZE;
@@ -41,7 +41,7 @@ void deadlines_add(struct deadlines *deadlines, struct entry *entry)
 {
     assert(deadlines->heap.capacity - deadlines->heap.size >= SLOT_SIZE);
     deadlines->heap.size += SLOT_SIZE;
-    settle(deadlines, deadlines->heap.size / SLOT_SIZE - 1, entry);
+    sift(deadlines, deadlines->heap.size / SLOT_SIZE - 1, entry);
 }
 
 void deadlines_remove(struct deadlines *deadlines, const struct entry *entry)
@@ -49,7 +49,7 @@ void deadlines_remove(struct deadlines *deadlines, const struct entry *entry)
     deadlines->heap.size -= SLOT_SIZE;
     struct entry *const last = slots_of(deadlines)[deadlines->heap.size / SLOT_SIZE];
     if (last != entry)
-        settle(deadlines, entry->deadline_index, last);
+        sift(deadlines, entry->deadline_index, last);
 }
 
 struct entry *deadlines_first(const struct deadlines *deadlines)

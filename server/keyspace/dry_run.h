@@ -13,7 +13,7 @@ struct dry_run;
 struct dry_run *dry_run_create(struct actor *actor, uint64_t now_ms);
 void dry_run_destroy(struct dry_run *dry_run); /* Accepts NULL. */
 
-/* Whether a series may hold the change. Those that open, close or bring a filter travel alone. */
+/* Whether a series may hold the change. Those that open, close or bring a filter may not. */
 static inline bool dry_run_takes(const struct change *change)
 {
     return change->type != CHANGE_EFFECT && change->type != CHANGE_PUT &&

@@ -13,7 +13,7 @@ struct spool;
 
 enum { MAX_KEY_SIZE = 4096, MAX_OPEN_LOADS = 16 };
 
-/* A replacement for a key's filter that is on its way: a load, a rebuild or a dump. */
+/* A replacement for a key's filter that is being made: a load, a rebuild or a dump. */
 struct open_load {
     uint64_t token; /* Chosen at random by whoever opened it. */
     uint64_t epoch; /* The overlay epoch that began with it; 0 for a dump. */
@@ -100,8 +100,8 @@ static inline bool entry_must_turn(const struct entry *entry, uint64_t now_ms)
 }
 
 /* The sooner of the entry's expiry and its filter's turn; 0 for neither. An empty window has
- * nothing to forget, so it is *dormant*: its turn is put off for ever, and the next write makes up
- * for it. It keeps its place among the deadlines, so that waking it needs no memory. */
+ * nothing to forget, so it is *dormant*: its turn is postponed until the next
+ * write. It keeps its place among the deadlines, so that waking it needs no memory. */
 uint64_t entry_next_due_ms(const struct entry *entry);
 
 /* Whether due_ms leaves the filter's turn out. */

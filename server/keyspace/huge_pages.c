@@ -2,7 +2,8 @@
 
 #include <stdlib.h>
 
-#include "server/keyspace/disposal.h"
+#include "server/keyspace/lazy_free.h"
+#include "server/keyspace/state.h"
 #include "server/util/heap.h"
 #include "server/util/pool.h"
 
@@ -16,9 +17,9 @@ struct promotion {
 static void run_promotion(struct job *job)
 {
     struct promotion *const promotion = CONTAINER_OF(job, struct promotion, job);
-    /* The block may have been paid for by deletes whose memory is still resident. */
+    /* Deletes may have made room for the block in the budget, but not yet in resident memory. */
     struct budget *const budget = &promotion->keyspace->budget;
-    while (disposal_await(budget))
+    while (lazy_free_await(budget))
         continue;
     const uint64_t used = budget->used;
     heap_trim_if_due(used - min_u64(used, promotion->size));
@@ -29,7 +30,7 @@ static void run_promotion(struct job *job)
 bool promote_to_huge_pages(struct page_promoter *promoter, void *block, size_t size)
 {
     struct keyspace *const keyspace = CONTAINER_OF(promoter, struct keyspace, promoter);
-    struct promotion *const promotion = malloc(sizeof *promotion);
+    struct promotion *const promotion = keyspace->pool != NULL ? malloc(sizeof *promotion) : NULL;
     if (promotion == NULL)
         return false;
     *promotion = (struct promotion){{.run = run_promotion}, keyspace, block, size};

@@ -5,12 +5,13 @@
 #include <stdlib.h>
 #include <time.h>
 
-#include "server/keyspace/disposal.h"
 #include "server/keyspace/huge_pages.h"
+#include "server/keyspace/lazy_free.h"
+#include "server/keyspace/state.h"
 #include "server/util/clock.h"
 #include "server/util/pool.h"
 
-enum { MAX_DISPOSERS = 4, TICK_REST_NS = 100 * 1000 };
+enum { MAX_FREE_THREADS = 4, TICK_REST_NS = 100 * 1000 };
 enum { BY_CLOCK = 0 }; /* In place of a log's time. */
 
 struct keyspace *keyspace_create(struct pool *pool)
@@ -20,14 +21,12 @@ struct keyspace *keyspace_create(struct pool *pool)
         return NULL;
     *keyspace =
         (struct keyspace){.gate = GATE_INITIALIZER,
-                          .budget = {.limit = BUDGET_UNLIMITED, .await_refunds = disposal_await},
-                          .readiness = READINESS_LOADING,
-                          .stale_at_ms = UINT64_MAX,
-                          .disposers = pool_create(MAX_DISPOSERS),
+                          .budget = {.limit = BUDGET_UNLIMITED, .await_refunds = lazy_free_await},
+                          .free_threads = pool_create(MAX_FREE_THREADS),
                           .pool = pool,
                           .promoter = {promote_to_huge_pages}};
     keyspace->catalog = catalog_create(&keyspace->budget);
-    if (keyspace->disposers != NULL && keyspace->catalog != NULL)
+    if (keyspace->free_threads != NULL && keyspace->catalog != NULL)
         return keyspace;
     keyspace_destroy(keyspace);
     return NULL;
@@ -37,7 +36,7 @@ void keyspace_destroy(struct keyspace *keyspace)
 {
     if (keyspace == NULL)
         return;
-    pool_destroy(keyspace->disposers);
+    pool_destroy(keyspace->free_threads);
     catalog_destroy(keyspace->catalog);
     free(keyspace);
 }
@@ -73,9 +72,7 @@ void keyspace_set_recorder(struct keyspace *keyspace, struct recorder *recorder)
 
 void keyspace_set_sequencer(struct keyspace *keyspace, struct sequencer *sequencer)
 {
-    gate_pause(&keyspace->gate);
     keyspace->sequencer = sequencer;
-    gate_resume(&keyspace->gate);
 }
 
 void keyspace_set_default_seed(struct keyspace *keyspace, uint64_t seed)
@@ -90,13 +87,18 @@ struct recorder *keyspace_recorder(const struct keyspace *keyspace)
     return keyspace->recorder;
 }
 
-const struct keyspace_stats *keyspace_stats(const struct keyspace *keyspace)
+uint64_t keyspace_n_expired(const struct keyspace *keyspace)
 {
-    return &keyspace->stats;
+    return keyspace->n_expired;
 }
 
-static enum status gather(struct catalog *catalog, struct budget *budget, entry_reader *read,
-                          void *context)
+uint64_t keyspace_fresh_bytes(const struct keyspace *keyspace)
+{
+    return keyspace->fresh_bytes;
+}
+
+static enum status read_entries(struct catalog *catalog, struct budget *budget, entry_reader *read,
+                                void *context)
 {
     for (;;) {
         struct entry *entry = NULL;
@@ -120,7 +122,7 @@ enum status keyspace_replace(struct keyspace *keyspace, uint64_t default_seed, e
     if (catalog == NULL)
         return STATUS_NOMEM;
     const enum status status =
-        read != NULL ? gather(catalog, &keyspace->budget, read, context) : STATUS_OK;
+        read != NULL ? read_entries(catalog, &keyspace->budget, read, context) : STATUS_OK;
     if (status == STATUS_OK) {
         gate_pause(&keyspace->gate);
         struct catalog *const old = keyspace->catalog;
@@ -160,17 +162,12 @@ const _Atomic bool *keyspace_stop_flag(const struct keyspace *keyspace)
 
 void keyspace_trust_until(struct keyspace *keyspace, uint64_t steady_ms)
 {
-    const uint64_t wall_ms = clock_wall_ms();
-    const uint64_t now_ms = clock_steady_ms();
-    keyspace->stale_at_ms = steady_ms == UINT64_MAX ? UINT64_MAX
-                            : steady_ms > now_ms    ? wall_ms + (steady_ms - now_ms)
-                                                    : 0;
-    keyspace->readiness = READINESS_READY;
+    trust_until(&keyspace->trust, steady_ms);
 }
 
 enum readiness keyspace_readiness(const struct keyspace *keyspace)
 {
-    return readiness_at(keyspace, clock_wall_ms());
+    return trust_readiness(&keyspace->trust, clock_wall_ms());
 }
 
 /* The slow part, writing the filter out, is done before the pause and outside the gate. */
@@ -220,8 +217,8 @@ enum status keyspace_commit(struct actor *actor, const struct change *change,
     return status;
 }
 
-/* Ends after a millisecond too, since a large window's turn costs far more than an expiry. Returns
- * false once nothing is due, or a tick has failed. */
+/* Makes up to `max_ticks` ticks. It also ends after a millisecond, since a large window's turn
+ * costs far more than an expiry. Returns false once nothing is due, or a tick has failed. */
 static bool tick_some(struct actor *actor, uint64_t log_time_ms, uint64_t max_ticks,
                       enum status *status)
 {
@@ -243,7 +240,8 @@ static bool tick_some(struct actor *actor, uint64_t log_time_ms, uint64_t max_ti
     return true;
 }
 
-/* Without the rest, every other thread would wait out a pause before each of its slices. */
+/* It rests between pauses, or every other thread would wait for a pause before each of its slices.
+ */
 enum status keyspace_advance_time(struct actor *actor, uint64_t log_time_ms)
 {
     enum status status = STATUS_OK;

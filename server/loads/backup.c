@@ -135,7 +135,7 @@ bool backup_write(struct keyspace *keyspace, struct sink *sink, struct error *er
                                            keyspace_n_keys(&actor)};
     enum status status = STATUS_STALE; /* A stale node may be halfway through a restore. */
     if (actor.readiness != READINESS_STALE)
-        status = image_capture(image, keyspace) ? STATUS_OK : STATUS_NOMEM;
+        status = image_capture(image, &actor) ? STATUS_OK : STATUS_NOMEM;
     keyspace_resume(&actor);
     const bool is_written =
         succeeded(status, error) && write_image(image, heading, keyspace, sink, error);

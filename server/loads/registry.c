@@ -200,7 +200,7 @@ struct buffer registry_tokens(struct loads *loads)
 
 void registry_flush(const struct loads *loads)
 {
-    struct recorder *const recorder = loads->keyspace->recorder;
+    struct recorder *const recorder = keyspace_recorder(loads->keyspace);
     if (recorder != NULL)
         recorder->flush(recorder);
 }

@@ -82,10 +82,10 @@ struct image *image_create(struct keyspace *keyspace)
     return image;
 }
 
-bool image_capture(struct image *image, const struct keyspace *keyspace)
+bool image_capture(struct image *image, const struct actor *actor)
 {
-    image->default_seed = keyspace->default_seed;
-    catalog_visit_all(keyspace->catalog, capture_entry, image);
+    image->default_seed = keyspace_default_seed(actor);
+    keyspace_visit_all(actor, capture_entry, image);
     return !image->entries.failed && !image->keys.failed && !image->loads.failed;
 }
 

@@ -26,7 +26,7 @@ struct image *image_create(struct keyspace *keyspace);
 
 /* Lists the keys, and retains their filters. Call it once, in a pause. False if out of memory.
  */
-MUST_CHECK bool image_capture(struct image *image, const struct keyspace *keyspace);
+MUST_CHECK bool image_capture(struct image *image, const struct actor *actor);
 
 /* May free large filters, so call it outside the gate. Accepts NULL. */
 void image_destroy(struct image *image);

@@ -1,6 +1,6 @@
 #include "server/log/replay.h"
 
-#include "server/keyspace/disposal.h"
+#include "server/keyspace/lazy_free.h"
 #include "server/util/spool.h"
 
 enum { WORK_PER_PAUSE = 8192, WORK_PER_CHANGE = 32 };
@@ -76,7 +76,7 @@ static enum status replay_with_attachment(struct replayer *replayer, struct chan
     keyspace_enter(&replayer->actor);
     if (status == STATUS_OK)
         status = step(replayer, change);
-    dispose_filter(replayer->actor.keyspace, change->filter);
+    lazy_free_filter(replayer->actor.keyspace, change->filter);
     spool_release(change->kept);
     return status;
 }

@@ -6,7 +6,7 @@
 #include "server/commands/deferred.h"
 #include "server/commands/stats.h"
 #include "server/config/settings.h"
-#include "server/keyspace/disposal.h"
+#include "server/keyspace/lazy_free.h"
 #include "server/net/output.h"
 #include "server/net/sockets.h"
 #include "server/net/tls.h"
@@ -28,11 +28,11 @@ static void on_closed(uv_handle_t *handle)
     struct loop *const loop = connection->loop;
     list_remove(&connection->loop_link);
     struct keyspace *const keyspace = loop->services->keyspace;
-    dispose_buffer(keyspace, &connection->input);
-    dispose_buffer(keyspace, &connection->sending);
-    dispose_buffer(keyspace, &connection->session.reply.buffer);
-    dispose_buffer(keyspace, &connection->session.transaction.requests);
-    dispose_buffer(keyspace, &connection->session.transaction.room);
+    lazy_free_buffer(keyspace, &connection->input);
+    lazy_free_buffer(keyspace, &connection->sending);
+    lazy_free_buffer(keyspace, &connection->session.reply.buffer);
+    lazy_free_buffer(keyspace, &connection->session.transaction.requests);
+    lazy_free_buffer(keyspace, &connection->session.transaction.room);
     tls_destroy(connection->tls);
     deferred_end(&connection->session, loop->services->clients);
     session_fini(&connection->session, loop->services->clients);

@@ -4,7 +4,7 @@
 #include <sys/ioctl.h>
 
 #include "server/commands/stats.h"
-#include "server/keyspace/disposal.h"
+#include "server/keyspace/lazy_free.h"
 #include "server/net/tls.h"
 
 /* What is encrypted in one turn of the loop: tens of microseconds of work, and records that fit a
@@ -15,7 +15,7 @@ static void return_buffer(struct loop *loop, struct buffer *buffer)
 {
     if (buffer->capacity == 0 || buffer->capacity > MAX_SPARE_SIZE || buffer->failed ||
         loop->n_spares == MAX_SPARE_BUFFERS) {
-        dispose_buffer(loop->services->keyspace, buffer);
+        lazy_free_buffer(loop->services->keyspace, buffer);
         return;
     }
     buffer->size = 0;

@@ -10,22 +10,6 @@
 #include "server/store/store.h"
 #include "server/util/files.h"
 #include "server/util/log.h"
-#include "server/util/pool.h"
-
-static struct keyspace *create_keyspace(void)
-{
-    struct pool *const pool = pool_create(1);
-    struct keyspace *const keyspace = pool != NULL ? keyspace_create(pool) : NULL;
-    if (keyspace == NULL)
-        pool_destroy(pool);
-    return keyspace;
-}
-
-static void destroy_keyspace(struct keyspace *keyspace)
-{
-    pool_destroy(keyspace->pool);
-    keyspace_destroy(keyspace);
-}
 
 static void describe_entry(void *out, struct entry *entry)
 {
@@ -55,7 +39,7 @@ static void describe(const struct recovery *recovery, FILE *out)
 static bool verify(struct recovery *recovery, FILE *out, struct error *error)
 {
     struct attachments *attachments = NULL;
-    struct keyspace *const keyspace = create_keyspace();
+    struct keyspace *const keyspace = keyspace_create(NULL);
     if (keyspace == NULL)
         return FAIL(error, "not enough memory");
     const enum status status = attachments_create(recovery->dir, &attachments);
@@ -70,7 +54,7 @@ static bool verify(struct recovery *recovery, FILE *out, struct error *error)
     if (is_intact && out != NULL)
         describe(recovery, out);
     attachments_destroy(attachments);
-    destroy_keyspace(keyspace);
+    keyspace_destroy(keyspace);
     return is_intact;
 }
 
@@ -170,12 +154,12 @@ bool store_repair(const char *dir, FILE *out, struct error *error)
     }
     if (recovery.codec.attachments == NULL || recovery.is_new)
         return false;
-    struct keyspace *const keyspace = create_keyspace();
+    struct keyspace *const keyspace = keyspace_create(NULL);
     if (keyspace == NULL)
         return FAIL(error, "not enough memory");
     struct store *store = NULL;
     const bool repaired = store_open(dir, keyspace, &store, error) && salvage(store, out, error);
     store_close(store);
-    destroy_keyspace(keyspace);
+    keyspace_destroy(keyspace);
     return repaired;
 }

@@ -68,8 +68,8 @@ static bool capture_paused(struct attempt *attempt, const struct actor *actor)
     const struct store *const store = attempt->store;
     if (store->journal != NULL)
         attempt->journal_bytes = journal_state(store->journal).bytes_written;
-    attempt->fresh_bytes = keyspace_stats(store->keyspace)->fresh_bytes;
-    return image_capture(attempt->image, actor->keyspace);
+    attempt->fresh_bytes = keyspace_fresh_bytes(store->keyspace);
+    return image_capture(attempt->image, actor);
 }
 
 static enum status capture(struct attempt *attempt)
@@ -188,8 +188,7 @@ static bool is_due(struct store *store)
     /* On a full disk, a snapshot is due as soon as it would free more room than it takes. */
     const bool would_free_room =
         journal.is_short_of_room && backlog + store->snapshot_bytes > 2 * data_size + 64 * KIB;
-    const uint64_t fresh_bytes =
-        keyspace_stats(store->keyspace)->fresh_bytes - store->saved_fresh_bytes;
+    const uint64_t fresh_bytes = keyspace_fresh_bytes(store->keyspace) - store->saved_fresh_bytes;
     const uint64_t replay_cost = backlog + fresh_bytes / FRESH_BYTES_PER_JOURNAL_BYTE;
     return journal.is_broken || would_free_room || replay_cost > max_u64(data_size, MIN_BACKLOG);
 }

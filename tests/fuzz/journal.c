@@ -5,7 +5,6 @@
 
 #include "server/loads/orphans.h"
 #include "server/store/recovery.h"
-#include "server/util/pool.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 void __wrap_decode_checksum(struct decoder *decoder);
@@ -23,10 +22,9 @@ void __wrap_decode_checksum(struct decoder *decoder)
 
 static void recover(struct bytes snapshot, struct bytes journal)
 {
-    struct pool *const pool = pool_create(1);
-    struct keyspace *const keyspace = keyspace_create(pool);
+    struct keyspace *const keyspace = keyspace_create(NULL);
     struct attachments *attachments = NULL;
-    if (pool == NULL || keyspace == NULL || attachments_create(dir, &attachments) != STATUS_OK)
+    if (keyspace == NULL || attachments_create(dir, &attachments) != STATUS_OK)
         abort();
     keyspace_budget(keyspace)->limit = 4 * MIB;
     struct recovery recovery = {
@@ -43,7 +41,6 @@ static void recover(struct bytes snapshot, struct bytes journal)
         abort();
 
     attachments_destroy(attachments);
-    pool_destroy(pool);
     if (keyspace_replace(keyspace, 0, NULL, NULL) != STATUS_OK ||
         keyspace_budget(keyspace)->used != 0)
         abort();

@@ -1,5 +1,6 @@
 /* The work done in one pause is counted here. `make measure ONLY=stalls` times it. */
 #include "server/keyspace/keyspace.h"
+#include "server/keyspace/state.h"
 #include "server/util/clock.h"
 #include "tests/support/server.h"
 #include "tests/support/suite.h"
@@ -99,7 +100,7 @@ static void expire_many(uint64_t log_time_ms)
     else
         cr_assert_eq(keyspace_advance_time(&actor, log_time_ms), STATUS_OK);
     keyspace_leave(&actor);
-    cr_assert_eq(keyspace_stats(keyspace)->n_expired, N_KEYS);
+    cr_assert_eq(keyspace_n_expired(keyspace), N_KEYS);
     cr_assert(counter.most_changes > 0 && counter.most_changes <= TICKS_PER_PAUSE);
     keyspace_destroy(keyspace);
 }

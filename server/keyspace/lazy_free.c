@@ -1,0 +1,117 @@
+#include "server/keyspace/lazy_free.h"
+
+#include <stdlib.h>
+#include <time.h>
+
+#include "server/keyspace/state.h"
+#include "server/util/heap.h"
+#include "server/util/pool.h"
+#include "server/util/spool.h"
+
+/* Unmapping this much takes about as long as handing it to another thread. */
+#define LARGE_SIZE MIB
+
+enum { AWAIT_NS = 50 * 1000 };
+
+struct garbage {
+    struct job job; /* It is first, so that the analyzer sees who owns the struct. */
+    struct keyspace *keyspace;
+    struct filter *filter;
+    struct spool *spool;
+    struct catalog *catalog;
+    void *block;
+};
+
+static void free_contents(const struct garbage *garbage)
+{
+    filter_release(garbage->filter);
+    spool_release(garbage->spool);
+    catalog_destroy(garbage->catalog);
+    free(garbage->block);
+}
+
+static void run_free(struct job *job)
+{
+    struct garbage *const garbage = CONTAINER_OF(job, struct garbage, job);
+    free_contents(garbage);
+    if (garbage->catalog != NULL)
+        heap_trim();
+    garbage->keyspace->n_pending_frees--;
+    free(garbage);
+}
+
+static void lazy_free(struct keyspace *keyspace, struct garbage things, bool large)
+{
+    struct garbage *const garbage = large ? malloc(sizeof *garbage) : NULL;
+    if (garbage != NULL) {
+        *garbage = things;
+        garbage->job.run = run_free;
+        garbage->keyspace = keyspace;
+        keyspace->n_pending_frees++;
+        if (pool_submit(keyspace->free_threads, (struct job *)garbage))
+            return;
+        keyspace->n_pending_frees--;
+        free(garbage);
+    }
+    free_contents(&things);
+}
+
+static bool release_unless_last(struct filter *filter)
+{
+    for (uint32_t n = filter->references; n > 1;) {
+        if (atomic_compare_exchange_weak(&filter->references, &n, n - 1))
+            return true;
+    }
+    return false;
+}
+
+void lazy_free_filter(struct keyspace *keyspace, struct filter *filter)
+{
+    if (filter != NULL && !release_unless_last(filter))
+        lazy_free(keyspace, (struct garbage){.filter = filter},
+                  filter_describe(filter).bytes >= LARGE_SIZE);
+}
+
+void lazy_free_spool(struct keyspace *keyspace, struct spool *spool)
+{
+    if (spool != NULL)
+        lazy_free(keyspace, (struct garbage){.spool = spool},
+                  spool->path != NULL || spool->size >= LARGE_SIZE);
+}
+
+void lazy_free_entry(struct keyspace *keyspace, struct entry *entry)
+{
+    if (entry == NULL)
+        return;
+    lazy_free_filter(keyspace, entry->filter);
+    entry->filter = NULL;
+    if (entry->loads != NULL) {
+        lazy_free_spool(keyspace, entry->loads->kept);
+        entry->loads->kept = NULL;
+    }
+    entry_destroy(&keyspace->budget, entry);
+}
+
+void lazy_free_catalog(struct keyspace *keyspace, struct catalog *catalog)
+{
+    lazy_free(keyspace, (struct garbage){.catalog = catalog}, true);
+}
+
+void lazy_free_buffer(struct keyspace *keyspace, struct buffer *buffer)
+{
+    if (buffer->capacity >= LARGE_SIZE) {
+        lazy_free(keyspace, (struct garbage){.block = buffer->data}, true);
+        buffer->data = NULL;
+    }
+    buffer_fini(buffer);
+}
+
+/* It polls, because the wait should end with the first refund that is enough, and a catalog makes
+ * millions of them. */
+bool lazy_free_await(struct budget *budget)
+{
+    if (CONTAINER_OF(budget, struct keyspace, budget)->n_pending_frees == 0)
+        return false;
+    nanosleep(&(struct timespec){.tv_nsec = AWAIT_NS}, NULL);
+    return true;
+}

@@ -1,0 +1,41 @@
+/* Whether a keyspace can be trusted to say "no". */
+#ifndef SERVER_KEYSPACE_READINESS_H
+#define SERVER_KEYSPACE_READINESS_H
+
+#include <stdatomic.h>
+
+#include "lib/base.h"
+#include "server/util/clock.h"
+
+enum readiness {
+    READINESS_LOADING, /* The filters have not been recovered yet. */
+    READINESS_READY,
+    READINESS_STALE, /* They may lack writes that were acknowledged elsewhere. */
+};
+
+/* It is a deadline and not a flag, so that a process which was frozen is stale before it finds out.
+ * Zeroed, it is loading. */
+struct trust {
+    _Atomic uint64_t until_wall_ms;
+};
+
+/* As keyspace_trust_until. The wall clock is read first, so a delay only shortens the trust. */
+static inline void trust_until(struct trust *trust, uint64_t steady_ms)
+{
+    const uint64_t wall_ms = clock_wall_ms();
+    const uint64_t now_ms = clock_steady_ms();
+    if (steady_ms <= now_ms)
+        trust->until_wall_ms = 1;
+    else
+        trust->until_wall_ms = wall_ms + min_u64(steady_ms - now_ms, UINT64_MAX - wall_ms);
+}
+
+static inline enum readiness trust_readiness(const struct trust *trust, uint64_t wall_ms)
+{
+    const uint64_t until_ms = trust->until_wall_ms;
+    if (until_ms == 0)
+        return READINESS_LOADING;
+    return wall_ms < until_ms ? READINESS_READY : READINESS_STALE;
+}
+
+#endif
