@@ -135,13 +135,8 @@ struct cluster *cluster_discover(struct client *client, const struct url *url, c
     choose_probes(cluster, pattern);
     if (map_slots(cluster, client))
         return cluster;
-    cluster_destroy(cluster);
-    return NULL;
-}
-
-void cluster_destroy(struct cluster *cluster)
-{
     free(cluster);
+    return NULL;
 }
 
 size_t cluster_size(const struct cluster *cluster)

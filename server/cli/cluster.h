@@ -12,9 +12,8 @@ struct cluster;
 
 /* Asks the node at `url`, to which `client` is connected; it may be a replica. The keys asked for
  * begin as `pattern` does, for a user who may read only those. Returns NULL unless every slot is
- * served and at rest. The caller destroys the result. */
+ * served and at rest. The caller frees the result. */
 struct cluster *cluster_discover(struct client *client, const struct url *url, const char *pattern);
-void cluster_destroy(struct cluster *cluster); /* Accepts NULL. */
 
 /* The primaries that hold slots. Each URL has the scheme and the credentials of the first node's.
  */

@@ -1,7 +1,6 @@
 #include "server/cli/output.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <inttypes.h>
 #include <libgen.h>
 #include <signal.h>
@@ -34,9 +33,9 @@ static void watch_signals(void)
     signal(SIGXFSZ, SIG_IGN); /* A limit on file size is then an error like any other. */
 }
 
-static bool fail(const struct output *output)
+static bool fail(const struct output *output, enum status status)
 {
-    return COMPLAIN("cannot write %s: %s", output->name, strerror(errno));
+    return COMPLAIN("cannot write %s: %s", output->name, status_text(status));
 }
 
 static enum status write_output(struct sink *sink, const void *data, size_t size)
@@ -46,7 +45,7 @@ static enum status write_output(struct sink *sink, const void *data, size_t size
     struct file_sink file = file_sink_of(output->file);
     const enum status status = file.sink.write(&file.sink, data, size);
     if (status != STATUS_OK)
-        fail(output);
+        fail(output, status);
     return status;
 }
 
@@ -76,35 +75,26 @@ bool output_open(struct output *output, const char *name)
         output->file = stdout;
         return true;
     }
+    bool is_open = false;
     if (stat(name, &old) != 0)
-        return (errno == ENOENT && name[0] != '\0' && open_temporary(output, NULL)) || fail(output);
-    if (S_ISREG(old.st_mode))
-        return open_temporary(output, &old) || fail(output);
-    output->file = fopen(name, "we");
-    return output->file != NULL || fail(output);
-}
-
-/* Cuts `path` down to its directory. */
-static bool sync_directory_of(char *path)
-{
-    const int fd = open(dirname(path), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (fd < 0)
-        return false;
-    const bool synced = fsync(fd) == 0;
-    close(fd);
-    return synced;
+        is_open = errno == ENOENT && name[0] != '\0' && open_temporary(output, NULL);
+    else
+        is_open = S_ISREG(old.st_mode) ? open_temporary(output, &old)
+                                       : (output->file = fopen(name, "we")) != NULL;
+    return is_open || fail(output, status_of_errno(errno));
 }
 
 bool output_commit(struct output *output)
 {
     if (fflush(output->file) != 0)
-        return fail(output);
+        return fail(output, status_of_errno(errno));
     if (output->temporary == NULL)
         return true;
     if (fsync(fileno(output->file)) != 0 || rename(output->temporary, output->target) != 0)
-        return fail(output);
+        return fail(output, status_of_errno(errno));
     unfinished = NULL;
-    return sync_directory_of(output->target) || fail(output);
+    const enum status status = directory_sync(dirname(output->target));
+    return status == STATUS_OK || fail(output, status);
 }
 
 void output_close(struct output *output)

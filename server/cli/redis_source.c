@@ -122,7 +122,7 @@ void redis_source_close(struct redis_source *source)
     client_destroy(source->client);
     freeReplyObject(source->info);
     freeReplyObject(source->page);
-    cluster_destroy(source->cluster);
+    free(source->cluster);
 }
 
 /* Databases */

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "proto/words.h"
+#include "server/lists/text.h"
 #include "server/util/log.h"
 #include "server/util/numbers.h"
 
@@ -35,11 +36,6 @@ struct parser {
     char *room;        /* For the next word and its NUL. */
     struct error *error;
 };
-
-static struct bytes after(struct bytes text, size_t size)
-{
-    return (struct bytes){text.data + size, text.size - size};
-}
 
 /* The number of bytes before the first one of `stops`. */
 static size_t span_until(struct bytes text, const char *stops)
@@ -78,7 +74,7 @@ static const char *keep(struct parser *parser, size_t size)
 static const char *take_verbatim(struct parser *parser, size_t size)
 {
     memcpy(parser->room, parser->rest.data, size);
-    parser->rest = after(parser->rest, size);
+    parser->rest = list_after(parser->rest, size);
     return keep(parser, size);
 }
 
@@ -98,7 +94,7 @@ static bool take_word(struct parser *parser, const char **word)
 static bool is_pair(struct bytes entry)
 {
     const struct bytes key = {entry.data, span_until(entry, "=")};
-    const struct bytes later_words = after(key, span_until(key, " "));
+    const struct bytes later_words = list_after(key, span_until(key, " "));
     return key.size < entry.size && entry.data[0] != '"' && entry.data[0] != '\'' &&
            span_until(later_words, "/.\"'") == later_words.size;
 }
@@ -108,7 +104,7 @@ static size_t path_size(struct bytes text)
 {
     size_t size = span_until(text, " ");
     while (size < text.size) {
-        const struct bytes next = after(text, size + 1);
+        const struct bytes next = list_after(text, size + 1);
         const struct bytes word = {next.data, span_until(next, " ")};
         if (find_option(word) < N_OPTIONS && word.size < next.size)
             break;
@@ -122,7 +118,7 @@ static bool take_key_and_path(struct parser *parser, struct preload_entry *entry
     const char *key = NULL;
     if (is_pair(parser->rest)) {
         key = take_verbatim(parser, span_until(parser->rest, "="));
-        parser->rest = after(parser->rest, strlen("="));
+        parser->rest = list_after(parser->rest, strlen("="));
         entry->path = take_verbatim(parser, path_size(parser->rest));
     } else if (!take_word(parser, &key) || !take_word(parser, &entry->path)) {
         return false;
@@ -207,7 +203,7 @@ bool preloads_parse(struct bytes value, struct preloads *preloads, struct error 
 
     struct parser parser = {.room = preloads->words, .error = error};
     for (size_t start = 0; start <= value.size;) {
-        const struct bytes entry = {value.data + start, entry_size(after(value, start))};
+        const struct bytes entry = {value.data + start, entry_size(list_after(value, start))};
         parser.rest = entry;
         if (!parse_entry(&parser, &preloads->entries[preloads->n_entries++]))
             return FAIL_WHILE(error, "%s", printable(entry).text);

@@ -91,11 +91,6 @@ static bool open_layers(struct list_input *input)
     return false;
 }
 
-void list_input_fini(struct list_input *input)
-{
-    list_stream_destroy(input->top);
-}
-
 bool list_input_read(struct list_input *input, char *out, size_t room, size_t *size)
 {
     return (input->top != NULL || open_layers(input)) &&

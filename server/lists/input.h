@@ -4,7 +4,7 @@
 
 #include "server/lists/stream.h"
 
-/* Zero it, then set `fd` and `error`. */
+/* Zero it, then set `fd` and `error`. Its owner destroys `top`. */
 struct list_input {
     int fd;
     struct error *error;
@@ -12,8 +12,6 @@ struct list_input {
     struct list_stream *top; /* NULL until the first read. */
     const char *file_name;   /* From then on, that of the file in an archive, or NULL. */
 };
-
-void list_input_fini(struct list_input *input);
 
 /* Gives at least one byte and at most `room`, or none at the end. */
 MUST_CHECK bool list_input_read(struct list_input *input, char *out, size_t room, size_t *size);

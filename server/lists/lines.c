@@ -47,7 +47,7 @@ void list_lines_fini(struct list_lines *lines)
     if (lines->decoder != NULL)
         iconv_close(lines->decoder);
     buffer_fini(&lines->text);
-    list_input_fini(&lines->input);
+    list_stream_destroy(lines->input.top);
 }
 
 static bool head_is(const struct list_lines *lines, const char *magic)

@@ -11,7 +11,7 @@ SUITE(histogram);
 Test(histogram, an_empty_one_reads_as_zero)
 {
     const struct histogram histogram = {0};
-    cr_assert_eq(histogram_count(&histogram), 0);
+    cr_assert_eq(histogram.count, 0);
     cr_assert_eq(histogram_percentile(&histogram, 99), 0);
 }
 
@@ -27,25 +27,16 @@ Test(histogram, a_percentile_is_within_a_sixteenth_at_every_size)
     }
 }
 
-Test(histogram, merged_halves_give_the_figures_of_the_whole)
+Test(histogram, percentiles_of_a_range_are_exact)
 {
     const uint64_t n = 100000;
-    struct histogram halves[2] = {0};
-    for (uint64_t value = 1; value <= n; value++)
-        histogram_record(&halves[value % 2], value, 1);
     struct histogram whole = {0};
-    histogram_merge(&whole, &halves[0]);
-    histogram_merge(&whole, &halves[1]);
+    for (uint64_t value = 1; value <= n; value++)
+        histogram_record(&whole, value, 1);
 
-    cr_assert_eq(histogram_count(&whole), n);
-    cr_assert_eq(histogram_sum(&whole), n * (n + 1) / 2);
-    cr_assert_eq(histogram_max(&whole), n);
+    cr_assert_eq(whole.count, n);
+    cr_assert_eq(whole.max, n);
     cr_assert_eq(histogram_percentile(&whole, 0), 1);
     cr_assert_eq(histogram_percentile(&whole, 50), n / 2);
     cr_assert_eq(histogram_percentile(&whole, 100), n);
-
-    const uint64_t exact_bounds[] = {0, 1, 17, 31, 32, 34, 1024, 31 << 10};
-    for (size_t i = 0; i < COUNT_OF(exact_bounds); i++)
-        cr_assert_eq(histogram_count_up_to(&whole, exact_bounds[i]), exact_bounds[i]);
-    cr_assert_eq(histogram_count_up_to(&whole, 1000), 992);
 }
