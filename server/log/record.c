@@ -184,7 +184,7 @@ static uint64_t take_word(struct cursor *cursor)
     return word;
 }
 
-static uint64_t take_between(struct cursor *cursor, uint64_t min, uint64_t max)
+static uint64_t take_long_number(struct cursor *cursor, uint64_t min, uint64_t max)
 {
     uint64_t value = 0;
     for (unsigned shift = 0; shift < 64; shift += 7) {
@@ -197,6 +197,14 @@ static uint64_t take_between(struct cursor *cursor, uint64_t min, uint64_t max)
     }
     fail(cursor, STATUS_CORRUPT);
     return 0;
+}
+
+/* Nearly every number is one byte, which is decoded without a call. */
+static inline uint64_t take_between(struct cursor *cursor, uint64_t min, uint64_t max)
+{
+    const uint64_t first = cursor->rest.size > 0 ? (unsigned char)cursor->rest.data[0] : 0x80;
+    return first < 0x80 && first >= min && first <= max ? take_byte(cursor)
+                                                        : take_long_number(cursor, min, max);
 }
 
 static uint64_t take_number(struct cursor *cursor)
