@@ -36,7 +36,7 @@ const struct family filter_families[] = {
     [FAMILY_ANY] = {"any", "any", "FILTER"},
     [FAMILY_BLOOM] = {"bloom", "MBbloom--", "BF", bloom_details},
     [FAMILY_CUCKOO] = {"cuckoo", "MBbloomCF", "CF", cuckoo_details},
-    [FAMILY_XOR] = {"xor", "xor", "FILTER", xor_details},
+    [FAMILY_XOR] = {"xor", "xor", "FILTER", xor_details, .is_loaded_whole = true},
 };
 
 _Static_assert(COUNT_OF(filter_families) == FAMILY_END, "every family has a row");

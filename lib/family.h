@@ -51,6 +51,7 @@ struct family {
     const char *type_name;      /* As TYPE answers, which for Bloom and Cuckoo is as in Redis. */
     const char *command_prefix; /* Of its SCANDUMP and LOADCHUNK. */
     struct details (*details)(const union family_info *);
+    bool is_loaded_whole; /* No add creates such a filter, so a missing one is not an empty set. */
 };
 
 extern const struct family filter_families[]; /* By enum filter_family. */

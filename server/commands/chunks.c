@@ -1,4 +1,4 @@
-/* SCANDUMP, LOADCHUNK and BACKUP: a file of any size, a chunk to a command. */
+/* SCANDUMP, LOADCHUNK and BACKUP: a file of any size, one chunk in each command. */
 #include "server/commands/call.h"
 #include "server/commands/clients.h"
 #include "server/commands/groups.h"
@@ -162,7 +162,7 @@ static void load_chunk(const struct call *call, const struct dialect *dialect)
                   : inbox_append(loads, call->actor, &chunk, &error))
         reply_ok(call->reply);
     else if (error.status == STATUS_CORRUPT && is_header && chunk.data.size < CHUNK_HEADER_SIZE)
-        reply_error(call->reply, "%s", dialect->bad_header); /* Too short to be anyone's. */
+        reply_error(call->reply, "%s", dialect->bad_header); /* No format's header is so short. */
     else if (error.status == STATUS_CORRUPT && is_header)
         reply_error(call->reply, "%s: %s", dialect->bad_header, error.text);
     else

@@ -58,9 +58,8 @@ static void dump(const struct call *call)
     keyspace_enter(call->actor);
 }
 
-/* Commits a CHANGE_PUT if making its filter went well, and releases what the change holds. Being
- * told that the key is taken is of more use than any reason why it did not. The caller has left
- * the gate to make the filter, and this enters it again. */
+/* Commits a CHANGE_PUT if `made` says that its filter was made, and releases what the change holds.
+ * A key that is taken is reported in preference to any other failure. The actor is outside. */
 static enum status put(const struct call *call, const struct change *change, enum status made)
 {
     enum status status = made;
@@ -72,7 +71,6 @@ static enum status put(const struct call *call, const struct change *change, enu
     keyspace_leave(call->actor);
     filter_release(change->filter);
     spool_release(change->kept);
-    keyspace_enter(call->actor);
     return status;
 }
 
@@ -112,10 +110,11 @@ static void restore(const struct call *call)
     struct memory_source payload = memory_source_of(call->args[3]);
     enum status status = capture_read(call->actor->keyspace, &payload.source, &change.filter);
     status = put(call, &change, status);
+    keyspace_enter(call->actor);
 
     if (status == STATUS_EXISTS)
         reply_error(call->reply, "BUSYKEY Target key name already exists.");
-    else if (capture_is_at_fault(status))
+    else if (capture_is_bad_data(status))
         reply_error(call->reply, "ERR DUMP payload version or checksum are wrong: %s",
                     status == STATUS_FOREIGN
                         ? "it is not from Tamis; 'tamis migrate' copies filters out of RedisBloom"
@@ -159,10 +158,12 @@ static enum status copy_entry(const struct call *call, const struct entry *entry
     const struct capture capture = capture_take(entry->filter);
     struct spool *const kept = entry_kept(entry) != NULL ? spool_retain(entry_kept(entry)) : NULL;
     keyspace_leave(call->actor);
-    const enum status status = make_copy(call, capture, kept, &change);
+    enum status status = make_copy(call, capture, kept, &change);
     spool_release(kept);
     filter_release(capture.filter);
-    return put(call, &change, status);
+    status = put(call, &change, status);
+    keyspace_enter(call->actor);
+    return status;
 }
 
 static void copy(const struct call *call)

@@ -47,7 +47,8 @@ bool items_answer_anyway(const struct call *call, enum filter_family family, enu
     if (status == STATUS_STALE)
         return policy == MISSING_PRESENT;
     return status == STATUS_MISSING &&
-           (policy == MISSING_PRESENT || (policy == MISSING_ABSENT && family != FAMILY_XOR));
+           (policy == MISSING_PRESENT ||
+            (policy == MISSING_ABSENT && !filter_families[family].is_loaded_whole));
 }
 
 /* A write may find no filter here and still succeed: the change decides, and this only guesses

@@ -77,7 +77,7 @@ static const struct option load_options[N_OPTIONS] = {
 struct load_request {
     struct option_value values[N_OPTIONS];
     struct load_options options;
-    const struct bytes *operands; /* The source's. */
+    const struct bytes *operands; /* The arguments after ITEMS, FILE or UPLOAD. */
     size_t n_operands;
     uint64_t n_uploaded;
     struct list_options list;
@@ -95,7 +95,7 @@ static bool parse_layout(struct bytes word, enum xor_layout *layout)
     return false;
 }
 
-/* NULL, or what is wrong. */
+/* Returns what is wrong with them, or NULL. */
 static const char *read_parameters(const struct option_value *values, struct load_options *options)
 {
     *options = (struct load_options){
@@ -116,7 +116,7 @@ static const char *read_parameters(const struct option_value *values, struct loa
 
 #define NO_ITEMS "the source holds no items; for an empty filter say EMPTY"
 
-static const char *source_problem(const struct load_request *request)
+static const char *source_fault(const struct load_request *request)
 {
     const struct option_value *const values = request->values;
     if (values[ITEMS].given)
@@ -180,20 +180,20 @@ static bool parse_load(const struct call *call, struct load_request *request)
     request->operands = call->args + position;
     request->n_operands = call->n_args - position;
 
-    const char *complaint = read_parameters(request->values, &request->options);
-    if (complaint == NULL)
-        complaint = source_problem(request);
-    if (complaint == NULL && request->values[UPLOAD].given) {
+    const char *fault = read_parameters(request->values, &request->options);
+    if (fault == NULL)
+        fault = source_fault(request);
+    if (fault == NULL && request->values[UPLOAD].given) {
         struct option_value value;
         if (!option_parse_value(call, &count, request->operands[1], &value))
             return false;
         request->n_uploaded = value.number;
         request->values[SINCE] = (struct option_value){true, .text = request->operands[0]};
-        complaint = value.number > 0 ? NULL : NO_ITEMS;
+        fault = value.number > 0 ? NULL : NO_ITEMS;
     }
-    if (complaint != NULL)
-        call_fail_usage(call, "%s", complaint);
-    return complaint == NULL && parse_list_options(call, request);
+    if (fault != NULL)
+        call_fail_usage(call, "%s", fault);
+    return fault == NULL && parse_list_options(call, request);
 }
 
 static bool open_file(const struct call *call, const struct load_request *request,
@@ -309,7 +309,7 @@ static void abort_upload(const struct call *call)
     reply_bool(call->reply, uploads_abort(call->services->loads, call->actor, upload_of(call)));
 }
 
-/* Unlike FILTER.INFO it sees a first load, for the sake of whoever began one with ASYNC. */
+/* Unlike FILTER.INFO it shows a key's first load, so that a client can poll one that is ASYNC. */
 static void info(const struct call *call)
 {
     const struct entry *entry = NULL;

@@ -8,11 +8,11 @@
 static const char magic[8] = "\x89TAMBK\r\n";
 
 struct writer {
-    struct encoder encoder; /* Of the whole file, for the checksum that ends it. */
-    struct sink sink;       /* Leads to the encoder. */
+    struct encoder encoder; /* It sees the whole file, for the final checksum. */
+    struct sink sink;       /* It writes to the encoder. */
     uint64_t size;
     const struct keyspace *keyspace;
-    struct buffer index; /* Outside maxmemory, like the image's notes. */
+    struct buffer index; /* It is not counted against maxmemory, and nor is the image. */
 };
 
 static enum status write_through(struct sink *sink, const void *data, size_t size)

@@ -27,7 +27,7 @@ struct backup_entry {
     uint64_t kept_size;
 };
 
-/* Notes the keys in one pause, and then writes their filters while they take writes. Call it
+/* Lists the keys in one pause, and then writes their filters while they take writes. Call it
  * outside the gate. Fails as the sink does; with STATUS_NOMEM, STATUS_IO, STATUS_STALE or
  * STATUS_CANCELLED; or with STATUS_CORRUPT if a filter's kept hashes are damaged. */
 MUST_CHECK bool backup_write(struct keyspace *keyspace, struct sink *sink, struct error *error);

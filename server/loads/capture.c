@@ -42,7 +42,7 @@ enum status capture_read(struct keyspace *keyspace, struct source *source, struc
     const enum status status = filter_file_read(source, keyspace_budget(keyspace), &filter);
     if (status != STATUS_OK)
         return status;
-    /* An Xor filter that was never loaded would say "no" about a set it has not seen. */
+    /* A filter whose first load was never published would say "no" to every item of its set. */
     if (source->remaining > 0 ||
         (filter->ops->overlay != NULL && filter->ops->overlay->generation(filter) == 0)) {
         filter_release(filter);

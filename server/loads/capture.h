@@ -1,6 +1,6 @@
-/* Turning a whole filter into bytes and back, on behalf of a client.
+/* These calls turn a whole filter into bytes and back, on behalf of a client.
  *
- * These take as long as the filter is large, so the caller is outside the gate. Besides failing as
+ * Their time grows with the filter's size, so the caller is outside the gate. Besides failing as
  * lib/filter_file.h says, each gives up with STATUS_CANCELLED when the server is stopping. */
 #ifndef SERVER_LOADS_CAPTURE_H
 #define SERVER_LOADS_CAPTURE_H
@@ -8,11 +8,12 @@
 #include "server/keyspace/keyspace.h"
 #include "server/util/spool.h"
 
-/* A filter that is held for writing out, and the moment from which nothing may be missing. */
+/* A filter that is retained to be written out. The file will hold every write made before `mark`.
+ */
 struct capture {
     struct filter *filter;
     uint64_t mark;
-    uint64_t size; /* An estimate of the file's. */
+    uint64_t size; /* An estimate of the file's size. */
 };
 
 /* Call it inside the gate, and release `filter` outside. */
@@ -31,8 +32,8 @@ MUST_CHECK enum status capture_read(struct keyspace *keyspace, struct source *so
 MUST_CHECK enum status capture_verify_kept(const struct keyspace *keyspace,
                                            const struct spool *kept, struct sink *copy);
 
-/* Whether a read failed because of what it read. */
-static inline bool capture_is_at_fault(enum status status)
+/* Whether a read failed because the data is bad. */
+static inline bool capture_is_bad_data(enum status status)
 {
     return status == STATUS_FOREIGN || status == STATUS_NEWER || status == STATUS_TRUNCATED ||
            status == STATUS_CORRUPT;

@@ -5,8 +5,8 @@
 #include "server/loads/chunk.h"
 #include "server/util/log.h"
 
-/* True if `fault` is NULL. Otherwise it says what is wrong with the dump. */
-static bool is_sound(const char *fault, struct error *error)
+/* Fails with STATUS_CORRUPT unless `fault`, which says what is wrong with the dump, is NULL. */
+static bool check_no_fault(const char *fault, struct error *error)
 {
     return fault == NULL || FAIL_AS(error, STATUS_CORRUPT, "%s", fault);
 }
@@ -38,7 +38,7 @@ static void end_dump(struct load *load, struct actor *actor, enum status cause)
     registry_end(load, actor);
 }
 
-/* Returns what is wrong with it, or NULL. */
+/* Returns what is wrong with the header, or NULL. */
 static const char *read_header(const struct chunk *chunk, struct chunk_header *header)
 {
     if (chunk->iterator == REDISBLOOM_HEADER_ITERATOR) {
@@ -90,7 +90,7 @@ static enum status create_spools(struct load *load, struct actor *actor, bool ha
     return load->spool != NULL && (load->kept != NULL || !has_kept) ? STATUS_OK : STATUS_NOMEM;
 }
 
-/* A dump opened by another node of a fleet, which may be dead, gives way to a new one. */
+/* A dump opened by another node of a fleet, which may be dead, is closed for the new one. */
 static enum status close_foreign_dump(struct loads *loads, struct actor *actor, struct bytes key)
 {
     struct change close = {.type = CHANGE_CLOSE, .key = key};
@@ -108,10 +108,10 @@ bool inbox_open(struct loads *loads, struct actor *actor, const struct chunk *he
                 struct error *error)
 {
     struct chunk_header announced = {0};
-    if (!is_sound(read_header(header, &announced), error))
+    if (!check_no_fault(read_header(header, &announced), error))
         return false;
 
-    registry_sweep(loads, actor, LOAD_DUMP); /* What DEL has just cancelled takes no room. */
+    registry_sweep(loads, actor, LOAD_DUMP); /* This frees a dump that DEL has just cancelled. */
     const bool is_redisbloom = header->iterator == REDISBLOOM_HEADER_ITERATOR;
     struct load *const load =
         registry_add(loads, header->key, is_redisbloom ? header->data : bytes_of(""));
@@ -138,7 +138,7 @@ static uint64_t missing_size(const struct load *load)
            (load->kept != NULL ? load->kept_size - load->kept->size : 0);
 }
 
-/* NULL if this is the chunk that the load needs next. */
+/* Returns what is wrong with the chunk, or NULL if it is the one that the load needs next. */
 static const char *chunk_fault(const struct load *load, const struct chunk *chunk)
 {
     if (load->spool == NULL)
@@ -194,7 +194,7 @@ static bool publish(struct load *load, struct actor *actor, uint64_t seed, struc
         .type = CHANGE_PUBLISH, .key = load->key, .token = load->token, .kept = load->kept};
     const enum status status = decode(load, seed, &change.filter);
     if (status != STATUS_OK)
-        return capture_is_at_fault(status) ? is_sound(status_text(status), error)
+        return capture_is_bad_data(status) ? check_no_fault(status_text(status), error)
                                            : succeeded(status, error);
     spool_release(load->spool);
     load->spool = NULL;
@@ -202,7 +202,7 @@ static bool publish(struct load *load, struct actor *actor, uint64_t seed, struc
     const bool is_published =
         change.filter->ops->family == load->family
             ? succeeded(keyspace_commit(actor, &change, NULL), error)
-            : is_sound("the filter is not of the type that the header announced", error);
+            : check_no_fault("the filter is not of the type that the header announced", error);
     filter_release(change.filter);
     return is_published;
 }
@@ -239,7 +239,7 @@ bool inbox_append(struct loads *loads, struct actor *actor, const struct chunk *
         return false;
     const uint64_t seed = keyspace_default_seed(actor);
     keyspace_leave(actor);
-    const bool is_stored = is_sound(chunk_fault(load, chunk), error) &&
+    const bool is_stored = check_no_fault(chunk_fault(load, chunk), error) &&
                            succeeded(store_chunk(load, chunk->data), error);
     const bool needs_more = is_stored && missing_size(load) > 0;
     const bool is_published = is_stored && !needs_more && publish(load, actor, seed, error);

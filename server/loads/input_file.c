@@ -1,5 +1,6 @@
-/* A path is first opened as a mere handle, which cannot wait on a FIFO or wake a device. The checks
- * and the real opening all go through that handle, so the path cannot be switched between them. */
+/* A path is first opened with O_PATH, as a handle which cannot wait on a FIFO or wake a device. The
+ * checks and the real opening all go through that handle, so the path cannot be switched between
+ * them. */
 #include "server/loads/input_file.h"
 
 #include <errno.h>
@@ -62,7 +63,7 @@ bool input_file_open(const char *path, const struct list_options *list, struct i
     return opened;
 }
 
-/* -1 if the path names nothing. */
+/* Returns -1 if the path names nothing. */
 static int open_handle_from(const char *root, struct bytes path)
 {
     if (path.size == 0 || path.size >= PATH_MAX || memchr(path.data, '\0', path.size) != NULL)
@@ -113,7 +114,7 @@ static bool same_time(struct timespec a, struct timespec b)
     return a.tv_sec == b.tv_sec && a.tv_nsec == b.tv_nsec;
 }
 
-/* Not by the time of the last change of status, which a rename over the file also sets. */
+/* It does not compare st_ctim, since a rename over the file sets that too. */
 bool input_file_check_unchanged(const struct input_file *file, struct error *error)
 {
     struct stat now;

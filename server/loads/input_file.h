@@ -21,19 +21,19 @@ struct input_file {
 MUST_CHECK bool input_file_open(const char *path, const struct list_options *list,
                                 struct input_file *file, struct error *error);
 
-/* For a client's path, absolute or from `dir`. Every link in it is followed, and the file must then
- * lie inside `dir`. A failure tells nothing of what lies outside. */
+/* Opens a client's path, which is absolute or relative to `dir`. Every link in it is followed, and
+ * the file must then lie inside `dir`. A failure tells nothing of what lies outside. */
 MUST_CHECK bool input_file_open_inside(const char *dir, struct bytes path,
                                        const struct list_options *list, struct input_file *file,
                                        struct error *error);
 
-void input_file_close(struct input_file *file); /* Harmless on a closed one. */
+void input_file_close(struct input_file *file); /* Accepts a closed file. */
 
 /* Fails if the file has been written to since it was opened, so that what was read may be a part of
  * it, or of two versions. */
 MUST_CHECK bool input_file_check_unchanged(const struct input_file *file, struct error *error);
 
-/* Whether both are of one file, with no write between them. */
+/* Whether both describe the same file, with no write between them. */
 bool input_file_same_version(const struct stat *a, const struct stat *b);
 
 #endif

@@ -7,19 +7,19 @@
 #include "server/util/clock.h"
 
 /* An entry in the overlay takes 30 times the memory of one in the table, and any overlay slows
- * every check. But a rebuild costs as much as a load, however little it folds in. So a filter rests
- * after each fold, for a multiple of what that cost. */
+ * every check. But a rebuild costs as much as a load, however little it folds in. So each fold is
+ * followed by a delay, which is a multiple of what it cost. */
 enum {
     FILTERS_PER_VISIT = 512,
 
     /* A large overlay may keep the filter rebuilding for a tenth of the time. */
     LARGE_ENTRIES = 4096,
-    LARGE_DIVISOR = 1024, /* Of the table's items: half a bit for each. */
-    LARGE_REST_FACTOR = 9,
+    LARGE_DIVISOR = 1024, /* An overlay of 1/1024 of the items costs half a bit an item. */
+    LARGE_DELAY_FACTOR = 9,
 
     /* A smaller one is folded once it has stopped growing, for a fiftieth of the time. */
     QUIET_MS = 5000,
-    QUIET_REST_FACTOR = 49,
+    QUIET_DELAY_FACTOR = 49,
 
     FIRST_BACKOFF_MS = 5000,
     MAX_BACKOFF_MS = 3600 * 1000,
@@ -47,19 +47,19 @@ static bool needs_folding(struct loads *loads, const struct entry *entry, uint64
     const struct fold_history history = *stored;
     history_unlock(&loads->histories);
 
-    /* An open load holds on to writes that are already folded in. If it is being built, and is not
-     * just an upload, it is about to replace the table anyway. */
+    /* An open load keeps writes in the overlay even once they are folded in. If it is being built,
+     * it is about to replace the table anyway. */
     if (entry_n_open_loads(entry) > 0 &&
         (n_pending == 0 || loads->n_running + loads->n_waiting > 0))
         return false;
 
-    const uint64_t rested_ms = now_ms - history.ended_ms;
-    if (rested_ms < history.backoff_ms)
+    const uint64_t elapsed_ms = now_ms - history.ended_ms;
+    if (elapsed_ms < history.backoff_ms)
         return false;
     if (n_pending >= max_u64(LARGE_ENTRIES, about.capacity / LARGE_DIVISOR))
-        return rested_ms >= history.cost_ms * LARGE_REST_FACTOR;
+        return elapsed_ms >= history.cost_ms * LARGE_DELAY_FACTOR;
     return now_ms - history.changed_ms >= QUIET_MS &&
-           rested_ms >= history.cost_ms * QUIET_REST_FACTOR;
+           elapsed_ms >= history.cost_ms * QUIET_DELAY_FACTOR;
 }
 
 static void fold(struct loads *loads, struct actor *actor, const struct entry *chosen)

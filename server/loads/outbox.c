@@ -70,7 +70,7 @@ void outbox_fini(struct outbox *outbox)
         destroy(dump_of(list_pop(&outbox->ended)));
 }
 
-/* There is room on disk for two dumps of all that the server can hold. */
+/* Open dumps may take twice maxmemory on disk, but one dump alone is never refused. */
 static bool try_reserve(struct outbox *outbox, uint64_t size)
 {
     const uint64_t limit = keyspace_budget(outbox->keyspace)->limit;
@@ -150,7 +150,7 @@ static struct dump *find(struct link *dumps, const struct bytes *key, uint64_t f
     return NULL;
 }
 
-/* Returns the dump's reference to its spool. */
+/* Moves the dump to the ended list, and hands its spool to the caller. The mutex is held. */
 static struct spool *end(struct outbox *outbox, struct dump *dump)
 {
     struct spool *const spool = dump->spool;

@@ -1,5 +1,5 @@
-/* The dumps that clients are fetching. Each is a filter file or a backup in a spool, so that it is
- * of one moment however slowly it is read. Any thread may call, from outside the gate. */
+/* The dumps that clients are fetching. Each is a filter file or a backup in a spool, so that it
+ * stays the same however slowly it is read. Any thread may call, from outside the gate. */
 #ifndef SERVER_LOADS_OUTBOX_H
 #define SERVER_LOADS_OUTBOX_H
 
@@ -15,8 +15,8 @@ struct outbox {
     const char *dir;
 
     pthread_mutex_t mutex; /* Guards the rest, and is never held while a spool is used or freed. */
-    struct link open;      /* Longest idle first, like the next. */
-    struct link ended;     /* Remembered so that the last request can be repeated too. */
+    struct link open;      /* Both lists have the longest idle dump first. */
+    struct link ended;     /* These are kept so that a client may repeat its last request. */
     uint64_t n_ended, next_id;
     _Atomic uint64_t n_open, bytes; /* These count the dumps that are still being written, too. */
 };

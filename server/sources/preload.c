@@ -13,12 +13,11 @@ enum { POLL_MS = 500, RETRY_MS = 10000 };
 
 struct watch {
     const struct preload_entry *entry;
-    struct stat seen;  /* At the last poll. Like the next, zeroed for a path that names nothing. */
-    struct stat tried; /* At the last attempt, whatever came of it. */
-    uint64_t retry_ms; /* After a failure that was not the file's fault; otherwise 0. */
-    bool has_checksum; /* The checksum is of the file and the options that the key's filter came
-                          from. */
-    uint64_t checksum;
+    struct stat seen;  /* The file at the last poll, or zeros if there was none. */
+    struct stat tried; /* The same at the last attempt to load it, whatever came of that. */
+    uint64_t retry_ms; /* When to try again after a transient failure; otherwise 0. */
+    bool has_checksum;
+    uint64_t checksum; /* It covers the file and the options that the key's filter came from. */
 };
 
 struct preload {
@@ -29,7 +28,7 @@ struct preload {
     struct watch *watches; /* One for each of the setting's entries. */
 };
 
-static struct stat look_at(const char *path)
+static struct stat stat_or_zero(const char *path)
 {
     struct stat about;
     return stat(path, &about) == 0 ? about : (struct stat){0};
@@ -97,7 +96,7 @@ static bool load_list(struct loads *loads, const struct preload_entry *entry,
 }
 
 /* The store is synced first, so that no receipt describes a filter that a crash could lose. */
-static void leave_receipt(const struct preload *preload, const struct watch *watch)
+static void write_receipt(const struct preload *preload, const struct watch *watch)
 {
     const char *const dir = preload->loads->settings->dir;
     if (dir[0] == '\0' || !watch->has_checksum)
@@ -109,7 +108,7 @@ static void leave_receipt(const struct preload *preload, const struct watch *wat
                     printable(watch->entry->key).text, error.text);
 }
 
-/* There is no receipt while it is not known which file a restart would find loaded. */
+/* The receipt is removed first, since a crash during the load may leave either filter. */
 static bool replace(const struct preload *preload, struct watch *watch, struct input_file *file,
                     bool is_filter, uint64_t checksum, struct error *error)
 {
@@ -123,7 +122,7 @@ static bool replace(const struct preload *preload, struct watch *watch, struct i
         watch->has_checksum = is_replaced;
         watch->checksum = checksum;
     }
-    leave_receipt(preload, watch);
+    write_receipt(preload, watch);
     if (is_replaced) {
         loads->n_preloads++;
         log_message(LOG_NOTICE, "preloaded %s from %s", printable(watch->entry->key).text,
@@ -144,7 +143,7 @@ static bool load_if_new(const struct preload *preload, struct watch *watch, stru
 {
     struct keyspace *const keyspace = preload->loads->keyspace;
     struct input_file file;
-    watch->tried = look_at(watch->entry->path);
+    watch->tried = stat_or_zero(watch->entry->path);
     if (!input_file_open(watch->entry->path, &watch->entry->list, &file, error))
         return false;
     watch->tried = file.as_opened;
@@ -190,7 +189,7 @@ static uint64_t poll_files(void *argument)
     for (size_t i = 0;
          i < preload->setting.n_entries && !keyspace_is_stopping(preload->loads->keyspace); i++) {
         struct watch *const watch = &preload->watches[i];
-        const struct stat now = look_at(watch->entry->path);
+        const struct stat now = stat_or_zero(watch->entry->path);
         const bool is_settled = input_file_same_version(&now, &watch->seen);
         const bool is_due = !input_file_same_version(&now, &watch->tried) ||
                             (watch->retry_ms != 0 && clock_steady_ms() >= watch->retry_ms);

@@ -1,6 +1,6 @@
-/* What preload remembers across restarts: the checksum of the file that a key was last loaded from.
- * Each key has one file in `dir`, named preload-<XXH3-64 of the key>, that holds one line of text.
- * A receipt that is missing or damaged only means that the file is loaded again. */
+/* A receipt holds the checksum of the file that a key was last preloaded from, so that a restart
+ * need not load it again. It is a file in `dir`, named preload-<XXH3-64 of the key>, with one line
+ * of text. A receipt that is missing or damaged only means that the file is loaded again. */
 #ifndef SERVER_SOURCES_RECEIPT_H
 #define SERVER_SOURCES_RECEIPT_H
 
@@ -13,7 +13,7 @@ MUST_CHECK enum status receipt_sum_file(const struct input_file *file, const _At
 
 MUST_CHECK bool receipt_read(const char *dir, struct bytes key, uint64_t *checksum);
 
-/* Both are on the disk when they return. */
+/* These two sync the disk before they return. */
 MUST_CHECK bool receipt_write(const char *dir, struct bytes key, uint64_t checksum,
                               struct error *error);
 MUST_CHECK enum status receipt_remove(const char *dir, struct bytes key);

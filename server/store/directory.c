@@ -214,8 +214,6 @@ enum status draft_close(struct draft *draft, enum status status, struct file_nam
 
 static enum status read_onward(struct stored_file *file, void *data, size_t size)
 {
-    if (file->cancel != NULL && *file->cancel)
-        return STATUS_CANCELLED;
     file->offset += size;
     return file_read_at(file->fd, data, size, file->offset - size);
 }

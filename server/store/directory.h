@@ -62,8 +62,7 @@ struct stored_file {
     struct source source;
     int fd;
     uint64_t size;
-    uint64_t offset;            /* Of the next read from `fd`. */
-    const _Atomic bool *cancel; /* Or NULL. Once it is set, reads fail with STATUS_CANCELLED. */
+    uint64_t offset; /* Of the next read from `fd`. */
     size_t n_buffered, n_used;
     char buffer[64 * KIB];
 };

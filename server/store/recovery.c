@@ -83,7 +83,7 @@ static enum status open_file(const struct recovery *recovery, struct file_name n
                              struct stored_file *file)
 {
     const enum status status = stored_file_open(file, recovery->dir, name);
-    file->cancel = keyspace_stop_flag(recovery->keyspace);
+    file->source.cancel = keyspace_stop_flag(recovery->keyspace);
     return status;
 }
 
