@@ -23,12 +23,9 @@ static bool find_room(struct budget *budget, uint64_t size, uint64_t *used)
     const uint64_t limit = is_exempt ? BUDGET_UNLIMITED : budget->limit;
     if (size > limit)
         return false;
-    /* It looks once more after the last wait, for the last refund may have come just before. */
-    bool may_wait = budget->await_refunds != NULL;
     while ((*used = budget->used) > limit - size) {
-        if (!may_wait)
+        if (budget->await_refunds == NULL || !budget->await_refunds(budget, limit - size))
             return false;
-        may_wait = budget->await_refunds(budget);
     }
     if (!is_exempt && budget->overdraft_base != 0)
         budget->overdraft_base = 0;
@@ -76,8 +73,8 @@ bool budget_charge_growth(struct budget *budget, uint64_t old_size, uint64_t new
 
 void budget_refund(struct budget *budget, uint64_t size)
 {
-    if (budget != NULL)
-        budget->used -= size;
+    if (budget != NULL && (budget->used -= size) < budget->wake_below)
+        budget->wake(budget);
 }
 
 static void *allocate(size_t size)

@@ -16,9 +16,13 @@ struct budget {
     _Atomic uint64_t limit;
     _Atomic uint64_t guaranteed_size; /* A block of up to this size is granted past the limit. */
     _Atomic uint64_t overdraft_base;  /* The use when an overdraft began; 0 if there is none. */
-    /* Optional, and called before a refusal. If memory is being freed elsewhere it waits a moment
-     * and returns true, and the request is judged again. */
-    bool (*await_refunds)(struct budget *budget);
+
+    /* Optional, and called before a refusal. While memory is being freed elsewhere, it waits for
+     * the use to fall to `max_used`, and returns whether it has. It learns of refunds by setting
+     * `wake_below`: each that leaves less than that in use calls `wake`. */
+    bool (*await_refunds)(struct budget *budget, uint64_t max_used);
+    void (*wake)(struct budget *budget);
+    _Atomic uint64_t wake_below;
 };
 
 /* Sets whether the calling thread may exceed every limit, and returns the setting before. What it

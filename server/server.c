@@ -21,10 +21,10 @@
 #include "server/util/heap.h"
 #include "server/util/log.h"
 #include "server/util/numbers.h"
-#include "server/util/pool.h"
+#include "server/util/scheduler.h"
 #include "server/util/thread.h"
 
-enum { MAX_WORKERS = 256, TICK_MS = 100 };
+enum { MAX_LONG_COMMANDS = 256, TICK_MS = 100 };
 
 struct server {
     uv_loop_t uv; /* The first thread's: it accepts connections and signals. */
@@ -35,18 +35,19 @@ struct server {
     struct command_table commands;
     struct clients clients;
     struct slowlog slowlog;
+    struct job_queue long_commands;
     struct network *network;
     struct endpoint *endpoint;
-    struct warnings *warnings;
-    struct ticker *expirer;
+    struct warnings warnings;
+    struct task expirer;
     struct preload *preload;
 
-    pthread_t loader;
-    bool has_loader;
+    pthread_t recovery_thread;
+    bool has_recovery_thread;
     _Atomic bool failed;
 };
 
-/* In a fleet only this chore turns windows; a lone server's checks do it too. */
+/* In a fleet only this task turns windows; a lone server's checks do it too. */
 static bool may_be_due_soon(const struct services *services, const struct actor *actor)
 {
     const struct entry *const next = keyspace_next_due(actor);
@@ -54,7 +55,7 @@ static bool may_be_due_soon(const struct services *services, const struct actor 
            (next != NULL && entry_is_due(next, actor->now_ms + IDLE_INTERVAL_MS));
 }
 
-static enum pace expire(void *argument)
+static uint64_t expire(void *argument)
 {
     const struct services *const services = argument;
     struct actor actor = {.keyspace = services->keyspace, .may_block = true};
@@ -63,37 +64,37 @@ static enum pace expire(void *argument)
     const bool is_due_soon = may_be_due_soon(services, &actor);
     keyspace_leave(&actor);
     heap_trim_if_due(keyspace_budget(services->keyspace)->used + services->clients->buffers.used);
-    return is_due_soon ? PACE_USUAL : PACE_IDLE;
+    return is_due_soon ? TICK_MS : TASK_IDLE;
 }
 
-/* Brings the filters in. Clients are already being answered, with LOADING. */
-static bool load_filters(struct server *server, struct problem *problem)
+/* Recovers the filters. Clients are already being answered, with LOADING. */
+static bool recover(struct server *server, struct error *error)
 {
     const struct services *const services = &server->services;
     struct fleet *const fleet = services->fleet;
-    if (fleet != NULL ? !store_read(services->store, services->settings, problem)
-                      : !store_start(services->store, services->settings, problem))
+    if (fleet != NULL ? !store_read(services->store, services->settings, error)
+                      : !store_start(services->store, services->settings, error))
         return false;
     struct actor actor = {.keyspace = services->keyspace, .may_block = true};
     keyspace_pause(&actor);
     config_take_effect(services);
     keyspace_resume(&actor);
-    if ((fleet != NULL && !fleet_join(fleet, problem)) ||
-        !preload_start(services->loads, services->store, &server->preload, problem))
+    if ((fleet != NULL && !fleet_join(fleet, error)) ||
+        !preload_start(services->loads, services->store, &server->preload, error))
         return false;
     if (fleet == NULL)
         keyspace_trust_until(services->keyspace, UINT64_MAX);
     return true;
 }
 
-static void *run_loader(void *argument)
+static void *run_recovery(void *argument)
 {
     struct server *const server = argument;
-    struct problem problem;
-    if (load_filters(server, &problem)) {
+    struct error error;
+    if (recover(server, &error)) {
         log_message(LOG_NOTICE, "ready");
     } else if (!keyspace_is_stopping(server->services.keyspace)) {
-        log_message(LOG_ERROR, "%s", problem.text);
+        log_message(LOG_ERROR, "%s", error.text);
         server->failed = true;
         kill(getpid(), SIGTERM);
     }
@@ -107,14 +108,14 @@ static void on_signal(uv_signal_t *handle, int number)
         network_reload(server->network);
         return;
     }
-    if (server->failed) /* The signal is the loader's way to end the loop. */
+    if (server->failed) /* The signal is the recovery thread's way to end the loop. */
         log_message(LOG_NOTICE, "stopping, because the start failed");
     else
         log_message(LOG_NOTICE, "stopping on %s", number == SIGINT ? "SIGINT" : "SIGTERM");
     uv_stop(handle->loop);
 }
 
-static bool watch_signals(struct server *server, struct problem *problem)
+static bool watch_signals(struct server *server, struct error *error)
 {
     static const int numbers[COUNT_OF(server->signals)] = {SIGTERM, SIGINT, SIGHUP};
     /* A closed socket or a full quota must be an error from write, not the end of the process. */
@@ -127,7 +128,7 @@ static bool watch_signals(struct server *server, struct problem *problem)
             failure = uv_signal_start(&server->signals[i], on_signal, numbers[i]);
         }
         if (failure != 0)
-            return FAIL(problem, "cannot watch for signals: %s", uv_strerror(failure));
+            return FAIL(error, "cannot watch for signals: %s", uv_strerror(failure));
     }
     return true;
 }
@@ -137,35 +138,36 @@ static bool create_services(struct server *server, struct settings *settings)
     command_table_init(&server->commands);
     clients_init(&server->clients);
     slowlog_init(&server->slowlog);
+    server->long_commands.max_running = MAX_LONG_COMMANDS;
     struct services *const services = &server->services;
     *services = (struct services){.settings = settings,
                                   .commands = &server->commands,
                                   .clients = &server->clients,
                                   .slowlog = &server->slowlog,
-                                  .pool = pool_create(MAX_WORKERS),
+                                  .long_commands = &server->long_commands,
                                   .stats = stats_create(settings->threads + 1),
                                   .started_ms = clock_steady_ms()};
     snprintf(services->run_id, sizeof services->run_id, "%016" PRIx64 "%016" PRIx64 "%08" PRIx32,
              random_u64(), random_u64(), (uint32_t)random_u64());
-    services->keyspace = keyspace_create(services->pool);
+    services->keyspace = keyspace_create(&server->long_commands);
     if (services->keyspace != NULL)
         services->loads = loads_create(settings, services->keyspace);
-    return services->pool != NULL && services->stats != NULL && services->loads != NULL;
+    return services->stats != NULL && services->loads != NULL;
 }
 
-static bool start(struct server *server, struct settings *settings, struct problem *problem)
+static bool start(struct server *server, struct settings *settings, struct error *error)
 {
-    if (!log_start())
-        return FAIL(problem, "cannot start a thread");
+    if (!log_start() || !scheduler_start())
+        return FAIL(error, "cannot start a thread");
     if (!create_services(server, settings))
-        return FAIL(problem, "not enough memory");
+        return FAIL(error, "not enough memory");
     if (!fleet_create(settings, server->services.keyspace, server->services.loads,
-                      &server->services.fleet, problem) ||
-        !store_open(settings->dir, server->services.keyspace, &server->services.store, problem))
+                      &server->services.fleet, error) ||
+        !store_open(settings->dir, server->services.keyspace, &server->services.store, error))
         return false;
-    if (!watch_signals(server, problem) ||
-        !network_start(&server->uv, &server->services, &server->network, problem) ||
-        !endpoint_start(&server->services, &server->endpoint, problem))
+    if (!watch_signals(server, error) ||
+        !network_start(&server->uv, &server->services, &server->network, error) ||
+        !endpoint_start(&server->services, &server->endpoint, error))
         return false;
     log_message(LOG_NOTICE, "Tamis %s, %" PRIu64 " threads, on %s port %" PRIu64 "%s%s",
                 TAMIS_VERSION, (uint64_t)settings->threads, settings->bind,
@@ -174,11 +176,11 @@ static bool start(struct server *server, struct settings *settings, struct probl
     if (settings->tls_port != 0)
         log_message(LOG_NOTICE, "TLS on port %" PRIu64, (uint64_t)settings->tls_port);
 
-    server->expirer = ticker_start("tamis-expirer", TICK_MS, expire, &server->services);
-    server->warnings = warnings_start(&server->services);
-    server->has_loader = thread_start(&server->loader, "tamis-loader", run_loader, server);
-    return (server->expirer != NULL && server->warnings != NULL && server->has_loader) ||
-           FAIL(problem, "cannot start a thread");
+    task_start(&server->expirer, expire, &server->services, TICK_MS);
+    warnings_start(&server->warnings, &server->services);
+    server->has_recovery_thread =
+        thread_start(&server->recovery_thread, "tamis-recovery", run_recovery, server);
+    return server->has_recovery_thread || FAIL(error, "cannot start a thread");
 }
 
 /* Undoes as much as start did. */
@@ -189,15 +191,15 @@ static void stop(struct server *server)
         keyspace_stop(services->keyspace);
     loads_interrupt(services->loads);
     fleet_interrupt(services->fleet);
-    if (server->has_loader)
-        pthread_join(server->loader, NULL);
+    if (server->has_recovery_thread)
+        pthread_join(server->recovery_thread, NULL);
     fleet_stop(services->fleet);
     network_stop(server->network);
     endpoint_stop(server->endpoint);
-    warnings_stop(server->warnings);
-    ticker_stop(server->expirer);
+    task_stop(&server->warnings.task);
+    task_stop(&server->expirer);
     preload_stop(server->preload);
-    pool_destroy(services->pool);
+    job_queue_drain(&server->long_commands);
     loads_destroy(services->loads);
     if (!store_close(services->store))
         server->failed = true;
@@ -223,11 +225,11 @@ int server_run(struct settings *settings)
         log_message(LOG_ERROR, "cannot make an event loop: %s", uv_strerror(failure));
         return EXIT_FAILURE;
     }
-    struct problem problem;
-    if (start(&server, settings, &problem)) {
+    struct error error;
+    if (start(&server, settings, &error)) {
         uv_run(&server.uv, UV_RUN_DEFAULT);
     } else {
-        log_message(LOG_ERROR, "%s", problem.text);
+        log_message(LOG_ERROR, "%s", error.text);
         server.failed = true;
     }
     stop(&server);

@@ -8,7 +8,7 @@
 struct services {
     struct settings *settings;
     struct keyspace *keyspace;
-    struct pool *pool;
+    struct job_queue *long_commands;
     const struct command_table *commands;
     struct clients *clients;
     struct stats *stats;

@@ -4,6 +4,7 @@
 
 #include "server/fleet/appender.h"
 #include "server/fleet/follower.h"
+#include "server/util/scheduler.h"
 #include "server/util/thread.h"
 
 enum { FLEET_TICK_MS = 100 };

@@ -1,4 +1,4 @@
-/* Moving blocks that were mapped inside the gate onto huge pages, on the pool. See lib/pages.h. */
+/* Moving blocks that were mapped inside the gate onto huge pages, on a worker. See lib/pages.h. */
 #ifndef SERVER_KEYSPACE_HUGE_PAGES_H
 #define SERVER_KEYSPACE_HUGE_PAGES_H
 

@@ -9,24 +9,24 @@
 #include "server/keyspace/lazy_free.h"
 #include "server/keyspace/state.h"
 #include "server/util/clock.h"
-#include "server/util/pool.h"
 
 enum { MAX_FREE_THREADS = 4, TICK_REST_NS = 100 * 1000 };
 enum { BY_CLOCK = 0 }; /* In place of a log's time. */
 
-struct keyspace *keyspace_create(struct pool *pool)
+struct keyspace *keyspace_create(struct job_queue *promotions)
 {
     struct keyspace *const keyspace = malloc(sizeof *keyspace);
     if (keyspace == NULL)
         return NULL;
-    *keyspace =
-        (struct keyspace){.gate = GATE_INITIALIZER,
-                          .budget = {.limit = BUDGET_UNLIMITED, .await_refunds = lazy_free_await},
-                          .free_threads = pool_create(MAX_FREE_THREADS),
-                          .pool = pool,
-                          .promoter = {promote_to_huge_pages}};
+    *keyspace = (struct keyspace){.gate = GATE_INITIALIZER,
+                                  .budget = {.limit = BUDGET_UNLIMITED,
+                                             .await_refunds = lazy_free_await,
+                                             .wake = lazy_free_wake},
+                                  .frees = {.max_running = MAX_FREE_THREADS},
+                                  .promotions = promotions,
+                                  .promoter = {promote_to_huge_pages}};
     keyspace->catalog = catalog_create(&keyspace->budget);
-    if (keyspace->free_threads != NULL && keyspace->catalog != NULL)
+    if (keyspace->catalog != NULL)
         return keyspace;
     keyspace_destroy(keyspace);
     return NULL;
@@ -36,7 +36,9 @@ void keyspace_destroy(struct keyspace *keyspace)
 {
     if (keyspace == NULL)
         return;
-    pool_destroy(keyspace->free_threads);
+    if (keyspace->promotions != NULL)
+        job_queue_drain(keyspace->promotions);
+    job_queue_drain(&keyspace->frees);
     catalog_destroy(keyspace->catalog);
     free(keyspace);
 }

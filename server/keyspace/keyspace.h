@@ -6,12 +6,12 @@
 #include "server/keyspace/change.h"
 #include "server/keyspace/hooks.h"
 
-struct pool;
+struct job_queue;
 
-/* It starts out loading, with no limit on memory. `pool` moves large tables onto huge pages, and is
- * NULL where nothing is served. NULL if out of memory. */
-struct keyspace *keyspace_create(struct pool *pool);
-void keyspace_destroy(struct keyspace *keyspace); /* After the pool. Accepts NULL. */
+/* It starts out loading, with no limit on memory. `promotions` moves large tables onto huge pages,
+ * and is NULL where nothing is served. NULL if out of memory. */
+struct keyspace *keyspace_create(struct job_queue *promotions);
+void keyspace_destroy(struct keyspace *keyspace); /* Waits for its jobs. Accepts NULL. */
 
 /* These five take a pause of their own, so call them outside the gate. */
 void keyspace_subscribe(struct keyspace *keyspace, struct subscriber *subscriber);

@@ -1,17 +1,18 @@
 #include "server/keyspace/lazy_free.h"
 
+#include <pthread.h>
 #include <stdlib.h>
-#include <time.h>
 
 #include "server/keyspace/state.h"
 #include "server/util/heap.h"
-#include "server/util/pool.h"
 #include "server/util/spool.h"
 
 /* Unmapping this much takes about as long as handing it to another thread. */
 #define LARGE_SIZE MIB
 
-enum { AWAIT_NS = 50 * 1000 };
+/* Waiters are rare, so every keyspace shares these. No other lock is taken under the mutex. */
+static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+static pthread_cond_t refunded = PTHREAD_COND_INITIALIZER;
 
 struct garbage {
     struct job job; /* It is first, so that the analyzer sees who owns the struct. */
@@ -30,14 +31,20 @@ static void free_contents(const struct garbage *garbage)
     free(garbage->block);
 }
 
+static void end_free(struct garbage *garbage)
+{
+    garbage->keyspace->n_pending_frees--;
+    lazy_free_wake(&garbage->keyspace->budget);
+    free(garbage);
+}
+
 static void run_free(struct job *job)
 {
     struct garbage *const garbage = CONTAINER_OF(job, struct garbage, job);
     free_contents(garbage);
     if (garbage->catalog != NULL)
         heap_trim();
-    garbage->keyspace->n_pending_frees--;
-    free(garbage);
+    end_free(garbage);
 }
 
 static void lazy_free(struct keyspace *keyspace, struct garbage things, bool large)
@@ -48,10 +55,9 @@ static void lazy_free(struct keyspace *keyspace, struct garbage things, bool lar
         garbage->job.run = run_free;
         garbage->keyspace = keyspace;
         keyspace->n_pending_frees++;
-        if (pool_submit(keyspace->free_threads, (struct job *)garbage))
+        if (job_submit(&keyspace->frees, (struct job *)garbage))
             return;
-        keyspace->n_pending_frees--;
-        free(garbage);
+        end_free(garbage);
     }
     free_contents(&things);
 }
@@ -106,12 +112,25 @@ void lazy_free_buffer(struct keyspace *keyspace, struct buffer *buffer)
     buffer_fini(buffer);
 }
 
-/* It polls, because the wait should end with the first refund that is enough, and a catalog makes
- * millions of them. */
-bool lazy_free_await(struct budget *budget)
+void lazy_free_wake(struct budget *budget)
 {
-    if (CONTAINER_OF(budget, struct keyspace, budget)->n_pending_frees == 0)
-        return false;
-    nanosleep(&(struct timespec){.tv_nsec = AWAIT_NS}, NULL);
-    return true;
+    pthread_mutex_lock(&mutex);
+    budget->wake_below = 0;
+    pthread_cond_broadcast(&refunded);
+    pthread_mutex_unlock(&mutex);
+}
+
+/* The threshold is set before the use is read, so a refund is either seen here or wakes this. */
+bool lazy_free_await(struct budget *budget, uint64_t max_used)
+{
+    const struct keyspace *const keyspace = CONTAINER_OF(budget, struct keyspace, budget);
+    pthread_mutex_lock(&mutex);
+    while (keyspace->n_pending_frees > 0) {
+        budget->wake_below = max_u64(budget->wake_below, max_used + 1);
+        if (budget->used <= max_used)
+            break;
+        pthread_cond_wait(&refunded, &mutex);
+    }
+    pthread_mutex_unlock(&mutex);
+    return budget->used <= max_used;
 }

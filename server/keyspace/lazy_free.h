@@ -1,5 +1,5 @@
-/* Freeing inside the gate or on a loop. Whatever would take long is freed by threads of the
- * keyspace, which take no lock of the server and so may be waited for anywhere. */
+/* Freeing inside the gate or on a loop. Whatever would take long is freed by jobs that wait for
+ * nothing, and so may be waited for anywhere. */
 #ifndef SERVER_KEYSPACE_LAZY_FREE_H
 #define SERVER_KEYSPACE_LAZY_FREE_H
 
@@ -17,8 +17,9 @@ void lazy_free_catalog(struct keyspace *keyspace, struct catalog *catalog);
 
 void lazy_free_buffer(struct keyspace *keyspace, struct buffer *buffer); /* As buffer_fini. */
 
-/* The `await_refunds` of a keyspace's budget, so that what has been deleted is never the reason for
- * a refusal. */
-bool lazy_free_await(struct budget *budget);
+/* The `await_refunds` and `wake` of a keyspace's budget, so that what has been deleted is never the
+ * reason for a refusal. */
+bool lazy_free_await(struct budget *budget, uint64_t max_used);
+void lazy_free_wake(struct budget *budget);
 
 #endif

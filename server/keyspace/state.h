@@ -6,6 +6,7 @@
 #include "server/keyspace/catalog.h"
 #include "server/keyspace/gate.h"
 #include "server/keyspace/readiness.h"
+#include "server/util/scheduler.h"
 
 struct keyspace {
     struct gate gate;
@@ -21,9 +22,9 @@ struct keyspace {
     _Atomic bool stopping; /* Long jobs give up when they see it. */
     _Atomic uint64_t n_expired;
     _Atomic uint64_t fresh_bytes;
-    struct pool *free_threads; /* See lazy_free.h. */
+    struct job_queue frees; /* See lazy_free.h. */
     _Atomic uint64_t n_pending_frees;
-    struct pool *pool;             /* Moves large tables onto huge pages; or NULL. */
+    struct job_queue *promotions;  /* Moves large tables onto huge pages; or NULL. */
     struct page_promoter promoter; /* Every thread inside the gate uses it. */
 };
 

@@ -9,17 +9,17 @@
 #include "server/keyspace/keyspace.h"
 #include "server/metrics/exposition.h"
 #include "server/metrics/http.h"
-#include "server/net/lobby.h"
+#include "server/net/handshake_loop.h"
 #include "server/util/clock.h"
 #include "server/util/log.h"
-#include "server/util/thread.h"
+#include "server/util/scheduler.h"
 
-enum { MAX_CONNECTIONS = 64, RENDERER_IDLE_MS = 3600 * 1000 };
+enum { MAX_CONNECTIONS = 64 };
 
 struct endpoint {
     const struct services *services;
-    struct lobby *lobby;
-    struct ticker *renderer;
+    struct handshake_loop *loop;
+    struct task renderer;
 
     /* Scrapes are numbered. One page serves all that were waiting when it was begun. */
     _Atomic uint64_t last_scrape;
@@ -35,12 +35,12 @@ struct exchange {
     size_t n_sent;
 };
 
-static enum pace render(void *argument)
+static uint64_t render(void *argument)
 {
     struct endpoint *const endpoint = argument;
     const uint64_t last_scrape = endpoint->last_scrape;
     if (last_scrape == endpoint->last_served)
-        return PACE_USUAL;
+        return TASK_WHEN_WOKEN;
     struct buffer page = {0};
     exposition_write(endpoint->services, &page);
     pthread_mutex_lock(&endpoint->mutex);
@@ -48,8 +48,8 @@ static enum pace render(void *argument)
     endpoint->page = page;
     endpoint->last_served = last_scrape;
     pthread_mutex_unlock(&endpoint->mutex);
-    lobby_wake(endpoint->lobby);
-    return PACE_USUAL;
+    handshake_loop_wake(endpoint->loop);
+    return TASK_WHEN_WOKEN;
 }
 
 static void respond(struct exchange *exchange, unsigned status, const char *text)
@@ -73,12 +73,12 @@ static void route(struct endpoint *endpoint, struct exchange *exchange)
     if (http_path_is(&exchange->request, "/healthz")) {
         respond(exchange, HTTP_STATUS_OK, "ok\n");
     } else if (http_path_is(&exchange->request, "/readyz")) {
-        const char *const excuse = why_not_ready(endpoint->services->keyspace);
-        respond(exchange, excuse != NULL ? HTTP_STATUS_SERVICE_UNAVAILABLE : HTTP_STATUS_OK,
-                excuse != NULL ? excuse : "ready\n");
+        const char *const reason = why_not_ready(endpoint->services->keyspace);
+        respond(exchange, reason != NULL ? HTTP_STATUS_SERVICE_UNAVAILABLE : HTTP_STATUS_OK,
+                reason != NULL ? reason : "ready\n");
     } else if (http_path_is(&exchange->request, "/metrics")) {
         exchange->scrape = ++endpoint->last_scrape;
-        ticker_wake(endpoint->renderer);
+        task_wake(&endpoint->renderer);
     } else {
         respond(exchange, HTTP_STATUS_NOT_FOUND, "try /healthz, /readyz or /metrics\n");
     }
@@ -113,70 +113,67 @@ static void collect_page(struct endpoint *endpoint, struct exchange *exchange)
     pthread_mutex_unlock(&endpoint->mutex);
 }
 
-static enum visit serve(void *context, void *state, int fd)
+static enum peer_wait serve(void *context, void *state, int fd)
 {
     struct exchange *const exchange = state;
     const struct buffer *const response = &exchange->response;
     if (exchange->scrape != 0)
         collect_page(context, exchange);
     else if (response->size == 0 && !receive(context, exchange, fd))
-        return VISIT_OVER;
+        return PEER_DONE;
     if (response->failed)
-        return VISIT_OVER;
+        return PEER_DONE;
     if (response->size == 0)
-        return exchange->scrape != 0 ? VISIT_WAKE : VISIT_READ;
+        return exchange->scrape != 0 ? PEER_WAKE : PEER_READ;
 
     const ssize_t n_sent = send(fd, response->data + exchange->n_sent,
                                 response->size - exchange->n_sent, MSG_NOSIGNAL);
     if (n_sent < 0)
-        return errno == EAGAIN ? VISIT_WRITE : VISIT_OVER;
+        return errno == EAGAIN ? PEER_WRITE : PEER_DONE;
     exchange->n_sent += (size_t)n_sent;
-    return exchange->n_sent < response->size ? VISIT_WRITE : VISIT_OVER;
+    return exchange->n_sent < response->size ? PEER_WRITE : PEER_DONE;
 }
 
-static void see_off(void *context, void *state, int fd)
+static void close_peer(void *context, void *state, int fd)
 {
     (void)context;
     buffer_fini(&((struct exchange *)state)->response);
     close(fd);
 }
 
-bool endpoint_start(const struct services *services, struct endpoint **out, struct problem *problem)
+bool endpoint_start(const struct services *services, struct endpoint **out, struct error *error)
 {
-    static const struct lobby_host host = {"tamis-http", MAX_CONNECTIONS, sizeof(struct exchange),
-                                           serve, see_off};
+    static const struct handshake_protocol protocol = {"tamis-http", MAX_CONNECTIONS,
+                                                       sizeof(struct exchange), serve, close_peer};
     const struct settings *const settings = services->settings;
     *out = NULL;
     if (settings->metrics_port == 0)
         return true;
     struct endpoint *const endpoint = *out = malloc(sizeof *endpoint);
     if (endpoint == NULL)
-        return FAIL(problem, "not enough memory");
+        return FAIL(error, "not enough memory");
     *endpoint = (struct endpoint){.services = services, .mutex = PTHREAD_MUTEX_INITIALIZER};
-    endpoint->renderer = ticker_start("tamis-metrics", RENDERER_IDLE_MS, render, endpoint);
-    if (endpoint->renderer == NULL)
-        return FAIL(problem, "cannot start a thread");
+    task_start(&endpoint->renderer, render, endpoint, TASK_WHEN_WOKEN);
 
     const char *const addresses =
         settings->metrics_bind[0] != '\0' ? settings->metrics_bind : settings->bind;
     struct sockets sockets = {0};
-    if (!sockets_listen_tcp(&sockets, addresses, (uint16_t)settings->metrics_port, false,
-                            problem)) {
+    if (!sockets_listen_tcp(&sockets, addresses, (uint16_t)settings->metrics_port, false, error)) {
         sockets_close(&sockets);
-        return FAIL(problem, "metrics-port: %s", problem->text);
+        return FAIL_WHILE(error, "metrics-port");
     }
     log_message(LOG_NOTICE, "probes and metrics on %s port %" PRIu64, addresses,
                 (uint64_t)settings->metrics_port);
-    return lobby_start(&host, endpoint, settings, sockets, &endpoint->lobby, problem);
+    return handshake_loop_start(&protocol, endpoint, settings, sockets, &endpoint->loop, error);
 }
 
 void endpoint_stop(struct endpoint *endpoint)
 {
     if (endpoint == NULL)
         return;
-    lobby_stop(endpoint->lobby); /* Each of the two wakes the other. */
-    ticker_stop(endpoint->renderer);
-    lobby_destroy(endpoint->lobby);
+    handshake_loop_stop(endpoint->loop); /* Each of the two wakes the other. */
+    task_stop(&endpoint->renderer);
+    handshake_loop_destroy(endpoint->loop);
     buffer_fini(&endpoint->page);
     free(endpoint);
 }

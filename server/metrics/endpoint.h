@@ -4,13 +4,13 @@
 #define SERVER_METRICS_ENDPOINT_H
 
 #include "server/commands/services.h"
-#include "server/util/problem.h"
+#include "server/util/error.h"
 
 struct endpoint;
 
 /* Without a metrics-port, *out is NULL. Even if it fails, *out may need to be stopped. */
 MUST_CHECK bool endpoint_start(const struct services *services, struct endpoint **out,
-                               struct problem *problem);
+                               struct error *error);
 
 /* Before anything that figures_report reads is destroyed. Accepts NULL. */
 void endpoint_stop(struct endpoint *endpoint);

@@ -5,8 +5,8 @@
 
 #include "server/commands/figures.h"
 #include "server/commands/stats.h"
+#include "server/metrics/concerns.h"
 #include "server/metrics/label.h"
-#include "server/metrics/survey.h"
 
 #define NUMBER "%.15g"
 
@@ -142,11 +142,11 @@ struct sample {
     double values[COUNT_OF(filter_series)];
 };
 
-struct census {
+struct filter_totals {
     uint64_t n_filters;
     uint64_t n_outgrown;
     uint64_t n_nearly_full;
-    uint64_t n_erring;
+    uint64_t n_above_error_rate;
     size_t n_samples;
     size_t lowest; /* The sample that ranks last. */
     struct sample samples[EXPOSITION_MAX_FILTERS];
@@ -159,18 +159,18 @@ static bool outranks(struct rank a, struct rank b)
 
 static void count_filter(void *context, struct entry *entry, const struct filter_info *about)
 {
-    struct census *const census = context;
-    const unsigned concerns = survey_concerns(about);
-    census->n_filters++;
-    census->n_outgrown += (concerns & CONCERN_OUTGROWN) != 0;
-    census->n_nearly_full += (concerns & CONCERN_NEARLY_FULL) != 0;
-    census->n_erring += (concerns & CONCERN_ERROR_RATE) != 0;
+    struct filter_totals *const totals = context;
+    const unsigned concerns = concerns_of(about);
+    totals->n_filters++;
+    totals->n_outgrown += (concerns & CONCERN_OUTGROWN) != 0;
+    totals->n_nearly_full += (concerns & CONCERN_NEARLY_FULL) != 0;
+    totals->n_above_error_rate += (concerns & CONCERN_ERROR_RATE) != 0;
 
     const struct rank rank = {about->bytes, hash_bytes(0, entry->key, entry->key_size)};
-    const bool has_room = census->n_samples < EXPOSITION_MAX_FILTERS;
-    if (!has_room && !outranks(rank, census->samples[census->lowest].rank))
+    const bool has_room = totals->n_samples < EXPOSITION_MAX_FILTERS;
+    if (!has_room && !outranks(rank, totals->samples[totals->lowest].rank))
         return;
-    census->samples[has_room ? census->n_samples++ : census->lowest] = (struct sample){
+    totals->samples[has_room ? totals->n_samples++ : totals->lowest] = (struct sample){
         rank,
         key_label(entry_key(entry)),
         entry->filter->ops->family,
@@ -178,18 +178,18 @@ static void count_filter(void *context, struct entry *entry, const struct filter
          about->spec.error_rate, about->estimated_error_rate, (double)entry->stats.checks,
          (double)entry->stats.hits, (double)entry->stats.reported_false_positives,
          (double)about->as.cuckoo.relocations, (double)about->as.cuckoo.failed_inserts}};
-    for (size_t i = 0; i < census->n_samples; i++) {
-        if (outranks(census->samples[census->lowest].rank, census->samples[i].rank))
-            census->lowest = i;
+    for (size_t i = 0; i < totals->n_samples; i++) {
+        if (outranks(totals->samples[totals->lowest].rank, totals->samples[i].rank))
+            totals->lowest = i;
     }
 }
 
-static void write_series(struct buffer *page, const struct census *census, size_t index)
+static void write_series(struct buffer *page, const struct filter_totals *totals, size_t index)
 {
     const struct series *const series = &filter_series[index];
     declare(page, series->name, series->type, series->help);
-    for (size_t i = 0; i < census->n_samples; i++) {
-        const struct sample *const sample = &census->samples[i];
+    for (size_t i = 0; i < totals->n_samples; i++) {
+        const struct sample *const sample = &totals->samples[i];
         if (series->only == 0 || series->only == sample->family)
             buffer_printf(page, "tamis_%s{filter=\"%s\",type=\"%s\"} " NUMBER "\n", series->name,
                           sample->label.text, filter_families[sample->family].name,
@@ -199,20 +199,20 @@ static void write_series(struct buffer *page, const struct census *census, size_
 
 static void write_filters(struct keyspace *keyspace, struct figure_writer *writer)
 {
-    struct census census = {0};
-    survey_filters(keyspace, count_filter, &census);
+    struct filter_totals totals = {0};
+    concerns_scan(keyspace, count_filter, &totals);
     struct report *const report = &writer->report;
-    report_gauge(report, "filters", "Filters held.", census.n_filters);
+    report_gauge(report, "filters", "Filters held.", totals.n_filters);
     report_gauge(report, "filters_omitted", "Filters with no series of their own.",
-                 census.n_filters - census.n_samples);
+                 totals.n_filters - totals.n_samples);
     report_gauge(report, "filters_outgrown", "Filters that have outgrown their reservation.",
-                 census.n_outgrown);
+                 totals.n_outgrown);
     report_gauge(report, "filters_nearly_full", "Fixed filters at 90% of their capacity or more.",
-                 census.n_nearly_full);
+                 totals.n_nearly_full);
     report_gauge(report, "filters_above_error_rate", "Filters that err more than they should.",
-                 census.n_erring);
+                 totals.n_above_error_rate);
     for (size_t i = 0; i < COUNT_OF(filter_series); i++)
-        write_series(writer->page, &census, i);
+        write_series(writer->page, &totals, i);
 }
 
 void exposition_write(const struct services *services, struct buffer *page)

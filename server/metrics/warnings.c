@@ -1,26 +1,16 @@
 #include "server/metrics/warnings.h"
 
 #include <inttypes.h>
-#include <stdlib.h>
 
 #include "server/commands/stats.h"
 #include "server/config/settings.h"
-#include "server/metrics/survey.h"
+#include "server/metrics/concerns.h"
 #include "server/util/clock.h"
 #include "server/util/log.h"
-#include "server/util/thread.h"
 
 enum {
-    TICK_MS = 1000,
     REST_PER_WORK = 1000, /* So it takes a thousandth of a core, however many filters there are. */
     MAX_NAMED = 20,       /* In one round. */
-};
-
-struct warnings {
-    const struct services *services;
-    struct ticker *ticker;
-    uint64_t n_writes_seen;
-    uint64_t rest_end_ns;
 };
 
 struct finding {
@@ -30,7 +20,8 @@ struct finding {
     uint64_t reserved;
 };
 
-/* They are logged afterwards, for a write to the log may block, which nobody may in the gate. */
+/* They are logged afterwards, for a write to the log may block, which is not allowed inside the
+ * gate. */
 struct findings {
     struct finding named[MAX_NAMED];
     uint64_t count;
@@ -39,14 +30,14 @@ struct findings {
 static void examine(void *context, struct entry *entry, const struct filter_info *about)
 {
     struct findings *const findings = context;
-    const unsigned news = survey_concerns(about) & (CONCERN_OUTGROWN | CONCERN_NEARLY_FULL) &
-                          ~(unsigned)entry->warned;
-    if (news == 0)
+    const unsigned fresh =
+        concerns_of(about) & (CONCERN_OUTGROWN | CONCERN_NEARLY_FULL) & ~(unsigned)entry->warned;
+    if (fresh == 0)
         return;
-    entry->warned |= (uint8_t)news;
+    entry->warned |= (uint8_t)fresh;
     if (findings->count < MAX_NAMED)
         findings->named[findings->count] =
-            (struct finding){printable(entry_key(entry)), (news & CONCERN_OUTGROWN) != 0,
+            (struct finding){printable(entry_key(entry)), (fresh & CONCERN_OUTGROWN) != 0,
                              about->items, about->spec.capacity};
     findings->count++;
 }
@@ -80,45 +71,29 @@ static uint64_t count_writes(const struct services *services)
     return n_writes;
 }
 
-static enum pace look_around(void *argument)
+static uint64_t warn_of_concerns(void *argument)
 {
     struct warnings *const warnings = argument;
     const struct services *const services = warnings->services;
-    if (keyspace_readiness(services->keyspace) == READINESS_LOADING ||
-        clock_steady_ns() < warnings->rest_end_ns)
-        return PACE_USUAL;
+    if (keyspace_readiness(services->keyspace) == READINESS_LOADING)
+        return TASK_IDLE;
     /* In a fleet, writes also come from other nodes, and no tally counts those. */
     const uint64_t n_writes = count_writes(services);
     if (n_writes == warnings->n_writes_seen && services->settings->fleet_url[0] == '\0')
-        return PACE_USUAL;
+        return TASK_IDLE;
     warnings->n_writes_seen = n_writes;
 
     struct findings findings = {0};
     const uint64_t cpu_before_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
-    survey_filters(services->keyspace, examine, &findings);
+    concerns_scan(services->keyspace, examine, &findings);
     const uint64_t work_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_before_ns;
-    warnings->rest_end_ns = clock_steady_ns() + work_ns * REST_PER_WORK;
     log_findings(&findings);
-    return PACE_USUAL;
+    return max_u64(work_ns * REST_PER_WORK / 1000000, IDLE_INTERVAL_MS);
 }
 
-struct warnings *warnings_start(const struct services *services)
+void warnings_start(struct warnings *warnings, const struct services *services)
 {
-    struct warnings *const warnings = malloc(sizeof *warnings);
-    if (warnings == NULL)
-        return NULL;
     /* No count matches this one, so what was recovered is looked at once. */
     *warnings = (struct warnings){.services = services, .n_writes_seen = UINT64_MAX};
-    warnings->ticker = ticker_start("tamis-warnings", TICK_MS, look_around, warnings);
-    if (warnings->ticker != NULL)
-        return warnings;
-    free(warnings);
-    return NULL;
-}
-
-void warnings_stop(struct warnings *warnings)
-{
-    if (warnings != NULL)
-        ticker_stop(warnings->ticker);
-    free(warnings);
+    task_start(&warnings->task, warn_of_concerns, warnings, IDLE_INTERVAL_MS);
 }

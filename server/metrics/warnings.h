@@ -4,10 +4,14 @@
 #define SERVER_METRICS_WARNINGS_H
 
 #include "server/commands/services.h"
+#include "server/util/scheduler.h"
 
-struct warnings;
+struct warnings {
+    struct task task; /* Stop it to end the warnings. */
+    const struct services *services;
+    uint64_t n_writes_seen;
+};
 
-struct warnings *warnings_start(const struct services *services); /* NULL on failure. */
-void warnings_stop(struct warnings *warnings);                    /* Accepts NULL. */
+void warnings_start(struct warnings *warnings, const struct services *services);
 
 #endif

@@ -15,7 +15,7 @@
 /* With this much unsent, a connection is not read. It is generous, since a client may send all of
  * a pipeline before it reads: a million replies fit several times over. */
 #define MAX_UNSENT (32 * MIB)
-#define STRANGERS_MAX_UNSENT (16 * KIB)
+#define UNAUTHENTICATED_MAX_UNSENT (16 * KIB)
 
 /* libuv would read a busy socket 32 times over before it looked at another. */
 #define MAX_READ_PER_TURN ((size_t)4 * READ_SIZE)
@@ -80,14 +80,14 @@ static bool park_for_fleet(struct connection *connection)
 /* Closing */
 
 /* A broken journal may never reach its position, so that wait is cancelled. The fleet holds on to a
- * proposal until it is settled, so that wait is seen through. */
+ * proposal until it is settled, so that wait runs to its end. */
 void connection_close(struct connection *connection)
 {
-    connection->doomed = true;
+    connection->close_requested = true;
     if (connection->place == PLACE_PARKED && connection->session.deferred == NULL &&
         waiter_cancel(&connection->waiter))
-        connection->place = PLACE_HOME;
-    if (connection->place != PLACE_HOME || park_for_fleet(connection))
+        connection->place = PLACE_LOOP;
+    if (connection->place != PLACE_LOOP || park_for_fleet(connection))
         return;
     connection->place = PLACE_CLOSING;
     list_remove(&connection->queue_link);
@@ -103,8 +103,8 @@ static void drop(struct connection *connection, const char *reason)
     connection_close(connection);
 }
 
-/* While the clients together hold too much, those with more than an even share must go. */
-static bool drop_if_greedy(struct connection *connection)
+/* While the clients together hold too much, those with more than an even share are dropped. */
+static bool drop_if_over_share(struct connection *connection)
 {
     const struct budget *const budget = &connection->loop->services->clients->buffers;
     if (budget->used <= budget->limit)
@@ -122,7 +122,8 @@ static bool drop_if_greedy(struct connection *connection)
 /* How large the session's replies may grow before it has to wait for the client. */
 static size_t reply_allowance(const struct connection *connection)
 {
-    const size_t most = connection->session.user == USER_NONE ? STRANGERS_MAX_UNSENT : MAX_UNSENT;
+    const size_t most =
+        connection->session.user == USER_NONE ? UNAUTHENTICATED_MAX_UNSENT : MAX_UNSENT;
     return most - min_u64(connection->sending.size, most);
 }
 
@@ -174,13 +175,13 @@ static void run_on_worker(struct job *job)
     loop_post(connection->loop, &connection->queue_link);
 }
 
-static void send_away(struct connection *connection)
+static void hand_to_worker(struct connection *connection)
 {
     const struct services *const services = connection->loop->services;
     list_remove(&connection->queue_link);
     connection->job.run = run_on_worker;
-    if (pool_submit(services->pool, &connection->job)) {
-        connection->place = PLACE_AWAY;
+    if (job_submit(services->long_commands, &connection->job)) {
+        connection->place = PLACE_WORKER;
         services->clients->n_blocked++;
     } else {
         drop(connection, "no thread could be started for its command");
@@ -199,7 +200,7 @@ static void on_allocate(uv_handle_t *handle, size_t suggested_size, uv_buf_t *bu
 static void receive(struct connection *connection, struct bytes data)
 {
     struct loop *const loop = connection->loop;
-    /* Relaxed: it orders nothing, and only CLIENT LIST reads it from afar. */
+    /* Relaxed: it orders nothing, and only CLIENT LIST reads it from another thread. */
     atomic_store_explicit(&connection->session.active_ms, uv_now(&loop->uv), memory_order_relaxed);
     output_borrow_buffer(loop, &connection->session.reply.buffer);
     if (connection->input.size == 0) {
@@ -287,10 +288,10 @@ static bool deliver(struct connection *connection)
         connection_close(connection);
         return false;
     }
-    return !drop_if_greedy(connection);
+    return !drop_if_over_share(connection);
 }
 
-static bool has_said_all(const struct connection *connection)
+static bool has_peer_ended(const struct connection *connection)
 {
     return connection->tls != NULL && connection->tls->ended &&
            connection->state == PIPELINE_HUNGRY;
@@ -306,12 +307,12 @@ static bool owes_replies(const struct connection *connection)
 
 void connection_advance(struct connection *connection)
 {
-    if (connection->place != PLACE_HOME || !deliver(connection) || park_for_fleet(connection))
+    if (connection->place != PLACE_LOOP || !deliver(connection) || park_for_fleet(connection))
         return;
     struct loop *const loop = connection->loop;
     if (connection->state == PIPELINE_WAITING)
         connection->state = PIPELINE_YIELDED;
-    if ((loop->stopping && connection->session.deferred == NULL) || has_said_all(connection))
+    if ((loop->stopping && connection->session.deferred == NULL) || has_peer_ended(connection))
         connection->state = PIPELINE_CLOSED;
 
     const bool may_run = connection->session.reply.buffer.size < reply_allowance(connection);
@@ -322,7 +323,7 @@ void connection_advance(struct connection *connection)
         list_append(&loop->runnable, &connection->queue_link);
         loop_keep_turning(loop);
     } else if (connection->state == PIPELINE_BLOCKED && may_run && !connection->unflushed) {
-        send_away(connection);
+        hand_to_worker(connection);
     } else if (connection->state == PIPELINE_CLOSED && !owes_replies(connection)) {
         connection_close(connection);
     }
@@ -344,9 +345,10 @@ void connection_flushed(struct connection *connection, uint64_t journal_position
     connection_advance(connection);
 }
 
-void connection_police(struct connection *connection)
+void connection_enforce_limits(struct connection *connection)
 {
-    if (connection->place == PLACE_AWAY || connection->doomed || drop_if_greedy(connection))
+    if (connection->place == PLACE_WORKER || connection->close_requested ||
+        drop_if_over_share(connection))
         return;
     const struct settings *const settings = connection->loop->services->settings;
     const uint64_t now_ms = uv_now(&connection->loop->uv);
@@ -384,17 +386,17 @@ void connection_arrive(struct connection *connection)
 {
     struct loop *const loop = connection->loop;
     if (connection->place != PLACE_NEW) {
-        loop->services->clients->n_blocked -= connection->place == PLACE_AWAY;
+        loop->services->clients->n_blocked -= connection->place == PLACE_WORKER;
         connection->session.active_ms = uv_now(&loop->uv);
     } else {
         list_append(&loop->connections, &connection->loop_link);
         if (!attach_socket(connection)) {
             close(connection->fd);
-            connection->doomed = true;
+            connection->close_requested = true;
         }
     }
-    connection->place = PLACE_HOME;
-    if (connection->doomed)
+    connection->place = PLACE_LOOP;
+    if (connection->close_requested)
         connection_close(connection);
     connection_advance(connection);
 }

@@ -10,7 +10,7 @@ MUST_CHECK bool connection_open(struct loop *loop, int fd, enum transport transp
 
 /* The rest are for the connection's own loop. */
 
-void connection_arrive(struct connection *connection); /* From the inbox. */
+void connection_arrive(struct connection *connection); /* From the arrivals. */
 void connection_resume(struct connection *connection); /* From the runnable list. */
 void connection_flushed(struct connection *connection, uint64_t journal_position);
 
@@ -18,7 +18,7 @@ void connection_flushed(struct connection *connection, uint64_t journal_position
 void connection_advance(struct connection *connection);
 
 /* Drops it if it has been idle or stalled for too long, or holds too much. */
-void connection_police(struct connection *connection);
+void connection_enforce_limits(struct connection *connection);
 void connection_close(struct connection *connection);
 
 #endif

@@ -5,8 +5,8 @@
 #include "server/commands/clients.h"
 #include "server/commands/pipeline.h"
 #include "server/net/loop.h"
-#include "server/util/pool.h"
 #include "server/util/progress.h"
+#include "server/util/scheduler.h"
 
 struct tls;
 
@@ -14,9 +14,9 @@ enum transport { TRANSPORT_TCP, TRANSPORT_UNIX };
 
 enum connection_place {
     PLACE_NEW,     /* On its way from the acceptor. */
-    PLACE_HOME,    /* With its loop. */
-    PLACE_AWAY,    /* With a worker, which has the session, the input and `state` to itself. */
-    PLACE_PARKED,  /* It neither reads nor runs until its waiter sends it home. */
+    PLACE_LOOP,    /* With its loop. */
+    PLACE_WORKER,  /* With a worker, which has the session, the input and `state` to itself. */
+    PLACE_PARKED,  /* It neither reads nor runs until its waiter wakes it. */
     PLACE_CLOSING, /* libuv will call back, and then it is freed. */
 };
 
@@ -33,7 +33,7 @@ struct connection {
     enum transport transport;
     enum connection_place place;
     bool reading;
-    bool doomed; /* To be closed as soon as it is home. */
+    bool close_requested; /* To be closed as soon as it is back with its loop. */
 
     struct session session;
     enum pipeline_state state;
@@ -51,7 +51,7 @@ struct connection {
     uint64_t progress_ms;
 
     struct link loop_link;
-    struct link queue_link; /* In the loop's inbox or its runnable list. */
+    struct link queue_link; /* In the loop's arrivals or its runnable list. */
     struct link hold_link;  /* In its unflushed list. */
     struct waiter waiter;
     struct job job;

@@ -35,7 +35,7 @@ static void on_connection(uv_poll_t *poll, int status, int events)
 }
 
 bool listeners_start(struct listeners *listeners, uv_loop_t *uv,
-                     void (*admit)(void *context, int fd), void *context, struct problem *problem)
+                     void (*admit)(void *context, int fd), void *context, struct error *error)
 {
     listeners->admit = admit;
     listeners->context = context;
@@ -45,7 +45,7 @@ bool listeners_start(struct listeners *listeners, uv_loop_t *uv,
         listener->fd = listeners->sockets.fds[listeners->n_watched];
         const int failure = uv_poll_init(uv, &listener->poll, listener->fd);
         if (failure != 0)
-            return FAIL(problem, "cannot watch a listener: %s", uv_strerror(failure));
+            return FAIL(error, "cannot watch a listener: %s", uv_strerror(failure));
         uv_timer_init(uv, &listener->back_off);
         uv_poll_start(&listener->poll, UV_READABLE, on_connection);
     }

@@ -25,7 +25,7 @@ struct listeners {
 /* `admit` is given each new connection's non-blocking socket, to own. */
 MUST_CHECK bool listeners_start(struct listeners *listeners, uv_loop_t *uv,
                                 void (*admit)(void *context, int fd), void *context,
-                                struct problem *problem);
+                                struct error *error);
 
 /* Closes the sockets, started or not. The memory is libuv's until the loop has run once more. */
 void listeners_close(struct listeners *listeners);

@@ -21,7 +21,7 @@ static void wake_and_unlock(struct loop *loop)
 void loop_post(struct loop *loop, struct link *connection)
 {
     pthread_mutex_lock(&loop->mutex);
-    list_append(&loop->inbox, connection);
+    list_append(&loop->arrivals, connection);
     wake_and_unlock(loop);
 }
 

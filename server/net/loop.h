@@ -33,7 +33,7 @@ struct loop {
     uint64_t grace_end_ms; /* Once stopping. */
 
     pthread_mutex_t mutex;
-    struct link inbox; /* New connections, and those back from a worker or a wait. */
+    struct link arrivals; /* New connections, and those back from a worker or a wait. */
     bool asked_to_stop;
     bool closed;
 

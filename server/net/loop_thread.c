@@ -67,7 +67,7 @@ static void on_sweep(uv_timer_t *timer)
 {
     struct loop *const loop = CONTAINER_OF(timer, struct loop, sweep);
     if (!loop->stopping)
-        for_each_connection(loop, connection_police);
+        for_each_connection(loop, connection_enforce_limits);
     else if (uv_now(&loop->uv) < loop->grace_end_ms)
         for_each_connection(loop, connection_advance); /* No event tells of an acknowledgement. */
     else
@@ -79,7 +79,7 @@ static void on_wake(uv_async_t *async)
     struct loop *const loop = CONTAINER_OF(async, struct loop, wake);
     struct link arrivals;
     pthread_mutex_lock(&loop->mutex);
-    list_take(&arrivals, &loop->inbox);
+    list_take(&arrivals, &loop->arrivals);
     const bool asked_to_stop = loop->asked_to_stop;
     pthread_mutex_unlock(&loop->mutex);
     while (!list_is_empty(&arrivals))
@@ -126,7 +126,7 @@ struct loop *loop_start(const struct services *services, struct tally *tally,
     list_init(&loop->connections);
     list_init(&loop->runnable);
     list_init(&loop->unflushed);
-    list_init(&loop->inbox);
+    list_init(&loop->arrivals);
     uv_check_init(&loop->uv, &loop->turn_end);
     uv_check_start(&loop->turn_end, on_turn_end);
     uv_idle_init(&loop->uv, &loop->busy);

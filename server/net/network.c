@@ -62,21 +62,19 @@ static void admit_tls(void *network, int fd, struct tls *tls)
     admit(network, fd, TRANSPORT_TCP, tls);
 }
 
-static bool open_sockets(struct network *network, struct services *services,
-                         struct problem *problem)
+static bool open_sockets(struct network *network, struct services *services, struct error *error)
 {
     const struct settings *const settings = services->settings;
     const bool loopback_only = settings->protected_mode && settings->requirepass[0] == '\0';
     const bool is_certified = settings->tls_ca_cert_file[0] != '\0'; /* As good as a password. */
     if (settings->port == 0 && settings->tls_port == 0 && settings->unixsocket[0] == '\0')
-        return FAIL(problem, "there is nothing to listen on: set port, tls-port or unixsocket");
-    if (settings->port != 0 &&
-        !sockets_listen_tcp(&network->tcp.sockets, settings->bind, (uint16_t)settings->port,
-                            loopback_only, problem))
+        return FAIL(error, "there is nothing to listen on: set port, tls-port or unixsocket");
+    if (settings->port != 0 && !sockets_listen_tcp(&network->tcp.sockets, settings->bind,
+                                                   (uint16_t)settings->port, loopback_only, error))
         return false;
     if (settings->tls_port != 0 &&
         !sockets_listen_tcp(&network->tls_sockets, settings->bind, (uint16_t)settings->tls_port,
-                            loopback_only && !is_certified, problem))
+                            loopback_only && !is_certified, error))
         return false;
     services->needs_password =
         settings->protected_mode && !(sockets_are_local(&network->tcp.sockets) &&
@@ -84,19 +82,19 @@ static bool open_sockets(struct network *network, struct services *services,
     if (settings->unixsocket[0] == '\0')
         return true;
     network->owns_unix_socket =
-        sockets_listen_unix(&network->local.sockets, settings->unixsocket, problem);
+        sockets_listen_unix(&network->local.sockets, settings->unixsocket, error);
     return network->owns_unix_socket;
 }
 
-static bool start_accepting(struct network *network, uv_loop_t *acceptor, struct problem *problem)
+static bool start_accepting(struct network *network, uv_loop_t *acceptor, struct error *error)
 {
-    if (!listeners_start(&network->tcp, acceptor, admit_tcp, network, problem) ||
-        !listeners_start(&network->local, acceptor, admit_local, network, problem))
+    if (!listeners_start(&network->tcp, acceptor, admit_tcp, network, error) ||
+        !listeners_start(&network->local, acceptor, admit_local, network, error))
         return false;
     const struct sockets tls_sockets = network->tls_sockets;
     network->tls_sockets.count = 0;
     return tls_sockets.count == 0 || tls_port_start(network->services, tls_sockets, admit_tls,
-                                                    network, &network->tls_port, problem);
+                                                    network, &network->tls_port, error);
 }
 
 static uint64_t raise_file_limit(const struct settings *settings)
@@ -117,17 +115,17 @@ static uint64_t raise_file_limit(const struct settings *settings)
 }
 
 bool network_start(uv_loop_t *acceptor, struct services *services, struct network **out,
-                   struct problem *problem)
+                   struct error *error)
 {
     const size_t n_loops = services->settings->threads;
     struct network *const network = calloc(1, sizeof *network + n_loops * sizeof(struct loop *));
     *out = network;
     if (network == NULL)
-        return FAIL(problem, "not enough memory");
+        return FAIL(error, "not enough memory");
     network->services = services;
     clients_set_limit(services->clients, services->settings->maxmemory_clients);
     network->max_connections = raise_file_limit(services->settings);
-    if (!open_sockets(network, services, problem))
+    if (!open_sockets(network, services, error))
         return false;
 
     struct tally *const tallies = services->stats->tallies;
@@ -135,10 +133,10 @@ bool network_start(uv_loop_t *acceptor, struct services *services, struct networ
         struct loop *const loop =
             loop_start(services, &tallies[network->n_loops], &tallies[n_loops]);
         if (loop == NULL)
-            return FAIL(problem, "cannot start %zu threads", n_loops);
+            return FAIL(error, "cannot start %zu threads", n_loops);
         network->loops[network->n_loops] = loop;
     }
-    return start_accepting(network, acceptor, problem);
+    return start_accepting(network, acceptor, error);
 }
 
 void network_reload(struct network *network)

@@ -6,14 +6,14 @@
 #include <uv.h>
 
 #include "server/commands/services.h"
-#include "server/util/problem.h"
+#include "server/util/error.h"
 
 struct network;
 
 /* Binds the listeners, starts the loops, and accepts on `acceptor`, whose thread alone may call
  * network_stop. Sets services->needs_password. Even if it fails, *out may need to be stopped. */
 MUST_CHECK bool network_start(uv_loop_t *acceptor, struct services *services, struct network **out,
-                              struct problem *problem);
+                              struct error *error);
 
 /* Reads the TLS certificates again, if there are any. */
 void network_reload(struct network *network);

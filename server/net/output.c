@@ -107,7 +107,7 @@ void output_end(struct connection *connection)
 {
     struct tls *const tls = connection->tls;
     if (tls != NULL && connection->sending.size + connection->session.reply.buffer.size == 0 &&
-        tls_say_goodbye(tls))
+        tls_close_notify(tls))
         uv_try_write(&connection->socket.stream,
                      &(uv_buf_t){.base = tls->records.data, .len = tls->records.size}, 1);
 }

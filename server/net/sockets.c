@@ -48,7 +48,7 @@ static int listen_at(struct sockets *sockets, const union address *address, sock
 }
 
 static bool listen_at_name(struct sockets *sockets, const char *name, uint16_t port,
-                           bool loopback_only, struct problem *problem)
+                           bool loopback_only, struct error *error)
 {
     const bool optional = name[0] == '-';
     name += optional;
@@ -61,36 +61,36 @@ static bool listen_at_name(struct sockets *sockets, const char *name, uint16_t p
     const int failure =
         getaddrinfo(host, service, &(struct addrinfo){.ai_socktype = SOCK_STREAM}, &found);
     if (failure != 0)
-        return FAIL(problem, "cannot bind to %s: %s", name, gai_strerror(failure));
+        return FAIL(error, "cannot bind to %s: %s", name, gai_strerror(failure));
     union address address = {0};
     const socklen_t size = found->ai_addrlen;
     memcpy(&address, found->ai_addr, size);
     freeaddrinfo(found);
 
     if (loopback_only && !is_local(&address))
-        return FAIL(problem,
+        return FAIL(error,
                     "refusing to listen on %s with no password: set requirepass "
                     "(TAMIS_REQUIREPASS), or on a trusted network protected-mode no "
                     "(TAMIS_PROTECTED_MODE=no)",
                     name);
     const int cause = listen_at(sockets, &address, size);
     return cause == 0 || (optional && (cause == EADDRNOTAVAIL || cause == EAFNOSUPPORT)) ||
-           FAIL(problem, "cannot listen on %s port %u: %s", name, port, strerror(cause));
+           FAIL(error, "cannot listen on %s port %u: %s", name, port, strerror(cause));
 }
 
 bool sockets_listen_tcp(struct sockets *sockets, const char *addresses, uint16_t port,
-                        bool loopback_only, struct problem *problem)
+                        bool loopback_only, struct error *error)
 {
     const size_t count_before = sockets->count;
     while (*(addresses += strspn(addresses, " ")) != '\0') {
         char name[NI_MAXHOST];
         const size_t size = strcspn(addresses, " ");
         snprintf(name, sizeof name, "%.*s", (int)size, addresses);
-        if (!listen_at_name(sockets, name, port, loopback_only, problem))
+        if (!listen_at_name(sockets, name, port, loopback_only, error))
             return false;
         addresses += size;
     }
-    return sockets->count > count_before || FAIL(problem, "no address to bind port %u to", port);
+    return sockets->count > count_before || FAIL(error, "no address to bind port %u to", port);
 }
 
 static bool is_abandoned(const union address *address)
@@ -107,17 +107,17 @@ static bool is_abandoned(const union address *address)
     return refused;
 }
 
-bool sockets_listen_unix(struct sockets *sockets, const char *path, struct problem *problem)
+bool sockets_listen_unix(struct sockets *sockets, const char *path, struct error *error)
 {
     union address address = {.local.sun_family = AF_UNIX};
     if (strlen(path) >= sizeof address.local.sun_path)
-        return FAIL(problem, "unixsocket may be at most %zu bytes long",
+        return FAIL(error, "unixsocket may be at most %zu bytes long",
                     sizeof address.local.sun_path - 1);
     memcpy(address.local.sun_path, path, strlen(path) + 1);
     if (is_abandoned(&address))
         unlink(path);
     const int cause = listen_at(sockets, &address, sizeof address.local);
-    return cause == 0 || FAIL(problem, "cannot listen on %s: %s", path, strerror(cause));
+    return cause == 0 || FAIL(error, "cannot listen on %s: %s", path, strerror(cause));
 }
 
 bool sockets_are_local(const struct sockets *sockets)

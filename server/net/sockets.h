@@ -6,7 +6,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "server/util/problem.h"
+#include "server/util/error.h"
 
 enum { MAX_SOCKETS = 16 };
 
@@ -19,11 +19,10 @@ struct sockets {
  * one that begins with "-" is skipped if the machine lacks it. With `loopback_only`, any other
  * address is refused before anything is bound to it. */
 MUST_CHECK bool sockets_listen_tcp(struct sockets *sockets, const char *addresses, uint16_t port,
-                                   bool loopback_only, struct problem *problem);
+                                   bool loopback_only, struct error *error);
 
 /* Takes over a socket file that a dead server left behind. The caller unlinks the path. */
-MUST_CHECK bool sockets_listen_unix(struct sockets *sockets, const char *path,
-                                    struct problem *problem);
+MUST_CHECK bool sockets_listen_unix(struct sockets *sockets, const char *path, struct error *error);
 
 /* Whether every socket can be reached from this machine alone. */
 bool sockets_are_local(const struct sockets *sockets);

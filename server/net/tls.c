@@ -123,7 +123,7 @@ bool tls_encrypt(struct tls *tls, struct bytes text)
     return conclude(tls, !tls->broken && SSL_write_ex(tls->ssl, text.data, text.size, &n_taken));
 }
 
-bool tls_say_goodbye(struct tls *tls)
+bool tls_close_notify(struct tls *tls)
 {
     begin_writing(tls);
     return conclude(tls, !tls->broken && SSL_shutdown(tls->ssl) >= 0);

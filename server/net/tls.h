@@ -36,6 +36,6 @@ MUST_CHECK bool tls_decrypt(struct tls *tls, struct bytes records, char *text, s
 
 /* Both append to tls->records. */
 MUST_CHECK bool tls_encrypt(struct tls *tls, struct bytes text);
-MUST_CHECK bool tls_say_goodbye(struct tls *tls);
+MUST_CHECK bool tls_close_notify(struct tls *tls);
 
 #endif

@@ -10,7 +10,7 @@
 
 #include "server/commands/clients.h"
 #include "server/commands/stats.h"
-#include "server/net/lobby.h"
+#include "server/net/handshake_loop.h"
 #include "server/util/clock.h"
 #include "server/util/log.h"
 #include "server/util/openssl.h"
@@ -22,7 +22,7 @@ struct tls_port {
     tls_admitter *admit;
     void *context;
     BIO_METHOD *method;
-    struct lobby *lobby;
+    struct handshake_loop *loop;
     uint64_t next_warning_ms;
 
     pthread_mutex_t mutex;
@@ -41,12 +41,12 @@ static int refuse_passphrase(char *out, int room, int writing, void *asked)
 }
 
 static bool load_identity(SSL_CTX *credentials, const struct settings *settings,
-                          struct problem *problem)
+                          struct error *error)
 {
     const char *const cert = settings->tls_cert_file;
     const char *const key = settings->tls_key_file;
     if (cert[0] == '\0' || key[0] == '\0')
-        return FAIL(problem, "tls-port needs tls-cert-file and tls-key-file");
+        return FAIL(error, "tls-port needs tls-cert-file and tls-key-file");
 
     bool is_encrypted = false;
     SSL_CTX_set_default_passwd_cb(credentials, refuse_passphrase);
@@ -58,35 +58,35 @@ static bool load_identity(SSL_CTX *credentials, const struct settings *settings,
 
     if (!has_key) {
         const bool is_unreadable = ERR_GET_LIB(ERR_peek_error()) == ERR_LIB_SYS;
-        return FAIL(problem, "cannot use tls-key-file %s: %s", key,
+        return FAIL(error, "cannot use tls-key-file %s: %s", key,
                     is_unreadable  ? openssl_reason()
                     : is_encrypted ? "it needs a passphrase"
                                    : "it holds no private key in PEM form");
     }
     if (!has_cert)
-        return FAIL(problem, "cannot use tls-cert-file %s as a PEM certificate: %s", cert,
+        return FAIL(error, "cannot use tls-cert-file %s as a PEM certificate: %s", cert,
                     openssl_reason());
     return SSL_CTX_check_private_key(credentials) ||
-           FAIL(problem, "tls-key-file %s is not the key of tls-cert-file %s", key, cert);
+           FAIL(error, "tls-key-file %s is not the key of tls-cert-file %s", key, cert);
 }
 
-static bool load_authorities(SSL_CTX *credentials, const char *path, struct problem *problem)
+static bool load_authorities(SSL_CTX *credentials, const char *path, struct error *error)
 {
     static const unsigned char session_context[] = "tamis"; /* Resuming fails without one. */
     if (path[0] == '\0')
         return true;
     if (!SSL_CTX_load_verify_locations(credentials, path, NULL) ||
         !SSL_CTX_set_session_id_context(credentials, session_context, sizeof session_context))
-        return FAIL(problem, "cannot use tls-ca-cert-file %s: %s", path, openssl_reason());
+        return FAIL(error, "cannot use tls-ca-cert-file %s: %s", path, openssl_reason());
     SSL_CTX_set_verify(credentials, SSL_VERIFY_PEER | SSL_VERIFY_FAIL_IF_NO_PEER_CERT, NULL);
     return true;
 }
 
-static SSL_CTX *load_credentials(const struct settings *settings, struct problem *problem)
+static SSL_CTX *load_credentials(const struct settings *settings, struct error *error)
 {
     SSL_CTX *credentials = SSL_CTX_new(TLS_server_method());
     if (credentials == NULL) {
-        problem_set(problem, "cannot set up TLS: %s", openssl_reason());
+        error_set(error, STATUS_DECLINED, "cannot set up TLS: %s", openssl_reason());
         return NULL;
     }
     SSL_CTX_set_min_proto_version(credentials, TLS1_2_VERSION);
@@ -95,8 +95,8 @@ static SSL_CTX *load_credentials(const struct settings *settings, struct problem
     /* Clients resume by ticket, which costs no memory here and lapses with these credentials. */
     SSL_CTX_set_session_cache_mode(credentials, SSL_SESS_CACHE_OFF);
     SSL_CTX_set_num_tickets(credentials, 1);
-    if (!load_identity(credentials, settings, problem) ||
-        !load_authorities(credentials, settings->tls_ca_cert_file, problem)) {
+    if (!load_identity(credentials, settings, error) ||
+        !load_authorities(credentials, settings->tls_ca_cert_file, error)) {
         SSL_CTX_free(credentials);
         credentials = NULL;
     }
@@ -112,10 +112,10 @@ static uint64_t expiry_s(const SSL_CTX *credentials)
     return expiry > 0 ? (uint64_t)expiry : 0;
 }
 
-static bool renew_credentials(struct tls_port *port, struct problem *problem)
+static bool renew_credentials(struct tls_port *port, struct error *error)
 {
     const struct settings *const settings = port->services->settings;
-    SSL_CTX *const fresh = load_credentials(settings, problem);
+    SSL_CTX *const fresh = load_credentials(settings, error);
     if (fresh == NULL)
         return false;
     port->services->stats->certificate_expiry_s = expiry_s(fresh);
@@ -129,11 +129,11 @@ static bool renew_credentials(struct tls_port *port, struct problem *problem)
     return true;
 }
 
-bool tls_port_check(const struct settings *settings, struct problem *problem)
+bool tls_port_check(const struct settings *settings, struct error *error)
 {
     if (settings->tls_port == 0)
         return true;
-    SSL_CTX *const credentials = load_credentials(settings, problem);
+    SSL_CTX *const credentials = load_credentials(settings, error);
     const bool loaded = credentials != NULL;
     SSL_CTX_free(credentials);
     return loaded;
@@ -141,11 +141,11 @@ bool tls_port_check(const struct settings *settings, struct problem *problem)
 
 void tls_port_reload(struct tls_port *port)
 {
-    struct problem problem;
-    if (renew_credentials(port, &problem))
+    struct error error;
+    if (renew_credentials(port, &error))
         log_message(LOG_NOTICE, "reloaded the TLS certificates");
     else
-        log_message(LOG_ERROR, "keeping the old TLS certificates: %s", problem.text);
+        log_message(LOG_ERROR, "keeping the old TLS certificates: %s", error.text);
 }
 
 /* Handshakes */
@@ -168,7 +168,7 @@ static const char *explain_failure(const SSL *ssl)
     return openssl_reason();
 }
 
-static enum visit shake_hands(void *context, void *state, int fd)
+static enum peer_wait shake_hands(void *context, void *state, int fd)
 {
     struct tls_port *const port = context;
     struct handshake *const handshake = state;
@@ -181,17 +181,17 @@ static enum visit shake_hands(void *context, void *state, int fd)
         pthread_mutex_unlock(&port->mutex);
         if (handshake->ssl == NULL || !SSL_set_fd(handshake->ssl, fd)) {
             handshake->failure = "not enough memory";
-            return VISIT_OVER;
+            return PEER_DONE;
         }
     }
     /* OpenSSL reads no further than the handshake, so early requests stay in the socket. */
     const int error = SSL_get_error(handshake->ssl, SSL_accept(handshake->ssl));
     if (error == SSL_ERROR_WANT_READ || error == SSL_ERROR_WANT_WRITE)
-        return error == SSL_ERROR_WANT_READ ? VISIT_READ : VISIT_WRITE;
+        return error == SSL_ERROR_WANT_READ ? PEER_READ : PEER_WRITE;
     handshake->succeeded = error == SSL_ERROR_NONE;
     handshake->failure = handshake->succeeded ? "not enough memory" /* If it goes no further. */
                                               : explain_failure(handshake->ssl);
-    return VISIT_OVER;
+    return PEER_DONE;
 }
 
 static void report_failure(struct tls_port *port, int fd, const char *failure)
@@ -218,7 +218,7 @@ static void end_handshake(void *context, void *state, int fd)
         port->admit(port->context, fd, tls);
         return;
     }
-    /* One that hangs up without a word is a load balancer's health check. */
+    /* One that hangs up without sending anything is a load balancer's health check. */
     BIO *const socket = handshake->ssl != NULL ? SSL_get_rbio(handshake->ssl) : NULL;
     if (socket == NULL || BIO_number_read(socket) > 0)
         report_failure(port, fd, handshake->failure);
@@ -227,10 +227,10 @@ static void end_handshake(void *context, void *state, int fd)
 }
 
 bool tls_port_start(const struct services *services, struct sockets sockets, tls_admitter *admit,
-                    void *context, struct tls_port **out, struct problem *problem)
+                    void *context, struct tls_port **out, struct error *error)
 {
-    static const struct lobby_host host = {"tamis-tls", TLS_MAX_HANDSHAKES,
-                                           sizeof(struct handshake), shake_hands, end_handshake};
+    static const struct handshake_protocol protocol = {
+        "tamis-tls", TLS_MAX_HANDSHAKES, sizeof(struct handshake), shake_hands, end_handshake};
     struct tls_port *const port = *out = malloc(sizeof *port);
     if (port != NULL)
         *port = (struct tls_port){.services = services,
@@ -239,9 +239,10 @@ bool tls_port_start(const struct services *services, struct sockets sockets, tls
                                   .method = tls_method_create(),
                                   .mutex = PTHREAD_MUTEX_INITIALIZER};
     if (port == NULL || port->method == NULL)
-        problem_set(problem, "not enough memory");
-    else if (renew_credentials(port, problem))
-        return lobby_start(&host, port, services->settings, sockets, &port->lobby, problem);
+        error_set(error, STATUS_DECLINED, "not enough memory");
+    else if (renew_credentials(port, error))
+        return handshake_loop_start(&protocol, port, services->settings, sockets, &port->loop,
+                                    error);
     sockets_close(&sockets);
     return false;
 }
@@ -250,8 +251,8 @@ void tls_port_stop(struct tls_port *port)
 {
     if (port == NULL)
         return;
-    lobby_destroy(port->lobby);
-    port->lobby = NULL;
+    handshake_loop_destroy(port->loop);
+    port->loop = NULL;
 }
 
 void tls_port_destroy(struct tls_port *port)

@@ -52,15 +52,15 @@ static struct test_server start(uint16_t *port)
 Test(metrics, probes_follow_readiness_and_wait_for_no_pause)
 {
     struct settings settings;
-    struct problem problem;
-    cr_assert(settings_init(&settings, &problem));
+    struct error error;
+    cr_assert(settings_init(&settings, &error));
     log_configure(LOG_ERROR, LOG_TEXT);
     const uint16_t port = free_port();
     settings.metrics_port = port;
     struct keyspace *const keyspace = keyspace_create(NULL);
     const struct services services = {.settings = &settings, .keyspace = keyspace};
     struct endpoint *endpoint = NULL;
-    cr_assert(endpoint_start(&services, &endpoint, &problem));
+    cr_assert(endpoint_start(&services, &endpoint, &error));
     struct actor actor = {.keyspace = keyspace, .may_block = true};
     keyspace_pause(&actor);
 
