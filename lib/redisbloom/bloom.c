@@ -3,7 +3,6 @@
 #include <math.h>
 
 #include "lib/redisbloom/imported.h"
-#include "lib/redisbloom/murmur.h"
 
 enum { HASH_WORDS = 2 };
 
@@ -59,8 +58,8 @@ static struct table *grow(struct imported *imported)
 }
 
 /* A replay does not look first: a file may hold the bits of adds that it does not count. */
-static enum outcome add(struct imported *imported, enum filter_op op, const uint64_t *hash,
-                        bool replaying)
+enum outcome redis_bloom_apply(struct imported *imported, enum filter_op op, const uint64_t *hash,
+                               bool replaying)
 {
     (void)op;
     if (!replaying && holds(imported, hash))
@@ -85,17 +84,6 @@ static enum outcome add(struct imported *imported, enum filter_op op, const uint
     table->n_used += n_new;
     table->n_items++;
     return OUTCOME_YES;
-}
-
-static void write_items(struct filter *filter, enum filter_op op, const uint64_t *hashes,
-                        size_t n_items, uint8_t *outcomes, struct effect_log *log)
-{
-    imported_write(filter, add, op, hashes, n_items, outcomes, log);
-}
-
-static enum status replay(struct filter *filter, const struct effect *effect)
-{
-    return imported_replay(filter, add, effect);
 }
 
 static void describe(const struct filter *filter, struct filter_info *info)
@@ -132,7 +120,7 @@ const struct filter_ops redis_bloom_ops =
                .hash = &hash_murmur_pair, .supported = 1U << OP_ADD, .overlay = NULL,
                .stored = NULL, .spec_problem = NULL, .size_for = NULL, .create = NULL,
                .clear = filter_recreate, .destroy = imported_destroy, .prefetch = prefetch,
-               .check = check, .count = NULL, .write = write_items, .maintain = NULL,
-               .replay = replay, .next_turn_ms = NULL, .turn = NULL, .describe = describe,
+               .check = check, .count = NULL, .write = imported_write, .maintain = NULL,
+               .replay = imported_replay, .next_turn_ms = NULL, .turn = NULL, .describe = describe,
                .growth = filter_layer_growth, .mark = NULL, .encode = imported_encode,
                .decode = imported_decode);

@@ -5,7 +5,6 @@
 
 #include "lib/cuckoo/spec.h"
 #include "lib/redisbloom/imported.h"
-#include "lib/redisbloom/murmur.h"
 
 enum { N_FINGERPRINTS = 255, MAX_KICKS = 200 };
 
@@ -177,8 +176,8 @@ static bool erase(struct imported *imported, uint64_t hash)
     return false;
 }
 
-static enum outcome apply(struct imported *imported, enum filter_op op, const uint64_t *hash,
-                          bool replaying)
+enum outcome redis_cuckoo_apply(struct imported *imported, enum filter_op op, const uint64_t *hash,
+                                bool replaying)
 {
     (void)replaying; /* A file is of one moment, so the same steps give the same outcome. */
     if (op == OP_ADD || (op == OP_ADD_NEW && count_copies(imported, *hash) == 0))
@@ -187,17 +186,6 @@ static enum outcome apply(struct imported *imported, enum filter_op op, const ui
         return OUTCOME_NO;
     imported->deletes++;
     return OUTCOME_YES;
-}
-
-static void write_items(struct filter *filter, enum filter_op op, const uint64_t *hashes,
-                        size_t n_items, uint8_t *outcomes, struct effect_log *log)
-{
-    imported_write(filter, apply, op, hashes, n_items, outcomes, log);
-}
-
-static enum status replay(struct filter *filter, const struct effect *effect)
-{
-    return imported_replay(filter, apply, effect);
 }
 
 /* Frees only the overflow's spare memory, which is not stored and so not logged. */
@@ -251,7 +239,7 @@ const struct filter_ops redis_cuckoo_ops =
                .supported = 1U << OP_ADD | 1U << OP_ADD_NEW | 1U << OP_DELETE | 1U << OP_COMPACT,
                .overlay = NULL, .stored = NULL, .spec_problem = NULL, .size_for = NULL,
                .create = NULL, .clear = filter_recreate, .destroy = imported_destroy,
-               .prefetch = prefetch, .check = check, .count = count, .write = write_items,
-               .maintain = maintain, .replay = replay, .next_turn_ms = NULL, .turn = NULL,
+               .prefetch = prefetch, .check = check, .count = count, .write = imported_write,
+               .maintain = maintain, .replay = imported_replay, .next_turn_ms = NULL, .turn = NULL,
                .describe = describe, .growth = overflow_growth, .mark = NULL,
                .encode = imported_encode, .decode = imported_decode);

@@ -139,9 +139,13 @@ uint32_t imported_expansion(const struct imported *imported)
     return (uint32_t)max_u64(imported->options.expansion, doubles ? 2 : 1);
 }
 
-void imported_write(struct filter *filter, imported_apply *apply, enum filter_op op,
-                    const uint64_t *hashes, size_t n_items, uint8_t *outcomes,
-                    struct effect_log *log)
+static imported_apply *apply_of(const struct filter *filter)
+{
+    return filter->ops->family == FAMILY_BLOOM ? redis_bloom_apply : redis_cuckoo_apply;
+}
+
+void imported_write(struct filter *filter, enum filter_op op, const uint64_t *hashes,
+                    size_t n_items, uint8_t *outcomes, struct effect_log *log)
 {
     struct imported *const imported = imported_of(filter);
     const size_t width = filter->ops->hash->n_words;
@@ -149,7 +153,7 @@ void imported_write(struct filter *filter, imported_apply *apply, enum filter_op
     lock_acquire(&imported->lock);
     struct effect effect = {.op = op, .sequence = imported->sequence, .words = changed};
     for (size_t i = 0; i < n_items; i++) {
-        outcomes[i] = (uint8_t)apply(imported, op, &hashes[i * width], false);
+        outcomes[i] = (uint8_t)apply_of(filter)(imported, op, &hashes[i * width], false);
         if (outcomes[i] == OUTCOME_YES) {
             memcpy(&changed[effect.n_words], &hashes[i * width], width * sizeof *hashes);
             effect.n_words += width;
@@ -163,8 +167,7 @@ void imported_write(struct filter *filter, imported_apply *apply, enum filter_op
     lock_release(&imported->lock);
 }
 
-enum status imported_replay(struct filter *filter, imported_apply *apply,
-                            const struct effect *effect)
+enum status imported_replay(struct filter *filter, const struct effect *effect)
 {
     struct imported *const imported = imported_of(filter);
     const size_t width = filter->ops->hash->n_words;
@@ -172,7 +175,7 @@ enum status imported_replay(struct filter *filter, imported_apply *apply,
     enum outcome outcome = effect->sequence <= imported->sequence ? OUTCOME_YES : OUTCOME_NO;
     for (uint64_t i = imported->sequence - effect->sequence;
          i < effect->n_words / width && outcome == OUTCOME_YES; i++) {
-        outcome = apply(imported, effect->op, &effect->words[i * width], true);
+        outcome = apply_of(filter)(imported, effect->op, &effect->words[i * width], true);
         imported->sequence += outcome == OUTCOME_YES;
     }
     lock_release(&imported->lock);

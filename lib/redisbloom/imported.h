@@ -101,12 +101,11 @@ uint32_t imported_expansion(const struct imported *imported);
 /* Applies one item under the lock. When `replaying`, it is known to have changed the filter. */
 typedef enum outcome imported_apply(struct imported *imported, enum filter_op op,
                                     const uint64_t *hash, bool replaying);
+imported_apply redis_bloom_apply, redis_cuckoo_apply;
 
-void imported_write(struct filter *filter, imported_apply *apply, enum filter_op op,
-                    const uint64_t *hashes, size_t n_items, uint8_t *outcomes,
-                    struct effect_log *log);
-enum status imported_replay(struct filter *filter, imported_apply *apply,
-                            const struct effect *effect);
+void imported_write(struct filter *filter, enum filter_op op, const uint64_t *hashes,
+                    size_t n_items, uint8_t *outcomes, struct effect_log *log);
+enum status imported_replay(struct filter *filter, const struct effect *effect);
 
 /* Fills in what does not depend on the kind, given a spec with its capacity and error rate. */
 void imported_describe(const struct imported *imported, struct filter_info *info);
@@ -115,5 +114,9 @@ void imported_describe(const struct imported *imported, struct filter_info *info
 void imported_encode(struct filter *filter, uint64_t mark, struct encoder *encoder);
 struct filter *imported_decode(struct decoder *decoder, struct filter_spec spec,
                                struct budget *budget);
+
+/* In murmur.c. Both ignore the filter's seed. */
+extern const struct hash_function hash_murmur;      /* For Cuckoo filters. */
+extern const struct hash_function hash_murmur_pair; /* For Bloom filters: a start and a step. */
 
 #endif

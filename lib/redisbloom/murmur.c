@@ -1,4 +1,5 @@
-#include "lib/redisbloom/murmur.h"
+/* MurmurHash64A, by Austin Appleby, as RedisBloom applies it. */
+#include "lib/redisbloom/imported.h"
 
 #define MULTIPLIER 0xc6a4a7935bd1e995
 
