@@ -17,7 +17,7 @@ static XXH3_state_t *state_of(struct checksum_state *checksum)
 
 enum status source_read(struct source *source, void *data, size_t size)
 {
-    if (source->cancel != NULL && *source->cancel)
+    if (cancel_is_set(source->cancel))
         return STATUS_CANCELLED;
     if (size > source->remaining)
         return STATUS_TRUNCATED;

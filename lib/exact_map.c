@@ -608,7 +608,7 @@ static struct leaf *leaf_to_write(struct exact_directory *directory, uint64_t ha
     return leaf;
 }
 
-static bool try_update(struct exact_map *map, uint64_t hash, uint64_t value)
+bool exact_map_update(struct exact_map *map, uint64_t hash, uint64_t value)
 {
     struct leaf *const leaf = leaf_to_write(map->directory, hash);
     uint64_t index = 0;
@@ -618,18 +618,11 @@ static bool try_update(struct exact_map *map, uint64_t hash, uint64_t value)
     return true;
 }
 
-void exact_map_update(struct exact_map *map, uint64_t hash, uint64_t value)
-{
-    const bool was_present = try_update(map, hash, value);
-    assert(was_present);
-    (void)was_present;
-}
-
 bool exact_map_put(struct exact_map *map, struct budget *budget, uint64_t hash, uint64_t value)
 {
     if (map->directory == NULL && !create_directory(map, budget))
         return false;
-    if (try_update(map, hash, value))
+    if (exact_map_update(map, hash, value))
         return true;
     const uint64_t rank = hash_mix(hash);
     while (is_full(leaf_at(map->directory, rank))) {

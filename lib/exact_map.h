@@ -62,8 +62,8 @@ void exact_maps_screen(const struct exact_map *const maps[], unsigned shard_bits
 MUST_CHECK bool exact_map_put(struct exact_map *map, struct budget *budget, uint64_t hash,
                               uint64_t value);
 
-/* Sets the value of a hash that is present. */
-void exact_map_update(struct exact_map *map, uint64_t hash, uint64_t value);
+/* Sets the value of a hash if it is present, and returns whether it is. The map is in use. */
+bool exact_map_update(struct exact_map *map, uint64_t hash, uint64_t value);
 
 /* Returns whether the hash was there. */
 bool exact_map_remove(struct exact_map *map, uint64_t hash);

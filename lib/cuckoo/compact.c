@@ -1,11 +1,13 @@
-/* Each shard in turn has its newest layer emptied into older ones and freed, for as long as they
+/* Gives back a Cuckoo filter's memory after deletes, a bounded step at a time.
+ *
+ * Each shard in turn has its newest layer emptied into older ones and freed, for as long as they
  * have the room, and then its overflow moved into what room is left. An entry can only go to an
  * older layer, whose fingerprint and buckets are prefixes of those it has.
  *
  * A cursor is, from the top: the shard, one bit for "in the overflow", and a position, which is a
  * slot of the newest layer or the leading bits of an overflow rank. Writes may come between steps.
  * What a step does depends only on the cursor and the stored state, so replaying it is exact. */
-#include "lib/cuckoo/compact.h"
+#include "lib/cuckoo/shard.h"
 
 #define IN_OVERFLOW ((uint64_t)1 << MAX_SLOT_BITS)
 #define NEXT_SHARD (IN_OVERFLOW << 1)

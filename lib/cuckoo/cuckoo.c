@@ -2,7 +2,6 @@
 #include <math.h>
 #include <string.h>
 
-#include "lib/cuckoo/compact.h"
 #include "lib/cuckoo/probes.h"
 #include "lib/cuckoo/shard.h"
 

@@ -78,7 +78,9 @@ struct edit shard_edit(const struct cuckoo *cuckoo, struct shard *shard)
                              (uint32_t)cuckoo->spec.parameters[CUCKOO_MAX_ITERATIONS]};
 }
 
-uint64_t shard_room_in(const struct shard *shard, const struct layer *layer)
+/* How many more entries the layer takes. Overflow entries count against every layer, so the shard
+ * still grows if inserts fail before a layer reaches its limit. */
+static uint64_t shard_room_in(const struct shard *shard, const struct layer *layer)
 {
     return layer->limit -
            min_u64(layer->limit, layer->count + exact_map_count(&shard->overflow.counts));

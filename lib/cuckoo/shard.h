@@ -80,10 +80,6 @@ struct write_batch {
 void shard_write(struct cuckoo *cuckoo, struct shard *shard, struct write_batch *batch,
                  size_t begin, size_t end);
 
-/* How many more entries the layer takes. Overflow entries count against every layer, so the shard
- * still grows if inserts fail before a layer reaches its limit. */
-uint64_t shard_room_in(const struct shard *shard, const struct layer *layer);
-
 struct edit shard_edit(const struct cuckoo *cuckoo, struct shard *shard);
 
 /* Adds an empty layer; NULL if there is no memory for it. */
@@ -96,5 +92,12 @@ void shard_shrink(struct cuckoo *cuckoo, struct shard *shard);
 void cuckoo_encode(struct filter *filter, uint64_t mark, struct encoder *encoder);
 struct filter *cuckoo_decode(struct decoder *decoder, struct filter_spec spec,
                              struct budget *budget);
+
+/* In compact.c. The shard that the step at `cursor` works on; NULL for a cursor that is invalid. */
+struct shard *compact_shard_at(const struct cuckoo *cuckoo, uint64_t cursor);
+
+/* Does that step, and advances the shard's sequence by one if it changed anything that is stored.
+ * Returns the next cursor, or 0 at the end. Needs the shard's lock, and no reader running. */
+uint64_t compact_step(struct cuckoo *cuckoo, uint64_t cursor);
 
 #endif
