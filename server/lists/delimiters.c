@@ -14,7 +14,7 @@ static wint_t take_folded(struct bytes *text)
         letter = (unsigned char)text->data[0];
         size = 1;
     }
-    *text = (struct bytes){text->data + size, text->size - size};
+    *text = list_after(*text, size);
     return towlower(towupper((wint_t)letter));
 }
 

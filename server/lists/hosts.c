@@ -1,4 +1,4 @@
-#include "server/lists/hosts.h"
+/* A hosts file: on each line an address and its names, and perhaps a comment. */
 
 #include <arpa/inet.h>
 #include <ctype.h>

@@ -48,21 +48,11 @@ void list_destroy(struct list_reader *reader)
 static const struct list_parser_ops *ops_of(enum list_format format,
                                             const struct list_options *options)
 {
-    switch (format) {
-    case FORMAT_CSV:
-    case FORMAT_TSV:
-    case FORMAT_COPY:
-        return &list_table_ops;
-    case FORMAT_HOSTS:
-        return &list_hosts_ops;
-    case FORMAT_JSON:
-        return &list_json_ops;
-    case FORMAT_LINES:
-    case FORMAT_UNKNOWN:
-        break;
-    }
-    return options->column != NULL || options->delimiter != NULL ? &list_table_ops
-                                                                 : &list_plain_ops;
+    if (format == FORMAT_HOSTS || format == FORMAT_JSON)
+        return format == FORMAT_HOSTS ? &list_hosts_ops : &list_json_ops;
+    const bool is_table = format == FORMAT_CSV || format == FORMAT_TSV || format == FORMAT_COPY ||
+                          options->column != NULL || options->delimiter != NULL;
+    return is_table ? &list_table_ops : &list_plain_ops;
 }
 
 static bool create_parser(struct list_reader *reader)

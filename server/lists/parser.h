@@ -31,4 +31,6 @@ extern const struct list_parser_ops list_table_ops; /* CSV, TSV and COPY. */
 extern const struct list_parser_ops list_hosts_ops;
 extern const struct list_parser_ops list_json_ops;
 
+bool list_is_hosts_line(struct bytes line);
+
 #endif

@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "server/lists/hosts.h"
+#include "server/lists/parser.h"
 
 #define OR_LINES ", or --format lines to take each line as an item"
 #define DIGITS "0123456789"
