@@ -5,7 +5,6 @@
 #include "lib/bloom/bloom.h"
 #include "server/commands/groups.h"
 #include "server/commands/items.h"
-#include "server/commands/merge.h"
 
 #define NOT_FOUND "ERR not found"
 

@@ -5,35 +5,21 @@
 
 void call_fail(const struct call *call, enum status status)
 {
-    struct reply *const reply = call->reply;
-    switch (status) {
-    case STATUS_NOMEM:
-        reply_error(reply, "OOM not enough memory for this within 'maxmemory'");
-        break;
-    case STATUS_IO:
-        reply_error(reply, "IOERR the change could not be stored: %s", strerror(errno));
-        break;
-    case STATUS_MISSING:
-        reply_error(reply, "NOFILTER no such filter");
-        break;
-    case STATUS_EXISTS:
-        reply_error(reply, "ERR item exists");
-        break;
-    case STATUS_WRONG_TYPE:
-        reply_error(reply, "WRONGTYPE Operation against a key holding the wrong kind of value");
-        break;
-    case STATUS_LOADING:
-        reply_error(reply, "LOADING this filter has not all arrived yet");
-        break;
-    case STATUS_STALE:
-        reply_error(reply, "STALE this node is out of touch with its fleet");
-        break;
-    case STATUS_UNCERTAIN:
-        reply_error(reply, "UNCERTAIN %s", status_text(status));
-        break;
-    default:
-        reply_error(reply, "ERR %s", status_text(status));
-    }
+    static const char *const errors[] = {
+        [STATUS_NOMEM] = "OOM not enough memory for this within 'maxmemory'",
+        [STATUS_MISSING] = "NOFILTER no such filter",
+        [STATUS_EXISTS] = "ERR item exists",
+        [STATUS_WRONG_TYPE] = "WRONGTYPE Operation against a key holding the wrong kind of value",
+        [STATUS_LOADING] = "LOADING this filter has not all arrived yet",
+        [STATUS_STALE] = "STALE this node is out of touch with its fleet",
+    };
+    if (status < COUNT_OF(errors) && errors[status] != NULL)
+        reply_error(call->reply, "%s", errors[status]);
+    else if (status == STATUS_IO)
+        reply_error(call->reply, "IOERR the change could not be stored: %s", strerror(errno));
+    else
+        reply_error(call->reply, "%s %s", status == STATUS_UNCERTAIN ? "UNCERTAIN" : "ERR",
+                    status_text(status));
 }
 
 void call_fail_buffers(const struct call *call)

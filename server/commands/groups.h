@@ -19,4 +19,8 @@ extern const struct command_group server_commands;
 extern const struct command_group transaction_commands;
 extern const struct command_group xor_commands;
 
+/* Handlers that are long enough to have a file of their own. */
+void info_command(const struct call *call);
+void merge_filters(const struct call *call); /* BF.MERGE. It needs an actor that may block. */
+
 #endif

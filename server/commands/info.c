@@ -1,7 +1,8 @@
-#include "server/commands/info.h"
+#include "server/commands/groups.h"
 
 #include <inttypes.h>
 
+#include "server/commands/call.h"
 #include "server/commands/figures.h"
 #include "server/commands/stats.h"
 

@@ -2,9 +2,10 @@
  * adds to it go on meanwhile and none is lost. A new destination is built outside the gate, and
  * appears whole.
  */
-#include "server/commands/merge.h"
+#include "server/commands/groups.h"
 
 #include "lib/bloom/bloom.h"
+#include "server/commands/call.h"
 #include "server/fleet/fleet.h"
 #include "server/keyspace/lazy_free.h"
 

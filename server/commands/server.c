@@ -6,7 +6,6 @@
 
 #include "server/commands/config.h"
 #include "server/commands/groups.h"
-#include "server/commands/info.h"
 #include "server/commands/slowlog.h"
 #include "server/util/clock.h"
 #include "server/util/numbers.h"
@@ -34,7 +33,7 @@ static void slowlog_get(const struct call *call)
 
 static void slowlog_len(const struct call *call)
 {
-    reply_count(call->reply, slowlog_length(call->services->slowlog));
+    reply_count(call->reply, call->services->slowlog->n_records);
 }
 
 static void slowlog_reset(const struct call *call)

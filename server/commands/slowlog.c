@@ -79,14 +79,6 @@ void slowlog_trim(struct slowlog *slowlog, size_t max_records)
     pthread_mutex_unlock(&slowlog->mutex);
 }
 
-size_t slowlog_length(struct slowlog *slowlog)
-{
-    pthread_mutex_lock(&slowlog->mutex);
-    const size_t length = slowlog->n_records;
-    pthread_mutex_unlock(&slowlog->mutex);
-    return length;
-}
-
 void slowlog_reply(struct slowlog *slowlog, size_t count, struct reply *reply)
 {
     pthread_mutex_lock(&slowlog->mutex);
