@@ -14,8 +14,10 @@ enum readiness {
 };
 
 /* It is a deadline and not a flag, so that a process which was frozen is stale before it finds out.
- * Zeroed, it is loading. */
+ * The deadline is kept on both clocks, since the steady one stops during a suspend and the wall
+ * clock can be set back. Zeroed, it is loading. */
 struct trust {
+    _Atomic uint64_t until_steady_ms;
     _Atomic uint64_t until_wall_ms;
 };
 
@@ -23,19 +25,20 @@ struct trust {
 static inline void trust_until(struct trust *trust, uint64_t steady_ms)
 {
     const uint64_t wall_ms = clock_wall_ms();
-    const uint64_t now_ms = clock_steady_ms();
-    if (steady_ms <= now_ms)
-        trust->until_wall_ms = 1;
-    else
-        trust->until_wall_ms = wall_ms + min_u64(steady_ms - now_ms, UINT64_MAX - wall_ms);
+    const uint64_t left_ms = steady_ms - min_u64(steady_ms, clock_steady_ms());
+    trust->until_wall_ms = wall_ms + min_u64(left_ms, UINT64_MAX - wall_ms);
+    trust->until_steady_ms = max_u64(steady_ms, 1);
 }
 
 static inline enum readiness trust_readiness(const struct trust *trust, uint64_t wall_ms)
 {
-    const uint64_t until_ms = trust->until_wall_ms;
+    const uint64_t until_ms = trust->until_steady_ms;
     if (until_ms == 0)
         return READINESS_LOADING;
-    return wall_ms < until_ms ? READINESS_READY : READINESS_STALE;
+    return until_ms == UINT64_MAX ||
+                   (clock_steady_ms() < until_ms && wall_ms < trust->until_wall_ms)
+               ? READINESS_READY
+               : READINESS_STALE;
 }
 
 #endif
