@@ -47,22 +47,12 @@ struct server {
     _Atomic bool failed;
 };
 
-/* In a fleet only this task turns windows; a lone server's checks do it too. */
-static bool may_be_due_soon(const struct services *services, const struct actor *actor)
-{
-    const struct entry *const next = keyspace_next_due(actor);
-    return services->fleet != NULL ||
-           (next != NULL && entry_is_due(next, actor->now_ms + IDLE_INTERVAL_MS));
-}
-
 static uint64_t expire(void *argument)
 {
     const struct services *const services = argument;
-    struct actor actor = {.keyspace = services->keyspace, .may_block = true};
-    keyspace_enter(&actor);
-    keyspace_tick(&actor);
-    const bool is_due_soon = may_be_due_soon(services, &actor);
-    keyspace_leave(&actor);
+    /* In a fleet only this task turns windows; a lone server's checks do it too. */
+    const bool is_due_soon =
+        keyspace_tick(services->keyspace, IDLE_INTERVAL_MS) || services->fleet != NULL;
     heap_trim_if_due(keyspace_budget(services->keyspace)->used + services->clients->buffers.used);
     return is_due_soon ? TICK_MS : TASK_IDLE;
 }

@@ -7,6 +7,7 @@
 #include "server/commands/options.h"
 #include "server/config/settings.h"
 #include "server/fleet/fleet.h"
+#include "server/keyspace/lazy_free.h"
 #include "server/loads/capture.h"
 #include "server/util/numbers.h"
 
@@ -59,18 +60,16 @@ static void dump(const struct call *call)
 }
 
 /* Commits a CHANGE_PUT if `made` says that its filter was made, and releases what the change holds.
- * A key that is taken is reported in preference to any other failure. The actor is outside. */
+ * A key that is taken is reported in preference to any other failure. */
 static enum status put(const struct call *call, const struct change *change, enum status made)
 {
     enum status status = made;
-    keyspace_enter(call->actor);
     if (made == STATUS_OK)
         status = keyspace_commit(call->actor, change, NULL);
     else if (!(change->flags & CHANGE_REPLACE) && keyspace_find(call->actor, change->key) != NULL)
         status = STATUS_EXISTS;
-    keyspace_leave(call->actor);
-    filter_release(change->filter);
-    spool_release(change->kept);
+    lazy_free_filter(call->actor->keyspace, change->filter);
+    lazy_free_spool(call->actor->keyspace, change->kept);
     return status;
 }
 
@@ -109,8 +108,8 @@ static void restore(const struct call *call)
     keyspace_leave(call->actor);
     struct memory_source payload = memory_source_of(call->args[3]);
     enum status status = capture_read(call->actor->keyspace, &payload.source, &change.filter);
-    status = put(call, &change, status);
     keyspace_enter(call->actor);
+    status = put(call, &change, status);
 
     if (status == STATUS_EXISTS)
         reply_error(call->reply, "BUSYKEY Target key name already exists.");
@@ -161,9 +160,8 @@ static enum status copy_entry(const struct call *call, const struct entry *entry
     enum status status = make_copy(call, capture, kept, &change);
     spool_release(kept);
     filter_release(capture.filter);
-    status = put(call, &change, status);
     keyspace_enter(call->actor);
-    return status;
+    return put(call, &change, status);
 }
 
 static void copy(const struct call *call)

@@ -36,25 +36,21 @@ static void type(const struct call *call)
     reply_simple(call->reply, entry != NULL ? filter_family_of(entry->filter)->type_name : "none");
 }
 
-#define NO_SUCH_KEY "ERR no such key"
+struct rename_rule {
+    unsigned flags;
+    struct key_write_reply how;
+};
 
-static void write_rename(const struct call *call, unsigned flags, const struct key_write_reply *how)
-{
-    const struct change change = {
-        .type = CHANGE_RENAME, .flags = flags, .key = call->args[1], .target = call->args[2]};
-    write_key(call, &change, how);
-}
+#define NO_SUCH_KEY "ERR no such key"
+static const struct rename_rule replacing = {CHANGE_REPLACE, {.missing = NO_SUCH_KEY}};
+static const struct rename_rule if_free = {0, {STATUS_BIT(STATUS_EXISTS), NO_SUCH_KEY}};
 
 static void rename_key(const struct call *call)
 {
-    static const struct key_write_reply how = {.missing = NO_SUCH_KEY};
-    write_rename(call, CHANGE_REPLACE, &how);
-}
-
-static void rename_if_free(const struct call *call)
-{
-    static const struct key_write_reply how = {STATUS_BIT(STATUS_EXISTS), NO_SUCH_KEY};
-    write_rename(call, 0, &how);
+    const struct rename_rule *const rule = call_variant(call);
+    const struct change change = {
+        .type = CHANGE_RENAME, .flags = rule->flags, .key = call->args[1], .target = call->args[2]};
+    write_key(call, &change, &rule->how);
 }
 
 struct search {
@@ -177,9 +173,9 @@ static const struct command commands[] = {
      .handler = exists},
     {"TYPE", "key", "Tells a filter's type.", 2, 2, 0, KEYS_FIRST, .handler = type},
     {"RENAME", "key newkey", "Renames a filter, replacing any under the new name.", 3, 3,
-     COMMAND_WRITES, KEYS_FIRST_TWO, .handler = rename_key},
+     COMMAND_WRITES, KEYS_FIRST_TWO, .handler = rename_key, .variant = &replacing},
     {"RENAMENX", "key newkey", "Renames a filter if the new name is free.", 3, 3, COMMAND_WRITES,
-     KEYS_FIRST_TWO, .handler = rename_if_free},
+     KEYS_FIRST_TWO, .handler = rename_key, .variant = &if_free},
     {"KEYS", "pattern", "Lists the keys that match a pattern.", 2, 2, COMMAND_BLOCKS,
      .handler = keys},
     {"SCAN", "cursor [MATCH pattern] [COUNT count] [TYPE type]", "Lists keys a few at a time.", 2,

@@ -8,7 +8,6 @@
 #include "server/util/clock.h"
 
 enum { BEGAN_OUTSIDE = 1, BEGAN_INSIDE = 2, PAUSE_BITS = 2, PAUSE_MASK = 3 };
-enum { ENTRIES_PER_SLICE = 64 };
 
 /* The copies of entries that this thread has been lent, in a build with ENTRY_CHECKS. */
 static _Thread_local struct buffer copies;
@@ -130,11 +129,6 @@ const struct entry *keyspace_find(const struct actor *actor, struct bytes key)
     return entry != NULL && entry_is_visible(entry, actor->now_ms) ? entry : NULL;
 }
 
-const struct entry *keyspace_next_due(const struct actor *actor)
-{
-    return lend(catalog_next_due(catalog_of(actor)));
-}
-
 const struct entry *keyspace_next_loading(const struct actor *actor, const struct entry *previous)
 {
     return lend(catalog_next_loading(catalog_of(actor), previous));
@@ -187,13 +181,4 @@ uint64_t keyspace_scan(const struct actor *actor, uint64_t cursor, uint64_t coun
 void keyspace_visit_all(const struct actor *actor, entry_visitor *visit, void *context)
 {
     catalog_visit_all(catalog_of(actor), visit, context);
-}
-
-void keyspace_scan_all(struct actor *actor, entry_visitor *visit, void *context)
-{
-    uint64_t cursor = 0;
-    do {
-        cursor = keyspace_scan(actor, cursor, ENTRIES_PER_SLICE, visit, context);
-        keyspace_yield(actor);
-    } while (cursor != 0 && !actor->keyspace->stopping);
 }

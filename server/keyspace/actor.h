@@ -65,13 +65,10 @@ const struct entry *keyspace_find(const struct actor *actor, struct bytes key);
 /* As keyspace_find, but it also finds a placeholder, or a key that is waiting to be expired. */
 const struct entry *keyspace_find_any(const struct actor *actor, struct bytes key);
 
-/* The entry that is the next to expire or turn, or NULL. */
-const struct entry *keyspace_next_due(const struct actor *actor);
-
 /* The entries that have open loads, one after another. `previous` is NULL at first. */
 const struct entry *keyspace_next_loading(const struct actor *actor, const struct entry *previous);
 
-/* Gives each entry that has kept hashes in turn, without end. Only one thread may call it. */
+/* Gives each entry that has kept hashes in turn, without end, or NULL. Only one thread calls it. */
 const struct entry *keyspace_next_rebuildable(const struct actor *actor);
 uint64_t keyspace_n_rebuildable(const struct actor *actor);
 
@@ -79,16 +76,13 @@ uint64_t keyspace_n_rebuildable(const struct actor *actor);
  * change, and so is not logged. It takes over the caller's reference. */
 void keyspace_swap_filter(struct actor *actor, struct bytes key, struct filter *filter);
 
-/* Starts fetching what a look-up of each key, and a first use of its filter, will read. */
-enum { KEYSPACE_MAX_PREFETCH = 64 };
+/* Starts fetching what a look-up of each key, and a first use of its filter, will read. It takes up
+ * to KEYSPACE_MAX_PREFETCH keys. */
 void keyspace_prefetch(const struct actor *actor, const struct bytes *keys, size_t n_keys);
 
 uint64_t keyspace_n_keys(const struct actor *actor); /* Placeholders are left out. */
 uint64_t keyspace_n_expiring(const struct actor *actor);
 uint64_t keyspace_default_seed(const struct actor *actor);
-
-/* It is shown every entry that keyspace_find_any would find, and keeps none. */
-typedef void entry_visitor(void *context, struct entry *entry);
 
 /* Visits about `count` entries from `cursor`, which starts at 0, and returns the next cursor, 0 at
  * the end. An entry that is there throughout a scan is visited exactly once. */
@@ -97,8 +91,5 @@ uint64_t keyspace_scan(const struct actor *actor, uint64_t cursor, uint64_t coun
 
 /* Visits every entry without yielding, several times as fast as a scan. */
 void keyspace_visit_all(const struct actor *actor, entry_visitor *visit, void *context);
-
-/* A whole scan, which yields every few entries. It ends early if the keyspace is stopping. */
-void keyspace_scan_all(struct actor *actor, entry_visitor *visit, void *context);
 
 #endif

@@ -142,11 +142,11 @@ static void prefetch_filter(const struct filter *filter)
 /* Each pass follows one more pointer for every key, so that the misses of a pass overlap. */
 void catalog_prefetch(const struct catalog *catalog, const struct bytes *keys, size_t n_keys)
 {
-    assert(n_keys <= CATALOG_MAX_PREFETCH);
+    assert(n_keys <= KEYSPACE_MAX_PREFETCH);
     struct search {
         struct bytes key;
         struct entry *const *link;
-    } searches[CATALOG_MAX_PREFETCH];
+    } searches[KEYSPACE_MAX_PREFETCH];
     for (size_t i = 0; i < n_keys; i++) {
         const uint64_t hash = hash_of(catalog, keys[i]);
         searches[i] = (struct search){keys[i], bucket_of(&catalog->parts[part_index(hash)], hash)};
@@ -297,7 +297,7 @@ struct entry *catalog_next_rebuildable(struct catalog *catalog)
 }
 
 uint64_t catalog_scan(const struct catalog *catalog, uint64_t cursor, uint64_t count,
-                      void (*visit)(void *context, struct entry *entry), void *context)
+                      entry_visitor *visit, void *context)
 {
     uint64_t from = cursor << CURSOR_SHIFT;
     uint64_t n_visited = 0;
@@ -336,7 +336,7 @@ static struct entry *pass_through(struct queue *queue, struct entry *entry)
 struct traversal {
     struct queue fetching_entries, fetching_filters;
     size_t n_waiting;
-    void (*visit)(void *context, struct entry *entry);
+    entry_visitor *visit;
     void *context;
 };
 
@@ -368,8 +368,7 @@ static void visit_table(struct traversal *traversal, const struct table *table)
     }
 }
 
-void catalog_visit_all(const struct catalog *catalog,
-                       void (*visit)(void *context, struct entry *entry), void *context)
+void catalog_visit_all(const struct catalog *catalog, entry_visitor *visit, void *context)
 {
     struct traversal traversal = {.visit = visit, .context = context};
     for (const struct part *part = catalog->parts; part < catalog->parts + N_PARTS; part++) {

@@ -11,7 +11,7 @@
 
 struct spool;
 
-enum { MAX_KEY_SIZE = 4096, MAX_OPEN_LOADS = 16 };
+enum { MAX_KEY_SIZE = 4096, MAX_OPEN_LOADS = 16, KEYSPACE_MAX_PREFETCH = 64 };
 
 /* A replacement for a key's filter that is being made: a load, a rebuild or a dump. */
 struct open_load {
@@ -53,6 +53,9 @@ struct entry {
     struct entry_stats stats; /* Of a const entry, use entry_stats. */
     char key[];
 };
+
+/* It is shown every entry that keyspace_find_any would find, and keeps none. */
+typedef void entry_visitor(void *context, struct entry *entry);
 
 /* Sanitizer builds lend out copies of entries, so that a use after the hold is a use after free. */
 #if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)

@@ -257,8 +257,14 @@ enum status keyspace_advance_time(struct actor *actor, uint64_t log_time_ms)
     return status;
 }
 
-void keyspace_tick(struct actor *actor)
+bool keyspace_tick(struct keyspace *keyspace, uint64_t soon_ms)
 {
-    const enum status status = keyspace_advance_time(actor, BY_CLOCK);
+    struct actor actor = {.keyspace = keyspace, .may_block = true};
+    keyspace_enter(&actor);
+    const enum status status = keyspace_advance_time(&actor, BY_CLOCK);
     (void)status; /* The next call tries a failed tick again. */
+    const struct entry *const next = catalog_next_due(keyspace->catalog);
+    const bool is_due_soon = next != NULL && entry_is_due(next, actor.now_ms + soon_ms);
+    keyspace_leave(&actor);
+    return is_due_soon;
 }

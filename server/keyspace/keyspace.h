@@ -59,12 +59,14 @@ MUST_CHECK enum status keyspace_commit(struct actor *actor, const struct change 
 
 /* Commits a CHANGE_TICK for each entry that is due, and rests between its pauses. One pause takes
  * TICKS_PER_PAUSE entries, and as many more as were given an expiry during the rest before it, so
- * that expiry keeps up with any writers. The actor may block, and is inside the gate. */
+ * that expiry keeps up with any writers. Call it outside the gate. Returns whether an entry will be
+ * due within `soon_ms`. */
 enum { TICKS_PER_PAUSE = 64 };
-void keyspace_tick(struct actor *actor);
+bool keyspace_tick(struct keyspace *keyspace, uint64_t soon_ms);
 
 /* The same for a node that follows a log: it applies the ticks that are due at an entry's time,
- * whether or not the keyspace is ready, and fails as the first one that fails. */
+ * whether or not the keyspace is ready, and fails as the first one that fails. The actor is inside.
+ */
 MUST_CHECK enum status keyspace_advance_time(struct actor *actor, uint64_t log_time_ms);
 
 #endif

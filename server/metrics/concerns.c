@@ -1,5 +1,7 @@
 #include "server/metrics/concerns.h"
 
+enum { FILTERS_PER_SLICE = 64 };
+
 /* Estimates wander, and an Xor filter's lies a hair above its rate. */
 #define ERROR_RATE_MARGIN 1.1
 
@@ -29,8 +31,11 @@ static void visit_entry(void *context, struct entry *entry)
 void concerns_scan(struct keyspace *keyspace, filter_visitor *visit, void *context)
 {
     struct scan scan = {{.keyspace = keyspace, .may_block = true}, visit, context};
-    keyspace_enter(&scan.actor);
-    if (scan.actor.readiness != READINESS_LOADING)
-        keyspace_scan_all(&scan.actor, visit_entry, &scan);
-    keyspace_leave(&scan.actor);
+    uint64_t cursor = 0;
+    do {
+        keyspace_enter(&scan.actor);
+        if (scan.actor.readiness != READINESS_LOADING)
+            cursor = keyspace_scan(&scan.actor, cursor, FILTERS_PER_SLICE, visit_entry, &scan);
+        keyspace_leave(&scan.actor);
+    } while (cursor != 0 && !keyspace_is_stopping(keyspace));
 }

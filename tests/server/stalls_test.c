@@ -94,12 +94,13 @@ static void expire_many(uint64_t log_time_ms)
         insert_numbered(keyspace->catalog, &keyspace->budget, i, clock_wall_ms() - 1000);
 
     struct actor actor = {.keyspace = keyspace, .may_block = true};
-    keyspace_enter(&actor);
-    if (log_time_ms == 0)
-        keyspace_tick(&actor);
-    else
+    if (log_time_ms == 0) {
+        cr_assert_not(keyspace_tick(keyspace, 1000));
+    } else {
+        keyspace_enter(&actor);
         cr_assert_eq(keyspace_advance_time(&actor, log_time_ms), STATUS_OK);
-    keyspace_leave(&actor);
+        keyspace_leave(&actor);
+    }
     cr_assert_eq(keyspace_n_expired(keyspace), N_KEYS);
     cr_assert(counter.most_changes > 0 && counter.most_changes <= TICKS_PER_PAUSE);
     keyspace_destroy(keyspace);
