@@ -29,7 +29,7 @@ void call_fail_buffers(const struct call *call)
 
 void call_fail_arity(const struct call *call)
 {
-    reply_error(call->reply, "ERR wrong number of arguments for '%s' command", call->listing->name);
+    reply_error(call->reply, "ERR wrong number of arguments for '%s' command", call->desc->name);
 }
 
 void call_fail_usage(const struct call *call, const char *format, ...)
@@ -39,7 +39,7 @@ void call_fail_usage(const struct call *call, const char *format, ...)
     va_start(arguments, format);
     vsnprintf(complaint, sizeof complaint, format, arguments);
     va_end(arguments);
-    const struct command *const command = call->listing->command;
+    const struct command *const command = call->desc->command;
     reply_error(call->reply, "ERR %s; usage: %s %s", complaint, command->name, command->syntax);
 }
 

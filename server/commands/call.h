@@ -17,17 +17,17 @@ struct call {
     const struct services *services;
     struct session *session;
     struct actor *actor;
-    struct tally *tally; /* The thread's own share of the statistics. */
+    struct stats_shard *stats; /* The thread's own share of the statistics. */
     struct reply *reply;
 
-    const struct listing *listing;
+    const struct command_desc *desc;
     const struct bytes *args; /* The first is the command's name. */
     size_t n_args;
 };
 
 static inline const void *call_variant(const struct call *call)
 {
-    return call->listing->command->variant;
+    return call->desc->command->variant;
 }
 
 /* The error that fits a failure, unless the command has a message of its own. */
@@ -54,7 +54,7 @@ MUST_CHECK enum status call_find(const struct call *call, struct bytes key,
 const struct entry *call_require(const struct call *call, enum filter_family family,
                                  const char *missing);
 
-/* Commits one step of upkeep on the filter that `key` is expected to hold, and yields. */
+/* Commits one step of maintenance on the filter that `key` is expected to hold, and yields. */
 MUST_CHECK enum status call_maintain(const struct call *call, struct bytes key,
                                      const struct filter *like, struct effect step,
                                      uint64_t *result);

@@ -105,8 +105,9 @@ static void continue_dump(const struct call *call, const struct dialect *dialect
     keyspace_enter(call->actor);
 }
 
-static void scan_dump(const struct call *call, const struct dialect *dialect)
+static void scan_dump(const struct call *call)
 {
+    const struct dialect *const dialect = call_variant(call);
     uint64_t iterator = 0;
     if (!parse_u64(call->args[2], &iterator))
         reply_error(call->reply, "%s", dialect->bad_scan_iterator);
@@ -147,8 +148,9 @@ static void fail_load(const struct call *call, const struct dialect *dialect,
         call_fail(call, status);
 }
 
-static void load_chunk(const struct call *call, const struct dialect *dialect)
+static void load_chunk(const struct call *call)
 {
+    const struct dialect *const dialect = call_variant(call);
     struct chunk chunk = {.key = call->args[1], .family = dialect->family, .data = call->args[3]};
     if (!parse_u64(call->args[2], &chunk.iterator)) {
         reply_error(call->reply, "%s", dialect->bad_load_iterator);
@@ -169,51 +171,21 @@ static void load_chunk(const struct call *call, const struct dialect *dialect)
         fail_load(call, dialect, &error);
 }
 
-static void scan_bloom(const struct call *call)
-{
-    scan_dump(call, &bloom);
-}
-
-static void scan_cuckoo(const struct call *call)
-{
-    scan_dump(call, &cuckoo);
-}
-
-static void scan_any(const struct call *call)
-{
-    scan_dump(call, &any);
-}
-
-static void load_bloom(const struct call *call)
-{
-    load_chunk(call, &bloom);
-}
-
-static void load_cuckoo(const struct call *call)
-{
-    load_chunk(call, &cuckoo);
-}
-
-static void load_any(const struct call *call)
-{
-    load_chunk(call, &any);
-}
-
 #define LOADS (COMMAND_WRITES | COMMAND_BLOCKS)
 
 static const struct command commands[] = {
     {"BF.SCANDUMP", "key iterator", "Returns the next chunk of a Bloom filter's dump.", 3, 3,
-     COMMAND_BLOCKS, KEYS_FIRST, .handler = scan_bloom},
+     COMMAND_BLOCKS, KEYS_FIRST, .handler = scan_dump, .variant = &bloom},
     {"BF.LOADCHUNK", "key iterator data", "Takes the next chunk of a Bloom filter's dump.", 4, 4,
-     LOADS, KEYS_FIRST, .handler = load_bloom},
+     LOADS, KEYS_FIRST, .handler = load_chunk, .variant = &bloom},
     {"CF.SCANDUMP", "key iterator", "Returns the next chunk of a Cuckoo filter's dump.", 3, 3,
-     COMMAND_BLOCKS, KEYS_FIRST, .handler = scan_cuckoo},
+     COMMAND_BLOCKS, KEYS_FIRST, .handler = scan_dump, .variant = &cuckoo},
     {"CF.LOADCHUNK", "key iterator data", "Takes the next chunk of a Cuckoo filter's dump.", 4, 4,
-     LOADS, KEYS_FIRST, .handler = load_cuckoo},
+     LOADS, KEYS_FIRST, .handler = load_chunk, .variant = &cuckoo},
     {"FILTER.SCANDUMP", "key iterator", "Returns the next chunk of any filter's dump.", 3, 3,
-     COMMAND_BLOCKS, KEYS_FIRST, .handler = scan_any},
+     COMMAND_BLOCKS, KEYS_FIRST, .handler = scan_dump, .variant = &any},
     {"FILTER.LOADCHUNK", "key iterator data", "Takes the next chunk of any filter's dump.", 4, 4,
-     LOADS, KEYS_FIRST, .handler = load_any},
+     LOADS, KEYS_FIRST, .handler = load_chunk, .variant = &any},
     {"BACKUP", "iterator", "Returns the next chunk of a backup of every filter.", 2, 2,
      COMMAND_ADMIN | COMMAND_BLOCKS | COMMAND_NOT_IN_MULTI, .handler = back_up},
 };

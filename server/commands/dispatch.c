@@ -23,23 +23,23 @@ static bool is_http(const struct request *request)
             (request->n_args == 3 && last.size == 8 && memcmp(last.data, "HTTP/", 5) == 0));
 }
 
-static bool find_listing(struct call *call, const struct request *request)
+static bool find_command(struct call *call, const struct request *request)
 {
-    const struct listing *const listing = command_find(call->services->commands, call->args[0]);
-    call->listing = listing;
-    if (listing == NULL && is_http(request)) {
+    const struct command_desc *const desc = command_find(call->services->commands, call->args[0]);
+    call->desc = desc;
+    if (desc == NULL && is_http(request)) {
         log_message(LOG_WARNING, "dropped %s, which spoke HTTP to the RESP port",
                     call->session->address);
         call->session->closing = true;
-    } else if (listing == NULL) {
+    } else if (desc == NULL) {
         reply_error(call->reply, "ERR unknown command '%.*s'", QUOTED(call->args[0]));
-    } else if (listing->n_subcommands > 0 && call->n_args > 1) {
-        call->listing = command_find_sub(listing, call->args[1]);
-        if (call->listing == NULL)
+    } else if (desc->n_subcommands > 0 && call->n_args > 1) {
+        call->desc = command_find_sub(desc, call->args[1]);
+        if (call->desc == NULL)
             reply_error(call->reply, "ERR unknown subcommand '%.*s' of %s", QUOTED(call->args[1]),
-                        listing->command->name);
+                        desc->command->name);
     }
-    return call->listing != NULL;
+    return call->desc != NULL;
 }
 
 static bool keys_fit(const struct command *command, const struct request *request)
@@ -68,7 +68,7 @@ static bool is_allowed_in_fleet_block(const struct command *command)
 /* Replies with the reason if the command may not run. */
 static bool admit(const struct call *call, const struct request *request)
 {
-    const struct command *const command = call->listing->command;
+    const struct command *const command = call->desc->command;
     const struct session *const session = call->session;
     if (!command_takes(command, call->n_args))
         call_fail_arity(call);
@@ -76,7 +76,7 @@ static bool admit(const struct call *call, const struct request *request)
         reply_error(call->reply, "NOAUTH Authentication required.");
     else if (session->user == USER_READER && (command->flags & (COMMAND_WRITES | COMMAND_ADMIN)))
         reply_error(call->reply, "NOPERM User reader has no permissions to run the '%s' command",
-                    call->listing->name);
+                    call->desc->name);
     else if (call->actor->readiness == READINESS_LOADING && (command->flags & COMMAND_NO_DATA) == 0)
         reply_error(call->reply, "LOADING Tamis is loading its filters");
     else if (!keys_fit(command, request))
@@ -89,7 +89,7 @@ static bool admit(const struct call *call, const struct request *request)
         reply_error(call->reply, "ERR in a fleet, %s is not allowed inside MULTI", command->name);
     else
         return true;
-    tally_rejection(call->tally, call->listing);
+    stats_count_rejection(call->stats, call->desc);
     return false;
 }
 
@@ -121,7 +121,7 @@ static void queue(const struct call *call, const struct request *request)
             transaction->state = TRANSACTION_FAILED;
             return;
         }
-        transaction->flags |= call->listing->command->flags;
+        transaction->flags |= call->desc->command->flags;
         transaction->n_commands++;
     }
     buffer_append(&call->reply->buffer, "+QUEUED\r\n", strlen("+QUEUED\r\n"));
@@ -135,7 +135,7 @@ static bool would_block(const struct call *call, const struct request *request, 
     if (is_queued)
         return false;
     /* In a MULTI block, a command that is not queued is nearly always EXEC, which runs them all. */
-    const unsigned flags = call->listing->command->flags | transaction->flags;
+    const unsigned flags = call->desc->command->flags | transaction->flags;
     return (flags & COMMAND_BLOCKS) || transaction->requests.size > LOOP_MAX_BYTES ||
            ((flags & COMMAND_STATEFUL) && call->services->fleet != NULL);
 }
@@ -150,14 +150,14 @@ static struct bytes requests_bytes(const struct request *requests, size_t n_requ
 static void account(const struct call *call, const struct request *requests, size_t n_requests,
                     uint64_t duration_ns)
 {
-    tally_calls(call->tally, call->listing, n_requests, duration_ns);
+    stats_count_calls(call->stats, call->desc, n_requests, duration_ns);
     const struct settings *const settings = call->services->settings;
     if (duration_ns < settings->slowlog_threshold_us * 1000 * n_requests)
         return;
     for (size_t i = 0; i < n_requests; i++) {
         struct request shown = requests[i];
-        if (call->listing->command->flags & COMMAND_HAS_SECRETS)
-            shown.n_args = call->listing->parent != NULL ? 2 : 1;
+        if (call->desc->command->flags & COMMAND_HAS_SECRETS)
+            shown.n_args = call->desc->parent != NULL ? 2 : 1;
         slowlog_add(call->services->slowlog, call->session, &shown, duration_ns / 1000 / n_requests,
                     settings->slowlog_max_len);
     }
@@ -171,13 +171,13 @@ size_t dispatch(struct call *call, const struct request *requests, size_t n_requ
     struct transaction *const transaction = &call->session->transaction;
     call->args = requests->args;
     call->n_args = requests->n_args;
-    if (!find_listing(call, requests) || !admit(call, requests)) {
+    if (!find_command(call, requests) || !admit(call, requests)) {
         if (transaction->state == TRANSACTION_OPEN)
             transaction->state = TRANSACTION_FAILED;
         return 1;
     }
 
-    const struct command *const command = call->listing->command;
+    const struct command *const command = call->desc->command;
     const bool is_queued =
         (transaction->state == TRANSACTION_OPEN || transaction->state == TRANSACTION_FAILED) &&
         (command->flags & COMMAND_NOT_QUEUED) == 0;

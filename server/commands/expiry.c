@@ -57,7 +57,7 @@ static void set_expiry(const struct call *call)
         reply_error(call->reply, "ERR value is not an integer or out of range");
     else if (__builtin_mul_overflow(at_ms, format->unit_ms, &at_ms) ||
              __builtin_add_overflow(at_ms, origin_ms, &at_ms))
-        reply_error(call->reply, "ERR invalid expire time in '%s' command", call->listing->name);
+        reply_error(call->reply, "ERR invalid expire time in '%s' command", call->desc->name);
     else if (parse_conditions(call, &conditions))
         commit_expiry(call, at_ms > (int64_t)call->actor->now_ms ? (uint64_t)at_ms : LONG_AGO_MS,
                       conditions);

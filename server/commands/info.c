@@ -3,7 +3,7 @@
 #include <inttypes.h>
 
 #include "server/commands/call.h"
-#include "server/commands/figures.h"
+#include "server/commands/server_report.h"
 #include "server/commands/stats.h"
 
 struct info {
@@ -56,15 +56,15 @@ static void write_text(struct report *report, const char *name, const char *valu
 
 static void write_command_stats(const struct services *services, struct buffer *text)
 {
-    struct tally total;
+    struct stats_shard total;
     stats_sum(services->stats, &total);
-    for (size_t i = 0; i < services->commands->n_listings; i++) {
+    for (size_t i = 0; i < services->commands->n_descs; i++) {
         const struct command_count count = total.commands[i];
         if (count.calls > 0 || count.rejected > 0)
             buffer_printf(text,
                           "cmdstat_%s:calls=%" PRIu64 ",usec=%" PRIu64
                           ",usec_per_call=%.2f,rejected_calls=%" PRIu64 "\r\n",
-                          services->commands->listings[i].name, count.calls, count.ns / 1000,
+                          services->commands->descs[i].name, count.calls, count.ns / 1000,
                           (double)count.ns / 1000 / (double)max_u64(count.calls, 1),
                           count.rejected);
     }
@@ -73,7 +73,7 @@ static void write_command_stats(const struct services *services, struct buffer *
 void info_command(const struct call *call)
 {
     struct info info = {.report = {write_section, write_figure, write_text}, .call = call};
-    figures_report(call->services, &info.report);
+    server_report(call->services, &info.report);
     if (begin_section(&info, "Commandstats", false))
         write_command_stats(call->services, &info.text);
 

@@ -27,12 +27,12 @@ static void reply_flags(struct reply *reply, const struct command *command)
 }
 
 /* Everything of a command's description up to its subcommands, which must follow. */
-static void reply_info_head(struct reply *reply, const struct listing *listing)
+static void reply_info_head(struct reply *reply, const struct command_desc *desc)
 {
-    const struct command *const command = listing->command;
+    const struct command *const command = desc->command;
     const int64_t min_args = (int64_t)command->min_args;
     reply_array(reply, 10);
-    reply_text(reply, listing->name);
+    reply_text(reply, desc->name);
     reply_integer(reply, command->min_args == command->max_args ? min_args : -min_args);
     reply_flags(reply, command);
     reply_integer(reply, command->keys != KEYS_NONE);
@@ -41,58 +41,58 @@ static void reply_info_head(struct reply *reply, const struct listing *listing)
     reply_set(reply, 0);   /* ACL categories. */
     reply_set(reply, 0);   /* Tips. */
     reply_array(reply, 0); /* Key specifications. */
-    reply_array(reply, listing->n_subcommands);
+    reply_array(reply, desc->n_subcommands);
 }
 
-static void reply_info(struct reply *reply, const struct listing *listing)
+static void reply_info(struct reply *reply, const struct command_desc *desc)
 {
-    for (size_t i = 0; i <= listing->n_subcommands; i++)
-        reply_info_head(reply, &listing[i]);
+    for (size_t i = 0; i <= desc->n_subcommands; i++)
+        reply_info_head(reply, &desc[i]);
 }
 
-static void reply_docs_head(struct reply *reply, const struct listing *listing)
+static void reply_docs_head(struct reply *reply, const struct command_desc *desc)
 {
-    const bool has_arguments = listing->command->syntax[0] != '\0';
-    reply_text(reply, listing->name);
-    reply_map(reply, (size_t)3 + has_arguments + (listing->n_subcommands > 0));
+    const bool has_arguments = desc->command->syntax[0] != '\0';
+    reply_text(reply, desc->name);
+    reply_map(reply, (size_t)3 + has_arguments + (desc->n_subcommands > 0));
     reply_text(reply, "summary");
-    reply_text(reply, listing->command->summary);
+    reply_text(reply, desc->command->summary);
     reply_text(reply, "since");
     reply_text(reply, "1.0.0");
     reply_text(reply, "group");
-    reply_text(reply, listing->group);
+    reply_text(reply, desc->group);
     if (has_arguments) {
         reply_text(reply, "arguments");
-        syntax_reply(reply, listing->command->syntax);
+        syntax_reply(reply, desc->command->syntax);
     }
-    if (listing->n_subcommands > 0) {
+    if (desc->n_subcommands > 0) {
         reply_text(reply, "subcommands");
-        reply_map(reply, listing->n_subcommands);
+        reply_map(reply, desc->n_subcommands);
     }
 }
 
-static void reply_docs(struct reply *reply, const struct listing *listing)
+static void reply_docs(struct reply *reply, const struct command_desc *desc)
 {
-    for (size_t i = 0; i <= listing->n_subcommands; i++)
-        reply_docs_head(reply, &listing[i]);
+    for (size_t i = 0; i <= desc->n_subcommands; i++)
+        reply_docs_head(reply, &desc[i]);
 }
 
 static size_t count_commands(const struct command_table *table)
 {
     size_t n_commands = 0;
-    for (size_t i = 0; i < table->n_listings; i++)
-        n_commands += table->listings[i].parent == NULL;
+    for (size_t i = 0; i < table->n_descs; i++)
+        n_commands += table->descs[i].parent == NULL;
     return n_commands;
 }
 
 static void reply_all(const struct call *call, void (*header)(struct reply *, size_t),
-                      void (*describe)(struct reply *, const struct listing *))
+                      void (*describe)(struct reply *, const struct command_desc *))
 {
     const struct command_table *const table = call->services->commands;
     header(call->reply, count_commands(table));
-    for (size_t i = 0; i < table->n_listings; i++) {
-        if (table->listings[i].parent == NULL)
-            describe(call->reply, &table->listings[i]);
+    for (size_t i = 0; i < table->n_descs; i++) {
+        if (table->descs[i].parent == NULL)
+            describe(call->reply, &table->descs[i]);
     }
 }
 
@@ -109,9 +109,10 @@ static void info(const struct call *call)
     }
     reply_array(call->reply, call->n_args - 2);
     for (size_t i = 2; i < call->n_args; i++) {
-        const struct listing *const listing = command_find(call->services->commands, call->args[i]);
-        if (listing != NULL)
-            reply_info(call->reply, listing);
+        const struct command_desc *const desc =
+            command_find(call->services->commands, call->args[i]);
+        if (desc != NULL)
+            reply_info(call->reply, desc);
         else
             reply_null(call->reply);
     }
@@ -126,9 +127,10 @@ static void docs(const struct call *call)
     struct reply found = {.resp3 = call->reply->resp3};
     size_t n_found = 0;
     for (size_t i = 2; i < call->n_args; i++) {
-        const struct listing *const listing = command_find(call->services->commands, call->args[i]);
-        if (listing != NULL) {
-            reply_docs(&found, listing);
+        const struct command_desc *const desc =
+            command_find(call->services->commands, call->args[i]);
+        if (desc != NULL) {
+            reply_docs(&found, desc);
             n_found++;
         }
     }

@@ -40,7 +40,7 @@ static void consume(struct pipeline *pipeline, struct bytes last)
     pipeline->input.data = last.data + last.size;
 }
 
-/* Runs parsed requests until one has to wait. PIPELINE_HUNGRY means that all of them ran. */
+/* Runs parsed requests until one has to wait. PIPELINE_NEEDS_INPUT means that all of them ran. */
 static enum pipeline_state run_requests(struct pipeline *pipeline, const struct request *requests,
                                         size_t n_requests)
 {
@@ -68,7 +68,7 @@ static enum pipeline_state run_requests(struct pipeline *pipeline, const struct 
         if (!pipeline->is_block && call->session->transaction.state == TRANSACTION_RUNNING)
             return PIPELINE_WAITING;
     }
-    return PIPELINE_HUNGRY;
+    return PIPELINE_NEEDS_INPUT;
 }
 
 static enum pipeline_state refuse_oversized(struct pipeline *pipeline, struct bytes raw)
@@ -78,7 +78,7 @@ static enum pipeline_state refuse_oversized(struct pipeline *pipeline, struct by
         transaction->state = TRANSACTION_FAILED;
     call_fail_buffers(&pipeline->call);
     consume(pipeline, raw);
-    return PIPELINE_HUNGRY;
+    return PIPELINE_NEEDS_INPUT;
 }
 
 /* Runs the request at the front of the input, which does not fit the room on the stack. */
@@ -160,7 +160,7 @@ static enum pipeline_state run_some(struct pipeline *pipeline, bool *more)
     *more = status != REQUEST_PARTIAL;
     if (n_requests > 0) {
         const enum pipeline_state state = run_requests(pipeline, requests, n_requests);
-        if (state != PIPELINE_HUNGRY || *more)
+        if (state != PIPELINE_NEEDS_INPUT || *more)
             *pipeline->parser = (struct request_parser){0};
         return state;
     }
@@ -175,13 +175,13 @@ static enum pipeline_state run_some(struct pipeline *pipeline, bool *more)
                                                               : "");
         return PIPELINE_CLOSED;
     }
-    return PIPELINE_HUNGRY;
+    return PIPELINE_NEEDS_INPUT;
 }
 
 static enum pipeline_state run_all(struct pipeline *pipeline)
 {
-    enum pipeline_state state = PIPELINE_HUNGRY;
-    for (bool more = true; more && state == PIPELINE_HUNGRY && pipeline->input.size > 0;)
+    enum pipeline_state state = PIPELINE_NEEDS_INPUT;
+    for (bool more = true; more && state == PIPELINE_NEEDS_INPUT && pipeline->input.size > 0;)
         state = run_some(pipeline, &more);
     return state;
 }

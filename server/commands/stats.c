@@ -2,11 +2,11 @@
 
 #include <stdlib.h>
 
-struct stats *stats_create(size_t n_tallies)
+struct stats *stats_create(size_t n_shards)
 {
-    struct stats *const stats = calloc(1, sizeof *stats + n_tallies * sizeof stats->tallies[0]);
+    struct stats *const stats = calloc(1, sizeof *stats + n_shards * sizeof stats->shards[0]);
     if (stats != NULL)
-        stats->n_tallies = n_tallies;
+        stats->n_shards = n_shards;
     return stats;
 }
 
@@ -19,35 +19,37 @@ static void add_count(struct command_count *total, const struct command_count *p
         total->latencies[i] += part->latencies[i];
 }
 
-void stats_sum(struct stats *stats, struct tally *total)
+void stats_sum(struct stats *stats, struct stats_shard *total)
 {
-    *total = (struct tally){0};
-    for (struct tally *tally = stats->tallies; tally < stats->tallies + stats->n_tallies; tally++) {
-        total->bytes_read += tally->bytes_read;
-        total->bytes_written += tally->bytes_written;
-        lock_acquire(&tally->lock);
+    *total = (struct stats_shard){0};
+    for (struct stats_shard *shard = stats->shards; shard < stats->shards + stats->n_shards;
+         shard++) {
+        total->bytes_read += shard->bytes_read;
+        total->bytes_written += shard->bytes_written;
+        lock_acquire(&shard->lock);
         for (size_t i = 0; i < MAX_COMMANDS; i++)
-            add_count(&total->commands[i], &tally->commands[i]);
-        lock_release(&tally->lock);
+            add_count(&total->commands[i], &shard->commands[i]);
+        lock_release(&shard->lock);
     }
 }
 
-void tally_calls(struct tally *tally, const struct listing *listing, uint64_t n_calls, uint64_t ns)
+void stats_count_calls(struct stats_shard *shard, const struct command_desc *desc, uint64_t n_calls,
+                       uint64_t ns)
 {
     size_t bucket = 0;
     while (bucket < LATENCY_BUCKETS - 1 && ns > latency_bound_ns(bucket) * n_calls)
         bucket++;
-    struct command_count *const count = &tally->commands[listing->index];
-    lock_acquire(&tally->lock);
+    struct command_count *const count = &shard->commands[desc->index];
+    lock_acquire(&shard->lock);
     count->calls += n_calls;
     count->ns += ns;
     count->latencies[bucket] += n_calls;
-    lock_release(&tally->lock);
+    lock_release(&shard->lock);
 }
 
-void tally_rejection(struct tally *tally, const struct listing *listing)
+void stats_count_rejection(struct stats_shard *shard, const struct command_desc *desc)
 {
-    lock_acquire(&tally->lock);
-    tally->commands[listing->index].rejected++;
-    lock_release(&tally->lock);
+    lock_acquire(&shard->lock);
+    shard->commands[desc->index].rejected++;
+    lock_release(&shard->lock);
 }

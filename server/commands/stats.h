@@ -1,5 +1,5 @@
-/* How often each command ran, and for how long. Each loop counts in a tally of its own, once for a
- * whole run of requests, and readers add the tallies up. */
+/* How often each command ran, and for how long. Each loop counts in a shard of its own, once for a
+ * whole run of requests, and readers add the shards up. */
 #ifndef SERVER_COMMANDS_STATS_H
 #define SERVER_COMMANDS_STATS_H
 
@@ -10,7 +10,7 @@
 #include "server/commands/table.h"
 
 /* From a microsecond to four seconds by factors of four, and one for the rest. They are coarse
- * because every command has them in every tally, and each becomes a Prometheus series. */
+ * because every command has them in every shard, and each becomes a Prometheus series. */
 enum { LATENCY_BUCKETS = 13 };
 
 static inline uint64_t latency_bound_ns(size_t bucket)
@@ -25,8 +25,8 @@ struct command_count {
     uint64_t latencies[LATENCY_BUCKETS]; /* The calls of a run share its time evenly. */
 };
 
-struct tally {
-    _Atomic uint64_t bytes_read; /* Only the tally's loop writes these two. */
+struct stats_shard {
+    _Atomic uint64_t bytes_read; /* Only the shard's loop writes these two. */
     _Atomic uint64_t bytes_written;
     struct lock lock; /* Guards the rest. Hardly ever contended. */
     struct command_count commands[MAX_COMMANDS];
@@ -37,18 +37,19 @@ struct stats {
     _Atomic uint64_t certificate_expiry_s; /* Unix time. */
     _Atomic uint64_t n_growth_refusals;
     _Atomic uint64_t next_growth_warning_ms; /* On the steady clock. */
-    size_t n_tallies;
-    struct tally tallies[];
+    size_t n_shards;
+    struct stats_shard shards[];
 };
 
-struct stats *stats_create(size_t n_tallies); /* Free it with free. NULL if out of memory. */
-void stats_sum(struct stats *stats, struct tally *total);
+struct stats *stats_create(size_t n_shards); /* Free it with free. NULL if out of memory. */
+void stats_sum(struct stats *stats, struct stats_shard *total);
 
-void tally_calls(struct tally *tally, const struct listing *listing, uint64_t n_calls, uint64_t ns);
-void tally_rejection(struct tally *tally, const struct listing *listing);
+void stats_count_calls(struct stats_shard *shard, const struct command_desc *desc, uint64_t n_calls,
+                       uint64_t ns);
+void stats_count_rejection(struct stats_shard *shard, const struct command_desc *desc);
 
 /* Relaxed, and no locked instruction: there is one writer, and it publishes nothing else. */
-static inline void tally_bytes(_Atomic uint64_t *counter, uint64_t n_bytes)
+static inline void stats_count_bytes(_Atomic uint64_t *counter, uint64_t n_bytes)
 {
     atomic_store_explicit(counter, atomic_load_explicit(counter, memory_order_relaxed) + n_bytes,
                           memory_order_relaxed);

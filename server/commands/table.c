@@ -23,38 +23,38 @@ static size_t first_slot(struct bytes name)
     return hash % COMMAND_SLOTS;
 }
 
-static void add_listing(struct command_table *table, const struct command *command,
-                        const char *group, struct listing **parent)
+static void add_command(struct command_table *table, const struct command *command,
+                        const char *group, struct command_desc **parent)
 {
-    assert(table->n_listings < MAX_COMMANDS && strlen(command->name) <= MAX_COMMAND_NAME);
-    struct listing *const listing = &table->listings[table->n_listings];
-    *listing = (struct listing){.command = command, .group = group, .index = table->n_listings++};
+    assert(table->n_descs < MAX_COMMANDS && strlen(command->name) <= MAX_COMMAND_NAME);
+    struct command_desc *const desc = &table->descs[table->n_descs];
+    *desc = (struct command_desc){.command = command, .group = group, .index = table->n_descs++};
     for (size_t i = 0; command->name[i] != '\0'; i++)
-        listing->name[i] = (char)(command->name[i] == ' ' ? '|' : tolower(command->name[i]));
+        desc->name[i] = (char)(command->name[i] == ' ' ? '|' : tolower(command->name[i]));
 
     if (*parent != NULL && strchr(command->name, ' ') != NULL) {
-        listing->parent = *parent;
+        desc->parent = *parent;
         (*parent)->n_subcommands++;
         return;
     }
-    *parent = listing;
-    size_t slot = first_slot(bytes_of(listing->name));
+    *parent = desc;
+    size_t slot = first_slot(bytes_of(desc->name));
     while (table->slots[slot] != NULL)
         slot = (slot + 1) % COMMAND_SLOTS;
-    table->slots[slot] = listing;
+    table->slots[slot] = desc;
 }
 
 void command_table_init(struct command_table *table)
 {
     *table = (struct command_table){0};
-    struct listing *parent = NULL;
+    struct command_desc *parent = NULL;
     for (size_t i = 0; i < COUNT_OF(groups); i++) {
         for (size_t j = 0; j < groups[i]->n_commands; j++)
-            add_listing(table, &groups[i]->commands[j], groups[i]->name, &parent);
+            add_command(table, &groups[i]->commands[j], groups[i]->name, &parent);
     }
 }
 
-const struct listing *command_find(const struct command_table *table, struct bytes name)
+const struct command_desc *command_find(const struct command_table *table, struct bytes name)
 {
     if (name.size > MAX_COMMAND_NAME)
         return NULL;
@@ -64,7 +64,7 @@ const struct listing *command_find(const struct command_table *table, struct byt
     return table->slots[slot];
 }
 
-const struct listing *command_find_sub(const struct listing *parent, struct bytes name)
+const struct command_desc *command_find_sub(const struct command_desc *parent, struct bytes name)
 {
     const size_t prefix_size = strlen(parent->name) + 1;
     for (size_t i = 1; i <= parent->n_subcommands; i++) {

@@ -43,7 +43,7 @@ static bool check_may_wait(const struct call *call, bool is_async)
 {
     if (is_async || !actor_is_pausing(call->actor))
         return true;
-    reply_error(call->reply, "ERR inside MULTI, %s must be ASYNC", call->listing->command->name);
+    reply_error(call->reply, "ERR inside MULTI, %s must be ASYNC", call->desc->command->name);
     return false;
 }
 

@@ -12,7 +12,7 @@ struct endpoint;
 MUST_CHECK bool endpoint_start(const struct services *services, struct endpoint **out,
                                struct error *error);
 
-/* Before anything that figures_report reads is destroyed. Accepts NULL. */
+/* Before anything that server_report reads is destroyed. Accepts NULL. */
 void endpoint_stop(struct endpoint *endpoint);
 
 #endif

@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "server/commands/figures.h"
+#include "server/commands/server_report.h"
 #include "server/commands/stats.h"
 #include "server/metrics/concerns.h"
 #include "server/metrics/label.h"
@@ -93,18 +93,18 @@ static void write_latencies(struct buffer *page, const char *command,
 static void write_commands(const struct services *services, struct buffer *page)
 {
     const struct command_table *const table = services->commands;
-    struct tally total;
+    struct stats_shard total;
     stats_sum(services->stats, &total);
     declare(page, "command_duration_seconds", "histogram", "Time spent running commands.");
-    for (size_t i = 0; i < table->n_listings; i++) {
+    for (size_t i = 0; i < table->n_descs; i++) {
         if (total.commands[i].calls > 0)
-            write_latencies(page, table->listings[i].name, &total.commands[i]);
+            write_latencies(page, table->descs[i].name, &total.commands[i]);
     }
     declare(page, "command_rejections_total", "counter", "Commands refused before they ran.");
-    for (size_t i = 0; i < table->n_listings; i++) {
+    for (size_t i = 0; i < table->n_descs; i++) {
         if (total.commands[i].calls + total.commands[i].rejected > 0)
             buffer_printf(page, "tamis_command_rejections_total{command=\"%s\"} %" PRIu64 "\n",
-                          table->listings[i].name, total.commands[i].rejected);
+                          table->descs[i].name, total.commands[i].rejected);
     }
 }
 
@@ -223,7 +223,7 @@ void exposition_write(const struct services *services, struct buffer *page)
     struct figure_writer writer = {{skip_section, write_figure, skip_text}, page};
     struct actor actor = {.keyspace = services->keyspace, .may_block = true};
     keyspace_enter(&actor);
-    figures_report(services, &writer.report);
+    server_report(services, &writer.report);
     keyspace_leave(&actor);
     write_commands(services, page);
     write_filters(services->keyspace, &writer);

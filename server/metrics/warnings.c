@@ -61,11 +61,11 @@ static void log_findings(const struct findings *findings)
 
 static uint64_t count_writes(const struct services *services)
 {
-    struct tally total;
+    struct stats_shard total;
     stats_sum(services->stats, &total);
     uint64_t n_writes = 0;
-    for (size_t i = 0; i < services->commands->n_listings; i++) {
-        if (services->commands->listings[i].command->flags & COMMAND_WRITES)
+    for (size_t i = 0; i < services->commands->n_descs; i++) {
+        if (services->commands->descs[i].command->flags & COMMAND_WRITES)
             n_writes += total.commands[i].calls;
     }
     return n_writes;
@@ -77,7 +77,7 @@ static uint64_t warn_of_concerns(void *argument)
     const struct services *const services = warnings->services;
     if (keyspace_readiness(services->keyspace) == READINESS_LOADING)
         return TASK_IDLE;
-    /* In a fleet, writes also come from other nodes, and no tally counts those. */
+    /* In a fleet, writes also come from other nodes, and no statistic counts those. */
     const uint64_t n_writes = count_writes(services);
     if (n_writes == warnings->n_writes_seen && services->settings->fleet_url[0] == '\0')
         return TASK_IDLE;

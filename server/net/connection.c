@@ -138,7 +138,7 @@ static void run(struct connection *connection, struct bytes *input, bool on_work
     const struct call call = {.services = loop->services,
                               .session = &connection->session,
                               .actor = &actor,
-                              .tally = on_worker ? loop->workers_tally : loop->tally,
+                              .stats = on_worker ? loop->worker_stats : loop->stats,
                               .reply = &connection->session.reply};
     connection->state = pipeline_run(&call, input, allowance);
     connection->unflushed |= actor.committed && keyspace_recorder(actor.keyspace) != NULL;
@@ -148,14 +148,15 @@ static void run_buffered(struct connection *connection, bool on_worker, size_t a
 {
     struct buffer *const input = &connection->input;
     if (input->size == 0 && connection->session.deferred == NULL) {
-        connection->state = PIPELINE_HUNGRY;
+        connection->state = PIPELINE_NEEDS_INPUT;
         return;
     }
     struct bytes rest = {input->size > 0 ? input->data + connection->input_start : "",
                          input->size - connection->input_start};
     run(connection, &rest, on_worker, allowance);
     connection->input_start = input->size - rest.size;
-    if (connection->input_start == 0 || (rest.size > 0 && connection->state != PIPELINE_HUNGRY))
+    if (connection->input_start == 0 ||
+        (rest.size > 0 && connection->state != PIPELINE_NEEDS_INPUT))
         return;
 
     /* At most the start of a request is left. It moves to a buffer of its own size, so that one
@@ -237,13 +238,14 @@ static void on_read(uv_stream_t *stream, ssize_t n_read, const uv_buf_t *buffer)
             connection->read_this_turn = 0;
         connection->read_turn = connection->loop->turn;
         connection->read_this_turn += (size_t)n_read;
-        tally_bytes(&connection->loop->tally->bytes_read, (size_t)n_read);
+        stats_count_bytes(&connection->loop->stats->bytes_read, (size_t)n_read);
         const struct bytes data = {buffer->base, (size_t)n_read};
         if (connection->tls != NULL)
             receive_records(connection, data);
         else
             receive(connection, data);
-        if (connection->read_this_turn >= MAX_READ_PER_TURN && connection->state == PIPELINE_HUNGRY)
+        if (connection->read_this_turn >= MAX_READ_PER_TURN &&
+            connection->state == PIPELINE_NEEDS_INPUT)
             connection->state = PIPELINE_YIELDED;
     }
     connection_advance(connection);
@@ -294,7 +296,7 @@ static bool deliver(struct connection *connection)
 static bool has_peer_ended(const struct connection *connection)
 {
     return connection->tls != NULL && connection->tls->ended &&
-           connection->state == PIPELINE_HUNGRY;
+           connection->state == PIPELINE_NEEDS_INPUT;
 }
 
 /* A stopping server leaves requests unread. Closing such a socket resets it, and the kernel then
@@ -316,7 +318,7 @@ void connection_advance(struct connection *connection)
         connection->state = PIPELINE_CLOSED;
 
     const bool may_run = connection->session.reply.buffer.size < reply_allowance(connection);
-    set_reading(connection, may_run && connection->state == PIPELINE_HUNGRY);
+    set_reading(connection, may_run && connection->state == PIPELINE_NEEDS_INPUT);
 
     if (connection->state == PIPELINE_YIELDED && may_run &&
         list_is_empty(&connection->queue_link)) {

@@ -16,8 +16,8 @@ struct loop {
     uv_loop_t uv;
     pthread_t thread;
     const struct services *services;
-    struct tally *tally;
-    struct tally *workers_tally;
+    struct stats_shard *stats;
+    struct stats_shard *worker_stats;
 
     uv_async_t wake;
     uv_check_t turn_end;

@@ -107,8 +107,8 @@ static void close_and_destroy(struct loop *loop)
     loop_destroy(loop);
 }
 
-struct loop *loop_start(const struct services *services, struct tally *tally,
-                        struct tally *workers_tally)
+struct loop *loop_start(const struct services *services, struct stats_shard *stats,
+                        struct stats_shard *worker_stats)
 {
     struct loop *const loop = calloc(1, sizeof *loop);
     if (loop == NULL || uv_loop_init(&loop->uv) != 0) {
@@ -120,8 +120,8 @@ struct loop *loop_start(const struct services *services, struct tally *tally,
         return NULL;
     }
     loop->services = services;
-    loop->tally = tally;
-    loop->workers_tally = workers_tally;
+    loop->stats = stats;
+    loop->worker_stats = worker_stats;
     loop->mutex = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     list_init(&loop->connections);
     list_init(&loop->runnable);

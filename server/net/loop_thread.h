@@ -5,8 +5,8 @@
 #include "server/net/loop.h"
 
 /* NULL if the thread could not be started. */
-struct loop *loop_start(const struct services *services, struct tally *tally,
-                        struct tally *workers_tally);
+struct loop *loop_start(const struct services *services, struct stats_shard *stats,
+                        struct stats_shard *worker_stats);
 void loop_join(struct loop *loop);
 void loop_destroy(struct loop *loop); /* Once joined. */
 

@@ -128,10 +128,9 @@ bool network_start(uv_loop_t *acceptor, struct services *services, struct networ
     if (!open_sockets(network, services, error))
         return false;
 
-    struct tally *const tallies = services->stats->tallies;
+    struct stats_shard *const shards = services->stats->shards;
     for (; network->n_loops < n_loops; network->n_loops++) {
-        struct loop *const loop =
-            loop_start(services, &tallies[network->n_loops], &tallies[n_loops]);
+        struct loop *const loop = loop_start(services, &shards[network->n_loops], &shards[n_loops]);
         if (loop == NULL)
             return FAIL(error, "cannot start %zu threads", n_loops);
         network->loops[network->n_loops] = loop;

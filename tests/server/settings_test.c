@@ -88,8 +88,7 @@ Test(settings, the_manual_gives_each_command)
     struct buffer manual = file_contents("docs/commands.md");
     struct command_table table;
     command_table_init(&table);
-    for (const struct listing *row = table.listings; row < table.listings + table.n_listings;
-         row++) {
+    for (const struct command_desc *row = table.descs; row < table.descs + table.n_descs; row++) {
         const char *const name = row->command->name;
         cr_expect(row->n_subcommands > 0 ||
                       strstr(manual.data, scratch_text("`%s ", name)) != NULL ||

@@ -1,4 +1,4 @@
-#include "server/commands/figures.h"
+#include "server/commands/server_report.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -76,7 +76,7 @@ static void report_persistence(const struct services *services, struct report *r
 
 static void report_stats(const struct services *services, struct report *report)
 {
-    struct tally total;
+    struct stats_shard total;
     stats_sum(services->stats, &total);
     uint64_t n_calls = 0;
     for (size_t i = 0; i < MAX_COMMANDS; i++)
@@ -128,7 +128,7 @@ static void report_cpu(struct report *report)
                    seconds_of(usage.ru_utime));
 }
 
-void figures_report(const struct services *services, struct report *report)
+void server_report(const struct services *services, struct report *report)
 {
     report_server(services, report);
     report_clients(services, report);
