@@ -144,8 +144,9 @@ $(BUILD)/fuzz/%.run: $(BUILD)/fuzz/%
 
 # Checking
 
-lint: ## Check formatting, and run clang-tidy and the compiler's analyser
+lint: ## Check formatting and includes, and run clang-tidy and the compiler's analyser
 	$(call packages,$(LINT_PACKAGES))
+	@.ci/check-includes lib proto server
 	@$(MAKE) -j$(JOBS) check-format tidy
 	@$(MAKE) -j$(JOBS) VARIANT=analyze WERROR=1 analyze
 
