@@ -198,9 +198,27 @@ double decode_f64(struct decoder *decoder)
     return value;
 }
 
-void decode_checksum(struct decoder *decoder)
+uint64_t decode_checksum(struct decoder *decoder)
 {
     const uint64_t expected = XXH3_64bits_digest(state_of(&decoder->checksum));
     decoder_require(decoder, decode_u64(decoder) == expected);
     XXH3_64bits_reset(state_of(&decoder->checksum));
+    return expected;
+}
+
+enum status checksummed_verify(struct source *source, struct sink *copy)
+{
+    struct decoder decoder;
+    decoder_init(&decoder, source);
+    while (decoder.status == STATUS_OK && source->remaining > sizeof(uint64_t)) {
+        char piece[64 * KIB];
+        const size_t size = min_u64(source->remaining - sizeof(uint64_t), sizeof piece);
+        decode_bytes(&decoder, piece, size);
+        if (decoder.status == STATUS_OK && copy != NULL)
+            decoder.status = copy->write(copy, piece, size);
+    }
+    const uint64_t checksum = decode_checksum(&decoder);
+    return decoder.status == STATUS_OK && copy != NULL
+               ? copy->write(copy, &checksum, sizeof checksum)
+               : decoder.status;
 }

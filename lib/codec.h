@@ -102,7 +102,13 @@ uint16_t decode_u16(struct decoder *decoder);
 uint32_t decode_u32(struct decoder *decoder);
 uint64_t decode_u64(struct decoder *decoder);
 double decode_f64(struct decoder *decoder);
-/* Fails with STATUS_CORRUPT unless the next word is what encode_checksum would write here. */
-void decode_checksum(struct decoder *decoder);
+/* Fails with STATUS_CORRUPT unless the next word is what encode_checksum would write here.
+ * Returns that word. */
+uint64_t decode_checksum(struct decoder *decoder);
+
+/* Reads a source whose last eight bytes are the checksum of all the others, and passes every byte
+ * on to `copy` unless that is NULL. Fails as either does, or with STATUS_TRUNCATED or
+ * STATUS_CORRUPT. */
+MUST_CHECK enum status checksummed_verify(struct source *source, struct sink *copy);
 
 #endif

@@ -1,6 +1,7 @@
 #include <stdlib.h>
 #include <sys/stat.h>
 
+#include "lib/codec.h"
 #include "server/cli/chunks.h"
 #include "server/cli/connect.h"
 #include "server/cli/flags.h"
@@ -8,7 +9,6 @@
 #include "server/cli/output.h"
 #include "server/cli/subcommand.h"
 #include "server/loads/backup.h"
-#include "server/util/checksummed.h"
 
 /* The backup's bytes, fetched a chunk at a time. */
 struct download {

@@ -5,9 +5,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "lib/codec.h"
 #include "lib/filter_file.h"
 #include "server/cli/messages.h"
-#include "server/util/checksummed.h"
 #include "server/util/files.h"
 #include "server/util/log.h"
 

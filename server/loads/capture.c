@@ -1,8 +1,8 @@
 #include "server/loads/capture.h"
 
+#include "lib/codec.h"
 #include "lib/filter_file.h"
 #include "lib/overlay.h"
-#include "server/util/checksummed.h"
 
 struct limited_sink {
     struct sink sink;

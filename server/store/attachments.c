@@ -8,8 +8,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "lib/codec.h"
 #include "lib/filter_file.h"
-#include "server/util/checksummed.h"
 #include "server/util/files.h"
 #include "server/util/spool.h"
 
