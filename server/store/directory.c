@@ -176,7 +176,7 @@ static enum status draft_flush(struct draft *draft)
 static enum status draft_write(struct sink *sink, const void *data, size_t size)
 {
     struct draft *const draft = CONTAINER_OF(sink, struct draft, sink);
-    if (draft->cancel != NULL && *draft->cancel)
+    if (cancel_is_set(draft->cancel))
         return STATUS_CANCELLED;
     if (size >= TRANSFER_SIZE) {
         const enum status status = draft_flush(draft);

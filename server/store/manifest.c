@@ -5,10 +5,12 @@
 static const char magic[STORE_MAGIC_SIZE] = "\x89TAMMF\r\n";
 static const struct file_name manifest_name = {FILE_MANIFEST, 0};
 
-static enum status decode_manifest(struct source *source, struct manifest *manifest)
+enum status manifest_read(const char *dir, struct manifest *manifest)
 {
+    struct stored_file file;
     struct decoder decoder;
-    decoder_init(&decoder, source);
+    decoder_init(&decoder, &file.source);
+    decoder_fail(&decoder, stored_file_open(&file, dir, manifest_name));
     store_decode_header(&decoder, magic);
     manifest->seed = decode_u64(&decoder);
     manifest->snapshot = decode_u64(&decoder);
@@ -16,42 +18,26 @@ static enum status decode_manifest(struct source *source, struct manifest *manif
     manifest->synced.file = decode_u64(&decoder);
     manifest->synced.offset = decode_u64(&decoder);
     decode_checksum(&decoder);
-    decoder_require(&decoder,
-                    source->remaining == 0 && manifest->end >= manifest_first_journal(manifest));
-    return decoder.status;
-}
-
-enum status manifest_read(const char *dir, struct manifest *manifest)
-{
-    struct stored_file file;
-    enum status status = stored_file_open(&file, dir, manifest_name);
-    if (status == STATUS_OK)
-        status = decode_manifest(&file.source, manifest);
+    decoder_require(&decoder, file.source.remaining == 0 &&
+                                  manifest->end >= manifest_first_journal(manifest));
     stored_file_close(&file);
-    return status;
-}
-
-static enum status encode_manifest(const struct manifest *manifest, struct sink *sink)
-{
-    struct encoder encoder;
-    encoder_init(&encoder, sink);
-    store_encode_header(&encoder, magic);
-    encode_u64(&encoder, manifest->seed);
-    encode_u64(&encoder, manifest->snapshot);
-    encode_u64(&encoder, manifest->end);
-    encode_u64(&encoder, manifest->synced.file);
-    encode_u64(&encoder, manifest->synced.offset);
-    encode_checksum(&encoder);
-    return encoder.status;
+    return decoder.status;
 }
 
 enum status manifest_replace(const char *dir, struct manifest *manifest, struct manifest next)
 {
     struct draft draft;
-    enum status status = draft_open(&draft, dir);
-    if (status == STATUS_OK)
-        status = encode_manifest(&next, &draft.sink);
-    status = draft_close(&draft, status, manifest_name);
+    struct encoder encoder;
+    encoder_init(&encoder, &draft.sink);
+    encoder_fail(&encoder, draft_open(&draft, dir));
+    store_encode_header(&encoder, magic);
+    encode_u64(&encoder, next.seed);
+    encode_u64(&encoder, next.snapshot);
+    encode_u64(&encoder, next.end);
+    encode_u64(&encoder, next.synced.file);
+    encode_u64(&encoder, next.synced.offset);
+    encode_checksum(&encoder);
+    const enum status status = draft_close(&draft, encoder.status, manifest_name);
     if (status == STATUS_OK)
         *manifest = next;
     return status;

@@ -1,4 +1,11 @@
-#include "server/store/rewrite.h"
+/* Makes the journal that recovery has read durable.
+ *
+ * A process that was killed leaves writes that the kernel has and the disk may not. Syncing them is
+ * not enough: when a sync fails, Linux marks the pages clean and goes on serving them from its
+ * cache, and every later sync skips them and succeeds. So whatever lies beyond the last sync
+ * that is known to have succeeded is written again. That is a few kilobytes under `appendfsync
+ * always`, and a second's writes under `everysec`. */
+#include "server/store/state.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -54,4 +54,9 @@ bool snapshot_take(struct store *store, const _Atomic bool *cancel, struct error
 /* The snapshotter's task: takes a snapshot of the store if one was asked for or is due. */
 uint64_t snapshot_if_due(void *argument);
 
+/* Writes the journal from `start` to `end` over itself, and syncs it. Fails with STATUS_NOMEM, or
+ * with an I/O error, which includes finding that the files no longer hold what recovery read. */
+MUST_CHECK enum status rewrite_journal(const char *dir, struct journal_place start,
+                                       struct journal_place end);
+
 #endif

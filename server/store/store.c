@@ -7,7 +7,6 @@
 
 #include "server/config/settings.h"
 #include "server/loads/orphans.h"
-#include "server/store/rewrite.h"
 #include "server/store/state.h"
 #include "server/util/clock.h"
 #include "server/util/files.h"
