@@ -1,8 +1,6 @@
 #include "server/cli/batch.h"
 
 #include <errno.h>
-#include <stdlib.h>
-#include <unistd.h>
 
 #include "server/cli/messages.h"
 #include "server/util/files.h"

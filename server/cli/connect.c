@@ -1,6 +1,5 @@
 #include "server/cli/connect.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 
 #include "server/cli/messages.h"

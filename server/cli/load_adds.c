@@ -4,7 +4,6 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "server/cli/connect.h"
 #include "server/cli/interrupt.h"
 #include "server/cli/loader.h"
 #include "server/cli/messages.h"

@@ -5,7 +5,6 @@
 
 #include "lib/filter_file.h"
 #include "server/cli/messages.h"
-#include "server/util/files.h"
 
 static struct filter *decode(const char *path, struct source *source)
 {

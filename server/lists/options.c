@@ -2,7 +2,6 @@
 
 #include <ctype.h>
 #include <iconv.h>
-#include <stdio.h>
 #include <stdlib.h>
 
 #include "lib/hash.h"

@@ -10,7 +10,6 @@
 #include "server/metrics/exposition.h"
 #include "server/metrics/http.h"
 #include "server/net/handshake_loop.h"
-#include "server/util/clock.h"
 #include "server/util/log.h"
 #include "server/util/scheduler.h"
 
