@@ -4,7 +4,7 @@
 #include "server/commands/call.h"
 #include "server/commands/clients.h"
 #include "server/commands/groups.h"
-#include "server/commands/version.h"
+#include "server/commands/services.h"
 #include "server/config/settings.h"
 #include "server/util/numbers.h"
 

@@ -1,5 +1,4 @@
 /* FILTER.*: commands for a filter of any type. */
-#include "server/commands/filters.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -2,7 +2,7 @@
 #ifndef SERVER_COMMANDS_GROUPS_H
 #define SERVER_COMMANDS_GROUPS_H
 
-#include "server/commands/command.h"
+#include "server/commands/call.h"
 
 extern const struct command_group bloom_commands;
 extern const struct command_group chunk_commands;
@@ -22,5 +22,8 @@ extern const struct command_group xor_commands;
 /* Handlers that are long enough to have a file of their own. */
 void info_command(const struct call *call);
 void merge_filters(const struct call *call); /* BF.MERGE. It needs an actor that may block. */
+
+/* FILTER.INFO's map, which XF.INFO gives too. */
+void reply_filter_info(const struct call *call, const struct entry *entry);
 
 #endif

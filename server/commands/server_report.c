@@ -7,8 +7,8 @@
 #include <uv.h>
 
 #include "server/commands/clients.h"
+#include "server/commands/services.h"
 #include "server/commands/stats.h"
-#include "server/commands/version.h"
 #include "server/config/settings.h"
 #include "server/fleet/fleet.h"
 #include "server/keyspace/keyspace.h"

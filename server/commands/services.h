@@ -5,6 +5,9 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+/* Clients gate their features on Redis's version, so HELLO and INFO claim one. */
+#define CLAIMED_REDIS_VERSION "7.2.0"
+
 struct services {
     struct settings *settings;
     struct keyspace *keyspace;

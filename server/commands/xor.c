@@ -1,7 +1,6 @@
 /* XF.*: Xor filters, which are loaded whole and then take adds and deletes in an overlay. */
 #include <math.h>
 
-#include "server/commands/filters.h"
 #include "server/commands/groups.h"
 #include "server/commands/items.h"
 #include "server/commands/options.h"
