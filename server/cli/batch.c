@@ -7,11 +7,6 @@
 
 #define FULL_TEXT_SIZE MIB
 
-void batch_fini(struct batch *batch)
-{
-    buffer_fini(&batch->text);
-}
-
 /* Once the sizes are known and the text has stopped moving. */
 static void point_at_text(struct batch *batch)
 {

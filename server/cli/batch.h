@@ -10,14 +10,12 @@
 
 enum { BATCH_MAX_ITEMS = 4096 };
 
-/* A zeroed one is empty. */
+/* A zeroed one is empty. Its owner calls buffer_fini on `text`. */
 struct batch {
     size_t n_items;
     struct bytes items[BATCH_MAX_ITEMS];
     struct buffer text; /* The items, end to end. */
 };
-
-void batch_fini(struct batch *batch);
 
 /* Replaces the items by the feed's next ones. It is left empty only when the feed has ended. */
 MUST_CHECK bool batch_fill(struct batch *batch, struct feed *feed);

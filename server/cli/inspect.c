@@ -101,12 +101,6 @@ static bool inspect_backup(const char *path)
     return is_sound;
 }
 
-static bool inspect_directory(const char *path)
-{
-    struct error error;
-    return went_well(store_inspect(path, stdout, &error), &error);
-}
-
 static int inspect(int argc, char **argv)
 {
     struct operands operands;
@@ -115,8 +109,9 @@ static int inspect(int argc, char **argv)
         return EXIT_USAGE;
     const char *const path = operands.values[0];
     struct stat file;
+    struct error error;
     const bool is_directory = stat(path, &file) == 0 && S_ISDIR(file.st_mode);
-    const bool is_sound = is_directory                  ? inspect_directory(path)
+    const bool is_sound = is_directory ? went_well(store_inspect(path, stdout, &error), &error)
                           : backup_file_recognise(path) ? inspect_backup(path)
                                                         : inspect_file(path);
     if (is_sound)

@@ -55,7 +55,7 @@ static int load(int argc, char **argv)
     waits.server = NULL;
     client_destroy(loader.client);
     feed_close(&loader.feed);
-    batch_fini(&loader.batch);
+    buffer_fini(&loader.batch.text);
     interrupt_obey();
     return loaded ? EXIT_SUCCESS : EXIT_FAILURE;
 }

@@ -246,20 +246,12 @@ static bool client_read(struct client *client, void **reply, struct error *error
 
 static const char *type_name(int type)
 {
-    switch (type) {
-    case REDIS_REPLY_STRING:
-        return "a string";
-    case REDIS_REPLY_ARRAY:
-        return "an array";
-    case REDIS_REPLY_INTEGER:
-        return "an integer";
-    case REDIS_REPLY_NIL:
-        return "nil";
-    case REDIS_REPLY_STATUS:
-        return "a status";
-    default:
-        return "another type";
-    }
+    static const char *const names[] = {
+        [REDIS_REPLY_STRING] = "a string",    [REDIS_REPLY_ARRAY] = "an array",
+        [REDIS_REPLY_INTEGER] = "an integer", [REDIS_REPLY_NIL] = "nil",
+        [REDIS_REPLY_STATUS] = "a status",
+    };
+    return type >= REDIS_REPLY_STRING && type <= REDIS_REPLY_STATUS ? names[type] : "another type";
 }
 
 bool client_expect(struct client *client, int type, redisReply **reply, struct error *error)
