@@ -66,7 +66,7 @@ static inline bool cancel_is_set(const _Atomic bool *cancel)
     return cancel != NULL && *cancel;
 }
 
-/* For a counter that only a lock's holder changes. Relaxed: others read it only to report it. */
+/* For a counter with one writer at a time. Relaxed: others read it only to report it. */
 static inline void counter_add(_Atomic uint64_t *counter, int64_t amount)
 {
     const uint64_t value = atomic_load_explicit(counter, memory_order_relaxed);

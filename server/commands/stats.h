@@ -6,6 +6,7 @@
 #include <stdatomic.h>
 #include <stdint.h>
 
+#include "lib/base.h"
 #include "lib/lock.h"
 #include "server/commands/table.h"
 
@@ -47,12 +48,5 @@ void stats_sum(struct stats *stats, struct stats_shard *total);
 void stats_count_calls(struct stats_shard *shard, const struct command_desc *desc, uint64_t n_calls,
                        uint64_t ns);
 void stats_count_rejection(struct stats_shard *shard, const struct command_desc *desc);
-
-/* Relaxed, and no locked instruction: there is one writer, and it publishes nothing else. */
-static inline void stats_count_bytes(_Atomic uint64_t *counter, uint64_t n_bytes)
-{
-    atomic_store_explicit(counter, atomic_load_explicit(counter, memory_order_relaxed) + n_bytes,
-                          memory_order_relaxed);
-}
 
 #endif

@@ -238,7 +238,7 @@ static void on_read(uv_stream_t *stream, ssize_t n_read, const uv_buf_t *buffer)
             connection->read_this_turn = 0;
         connection->read_turn = connection->loop->turn;
         connection->read_this_turn += (size_t)n_read;
-        stats_count_bytes(&connection->loop->stats->bytes_read, (size_t)n_read);
+        counter_add(&connection->loop->stats->bytes_read, n_read);
         const struct bytes data = {buffer->base, (size_t)n_read};
         if (connection->tls != NULL)
             receive_records(connection, data);

@@ -56,7 +56,7 @@ static bool write_more(struct connection *connection, uv_write_cb on_written)
     const struct buffer *const wire =
         connection->tls != NULL ? &connection->tls->records : &connection->sending;
     uv_buf_t rest = {.base = wire->data, .len = wire->size};
-    stats_count_bytes(&connection->loop->stats->bytes_written, rest.len);
+    counter_add(&connection->loop->stats->bytes_written, (int64_t)rest.len);
 
     /* With more to come it always goes through uv_write, whose callback waits for the next turn. */
     const int n_sent =
