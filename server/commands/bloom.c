@@ -2,29 +2,10 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "lib/bloom/bloom.h"
 #include "server/commands/groups.h"
 #include "server/commands/items.h"
 
 #define NOT_FOUND "ERR not found"
-
-static bool plan(const struct call *call,
-                 const struct option_value values[static N_CREATION_OPTIONS],
-                 struct creation *creation)
-{
-    *creation = creation_from_options(call, FAMILY_BLOOM, values);
-    struct filter_spec *const spec = &creation->spec;
-    if (values[OPT_NONSCALING].given || values[OPT_COUNTING].given)
-        spec->expansion = 0;
-    if (values[OPT_COUNTING].given)
-        spec->kind = KIND_COUNTING;
-    if (values[OPT_WINDOW].given) {
-        spec->kind = KIND_WINDOW;
-        spec->parameters[WINDOW_LENGTH_MS] = values[OPT_WINDOW].number * 1000;
-        spec->parameters[WINDOW_START_MS] = call->actor->now_ms;
-    }
-    return creation_check(call, creation);
-}
 
 static void reserve(const struct call *call)
 {
@@ -56,13 +37,12 @@ static void reserve(const struct call *call)
         return;
 
     const bool expands = values[OPT_EXPANSION].number > 0;
-    struct creation creation;
     if (values[OPT_NONSCALING].given && expands)
         reply_error(call->reply, "Nonscaling filters cannot expand");
     else if (values[OPT_COUNTING].given && (expands || values[OPT_WINDOW].given))
         call_fail_usage(call, "a COUNTING filter is fixed, and has no WINDOW");
-    else if (plan(call, values, &creation))
-        creation_reserve(call, &creation);
+    else
+        creation_reserve(call, FAMILY_BLOOM, values);
 }
 
 static void insert(const struct call *call)
@@ -80,14 +60,7 @@ static void insert(const struct call *call)
         [OPT_NOCREATE] = {"NOCREATE", OPTION_FLAG},
         [OPT_ITEMS] = {"ITEMS", OPTION_LAST},
     };
-    static const struct option_table table = {options, N_CREATION_OPTIONS,
-                                              "Unknown argument received"};
-
-    struct option_value values[N_CREATION_OPTIONS] = {{0}};
-    size_t first_item = 2;
-    struct creation creation;
-    if (options_parse(call, &table, &first_item, values) && plan(call, values, &creation))
-        items_insert(call, &adds, values[OPT_NOCREATE].given ? NULL : &creation, first_item);
+    items_insert(call, &adds, options);
 }
 
 static void card(const struct call *call)

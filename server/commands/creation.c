@@ -1,5 +1,6 @@
 #include "server/commands/creation.h"
 
+#include "lib/bloom/bloom.h"
 #include "lib/cuckoo/spec.h"
 #include "server/commands/key_writes.h"
 #include "server/config/settings.h"
@@ -23,34 +24,59 @@ struct creation creation_defaults(const struct call *call, enum filter_family fa
                  .parameters = {settings->cf_bucket_size, settings->cf_max_iterations}}};
 }
 
-struct creation creation_from_options(const struct call *call, enum filter_family family,
-                                      const struct option_value values[static N_CREATION_OPTIONS])
+/* An option that a family's table lacks is never given, and so changes nothing. */
+static void apply_options(const struct call *call, const struct option_value *values,
+                          struct filter_spec *spec)
 {
-    struct creation creation = creation_defaults(call, family);
-    struct filter_spec *const spec = &creation.spec;
     if (values[OPT_ERROR].given)
         spec->error_rate = values[OPT_ERROR].rate;
     spec->capacity = number_or(values[OPT_CAPACITY], spec->capacity);
     spec->expansion = (uint32_t)number_or(values[OPT_EXPANSION], spec->expansion);
     spec->seed = number_or(values[OPT_SEED], spec->seed);
+    if (values[OPT_BUCKETSIZE].given)
+        spec->parameters[CUCKOO_BUCKET_SIZE] = values[OPT_BUCKETSIZE].number;
+    if (values[OPT_MAXITERATIONS].given)
+        spec->parameters[CUCKOO_MAX_ITERATIONS] = values[OPT_MAXITERATIONS].number;
+    if (values[OPT_NONSCALING].given || values[OPT_COUNTING].given)
+        spec->expansion = 0;
+    if (values[OPT_COUNTING].given)
+        spec->kind = KIND_COUNTING;
+    if (values[OPT_WINDOW].given) {
+        spec->kind = KIND_WINDOW;
+        spec->parameters[WINDOW_LENGTH_MS] = values[OPT_WINDOW].number * 1000;
+        spec->parameters[WINDOW_START_MS] = call->actor->now_ms;
+    }
+}
+
+bool creation_plan(const struct call *call, enum filter_family family,
+                   const struct option_value values[static N_CREATION_OPTIONS],
+                   struct creation *creation)
+{
+    *creation = creation_defaults(call, family);
+    apply_options(call, values, &creation->spec);
     if (values[OPT_EX].given)
-        creation.expire_at_ms = call->actor->now_ms + values[OPT_EX].number * 1000;
-    return creation;
-}
+        creation->expire_at_ms = call->actor->now_ms + values[OPT_EX].number * 1000;
 
-bool creation_check(const struct call *call, const struct creation *creation)
-{
     const char *const problem = filter_spec_problem(&creation->spec);
-    if (problem != NULL)
+    if (family == FAMILY_CUCKOO &&
+        creation->spec.capacity < 2 * number_or(values[OPT_BUCKETSIZE], 2))
+        reply_error(call->reply, CUCKOO_CAPACITY_RANGE);
+    else if (problem != NULL)
         reply_error(call->reply, "ERR %s", problem);
-    return problem == NULL;
+    else
+        return true;
+    return false;
 }
 
-void creation_reserve(const struct call *call, const struct creation *creation)
+void creation_reserve(const struct call *call, enum filter_family family,
+                      const struct option_value values[static N_CREATION_OPTIONS])
 {
+    struct creation creation;
+    if (!creation_plan(call, family, values, &creation))
+        return;
     const struct change create = {.type = CHANGE_CREATE,
                                   .key = call->args[1],
-                                  .spec = &creation->spec,
-                                  .expire_at_ms = creation->expire_at_ms};
+                                  .spec = &creation.spec,
+                                  .expire_at_ms = creation.expire_at_ms};
     write_key(call, &create, NULL);
 }

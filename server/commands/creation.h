@@ -26,6 +26,7 @@ enum {
     N_CREATION_OPTIONS
 };
 
+#define CUCKOO_CAPACITY_RANGE "Capacity must be in the range [2 * BUCKETSIZE, 4398046511104]"
 #define MAX_SECONDS (FILTER_MAX_WINDOW_MS / 1000)
 #define EX_OPTION                                                                                  \
     {                                                                                              \
@@ -39,14 +40,13 @@ enum {
 /* What the settings ask for. */
 struct creation creation_defaults(const struct call *call, enum filter_family family);
 
-/* The defaults, overridden by the options that the families share. */
-struct creation creation_from_options(const struct call *call, enum filter_family family,
-                                      const struct option_value values[static N_CREATION_OPTIONS]);
+/* The defaults, overridden by the options. Replies with an error if that cannot be built. */
+MUST_CHECK bool creation_plan(const struct call *call, enum filter_family family,
+                              const struct option_value values[static N_CREATION_OPTIONS],
+                              struct creation *creation);
 
-/* Replies with an error if the filter cannot be built. */
-MUST_CHECK bool creation_check(const struct call *call, const struct creation *creation);
-
-/* Creates the first argument's key, and replies. */
-void creation_reserve(const struct call *call, const struct creation *creation);
+/* Creates such a filter under the first argument's key, and replies. */
+void creation_reserve(const struct call *call, enum filter_family family,
+                      const struct option_value values[static N_CREATION_OPTIONS]);
 
 #endif

@@ -8,33 +8,16 @@
 #include "server/keyspace/lazy_free.h"
 
 #define NOT_FOUND "ERR not found"
-#define CAPACITY_RANGE "Capacity must be in the range [2 * BUCKETSIZE, 4398046511104]"
 #define CAPACITY_OPTION                                                                            \
     {                                                                                              \
-        "CAPACITY", OPTION_NUMBER, 2, FILTER_MAX_CAPACITY, NULL, "Bad capacity", CAPACITY_RANGE    \
+        "CAPACITY", OPTION_NUMBER, 2, FILTER_MAX_CAPACITY, NULL, "Bad capacity",                   \
+            CUCKOO_CAPACITY_RANGE                                                                  \
     }
 #define RANGED_OPTION(name, min, max)                                                              \
     {                                                                                              \
         name, OPTION_NUMBER, min, max, "ERR wrong number of arguments for 'cf.reserve' command",   \
             "Couldn't parse " name, name ": value must be in the range [" #min ", " #max "]"       \
     }
-
-static bool plan(const struct call *call,
-                 const struct option_value values[static N_CREATION_OPTIONS],
-                 struct creation *creation)
-{
-    *creation = creation_from_options(call, FAMILY_CUCKOO, values);
-    struct filter_spec *const spec = &creation->spec;
-    spec->parameters[CUCKOO_BUCKET_SIZE] =
-        number_or(values[OPT_BUCKETSIZE], spec->parameters[CUCKOO_BUCKET_SIZE]);
-    spec->parameters[CUCKOO_MAX_ITERATIONS] =
-        number_or(values[OPT_MAXITERATIONS], spec->parameters[CUCKOO_MAX_ITERATIONS]);
-    if (spec->capacity < 2 * number_or(values[OPT_BUCKETSIZE], 2)) {
-        reply_error(call->reply, CAPACITY_RANGE);
-        return false;
-    }
-    return creation_check(call, creation);
-}
 
 static void reserve(const struct call *call)
 {
@@ -50,10 +33,9 @@ static void reserve(const struct call *call)
     static const struct option_table table = {options, N_CREATION_OPTIONS, NULL};
 
     struct option_value values[N_CREATION_OPTIONS] = {{0}};
-    struct creation creation;
     if (option_parse_value(call, &capacity, call->args[2], &values[OPT_CAPACITY]) &&
-        options_parse(call, &table, &(size_t){3}, values) && plan(call, values, &creation))
-        creation_reserve(call, &creation);
+        options_parse(call, &table, &(size_t){3}, values))
+        creation_reserve(call, FAMILY_CUCKOO, values);
 }
 
 static void insert(const struct call *call)
@@ -65,15 +47,7 @@ static void insert(const struct call *call)
         [OPT_NOCREATE] = {"NOCREATE", OPTION_FLAG},
         [OPT_ITEMS] = {"ITEMS", OPTION_LAST},
     };
-    static const struct option_table table = {options, N_CREATION_OPTIONS,
-                                              "Unknown argument received"};
-
-    struct option_value values[N_CREATION_OPTIONS] = {{0}};
-    size_t first_item = 2;
-    struct creation creation;
-    if (options_parse(call, &table, &first_item, values) && plan(call, values, &creation))
-        items_insert(call, call_variant(call), values[OPT_NOCREATE].given ? NULL : &creation,
-                     first_item);
+    items_insert(call, call_variant(call), options);
 }
 
 /* A huge item is hashed outside the gate. */

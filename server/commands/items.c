@@ -354,9 +354,17 @@ void items_run(const struct call *call, const struct item_command *command,
 }
 
 void items_insert(const struct call *call, const struct item_command *command,
-                  const struct creation *creation, size_t first_item)
+                  const struct option options[static N_CREATION_OPTIONS])
 {
-    const struct item_task task = task_of(call, command, creation);
+    const struct option_table table = {options, N_CREATION_OPTIONS, "Unknown argument received"};
+    struct option_value values[N_CREATION_OPTIONS] = {{0}};
+    size_t first_item = 2;
+    struct creation creation;
+    if (!options_parse(call, &table, &first_item, values) ||
+        !creation_plan(call, command->family, values, &creation))
+        return;
+    const struct item_task task =
+        task_of(call, command, values[OPT_NOCREATE].given ? NULL : &creation);
     if (first_item == call->n_args)
         call_fail_arity(call);
     else

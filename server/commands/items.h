@@ -17,10 +17,9 @@ enum { MAX_RUN = KEYSPACE_MAX_PREFETCH };
 void items_run(const struct call *call, const struct item_command *command,
                const struct request *requests, size_t n_requests);
 
-/* Runs an INSERT, whose items start at `first_item` and must be there. `command` is static, and
- * `creation` is NULL under NOCREATE. */
+/* Runs an INSERT that takes these options before its items. `command` is static. */
 void items_insert(const struct call *call, const struct item_command *command,
-                  const struct creation *creation, size_t first_item);
+                  const struct option options[static N_CREATION_OPTIONS]);
 
 /* As call_find, for a check. This is the one place that decides whether a filter can be trusted to
  * say "no", and it fails with STATUS_STALE if not. */
