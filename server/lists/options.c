@@ -130,18 +130,6 @@ void list_options_respell(const struct list_options *options, struct error *erro
 
 /* Options */
 
-enum { N_TEXTS = 6 };
-
-struct texts {
-    const char **fields[N_TEXTS]; /* The name, and then those that the user gives. */
-};
-
-static struct texts texts_of(struct list_options *options)
-{
-    return (struct texts){{&options->name, &options->format, &options->column, &options->delimiter,
-                           &options->comment, &options->encoding}};
-}
-
 static bool is_encoding(const char *name)
 {
     /* iconv takes "" for the locale's encoding, and //IGNORE as leave to drop characters. Closing
@@ -191,12 +179,12 @@ bool list_options_given(const struct list_options *options)
 
 uint64_t list_options_hash(const struct list_options *options, uint64_t seed)
 {
-    struct list_options copy = *options;
-    const struct texts texts = texts_of(&copy);
+    const char *const texts[] = {options->format, options->column, options->delimiter,
+                                 options->comment, options->encoding};
     const uint8_t switches[] = {options->header, options->raw};
     uint64_t hash = hash_bytes(seed, switches, sizeof switches);
-    for (size_t i = 1; i < N_TEXTS; i++) {
-        const char *const text = *texts.fields[i] != NULL ? *texts.fields[i] : "";
+    for (size_t i = 0; i < COUNT_OF(texts); i++) {
+        const char *const text = texts[i] != NULL ? texts[i] : "";
         hash = hash_bytes(hash, text, strlen(text));
     }
     return hash;
@@ -205,19 +193,20 @@ uint64_t list_options_hash(const struct list_options *options, uint64_t seed)
 struct list_options *list_options_copy(const struct list_options *options)
 {
     struct list_options fields = *options;
-    const struct texts texts = texts_of(&fields);
+    const char **const texts[] = {&fields.name,      &fields.format,  &fields.column,
+                                  &fields.delimiter, &fields.comment, &fields.encoding};
     size_t size = sizeof fields;
-    for (size_t i = 0; i < N_TEXTS; i++)
-        size += *texts.fields[i] != NULL ? strlen(*texts.fields[i]) + 1 : 0;
+    for (size_t i = 0; i < COUNT_OF(texts); i++)
+        size += *texts[i] != NULL ? strlen(*texts[i]) + 1 : 0;
     struct list_options *const copy = malloc(size);
     if (copy == NULL)
         return NULL;
 
     char *room = (char *)(copy + 1);
-    for (size_t i = 0; i < N_TEXTS; i++) {
-        const char *const text = *texts.fields[i];
+    for (size_t i = 0; i < COUNT_OF(texts); i++) {
+        const char *const text = *texts[i];
         if (text != NULL) {
-            *texts.fields[i] = room;
+            *texts[i] = room;
             room = stpcpy(room, text) + 1;
         }
     }
