@@ -58,11 +58,6 @@ void chunks_end(struct chunk_reader *reader)
     reader->data = bytes_of("");
 }
 
-static uint64_t uncut_size(const struct chunk_cutter *cutter)
-{
-    return cutter->header.file_size + cutter->header.kept_size - cutter->n_cut;
-}
-
 enum status chunks_cut(struct chunk_cutter *cutter)
 {
     if (cutter->iterator == 0) {
@@ -71,15 +66,12 @@ enum status chunks_cut(struct chunk_cutter *cutter)
         return STATUS_OK;
     }
     const uint64_t offset = cutter->offset + cutter->n_cut;
+    const uint64_t n_left = cutter->header.file_size + cutter->header.kept_size - cutter->n_cut;
     cutter->iterator++;
-    cutter->data = (struct bytes){cutter->room, min_u64(uncut_size(cutter), CHUNK_SIZE)};
+    cutter->data = (struct bytes){cutter->room, min_u64(n_left, CHUNK_SIZE)};
     cutter->n_cut += cutter->data.size;
+    cutter->is_done = cutter->data.size == n_left;
     return file_read_at(cutter->fd, cutter->room, cutter->data.size, offset);
-}
-
-bool chunks_all_cut(const struct chunk_cutter *cutter)
-{
-    return uncut_size(cutter) == 0;
 }
 
 bool chunks_send(struct remote_key to, uint64_t iterator, struct bytes data, struct error *error)

@@ -40,11 +40,11 @@ struct chunk_cutter {
     uint64_t iterator; /* Of `data`. */
     struct bytes data; /* Good until the next call. */
     uint64_t n_cut;    /* Bytes of the file so far. */
+    bool is_done;      /* `data` is the last chunk. */
 };
 
 /* Gives the header, and then each chunk until all are cut. Fails as file_read_at does. */
 MUST_CHECK enum status chunks_cut(struct chunk_cutter *cutter);
-bool chunks_all_cut(const struct chunk_cutter *cutter);
 
 MUST_CHECK bool chunks_send(struct remote_key to, uint64_t iterator, struct bytes data,
                             struct error *error);

@@ -61,7 +61,7 @@ static bool send_file(struct import *import, struct remote_key to)
         }
         if (!chunks_send(to, cutter.iterator, cutter.data, error))
             return false;
-    } while (!chunks_all_cut(&cutter));
+    } while (!cutter.is_done);
     return true;
 }
 

@@ -170,7 +170,7 @@ static bool stage(struct restore *restore, const struct saved_filter *saved)
             return false;
         const uint64_t n_bytes = saved->offset + cutter.n_cut;
         progress_show("restoring", n_bytes, restore->file.size, n_bytes, "bytes");
-    } while (!chunks_all_cut(&cutter));
+    } while (!cutter.is_done);
 
     if (saved->expire_at_ms == 0)
         return true;
