@@ -2,7 +2,9 @@
 #ifndef SERVER_COMMANDS_GROUPS_H
 #define SERVER_COMMANDS_GROUPS_H
 
-#include "server/commands/call.h"
+#include "server/commands/command.h"
+
+struct entry;
 
 extern const struct command_group bloom_commands;
 extern const struct command_group chunk_commands;
