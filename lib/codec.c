@@ -1,5 +1,6 @@
 #include "lib/codec.h"
 
+#include <errno.h>
 #include <string.h>
 
 #include "lib/xxh3.h"
@@ -43,7 +44,7 @@ static enum status read_file(struct source *source, void *data, size_t size)
     FILE *const file = CONTAINER_OF(source, struct file_source, source)->file;
     if (fread(data, 1, size, file) == size)
         return STATUS_OK;
-    return ferror(file) ? STATUS_IO : STATUS_TRUNCATED;
+    return ferror(file) ? status_of_errno(errno) : STATUS_TRUNCATED;
 }
 
 struct file_source file_source_of(FILE *file, uint64_t size)
@@ -54,7 +55,7 @@ struct file_source file_source_of(FILE *file, uint64_t size)
 static enum status write_file(struct sink *sink, const void *data, size_t size)
 {
     FILE *const file = CONTAINER_OF(sink, struct file_sink, sink)->file;
-    return fwrite(data, 1, size, file) == size ? STATUS_OK : STATUS_IO;
+    return fwrite(data, 1, size, file) == size ? STATUS_OK : status_of_errno(errno);
 }
 
 struct file_sink file_sink_of(FILE *file)

@@ -37,8 +37,7 @@ struct memory_source {
 /* Borrows `bytes` for as long as the source is read. */
 struct memory_source memory_source_of(struct bytes bytes);
 
-/* These two borrow a stream, which does their buffering. The caller flushes and closes it.
- * STATUS_IO leaves the cause in errno. */
+/* These two borrow a stream, which does their buffering. The caller flushes and closes it. */
 struct file_source {
     struct source source;
     FILE *file;

@@ -26,5 +26,5 @@ const char *status_text(enum status status)
         [STATUS_UNCERTAIN] = "the fleet did not confirm the change, which may or may not be made",
         [STATUS_EXPIRED] = "left idle for too long",
     };
-    return status_errno(status) != 0 ? strerror(errno) : texts[status];
+    return status_errno(status) != 0 ? strerror(status_errno(status)) : texts[status];
 }

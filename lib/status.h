@@ -2,7 +2,6 @@
 #ifndef LIB_STATUS_H
 #define LIB_STATUS_H
 
-#include <errno.h>
 #include <stdbool.h>
 
 enum status {
@@ -12,7 +11,6 @@ enum status {
     STATUS_UNSUPPORTED, /* This kind of filter has no such operation. */
     STATUS_UNSOLVABLE,  /* An Xor build used up its attempts. */
     STATUS_CANCELLED,
-    STATUS_IO,      /* errno, on the failing thread, has the cause. */
     STATUS_FOREIGN, /* The bytes are not in the expected format at all. */
     STATUS_NEWER,   /* The bytes are in a later version of the format. */
     STATUS_TRUNCATED,
@@ -26,24 +24,28 @@ enum status {
     STATUS_STALE,      /* The node is out of touch with its fleet. */
     STATUS_UNCERTAIN,  /* A change was sent to the fleet, and what became of it is not known. */
     STATUS_EXPIRED,    /* An upload or a transfer was left idle for too long. */
+
+    /* The disk or the network failed. The statuses after this one also hold the errno of a system
+     * call, so test for any of them with status_is_io. */
+    STATUS_IO,
+    STATUS_LAST_IO = STATUS_IO + 4095,
 };
 
-/* The status of a failed system call. Call it at once, as in `return status_of_errno(errno)`. */
+/* The status of a failed system call. */
 static inline enum status status_of_errno(int number)
 {
-    errno = number;
-    return STATUS_IO;
+    return STATUS_IO + (unsigned)number;
 }
 
 static inline bool status_is_io(enum status status)
 {
-    return status == STATUS_IO;
+    return status >= STATUS_IO;
 }
 
 /* What status_of_errno was given, or 0 for any other status. */
 static inline int status_errno(enum status status)
 {
-    return status_is_io(status) ? errno : 0;
+    return status_is_io(status) ? (int)(status - STATUS_IO) : 0;
 }
 
 /* A static phrase, to follow a colon. For a failed system call it is the system's own. */

@@ -36,6 +36,10 @@ static const enum status causes[] = {
 
 static enum tamis_status public_status(enum status status)
 {
+    if (status_is_io(status)) {
+        errno = status_errno(status);
+        return TAMIS_IO;
+    }
     enum tamis_status found = TAMIS_OK;
     while (found < TAMIS_CORRUPT && causes[found] != status)
         found++;
@@ -247,11 +251,9 @@ static enum status write_stream(struct filter *filter, FILE *file, bool sync)
     struct file_sink stream = file_sink_of(file);
     enum status status = filter_file_write(filter, filter_mark(filter), &stream.sink);
     if (status == STATUS_OK && sync && (fflush(file) != 0 || fsync(fileno(file)) != 0))
-        status = STATUS_IO;
-    const int cause = errno;
+        status = status_of_errno(errno);
     if (fclose(file) != 0 && status == STATUS_OK)
-        return STATUS_IO;
-    errno = cause;
+        return status_of_errno(errno);
     return status;
 }
 
@@ -301,12 +303,10 @@ enum tamis_status tamis_save(struct tamis_filter *filter, const char *path)
 
     enum status status = write_stream((struct filter *)filter, file, true);
     if (status == STATUS_OK && rename(temporary, path) != 0)
-        status = STATUS_IO;
-    const int cause = errno;
+        status = status_of_errno(errno);
     if (status == STATUS_OK)
         sync_directory_of(temporary);
     else
         unlink(temporary);
-    errno = cause;
     return public_status(status);
 }

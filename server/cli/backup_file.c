@@ -28,20 +28,18 @@ bool backup_file_recognise(const char *path)
 static bool copy_to_temporary_file(struct backup_file *file)
 {
     FILE *const input = file->stream;
-    file->stream = file_open_temporary();
-    bool is_written = file->stream != NULL;
+    enum status status = file_open_temporary(&file->stream);
     char piece[64 * KIB];
-    while (is_written && !feof(input) && !ferror(input)) {
+    while (status == STATUS_OK && !feof(input) && !ferror(input)) {
         const size_t size = fread(piece, 1, sizeof piece, input);
-        is_written = fwrite(piece, 1, size, file->stream) == size;
+        status = file_write_all(fileno(file->stream), piece, size);
         file->size += size;
     }
     const bool is_read = !ferror(input) || COMPLAIN("%s: %s", file->name, strerror(errno));
-    is_written = (is_written && fflush(file->stream) == 0) ||
-                 COMPLAIN("cannot keep a copy of %s in %s (TMPDIR): %s", file->name,
-                          file_temporary_directory(), strerror(errno));
     fclose(input);
-    return is_read && is_written;
+    return is_read && (status == STATUS_OK ||
+                       COMPLAIN("cannot keep a copy of %s in %s (TMPDIR): %s", file->name,
+                                file_temporary_directory(), status_text(status)));
 }
 
 static bool open_stream(struct backup_file *file, const char *path)

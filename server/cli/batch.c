@@ -34,17 +34,18 @@ bool batch_fill(struct batch *batch, struct feed *feed)
     return true;
 }
 
-static bool fail_stash(void)
+static bool fail_stash(enum status status)
 {
     return COMPLAIN("cannot keep the items in %s (TMPDIR) until all are read: %s",
-                    file_temporary_directory(), strerror(errno));
+                    file_temporary_directory(), status_text(status));
 }
 
 FILE *stash_create(void)
 {
-    FILE *const stash = file_open_temporary();
-    if (stash == NULL)
-        fail_stash();
+    FILE *stash = NULL;
+    const enum status status = file_open_temporary(&stash);
+    if (status != STATUS_OK)
+        fail_stash(status);
     return stash;
 }
 
@@ -62,19 +63,20 @@ bool stash_write(FILE *stash, const struct batch *batch)
     const size_t size = batch->text.size;
     return (fwrite(&sizes, sizeof sizes, 1, stash) == 1 &&
             (size == 0 || fwrite(batch->text.data, size, 1, stash) == 1)) ||
-           fail_stash();
+           fail_stash(status_of_errno(errno));
 }
 
 bool stash_rewind(FILE *stash)
 {
-    return (fflush(stash) == 0 && fseek(stash, 0, SEEK_SET) == 0) || fail_stash();
+    return (fflush(stash) == 0 && fseek(stash, 0, SEEK_SET) == 0) ||
+           fail_stash(status_of_errno(errno));
 }
 
 bool stash_read(FILE *stash, struct batch *batch)
 {
     struct sizes sizes;
     if (fread(&sizes, sizeof sizes, 1, stash) != 1)
-        return fail_stash();
+        return fail_stash(status_of_errno(errno));
     size_t size = 0;
     batch->n_items = sizes.n_items;
     for (size_t i = 0; i < batch->n_items; i++)
@@ -83,7 +85,7 @@ bool stash_read(FILE *stash, struct batch *batch)
     if (!buffer_reserve(&batch->text, size))
         return COMPLAIN("%s", status_text(STATUS_NOMEM));
     if (size > 0 && fread(batch->text.data, size, 1, stash) != 1)
-        return fail_stash();
+        return fail_stash(status_of_errno(errno));
     batch->text.size = size;
     point_at_text(batch);
     return true;

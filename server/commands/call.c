@@ -1,6 +1,5 @@
 #include "server/commands/call.h"
 
-#include <errno.h>
 #include <stdio.h>
 
 void call_fail(const struct call *call, enum status status)
@@ -15,8 +14,8 @@ void call_fail(const struct call *call, enum status status)
     };
     if (status < COUNT_OF(errors) && errors[status] != NULL)
         reply_error(call->reply, "%s", errors[status]);
-    else if (status == STATUS_IO)
-        reply_error(call->reply, "IOERR the change could not be stored: %s", strerror(errno));
+    else if (status_is_io(status))
+        reply_error(call->reply, "IOERR the change could not be stored: %s", status_text(status));
     else
         reply_error(call->reply, "%s %s", status == STATUS_UNCERTAIN ? "UNCERTAIN" : "ERR",
                     status_text(status));

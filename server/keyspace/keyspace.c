@@ -1,7 +1,6 @@
 #include "server/keyspace/keyspace.h"
 
 #include <assert.h>
-#include <errno.h>
 #include <stdlib.h>
 #include <time.h>
 
@@ -185,10 +184,8 @@ static enum status commit_with_attachment(struct actor *actor, struct recorder *
         change->now_ms = actor->now_ms;
         change->attachment = buffer_bytes(&attachment);
         status = change_apply(actor, change, result);
-        const int cause = errno;
         keyspace_resume(actor);
         recorder->unpack(recorder, change->attachment, status == STATUS_OK);
-        errno = cause;
     }
     buffer_fini(&attachment);
     keyspace_enter(actor);
@@ -213,7 +210,7 @@ enum status keyspace_commit(struct actor *actor, const struct change *change,
     else
         status = change_apply(actor, &timed, result);
     /* A recorder's refusal promises nothing, and must not wait for the disk that caused it. */
-    actor->committed |= status != STATUS_IO;
+    actor->committed |= !status_is_io(status);
     if (is_outside)
         keyspace_leave(actor);
     return status;

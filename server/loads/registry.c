@@ -106,13 +106,11 @@ static void close_token(struct load *load, struct actor *actor)
 
 void registry_end(struct load *load, struct actor *actor)
 {
-    const int cause = errno;
     release_data(load, actor);
     if (load_entry(load, actor) != NULL)
         close_token(load, actor);
     else
         destroy(load);
-    errno = cause;
 }
 
 enum status registry_open(struct load *load, struct actor *actor, const struct filter_spec *spec)

@@ -61,12 +61,15 @@ bool receipt_write(const char *dir, struct bytes key, uint64_t checksum, struct 
 {
     char path[PATH_MAX];
     const int fd = open(path_of(dir, key, path), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
-    const bool written =
-        fd >= 0 && dprintf(fd, "%016" PRIx64 "\n", checksum) == LINE_SIZE && fsync(fd) == 0;
+    enum status status =
+        fd >= 0 && dprintf(fd, "%016" PRIx64 "\n", checksum) == LINE_SIZE && fsync(fd) == 0
+            ? STATUS_OK
+            : status_of_errno(errno);
     if (fd >= 0)
         close(fd);
-    return (written && directory_sync(dir) == STATUS_OK) ||
-           FAIL(error, "cannot write %s: %s", path, strerror(errno));
+    if (status == STATUS_OK)
+        status = directory_sync(dir);
+    return status == STATUS_OK || FAIL(error, "cannot write %s: %s", path, status_text(status));
 }
 
 enum status receipt_remove(const char *dir, struct bytes key)

@@ -62,7 +62,7 @@ struct file_path directory_path(const char *dir, struct file_name name)
 }
 
 /* As mkdir -p, and each new directory's name is synced in its parent. */
-static bool make_directories(const char *dir)
+static enum status make_directories(const char *dir)
 {
     struct file_path path;
     for (size_t size = 1; size <= strlen(dir); size++) {
@@ -71,13 +71,14 @@ static bool make_directories(const char *dir)
         snprintf(path.text, sizeof path.text, "%.*s", (int)size, dir);
         if (mkdir(path.text, 0750) == 0) {
             snprintf(path.text, sizeof path.text, "%.*s/..", (int)size, dir);
-            if (directory_sync(path.text) != STATUS_OK)
-                return false;
+            const enum status status = directory_sync(path.text);
+            if (status != STATUS_OK)
+                return status;
         } else if (errno != EEXIST) {
-            return false;
+            return status_of_errno(errno);
         }
     }
-    return true;
+    return STATUS_OK;
 }
 
 bool directory_lock(const char *dir, int *fd, struct error *error)
@@ -86,12 +87,13 @@ bool directory_lock(const char *dir, int *fd, struct error *error)
     if (strlen(dir) + MAX_NAME_SIZE >= sizeof path.text)
         return FAIL(error, "the name of the data directory is too long");
     snprintf(path.text, sizeof path.text, "%s/lock", dir);
-    *fd = make_directories(dir) ? open(path.text, O_RDWR | O_CREAT | O_CLOEXEC, 0600) : -1;
+    const enum status made = make_directories(dir);
+    *fd = made == STATUS_OK ? open(path.text, O_RDWR | O_CREAT | O_CLOEXEC, 0600) : -1;
     if (*fd < 0)
         return FAIL(error,
                     "cannot use the data directory %s: %s. Set 'dir' to one that can be written, "
                     "or to \"\" to keep filters in memory only",
-                    dir, strerror(errno));
+                    dir, status_text(made == STATUS_OK ? status_of_errno(errno) : made));
     if (flock(*fd, LOCK_EX | LOCK_NB) == 0)
         return true;
     if (errno == EWOULDBLOCK)
@@ -113,7 +115,7 @@ enum status directory_list(const char *dir, directory_visitor *visit, void *cont
         return status_of_errno(errno);
     DIR *const listing = fdopendir(fd);
     if (listing == NULL) {
-        file_close_quietly(fd);
+        file_close(fd);
         return status_of_errno(errno);
     }
     errno = 0;
@@ -129,9 +131,7 @@ enum status directory_list(const char *dir, directory_visitor *visit, void *cont
 
 void directory_remove(const char *dir, struct file_name name)
 {
-    const int cause = errno;
     unlink(directory_path(dir, name).text);
-    errno = cause;
 }
 
 /* Sends one piece to the disk and waits for the one before it. A failed write is reported once, so
@@ -152,9 +152,9 @@ enum status directory_sync_file(const char *path, uint64_t size)
     bool synced = fd >= 0;
     for (uint64_t piece = 0; synced && piece < size / PACE_SIZE; piece++)
         synced = write_back(fd, piece);
-    synced = synced && fsync(fd) == 0;
-    file_close_quietly(fd);
-    return synced ? STATUS_OK : status_of_errno(errno);
+    const enum status status = synced && fsync(fd) == 0 ? STATUS_OK : status_of_errno(errno);
+    file_close(fd);
+    return status;
 }
 
 static enum status draft_write_through(struct draft *draft, const void *data, size_t size)
@@ -204,7 +204,7 @@ enum status draft_close(struct draft *draft, enum status status, struct file_nam
         (fsync(draft->fd) != 0 || rename(directory_path(draft->dir, draft->name).text,
                                          directory_path(draft->dir, name).text) != 0))
         status = status_of_errno(errno);
-    file_close_quietly(draft->fd);
+    file_close(draft->fd);
     buffer_fini(&draft->pending);
     if (status == STATUS_OK)
         return directory_sync(draft->dir);
@@ -250,7 +250,7 @@ enum status stored_file_open(struct stored_file *file, const char *dir, struct f
 
 void stored_file_close(struct stored_file *file)
 {
-    file_close_quietly(file->fd);
+    file_close(file->fd);
 }
 
 void store_encode_header(struct encoder *encoder, const char magic[static STORE_MAGIC_SIZE])

@@ -206,8 +206,8 @@ static void write_frames(struct journal *journal, enum frame_kind kind, struct b
 
     const size_t size = (size_t)(end - journal->framed);
     int cause = reserve(journal, file->end.offset);
-    if (cause == 0 && file_write_all(file->fd, journal->framed, size) != STATUS_OK)
-        cause = errno;
+    if (cause == 0)
+        cause = status_errno(file_write_all(file->fd, journal->framed, size));
     if (cause != 0)
         journal_break(journal, cause);
     journal->bytes_written += size;
@@ -407,23 +407,24 @@ enum status journal_create_file(const char *dir, uint64_t number)
 }
 
 /* Where posix_fallocate has to write zeros, it also reads what an earlier try left. */
-int journal_open_file(const char *dir, struct journal_place place)
+enum status journal_open_file(const char *dir, struct journal_place place, int *out)
 {
     const struct file_name name = {FILE_JOURNAL, place.file};
     const int fd = open(directory_path(dir, name).text, O_RDWR | O_CLOEXEC);
-    if (fd < 0)
-        return -1;
     const off_t end = (off_t)place.offset;
-    if (ftruncate(fd, end) != 0 || fdatasync(fd) != 0 || lseek(fd, end, SEEK_SET) != end) {
-        file_close_quietly(fd);
-        return -1;
+    if (fd < 0 || ftruncate(fd, end) != 0 || fdatasync(fd) != 0 ||
+        lseek(fd, end, SEEK_SET) != end) {
+        const enum status status = status_of_errno(errno);
+        file_close(fd);
+        return status;
     }
     /* This may use LEFT_FREE, since ftruncate has just freed as much, or soon will in the file
      * before. It is taken in steps, so that a full disk still gives what it has. */
     const off_t wanted = end + (off_t)room_to_leave(CHANGE_WRITE);
     for (off_t at = end; at < wanted && posix_fallocate(fd, at, RESERVE_STEP) == 0;)
         at += RESERVE_STEP;
-    return fd;
+    *out = fd;
+    return STATUS_OK;
 }
 
 bool journal_is_blank(struct journal *journal, uint64_t number)

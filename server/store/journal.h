@@ -18,8 +18,8 @@ struct journal;
 /* Makes an empty journal file, durably. */
 MUST_CHECK enum status journal_create_file(const char *dir, uint64_t number);
 
-/* Opens one for writing at `place`, and drops whatever lies beyond. -1 on failure. */
-int journal_open_file(const char *dir, struct journal_place place);
+/* Opens one for writing at `place`, and drops whatever lies beyond. */
+MUST_CHECK enum status journal_open_file(const char *dir, struct journal_place place, int *out);
 
 /* It has no file until journal_move gives it one. Everything passed must outlive it; `policy` is an
  * enum fsync_policy that may change at any time. NULL if memory or a thread is refused. */

@@ -72,8 +72,9 @@ static bool read_manifest(struct recovery *recovery, struct error *error)
         return false;
 
     recovery->is_salvageable = false;
-    if (manifest_guess(recovery->dir, manifest) != STATUS_OK)
-        return FAIL(error, "cannot list %s: %s", recovery->dir, strerror(errno));
+    const enum status listed = manifest_guess(recovery->dir, manifest);
+    if (listed != STATUS_OK)
+        return FAIL(error, "cannot list %s: %s", recovery->dir, status_text(listed));
     recovery->is_guessed = true;
     recovery->is_new = was_missing && manifest->snapshot == 0 && manifest->end == 1;
     return recovery->is_new || recovery->codec.handling == ATTACHMENTS_SALVAGE;

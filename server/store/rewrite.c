@@ -55,7 +55,7 @@ enum status rewrite_journal(const char *dir, struct journal_place start, struct 
         const struct file_name name = {FILE_JOURNAL, start.file};
         const int fd = open(directory_path(dir, name).text, O_RDWR | O_CLOEXEC);
         status = fd >= 0 ? rewrite_file(fd, start, end) : status_of_errno(errno);
-        file_close_quietly(fd);
+        file_close(fd);
         start = (struct journal_place){start.file + 1, STORE_HEADER_SIZE};
     }
     return status;

@@ -1,7 +1,6 @@
 /* A snapshot takes one short pause, in which the keyspace is captured and the journal moves to a
  * new file. The filters are then copied while they take writes. The copy may hold later writes, so
  * it counts only once the journal has been synced past them. */
-#include <errno.h>
 #include <inttypes.h>
 
 #include "server/store/state.h"
@@ -24,14 +23,13 @@ enum status snapshot_add_journal(struct store *store, int *fd, struct journal_pl
     struct manifest next = store->manifest;
     *place = (struct journal_place){next.end++, STORE_HEADER_SIZE};
     enum status status = journal_create_file(store->dir, place->file);
+    if (status == STATUS_OK)
+        status = journal_open_file(store->dir, *place, fd);
     if (status != STATUS_OK)
         return status;
-    *fd = journal_open_file(store->dir, *place);
-    if (*fd < 0)
-        return status_of_errno(errno);
     status = manifest_replace(store->dir, &store->manifest, next);
     if (status != STATUS_OK)
-        file_close_quietly(*fd);
+        file_close(*fd);
     return status;
 }
 

@@ -1,6 +1,5 @@
 #include "server/store/store.h"
 
-#include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -109,8 +108,7 @@ static enum status reopen_journal(struct store *store, int *fd, struct journal_p
         if (status != STATUS_OK)
             return status;
     }
-    *fd = journal_open_file(store->dir, end);
-    return *fd >= 0 ? STATUS_OK : status_of_errno(errno);
+    return journal_open_file(store->dir, end, fd);
 }
 
 /* A disk that takes no writes must not stop the checks, so then the journal starts out broken. */
@@ -177,8 +175,10 @@ static bool finish_journal(struct store *store)
     if (store->journal == NULL || journal_finish(store->journal, &next.synced) != STATUS_OK)
         return false;
     /* The data is safe either way: this only lets a file that is cut short later be noticed. */
-    if (next.synced.offset > 0 && manifest_replace(store->dir, &store->manifest, next) != STATUS_OK)
-        log_message(LOG_VERBOSE, "cannot update the manifest: %s", strerror(errno));
+    const enum status status =
+        next.synced.offset > 0 ? manifest_replace(store->dir, &store->manifest, next) : STATUS_OK;
+    if (status != STATUS_OK)
+        log_message(LOG_VERBOSE, "cannot update the manifest: %s", status_text(status));
     return true;
 }
 

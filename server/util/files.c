@@ -11,7 +11,7 @@ enum status file_write_all(int fd, const void *data, size_t size)
     for (size_t done = 0; done < size;) {
         const ssize_t n = write(fd, (const char *)data + done, size - done);
         if (n < 0 && errno != EINTR)
-            return STATUS_IO;
+            return status_of_errno(errno);
         done += n > 0 ? (size_t)n : 0;
     }
     return STATUS_OK;
@@ -24,7 +24,7 @@ enum status file_read_at(int fd, void *data, size_t size, uint64_t offset)
         if (n == 0)
             return STATUS_TRUNCATED;
         if (n < 0 && errno != EINTR)
-            return STATUS_IO;
+            return status_of_errno(errno);
         done += n > 0 ? (size_t)n : 0;
     }
     return STATUS_OK;
@@ -33,17 +33,15 @@ enum status file_read_at(int fd, void *data, size_t size, uint64_t offset)
 enum status directory_sync(const char *dir)
 {
     const int fd = open(dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    const bool synced = fd >= 0 && fsync(fd) == 0;
-    file_close_quietly(fd);
-    return synced ? STATUS_OK : status_of_errno(errno);
+    const enum status status = fd >= 0 && fsync(fd) == 0 ? STATUS_OK : status_of_errno(errno);
+    file_close(fd);
+    return status;
 }
 
-void file_close_quietly(int fd)
+void file_close(int fd)
 {
-    const int cause = errno;
     if (fd >= 0)
         close(fd);
-    errno = cause;
 }
 
 const char *file_temporary_directory(void)
@@ -52,13 +50,15 @@ const char *file_temporary_directory(void)
     return variable != NULL && variable[0] != '\0' ? variable : "/tmp";
 }
 
-FILE *file_open_temporary(void)
+enum status file_open_temporary(FILE **out)
 {
     char path[PATH_MAX];
     snprintf(path, sizeof path, "%s/tamis-XXXXXX", file_temporary_directory());
     const int fd = mkostemp(path, O_CLOEXEC);
-    FILE *const file = fd >= 0 && unlink(path) == 0 ? fdopen(fd, "w+") : NULL;
-    if (file == NULL)
-        file_close_quietly(fd);
-    return file;
+    *out = fd >= 0 && unlink(path) == 0 ? fdopen(fd, "w+") : NULL;
+    if (*out != NULL)
+        return STATUS_OK;
+    const enum status status = status_of_errno(errno);
+    file_close(fd);
+    return status;
 }

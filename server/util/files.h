@@ -1,4 +1,4 @@
-/* Whole reads and writes on file descriptors. STATUS_IO leaves the cause in errno. */
+/* Whole reads and writes on file descriptors. */
 #ifndef SERVER_UTIL_FILES_H
 #define SERVER_UTIL_FILES_H
 
@@ -16,11 +16,11 @@ MUST_CHECK enum status file_read_at(int fd, void *data, size_t size, uint64_t of
 
 MUST_CHECK enum status directory_sync(const char *dir); /* Makes the names in it durable. */
 
-void file_close_quietly(int fd); /* Leaves errno as it was. Accepts -1. */
+void file_close(int fd); /* Accepts -1. */
 
 const char *file_temporary_directory(void); /* TMPDIR, or /tmp. */
 
-/* A new file there without a name, for writing and then reading. NULL on failure. */
-FILE *file_open_temporary(void);
+/* A new file there without a name, for writing and then reading. */
+MUST_CHECK enum status file_open_temporary(FILE **out);
 
 #endif

@@ -44,7 +44,8 @@ enum status spool_adopt(const char *dir, const char *path, struct spool **out)
     struct stat file;
     enum status status = STATUS_NOMEM;
     if (spool != NULL && choose_path(spool))
-        status = stat(path, &file) == 0 && link(path, spool->path) == 0 ? STATUS_OK : STATUS_IO;
+        status = stat(path, &file) == 0 && link(path, spool->path) == 0 ? STATUS_OK
+                                                                        : status_of_errno(errno);
     if (status != STATUS_OK) {
         spool_release(spool);
         return status;
@@ -64,7 +65,6 @@ void spool_release(struct spool *spool)
 {
     if (spool == NULL || --spool->references > 0)
         return;
-    const int cause = errno; /* A caller may be on its way to report it. */
     if (spool->fd >= 0)
         close(spool->fd);
     if (spool->path != NULL)
@@ -72,7 +72,6 @@ void spool_release(struct spool *spool)
     free(spool->path);
     buffer_fini(&spool->memory);
     free(spool);
-    errno = cause;
 }
 
 static enum status spill(struct spool *spool)
@@ -82,7 +81,7 @@ static enum status spill(struct spool *spool)
             return STATUS_NOMEM;
         spool->fd = open(spool->path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
         if (spool->fd < 0)
-            return STATUS_IO;
+            return status_of_errno(errno);
     }
     const size_t size = spool->memory.size;
     spool->memory.size = 0;
@@ -122,7 +121,7 @@ enum status spool_finish(struct spool *spool)
     buffer_fini(&spool->memory);
     const int fd = spool->fd;
     spool->fd = -1;
-    return close(fd) == 0 ? STATUS_OK : STATUS_IO;
+    return close(fd) == 0 ? STATUS_OK : status_of_errno(errno);
 }
 
 static enum status read_spool(struct source *source, void *data, size_t size)
@@ -136,7 +135,7 @@ static enum status read_spool(struct source *source, void *data, size_t size)
     }
     if (reader->fd < 0)
         reader->fd = open(reader->spool->path, O_RDONLY | O_CLOEXEC);
-    return reader->fd < 0 ? STATUS_IO : file_read_at(reader->fd, data, size, offset);
+    return reader->fd < 0 ? status_of_errno(errno) : file_read_at(reader->fd, data, size, offset);
 }
 
 struct spool_reader spool_reader_open(const struct spool *spool, uint64_t offset)
