@@ -73,7 +73,7 @@ bool budget_charge_growth(struct budget *budget, uint64_t old_size, uint64_t new
 
 void budget_refund(struct budget *budget, uint64_t size)
 {
-    if (budget != NULL && (budget->used -= size) < budget->wake_below)
+    if (budget != NULL && atomic_fetch_sub(&budget->used, size) - size < budget->wake_below)
         budget->wake(budget);
 }
 

@@ -34,19 +34,19 @@ bool batch_fill(struct batch *batch, struct feed *feed)
     return true;
 }
 
-static bool fail_stash(enum status status)
+static bool fail_spill(enum status status)
 {
     return COMPLAIN("cannot keep the items in %s (TMPDIR) until all are read: %s",
                     file_temporary_directory(), status_text(status));
 }
 
-FILE *stash_create(void)
+FILE *spill_create(void)
 {
-    FILE *stash = NULL;
-    const enum status status = file_open_temporary(&stash);
+    FILE *spill = NULL;
+    const enum status status = file_open_temporary(&spill);
     if (status != STATUS_OK)
-        fail_stash(status);
-    return stash;
+        fail_spill(status);
+    return spill;
 }
 
 /* What precedes a batch's text in the file. No item is as long as 4 GB. */
@@ -55,28 +55,28 @@ struct sizes {
     uint32_t of_item[BATCH_MAX_ITEMS];
 };
 
-bool stash_write(FILE *stash, const struct batch *batch)
+bool spill_write(FILE *spill, const struct batch *batch)
 {
     struct sizes sizes = {.n_items = (uint32_t)batch->n_items};
     for (size_t i = 0; i < batch->n_items; i++)
         sizes.of_item[i] = (uint32_t)batch->items[i].size;
     const size_t size = batch->text.size;
-    return (fwrite(&sizes, sizeof sizes, 1, stash) == 1 &&
-            (size == 0 || fwrite(batch->text.data, size, 1, stash) == 1)) ||
-           fail_stash(status_of_errno(errno));
+    return (fwrite(&sizes, sizeof sizes, 1, spill) == 1 &&
+            (size == 0 || fwrite(batch->text.data, size, 1, spill) == 1)) ||
+           fail_spill(status_of_errno(errno));
 }
 
-bool stash_rewind(FILE *stash)
+bool spill_rewind(FILE *spill)
 {
-    return (fflush(stash) == 0 && fseek(stash, 0, SEEK_SET) == 0) ||
-           fail_stash(status_of_errno(errno));
+    return (fflush(spill) == 0 && fseek(spill, 0, SEEK_SET) == 0) ||
+           fail_spill(status_of_errno(errno));
 }
 
-bool stash_read(FILE *stash, struct batch *batch)
+bool spill_read(FILE *spill, struct batch *batch)
 {
     struct sizes sizes;
-    if (fread(&sizes, sizeof sizes, 1, stash) != 1)
-        return fail_stash(status_of_errno(errno));
+    if (fread(&sizes, sizeof sizes, 1, spill) != 1)
+        return fail_spill(status_of_errno(errno));
     size_t size = 0;
     batch->n_items = sizes.n_items;
     for (size_t i = 0; i < batch->n_items; i++)
@@ -84,8 +84,8 @@ bool stash_read(FILE *stash, struct batch *batch)
     batch->text.size = 0;
     if (!buffer_reserve(&batch->text, size))
         return COMPLAIN("%s", status_text(STATUS_NOMEM));
-    if (size > 0 && fread(batch->text.data, size, 1, stash) != 1)
-        return fail_stash(status_of_errno(errno));
+    if (size > 0 && fread(batch->text.data, size, 1, spill) != 1)
+        return fail_spill(status_of_errno(errno));
     batch->text.size = size;
     point_at_text(batch);
     return true;

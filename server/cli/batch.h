@@ -22,9 +22,9 @@ MUST_CHECK bool batch_fill(struct batch *batch, struct feed *feed);
 
 /* A file in TMPDIR that has no name, and so cannot be left behind; or NULL. The caller closes it.
  */
-FILE *stash_create(void);
-MUST_CHECK bool stash_write(FILE *stash, const struct batch *batch);
-MUST_CHECK bool stash_rewind(FILE *stash);
-MUST_CHECK bool stash_read(FILE *stash, struct batch *batch); /* One that was written. */
+FILE *spill_create(void);
+MUST_CHECK bool spill_write(FILE *spill, const struct batch *batch);
+MUST_CHECK bool spill_rewind(FILE *spill);
+MUST_CHECK bool spill_read(FILE *spill, struct batch *batch); /* One that was written. */
 
 #endif

@@ -10,7 +10,7 @@
 struct waits waits = {.input_fd = -1};
 static volatile sig_atomic_t caught;
 
-static void break_off(int number)
+static void on_signal(int number)
 {
     const int cause = errno;
     caught = number;
@@ -33,7 +33,7 @@ static void break_off(int number)
 void interrupt_watch(void)
 {
     static const int numbers[] = {SIGINT, SIGTERM, SIGHUP};
-    const struct sigaction action = {.sa_handler = break_off, .sa_flags = (int)SA_RESETHAND};
+    const struct sigaction action = {.sa_handler = on_signal, .sa_flags = (int)SA_RESETHAND};
     for (size_t i = 0; i < COUNT_OF(numbers); i++) {
         struct sigaction old;
         if (sigaction(numbers[i], NULL, &old) == 0 && old.sa_handler != SIG_IGN) /* As by nohup. */
@@ -46,7 +46,7 @@ bool interrupted(void)
     return caught != 0;
 }
 
-void interrupt_obey(void)
+void interrupt_reraise(void)
 {
     if (caught != 0)
         raise(caught);

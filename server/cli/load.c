@@ -56,7 +56,7 @@ static int load(int argc, char **argv)
     client_destroy(loader.client);
     feed_close(&loader.feed);
     buffer_fini(&loader.batch.text);
-    interrupt_obey();
+    interrupt_reraise();
     return loaded ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 

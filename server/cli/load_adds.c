@@ -15,16 +15,16 @@ enum { DRAFT_LIFE_S = 600, SLOWEST_ITEMS_PER_S = 10000 };
 struct adds {
     struct loader *loader;
     bool is_cuckoo;
-    FILE *stash;
+    FILE *spill;
     uint64_t n_batches;
-    uint64_t n_places; /* What a new filter needs room for. */
+    uint64_t n_needed; /* What a new filter needs room for. */
 
-    uint64_t n_added;  /* In the latest pass over the stash, as is the next. */
+    uint64_t n_added;  /* In the latest pass over the spill file, as is the next. */
     char refusal[200]; /* Why the first item that was refused was. */
 };
 
 /* `hash_list` is NULL unless repeats are to be told apart. */
-static bool stash_all(struct adds *adds, struct hash_list *hash_list)
+static bool spill_all(struct adds *adds, struct hash_list *hash_list)
 {
     struct loader *const loader = adds->loader;
     const struct batch *const batch = &loader->batch;
@@ -32,7 +32,7 @@ static bool stash_all(struct adds *adds, struct hash_list *hash_list)
         if (batch->n_items == 0)
             return true;
         adds->n_batches++;
-        if (!stash_write(adds->stash, batch) ||
+        if (!spill_write(adds->spill, batch) ||
             (hash_list != NULL && !hash_list_items(hash_list, 0, batch->items, batch->n_items)))
             return false;
     }
@@ -47,9 +47,9 @@ static bool read_source(struct adds *adds, bool is_new)
     struct hash_list *const hash_list = counts_distinct ? hash_list_create(NULL) : NULL;
     if (counts_distinct && hash_list == NULL)
         return COMPLAIN("%s", status_text(STATUS_NOMEM));
-    bool read = feed_open(&adds->loader->feed) && stash_all(adds, hash_list);
-    adds->n_places = adds->loader->feed.n_items;
-    read = read && (hash_list == NULL || hash_list_count_distinct(hash_list, &adds->n_places));
+    bool read = feed_open(&adds->loader->feed) && spill_all(adds, hash_list);
+    adds->n_needed = adds->loader->feed.n_items;
+    read = read && (hash_list == NULL || hash_list_count_distinct(hash_list, &adds->n_needed));
     hash_list_destroy(hash_list);
     return read;
 }
@@ -80,12 +80,12 @@ static bool add_all(struct adds *adds, const char *key)
     const struct bytes head[] = {bytes_of(adds->is_cuckoo ? "CF.INSERT" : "BF.INSERT"),
                                  bytes_of(key), bytes_of("NOCREATE"), bytes_of("ITEMS")};
     adds->n_added = 0;
-    if (!stash_rewind(adds->stash))
+    if (!spill_rewind(adds->spill))
         return false;
     for (uint64_t n_sent = 0, n_answered = 0;;) {
         const bool has_more = n_sent < adds->n_batches && adds->refusal[0] == '\0';
         if (has_more && n_sent - n_answered < LOADER_WINDOW) {
-            if (!stash_read(adds->stash, &loader->batch) ||
+            if (!spill_read(adds->spill, &loader->batch) ||
                 !loader_send(loader, head, COUNT_OF(head)))
                 return false;
             n_sent++;
@@ -127,7 +127,7 @@ static bool reserve_draft(const struct adds *adds)
     char rate[32];
     if (!choose_rate(adds, rate, sizeof rate))
         return false;
-    const uint64_t capacity = recipe_spec(&loader->recipe, adds->n_places).capacity;
+    const uint64_t capacity = recipe_spec(&loader->recipe, adds->n_needed).capacity;
     const uint64_t life_s = DRAFT_LIFE_S + loader->feed.n_items / SLOWEST_ITEMS_PER_S;
     if (adds->is_cuckoo)
         client_appendf(loader->client, "CF.RESERVE %s %" PRIu64 " ERROR %s EX %" PRIu64,
@@ -179,7 +179,7 @@ static bool extend(struct adds *adds)
              key.text);
         return false;
     }
-    loader_conclude(loader, "added", adds->n_added, "to");
+    loader_summarize(loader, "added", adds->n_added, "to");
     return true;
 }
 
@@ -208,16 +208,16 @@ static bool read_and_add(struct adds *adds)
         return false;
     if (!created) /* Somebody else has taken the name meanwhile. */
         return loader_find(loader, &exists) ? extend(adds) : give_up(loader);
-    loader_conclude(loader, "stored", adds->n_places, "in");
+    loader_summarize(loader, "stored", adds->n_needed, "in");
     return true;
 }
 
 bool load_adds(struct loader *loader)
 {
-    struct adds adds = {loader, loader->recipe.type == TYPE_CUCKOO, .stash = stash_create()};
-    if (adds.stash == NULL)
+    struct adds adds = {loader, loader->recipe.type == TYPE_CUCKOO, .spill = spill_create()};
+    if (adds.spill == NULL)
         return false;
     const bool loaded = read_and_add(&adds);
-    fclose(adds.stash);
+    fclose(adds.spill);
     return loaded;
 }

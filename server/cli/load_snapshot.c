@@ -75,7 +75,7 @@ bool load_snapshot(struct loader *loader)
                           feed_open(&loader->feed) && upload(loader);
     long long n_stored = 0;
     if (uploaded && publish(loader, &n_stored, &error)) {
-        loader_conclude(loader, "stored", (uint64_t)n_stored, "in");
+        loader_summarize(loader, "stored", (uint64_t)n_stored, "in");
         return true;
     }
 

@@ -98,8 +98,8 @@ bool loader_undo(const struct loader *loader, const struct bytes *argv, size_t a
     return ok && answer == 1;
 }
 
-void loader_conclude(const struct loader *loader, const char *verb, uint64_t n_items,
-                     const char *preposition)
+void loader_summarize(const struct loader *loader, const char *verb, uint64_t n_items,
+                      const char *preposition)
 {
     /* The load has succeeded, even if its key is gone again before this can ask. */
     redisReply *info = NULL;

@@ -41,7 +41,7 @@ MUST_CHECK bool loader_find(struct loader *loader, bool *exists);
 bool loader_undo(const struct loader *loader, const struct bytes *argv, size_t argc);
 
 /* The closing line: `Read ..., stored 7 items in "key" (xor, 1.2 kB).` */
-void loader_conclude(const struct loader *loader, const char *verb, uint64_t n_items,
-                     const char *preposition);
+void loader_summarize(const struct loader *loader, const char *verb, uint64_t n_items,
+                      const char *preposition);
 
 #endif

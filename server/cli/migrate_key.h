@@ -10,7 +10,7 @@ enum verdict {
     VERDICT_COPIED,
     VERDICT_PRESENT,  /* The destination had the key already, and that will do. */
     VERDICT_GONE,     /* It was deleted or expired at the source. */
-    VERDICT_CHANGING, /* It was not copied, for it never kept still. */
+    VERDICT_CHANGING, /* It was not copied, because it kept changing. */
     VERDICT_FAILED,   /* It was not copied, and `error` says why. */
     VERDICT_CUT_OFF,  /* Likewise, and a connection is lost. */
     N_VERDICTS,

@@ -100,7 +100,7 @@ bool output_commit(struct output *output)
 void output_close(struct output *output)
 {
     if (output->file == stdout)
-        clearerr(stdout); /* Any failure has been told. */
+        clearerr(stdout); /* Any failure has been reported. */
     else if (output->file != NULL)
         fclose(output->file);
     if (unfinished != NULL)

@@ -121,7 +121,7 @@ static bool may_take_keys(struct restore *restore)
 
 /* Staging */
 
-/* Reads every reply that is due. Only the first error is told, since it causes the others. */
+/* Reads every reply that is due. Only the first error is reported, since it causes the others. */
 static bool await_replies(struct restore *restore)
 {
     bool all_ok = true;
@@ -271,11 +271,11 @@ static bool rename_all(struct restore *restore)
     return restore->n_refused == 0;
 }
 
-static void tell_failure(const struct restore *restore, bool is_tidy)
+static void tell_failure(const struct restore *restore, bool is_cleaned_up)
 {
     if (restore->n_refused > MAX_NAMED)
         complain("cannot restore %s", amount_of(restore->n_refused - MAX_NAMED, "other key").text);
-    if (!is_tidy)
+    if (!is_cleaned_up)
         complain("keys named " STAGING_PREFIX "* may be left; the next restore of this backup "
                  "removes them");
     if (restore->is_uncertain)
@@ -321,7 +321,7 @@ static int restore_backup(int argc, char **argv)
     const bool done = restore.client != NULL && run(&restore);
     client_destroy(restore.client);
     backup_file_close(&restore.file);
-    interrupt_obey();
+    interrupt_reraise();
     return done ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
