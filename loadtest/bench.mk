@@ -22,3 +22,4 @@ sizes: ## Measure bits per item and error rates, and draw build/sizes.svg
 	@python3 -B loadtest/sizes.py $(BUILD) $(BUILD)/sizes.svg
 
 test-server: $(BUILD)/tamis-bench
+$(BUILD)/server-tests: $(call objects,loadtest/histogram.c)

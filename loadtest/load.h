@@ -2,8 +2,8 @@
 #ifndef LOADTEST_LOAD_H
 #define LOADTEST_LOAD_H
 
+#include "loadtest/histogram.h"
 #include "loadtest/workload.h"
-#include "server/util/histogram.h"
 
 enum { CONNECT_TIMEOUT_MS = 10000 };
 

@@ -102,8 +102,8 @@ static enum status apply_change(struct replayer *replayer, const struct change *
     const enum status status = apply_at_log_time(application, change, &result);
     if (application->proposal != NULL)
         round_after_change(application->proposal, status, &result);
-    return status == STATUS_NOMEM || status == STATUS_IO || status == STATUS_CORRUPT ? status
-                                                                                     : STATUS_OK;
+    return status == STATUS_NOMEM || status_is_io(status) || status == STATUS_CORRUPT ? status
+                                                                                      : STATUS_OK;
 }
 
 /* Time advances after the fetch, so that a fetch which fails leaves the keyspace as it was. */

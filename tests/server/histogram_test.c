@@ -3,7 +3,7 @@
 #include <math.h>
 
 #include "lib/base.h"
-#include "server/util/histogram.h"
+#include "loadtest/histogram.h"
 #include "tests/support/suite.h"
 
 SUITE(histogram);

@@ -1,7 +1,7 @@
 /* Counts of values, such as latencies in nanoseconds, in log-linear buckets: each power of two is
  * cut into sixteen, so a value is known to within 1/16 of itself. A zeroed one is empty. */
-#ifndef SERVER_UTIL_HISTOGRAM_H
-#define SERVER_UTIL_HISTOGRAM_H
+#ifndef LOADTEST_HISTOGRAM_H
+#define LOADTEST_HISTOGRAM_H
 
 #include <stdint.h>
 

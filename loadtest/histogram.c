@@ -1,4 +1,4 @@
-#include "server/util/histogram.h"
+#include "loadtest/histogram.h"
 
 #include <math.h>
 
