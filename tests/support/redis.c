@@ -1,6 +1,7 @@
 #include "tests/support/redis.h"
 
 #include <signal.h>
+#include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -31,7 +32,8 @@ static size_t add_arguments(const char *argv[], size_t argc, const char *const a
 
 void redis_start_again(struct redis *redis, const char *const arguments[])
 {
-    const char *argv[MAX_ARGUMENTS + 1] = {"redis-server"};
+    const char *const program = getenv("TEST_ENGINE");
+    const char *argv[MAX_ARGUMENTS + 1] = {program != NULL ? program : "redis-server"};
     size_t argc = 1;
     if (arguments != NULL && arguments[0] != NULL && arguments[0][0] != '-')
         argv[argc++] = *arguments++;
@@ -42,16 +44,22 @@ void redis_start_again(struct redis *redis, const char *const arguments[])
 
     const char *const log_path = scratch_text("%s/log", redis->dir);
     unlink(log_path);
-    redis->pid = process_start(argv, NULL, log_path);
+    redis->pid = process_start(argv, redis->env, log_path);
     EVENTUALLY(is_ready(redis, log_path));
 }
 
-struct redis redis_start(const char *const arguments[])
+struct redis redis_prepare(void)
 {
     struct redis redis = {.port = free_port()};
     redis.url = scratch_text("redis://127.0.0.1:%u", redis.port);
     redis.dir = scratch_text("%s/redis-%u", scratch_dir(), redis.port);
     cr_assert_eq(mkdir(redis.dir, 0700), 0);
+    return redis;
+}
+
+struct redis redis_start(const char *const arguments[])
+{
+    struct redis redis = redis_prepare();
     redis_start_again(&redis, arguments);
     return redis;
 }
