@@ -52,6 +52,10 @@ static bool parse_servers(const struct parts *parts, char *hosts, struct engine_
         if (!url_parse(url, SENTINEL_PORT, sentinel, error))
             return false;
         sentinel->db = 0;
+        for (const struct url *other = address->sentinels; other < sentinel; other++) {
+            if (other->port == sentinel->port && strcmp(other->host, sentinel->host) == 0)
+                return FAIL(error, "it lists a Sentinel twice, which would give it two votes");
+        }
     }
     snprintf(url, sizeof url, "%s://%s@master/%s?%s", parts->scheme, parts->credentials, parts->db,
              parts->parameters);
@@ -102,4 +106,31 @@ bool engine_address_parse(const char *text, struct engine_address *address, stru
     if (secure != NULL)
         return parse_sentinels("rediss", secure, address, error);
     return url_parse(text, URL_REDIS_PORT, &address->server, error);
+}
+
+bool endpoint_set(struct endpoint *endpoint, struct bytes host, uint64_t port)
+{
+    if (host.size >= sizeof endpoint->host || port == 0 || port > UINT16_MAX)
+        return false;
+    *endpoint = (struct endpoint){.port = (uint16_t)port};
+    memcpy(endpoint->host, host.data, host.size);
+    return true;
+}
+
+bool endpoint_equal(const struct endpoint *a, const struct endpoint *b)
+{
+    return a->port == b->port && strcmp(a->host, b->host) == 0;
+}
+
+struct url engine_address_url(const struct engine_address *address, const struct endpoint *endpoint)
+{
+    struct url url = address->server;
+    if (endpoint->port == 0)
+        return url;
+    if (url.scheme == URL_UNIX)
+        url.scheme = URL_TCP;
+    if (endpoint->host[0] != '\0')
+        memcpy(url.host, endpoint->host, sizeof url.host);
+    url.port = endpoint->port;
+    return url;
 }

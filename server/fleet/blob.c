@@ -1,16 +1,38 @@
 #include "server/fleet/blob.h"
 
 #include "lib/filter_file.h"
+#include "server/util/clock.h"
 
-static enum status send_chunk(struct blob_writer *writer)
+/* The largest window is 16 MiB, a quarter of Redis's default soft limit on a replica's buffer. */
+enum { MAX_WINDOW_SIZE = 32, MAX_QUEUE_MS = 400 };
+
+/* The window grows to fill a long link, and shrinks when its chunks queue on a narrow one. */
+static bool pace(struct blob_writer *writer)
+{
+    struct pacing *const pacing = &writer->pacing;
+    if (++pacing->n_unconfirmed < pacing->window_size)
+        return true;
+    pacing->n_unconfirmed = 0;
+    const uint64_t began_ms = clock_steady_ms();
+    if (!engine_await_copies(writer->connection, writer->error))
+        return false;
+    const uint64_t wait_ms = clock_steady_ms() - began_ms;
+    pacing->least_wait_ms = min_u64(pacing->least_wait_ms, wait_ms);
+    const uint64_t queue_ms = wait_ms - pacing->least_wait_ms;
+    if (queue_ms < MAX_QUEUE_MS / 2)
+        pacing->window_size = min_u64(pacing->window_size * 2, MAX_WINDOW_SIZE);
+    else if (queue_ms > MAX_QUEUE_MS)
+        pacing->window_size = divide_up(pacing->window_size, 2);
+    return true;
+}
+
+static bool send_chunk(struct blob_writer *writer)
 {
     const struct bytes chunk = buffer_bytes(&writer->chunk);
     const uint64_t index = writer->blob.size / BLOB_CHUNK_SIZE;
     writer->blob.size += chunk.size;
     writer->chunk.size = 0;
-    return engine_log_put_chunk(writer->connection, writer->blob.id, index, chunk, writer->error)
-               ? STATUS_OK
-               : writer->error->status;
+    return engine_log_put_chunk(writer->connection, writer->blob.id, index, chunk, writer->error);
 }
 
 static enum status write_blob(struct sink *sink, const void *data, size_t size)
@@ -23,21 +45,25 @@ static enum status write_blob(struct sink *sink, const void *data, size_t size)
         done += n;
         if (writer->chunk.failed)
             status = STATUS_NOMEM;
-        else if (writer->chunk.size == BLOB_CHUNK_SIZE)
-            status = send_chunk(writer);
+        else if (writer->chunk.size == BLOB_CHUNK_SIZE && !(send_chunk(writer) && pace(writer)))
+            status = writer->error->status;
     }
     return status;
 }
 
 struct blob_writer blob_writer_open(struct engine_connection *connection, struct error *error)
 {
-    return (struct blob_writer){{write_blob}, connection, error, .blob.id = random_id()};
+    return (struct blob_writer){{write_blob},
+                                connection,
+                                error,
+                                .blob.id = random_id(),
+                                .pacing = {.window_size = 1, .least_wait_ms = UINT64_MAX}};
 }
 
 bool blob_writer_close(struct blob_writer *writer, enum status status)
 {
-    if (status == STATUS_OK && writer->chunk.size > 0)
-        status = send_chunk(writer);
+    if (status == STATUS_OK && writer->chunk.size > 0 && !send_chunk(writer))
+        status = writer->error->status;
     buffer_fini(&writer->chunk);
     return blob_succeeded(writer->connection, status, writer->error);
 }

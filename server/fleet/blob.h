@@ -7,12 +7,21 @@
 #include "lib/filter.h"
 #include "server/fleet/engine_log.h"
 
+/* A master drops a replica whose output buffer overflows, and every other write queues behind the
+ * chunks. So a writer waits for the replicas after each window of chunks. */
+struct pacing {
+    uint64_t window_size; /* In chunks. */
+    uint64_t n_unconfirmed;
+    uint64_t least_wait_ms; /* The shortest so far, which is about the round trip to a replica. */
+};
+
 struct blob_writer {
     struct sink sink;
     struct engine_connection *connection;
     struct error *error;
     struct blob blob; /* What has been sent. */
     struct buffer chunk;
+    struct pacing pacing;
 };
 
 struct blob_writer blob_writer_open(struct engine_connection *connection, struct error *error);

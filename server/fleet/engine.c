@@ -1,15 +1,47 @@
 #include "server/fleet/engine.h"
 
-#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "server/fleet/sentinels.h"
+#include "server/fleet/engine_internal.h"
 #include "server/fleet/timing.h"
 #include "server/util/clock.h"
 #include "server/util/thread.h"
 
-enum { INSPECTION_INTERVAL_MS = 1000, REPLICA_WAIT_MS = 500 };
+/* The caller holds the mutex, as for move_locked. */
+static void interrupt_connections(struct engine *engine)
+{
+    for (struct link *at = engine->connections.next; at != &engine->connections; at = at->next)
+        client_interrupt(CONTAINER_OF(at, struct engine_connection, link)->client);
+}
+
+static void move_locked(struct engine *engine, const struct endpoint *master)
+{
+    if (!endpoint_equal(master, &engine->master)) {
+        engine->master = *master;
+        engine->n_moves++;
+        interrupt_connections(engine);
+    }
+    engine->n_news++;
+    pthread_cond_broadcast(&engine->changed);
+}
+
+void engine_move(struct engine *engine, const struct endpoint *master)
+{
+    pthread_mutex_lock(&engine->mutex);
+    move_locked(engine, master);
+    pthread_mutex_unlock(&engine->mutex);
+}
+
+/* The majority is read under the mutex, so that an older one cannot overwrite a newer. */
+static void follow_sentinels(struct sentinels *sentinels)
+{
+    struct engine *const engine = CONTAINER_OF(sentinels, struct engine, sentinels);
+    pthread_mutex_lock(&engine->mutex);
+    const struct majority majority = sentinels_majority(sentinels);
+    move_locked(engine, majority.agreed_ms != 0 ? &majority.master : &engine->master);
+    pthread_mutex_unlock(&engine->mutex);
+}
 
 static bool is_good_name(const char *name)
 {
@@ -21,8 +53,9 @@ static bool is_good_name(const char *name)
 bool engine_init(struct engine *engine, const struct settings *settings, struct error *error)
 {
     *engine = (struct engine){.settings = settings,
+                              .cluster.mutex = PTHREAD_MUTEX_INITIALIZER,
                               .mutex = PTHREAD_MUTEX_INITIALIZER,
-                              .interrupted = PTHREAD_COND_INITIALIZER};
+                              .changed = PTHREAD_COND_INITIALIZER};
     list_init(&engine->connections);
     if (!engine_address_parse(settings->fleet_url, &engine->address, error))
         return FAIL_WHILE(error, "fleet-url is not valid");
@@ -30,35 +63,63 @@ bool engine_init(struct engine *engine, const struct settings *settings, struct 
         return FAIL(error, "fleet-name must be 1 to %d letters, digits and any of _-.:",
                     MAX_FLEET_NAME_SIZE);
     snprintf(engine->prefix, sizeof engine->prefix, "tamis:{%s}:", settings->fleet_name);
-    if (engine->address.n_sentinels == 0)
-        engine->master = url_label(&engine->address.server);
-    return true;
+    return sentinels_start(&engine->sentinels, &engine->address, follow_sentinels) ||
+           FAIL(error, "not enough memory or file descriptors");
+}
+
+void engine_fini(struct engine *engine)
+{
+    sentinels_stop(&engine->sentinels);
 }
 
 void engine_interrupt(struct engine *engine)
 {
     pthread_mutex_lock(&engine->mutex);
     engine->is_interrupted = true;
-    for (struct link *at = engine->connections.next; at != &engine->connections; at = at->next)
-        client_interrupt(CONTAINER_OF(at, struct engine_connection, link)->client);
-    pthread_cond_broadcast(&engine->interrupted);
+    interrupt_connections(engine);
+    pthread_cond_broadcast(&engine->changed);
+    pthread_mutex_unlock(&engine->mutex);
+}
+
+static void await_count(struct engine *engine, const _Atomic uint64_t *count, uint64_t n_seen,
+                        uint64_t duration_ms)
+{
+    uint64_t now_ms = clock_steady_ms();
+    const uint64_t end_ms = now_ms + duration_ms;
+    pthread_mutex_lock(&engine->mutex);
+    for (; !engine->is_interrupted && *count == n_seen && now_ms < end_ms;
+         now_ms = clock_steady_ms())
+        thread_wait_ms(&engine->changed, &engine->mutex, end_ms - now_ms);
     pthread_mutex_unlock(&engine->mutex);
 }
 
 void engine_rest(struct engine *engine, uint64_t duration_ms)
 {
-    pthread_mutex_lock(&engine->mutex);
-    if (!engine->is_interrupted)
-        thread_wait_ms(&engine->interrupted, &engine->mutex, duration_ms);
-    pthread_mutex_unlock(&engine->mutex);
+    await_count(engine, &engine->n_moves, engine->n_moves, duration_ms);
+}
+
+void engine_await_news(struct engine *engine, uint64_t n_seen, uint64_t duration_ms)
+{
+    await_count(engine, &engine->n_news, n_seen, duration_ms);
 }
 
 struct url_label engine_master(struct engine *engine)
 {
     pthread_mutex_lock(&engine->mutex);
-    const struct url_label master = engine->master;
+    const struct endpoint master = engine->master;
     pthread_mutex_unlock(&engine->mutex);
-    return master;
+    if (master.port == 0 && engine->address.n_sentinels > 0)
+        return (struct url_label){""};
+    const struct url url = engine_address_url(&engine->address, &master);
+    return url_label(&url);
+}
+
+uint64_t engine_agreed_ms(const struct engine_connection *connection)
+{
+    if (connection->engine->address.n_sentinels == 0)
+        return UINT64_MAX;
+    const struct majority majority = sentinels_majority(&connection->engine->sentinels);
+    return endpoint_equal(&majority.master, &connection->endpoint) ? majority.agreed_ms : 0;
 }
 
 struct engine_connection *engine_connection_create(struct engine *engine)
@@ -89,138 +150,66 @@ void engine_connection_destroy(struct engine_connection *connection)
     free(connection);
 }
 
-/* A client forgets an interruption once it has reported it, so each wait is preceded by this. */
-static bool check_interruption(struct engine_connection *connection, struct error *error)
+bool engine_check_current(struct engine_connection *connection, struct error *error)
 {
-    return !connection->engine->is_interrupted ||
-           ENGINE_FAIL(connection, error, STATUS_CANCELLED, "the server is stopping");
+    const struct engine *const engine = connection->engine;
+    const bool is_stopped = connection->last_call_end_ms != 0
+                                ? clock_steady_ms() >= connection->last_call_end_ms
+                                : engine->is_interrupted;
+    if (is_stopped)
+        return ENGINE_FAIL(connection, error, STATUS_CANCELLED, "the server is stopping");
+    return connection->n_moves == engine->n_moves ||
+           ENGINE_FAIL(connection, error, STATUS_IO, "the engine's master has changed");
+}
+
+static unsigned timeout_ms(const struct engine_connection *connection)
+{
+    if (connection->last_call_end_ms == 0)
+        return fleet_timeout_ms(connection->engine->settings);
+    const uint64_t now_ms = clock_steady_ms();
+    return (unsigned)(max_u64(connection->last_call_end_ms, now_ms + 1) - now_ms);
+}
+
+/* An interruption that came while the client was idle cancels its next wait, although its cause may
+ * be past. So here and in engine_expect, a cancelled call goes on if the connection is current. */
+bool engine_dial(struct engine_connection *connection, struct error *error)
+{
+    const struct url url = engine_address_url(&connection->engine->address, &connection->endpoint);
+    do {
+        if (!engine_check_current(connection, error))
+            return false;
+        connection->is_open =
+            client_connect(connection->client, &url, timeout_ms(connection), error);
+    } while (!connection->is_open && error->status == STATUS_CANCELLED);
+    return connection->is_open;
+}
+
+static void follow_redirection(struct engine_connection *connection, struct error *error)
+{
+    struct endpoint owner = connection->endpoint;
+    const enum redirection redirection =
+        cluster_redirection(client_refusal(connection->client), &owner);
+    connection->was_redirected = redirection != REDIRECTION_NONE;
+    if (redirection == REDIRECTION_MOVED)
+        engine_move(connection->engine, &owner);
+    else if (redirection == REDIRECTION_MIGRATING)
+        error_prefix(error, "the cluster is moving the fleet's slot");
 }
 
 bool engine_expect(struct engine_connection *connection, int type, redisReply **reply,
                    struct error *error)
 {
-    const bool ok = check_interruption(connection, error) &&
-                    client_expect(connection->client, type, reply, error);
-    connection->is_open &= ok;
-    return ok;
-}
-
-bool engine_locate(struct engine_connection *connection, struct url *master, struct error *error)
-{
-    struct engine *const engine = connection->engine;
+    if (!connection->is_open)
+        return FAIL_AS(error, STATUS_IO, "the connection to the engine is closed");
+    do {
+        if (!engine_check_current(connection, error))
+            return false;
+        client_set_timeout(connection->client, timeout_ms(connection));
+        if (client_expect(connection->client, type, reply, error))
+            return true;
+    } while (error->status == STATUS_CANCELLED);
     connection->is_open = false;
-    *master = engine->address.server;
-    if (!check_interruption(connection, error))
-        return false;
-    if (engine->address.n_sentinels == 0)
-        return true;
-    if (!sentinels_find_master(&engine->address, connection->client, master, error))
-        return false;
-
-    const struct url_label label = url_label(master);
-    pthread_mutex_lock(&engine->mutex);
-    engine->n_moves += strcmp(label.text, engine->master.text) != 0;
-    engine->master = label;
-    connection->n_moves = engine->n_moves;
-    pthread_mutex_unlock(&engine->mutex);
-    return true;
-}
-
-static bool read_info(struct engine_connection *connection, const char *section, redisReply **info,
-                      struct error *error)
-{
-    client_appendf(connection->client, "INFO %s", section);
-    return engine_expect(connection, REDIS_REPLY_STRING, info, error);
-}
-
-static bool inspect_role(struct engine_connection *connection, struct error *error)
-{
-    redisReply *info = NULL;
-    if (!read_info(connection, "replication", &info, error))
-        return false;
-    const bool is_master = strstr(info->str, "\nrole:master") != NULL;
-    connection->n_replicas = 0;
-    for (const char *at = info->str; (at = strstr(at, ",state=online")) != NULL; at++)
-        connection->n_replicas++;
-    freeReplyObject(info);
-    return is_master ||
-           ENGINE_FAIL(connection, error, STATUS_DECLINED, "%s is a replica, not a master",
-                       engine_master(connection->engine).text);
-}
-
-static bool inspect_policy(struct engine_connection *connection, struct error *error)
-{
-    static const char label[] = "\nmaxmemory_policy:";
-    redisReply *info = NULL;
-    if (!read_info(connection, "memory", &info, error))
-        return false;
-    const char *const line = strstr(info->str, label);
-    const char *const policy = line != NULL ? line + strlen(label) : "unknown";
-    snprintf(connection->eviction_policy, sizeof connection->eviction_policy, "%.*s",
-             (int)strcspn(policy, "\r\n"), policy);
-    freeReplyObject(info);
-    return true;
-}
-
-static bool inspect(struct engine_connection *connection, struct error *error)
-{
-    client_set_timeout(connection->client, fleet_timeout_ms(connection->engine->settings));
-    connection->inspected_ms = clock_steady_ms();
-    return inspect_role(connection, error) && inspect_policy(connection, error);
-}
-
-/* A master that has lost a replica may have lost it to promotion, and goes on taking writes for
- * seconds after that. Only the Sentinels know, so the connection is closed to have them asked. */
-static bool inspect_again(struct engine_connection *connection, struct error *error)
-{
-    const uint64_t n_replicas = connection->n_replicas;
-    if (!inspect(connection, error))
-        return false;
-    if (connection->n_replicas < n_replicas && connection->engine->address.n_sentinels > 0)
-        return ENGINE_FAIL(connection, error, STATUS_IO, "the engine has lost a replica");
-    return true;
-}
-
-bool engine_connect(struct engine_connection *connection, struct error *error)
-{
-    const struct engine *const engine = connection->engine;
-    if (connection->is_open && connection->n_moves == engine->n_moves &&
-        (clock_steady_ms() - connection->inspected_ms < INSPECTION_INTERVAL_MS ||
-         inspect_again(connection, error)))
-        return true;
-
-    struct url master;
-    connection->is_open =
-        engine_locate(connection, &master, error) &&
-        client_connect(connection->client, &master, fleet_timeout_ms(engine->settings), error) &&
-        inspect(connection, error);
-    return connection->is_open;
-}
-
-bool engine_connect_to_write(struct engine_connection *connection, struct error *error)
-{
-    if (!engine_connect(connection, error))
-        return false;
-    return strcmp(connection->eviction_policy, "noeviction") == 0 ||
-           ENGINE_FAIL(connection, error, STATUS_DECLINED,
-                       "the engine could evict the fleet's log: its maxmemory-policy is %s, and "
-                       "must be noeviction",
-                       connection->eviction_policy);
-}
-
-bool engine_await_replicas(struct engine_connection *connection, struct error *error)
-{
-    if (connection->n_replicas == 0)
-        return true;
-    redisReply *count = NULL;
-    client_appendf(connection->client, "WAIT %u %d", (unsigned)connection->n_replicas,
-                   REPLICA_WAIT_MS);
-    if (!engine_expect(connection, REDIS_REPLY_INTEGER, &count, error))
-        return false;
-    const uint64_t n_confirmed = (uint64_t)count->integer;
-    freeReplyObject(count);
-    return n_confirmed >= connection->n_replicas ||
-           ENGINE_FAIL(connection, error, STATUS_IO,
-                       "only %" PRIu64 " of the engine's %" PRIu64 " replicas confirmed a write",
-                       n_confirmed, connection->n_replicas);
+    if (error->status == STATUS_DECLINED)
+        follow_redirection(connection, error);
+    return false;
 }

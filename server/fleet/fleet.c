@@ -17,9 +17,8 @@ static bool create_parts(struct fleet *fleet, struct loads *loads)
     fleet->appender = (struct appender){engine_connection_create(&fleet->engine), &fleet->proposals,
                                         &fleet->health, loads};
     fleet->leader.connection = engine_connection_create(&fleet->engine);
-    fleet->to_sentinels = engine_connection_create(&fleet->engine);
     return fleet->follower.connection != NULL && fleet->appender.connection != NULL &&
-           fleet->leader.connection != NULL && fleet->to_sentinels != NULL;
+           fleet->leader.connection != NULL;
 }
 
 bool fleet_create(const struct settings *settings, struct keyspace *keyspace, struct loads *loads,
@@ -54,17 +53,6 @@ static uint64_t review_health(void *argument)
     return FLEET_TICK_MS;
 }
 
-/* A deposed master can go on answering, so it is not enough to ask when a connection fails. If no
- * Sentinel answers, the connections stay where they are. */
-static uint64_t watch_sentinels(void *argument)
-{
-    struct fleet *const fleet = argument;
-    struct url master;
-    const bool located = engine_locate(fleet->to_sentinels, &master, &(struct error){0});
-    (void)located;
-    return fleet_timeout_ms(fleet->settings) / 2;
-}
-
 static bool start_thread(struct fleet *fleet, const char *name, void *(*run)(void *), void *part)
 {
     const bool started = thread_start(&fleet->threads[fleet->n_threads], name, run, part);
@@ -76,8 +64,6 @@ static bool start_threads(struct fleet *fleet)
 {
     task_start(&fleet->review_task, review_health, fleet, FLEET_TICK_MS);
     task_start(&fleet->leader_task, leader_tick, fleet, FLEET_TICK_MS);
-    if (fleet->engine.address.n_sentinels > 0)
-        task_start(&fleet->sentinels_task, watch_sentinels, fleet, FLEET_TICK_MS);
     return start_thread(fleet, "tamis-follower", follower_run, &fleet->follower) &&
            start_thread(fleet, "tamis-appender", appender_run, &fleet->appender);
 }
@@ -113,7 +99,6 @@ void fleet_stop(struct fleet *fleet)
         return;
     task_stop(&fleet->review_task);
     task_stop(&fleet->leader_task);
-    task_stop(&fleet->sentinels_task);
     for (size_t i = 0; i < fleet->n_threads; i++)
         pthread_join(fleet->threads[i], NULL);
 }
@@ -125,7 +110,7 @@ void fleet_destroy(struct fleet *fleet)
     engine_connection_destroy(fleet->follower.connection);
     engine_connection_destroy(fleet->appender.connection);
     engine_connection_destroy(fleet->leader.connection);
-    engine_connection_destroy(fleet->to_sentinels);
+    engine_fini(&fleet->engine);
     buffer_fini(&fleet->leader.suspects);
     free(fleet);
 }

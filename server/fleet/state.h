@@ -34,8 +34,7 @@ struct fleet {
     size_t n_threads;
 
     struct leader leader;
-    struct engine_connection *to_sentinels;
-    struct task review_task, leader_task, sentinels_task;
+    struct task review_task, leader_task;
 
     pthread_mutex_t checkpoint_mutex; /* Held while this node writes one. */
     _Atomic uint64_t n_checkpoints;

@@ -64,23 +64,27 @@ Test(fleet_engine, sentinels_with_tls_and_passwords)
     const char *const tls = scratch_text("tls-cert-file %s\ntls-key-file %s\ntls-ca-cert-file %s\n"
                                          "tls-auth-clients no\ntls-replication yes\n",
                                          own.cert, own.key, authority.cert);
-    const unsigned ports[] = {free_port(), free_port()};
+    const unsigned ports[] = {free_port(), free_port(), free_port()};
     struct redis engine = redis_start(STRINGS(configuration(
-        "engine.conf", scratch_text("%stls-port %u\nrequirepass one\n", tls, ports[0]))));
-    const char *const text = scratch_text("%stls-port %u\nrequirepass two\n"
-                                          "sentinel monitor main 127.0.0.1 %u 1\n"
-                                          "sentinel auth-pass main one\n",
-                                          tls, ports[1], ports[0]);
-    struct redis sentinel =
-        redis_start(STRINGS(configuration("sentinel.conf", text), "--sentinel"));
+        "engine.conf", scratch_text("%stls-port %u\nrequirepass one\n", tls, ports[2]))));
+    struct redis sentinels[2]; /* A majority: the third that is listed is down. */
+    for (size_t i = 0; i < COUNT_OF(sentinels); i++) {
+        const char *const text = scratch_text("%stls-port %u\nrequirepass two\n"
+                                              "sentinel monitor main 127.0.0.1 %u 2\n"
+                                              "sentinel auth-pass main one\n",
+                                              tls, ports[i], ports[2]);
+        sentinels[i] = redis_start(
+            STRINGS(configuration(scratch_text("sentinel-%zu.conf", i), text), "--sentinel"));
+    }
     struct test_server node =
-        node_start(scratch_text("rediss+sentinel://:one@127.0.0.1:%u,127.0.0.1:%u/main"
+        node_start(scratch_text("rediss+sentinel://:one@127.0.0.1:%u,127.0.0.1:%u,127.0.0.1:%u/main"
                                 "?cacert=%s&sentinel-password=two",
-                                free_port(), ports[1], authority.cert),
+                                free_port(), ports[0], ports[1], authority.cert),
                    NULL);
     EXPECT(node.client, "BF.ADD seen pear", "1");
     server_stop(&node);
-    redis_stop(&sentinel);
+    for (size_t i = 0; i < COUNT_OF(sentinels); i++)
+        redis_stop(&sentinels[i]);
     redis_stop(&engine);
 }
 
