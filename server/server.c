@@ -22,6 +22,7 @@
 #include "server/util/log.h"
 #include "server/util/numbers.h"
 #include "server/util/scheduler.h"
+#include "server/util/systemd.h"
 #include "server/util/thread.h"
 
 enum { MAX_LONG_COMMANDS = 256, TICK_MS = 100 };
@@ -62,6 +63,7 @@ static bool recover(struct server *server, struct error *error)
 {
     const struct services *const services = &server->services;
     struct fleet *const fleet = services->fleet;
+    systemd_notify(fleet != NULL ? "STATUS=Joining the fleet" : "STATUS=Recovering the filters");
     if (fleet != NULL ? !store_read(services->store, services->settings, error)
                       : !store_start(services->store, services->settings, error))
         return false;
@@ -82,6 +84,7 @@ static void *run_recovery(void *argument)
     struct server *const server = argument;
     struct error error;
     if (recover(server, &error)) {
+        systemd_notify("READY=1\nSTATUS=");
         log_message(LOG_NOTICE, "ready");
     } else if (!keyspace_is_stopping(server->services.keyspace)) {
         log_message(LOG_ERROR, "%s", error.text);
@@ -102,6 +105,7 @@ static void on_signal(uv_signal_t *handle, int number)
         log_message(LOG_NOTICE, "stopping, because the start failed");
     else
         log_message(LOG_NOTICE, "stopping on %s", number == SIGINT ? "SIGINT" : "SIGTERM");
+    systemd_notify("STOPPING=1");
     uv_stop(handle->loop);
 }
 
