@@ -137,6 +137,18 @@ void sockets_close(struct sockets *sockets)
         close(sockets->fds[--sockets->count]);
 }
 
+bool socket_peer_is_this_machine(int fd)
+{
+    union address own = {0}, peer = {0};
+    if (getsockname(fd, &own.any, &(socklen_t){sizeof own}) != 0 ||
+        getpeername(fd, &peer.any, &(socklen_t){sizeof peer}) != 0)
+        return false;
+    if (peer.any.sa_family == AF_INET6)
+        return IN6_ARE_ADDR_EQUAL(&peer.v6.sin6_addr, &own.v6.sin6_addr);
+    return peer.v4.sin_addr.s_addr == own.v4.sin_addr.s_addr ||
+           ntohl(peer.v4.sin_addr.s_addr) == INADDR_LOOPBACK;
+}
+
 void socket_describe_peer(int fd, char *text, size_t size)
 {
     union address address = {0};

@@ -29,6 +29,10 @@ bool sockets_are_local(const struct sockets *sockets);
 
 void sockets_close(struct sockets *sockets);
 
+/* Whether a TCP connection comes from the address that it goes to, or from 127.0.0.1. A program on
+ * this machine connects from one of those unless it chooses otherwise. */
+bool socket_peer_is_this_machine(int fd);
+
 /* "host:port" for the peer of a connected socket, or "unix". */
 void socket_describe_peer(int fd, char *text, size_t size);
 

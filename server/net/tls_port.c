@@ -70,6 +70,17 @@ static bool load_identity(SSL_CTX *credentials, const struct settings *settings,
            FAIL(error, "tls-key-file %s is not the key of tls-cert-file %s", key, cert);
 }
 
+/* The subcommands, and so a container's health check, have no certificate but the server's own,
+ * which the clients' authority may not have signed, or only for a server's use. It is accepted from
+ * this machine alone, since others may share it. The handshake proves that the peer has its key. */
+static int verify_client(X509_STORE_CTX *chain, void *unused)
+{
+    (void)unused;
+    const SSL *const ssl = X509_STORE_CTX_get_ex_data(chain, SSL_get_ex_data_X509_STORE_CTX_idx());
+    const bool is_own = X509_cmp(X509_STORE_CTX_get0_cert(chain), SSL_get_certificate(ssl)) == 0;
+    return (is_own && socket_peer_is_this_machine(SSL_get_fd(ssl))) || X509_verify_cert(chain) > 0;
+}
+
 static bool load_authorities(SSL_CTX *credentials, const char *path, struct error *error)
 {
     static const unsigned char session_context[] = "tamis"; /* Resuming fails without one. */
@@ -79,6 +90,7 @@ static bool load_authorities(SSL_CTX *credentials, const char *path, struct erro
         !SSL_CTX_set_session_id_context(credentials, session_context, sizeof session_context))
         return FAIL(error, "cannot use tls-ca-cert-file %s: %s", path, openssl_reason());
     SSL_CTX_set_verify(credentials, SSL_VERIFY_PEER | SSL_VERIFY_FAIL_IF_NO_PEER_CERT, NULL);
+    SSL_CTX_set_cert_verify_callback(credentials, verify_client, NULL);
     return true;
 }
 

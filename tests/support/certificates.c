@@ -31,3 +31,10 @@ struct certificate certificate_issue(struct certificate authority, const char *n
                                              "-addext", "basicConstraints=CA:FALSE", "-addext",
                                              scratch_text("subjectAltName=%s", alt_names)});
 }
+
+struct certificate certificate_issue_for_server(struct certificate authority, const char *name)
+{
+    return make(name, (const char *const[8]){"-CA", authority.cert, "-CAkey", authority.key,
+                                             "-addext", "extendedKeyUsage=serverAuth", "-addext",
+                                             "subjectAltName=DNS:localhost"});
+}

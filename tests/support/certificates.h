@@ -17,4 +17,7 @@ struct certificate certificate_authority(const char *name);
 struct certificate certificate_issue(struct certificate authority, const char *name,
                                      const char *alt_names);
 
+/* For localhost, and good only for a server, as those of public authorities are. */
+struct certificate certificate_issue_for_server(struct certificate authority, const char *name);
+
 #endif
