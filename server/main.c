@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "lib/base.h"
+#include "server/cli/flags.h"
 #include "server/cli/messages.h"
 #include "server/cli/subcommand.h"
 #include "server/util/log.h"
@@ -30,14 +31,30 @@ static bool is_help(const char *argument)
     return strcmp(argument, "--help") == 0 || strcmp(argument, "-h") == 0;
 }
 
+/* Complains if there is none. */
+static const struct subcommand *find(const char *name)
+{
+    for (size_t i = 0; i < COUNT_OF(subcommands); i++) {
+        if (strcmp(name, subcommands[i]->name) == 0)
+            return subcommands[i];
+    }
+    complain("there is no command %s", printable(bytes_of(name)).text);
+    refer_to_help();
+    return NULL;
+}
+
+static int explain(const struct subcommand *subcommand)
+{
+    fputs(subcommand->help, stdout);
+    return EXIT_SUCCESS;
+}
+
 static int run(const struct subcommand *subcommand, int argc, char **argv)
 {
     messages_begin(subcommand->name);
     for (int i = 1; i < argc && strcmp(argv[i], "--") != 0; i++) {
-        if (is_help(argv[i])) {
-            fputs(subcommand->help, stdout);
-            return EXIT_SUCCESS;
-        }
+        if (is_help(argv[i]))
+            return explain(subcommand);
     }
     return subcommand->run(argc, argv);
 }
@@ -48,7 +65,8 @@ static int dispatch(int argc, char **argv)
         print_overview(stderr);
         return EXIT_USAGE;
     }
-    if (is_help(argv[1]) || strcmp(argv[1], "help") == 0) {
+    const bool wants_help = strcmp(argv[1], "help") == 0;
+    if (is_help(argv[1]) || (wants_help && (argc == 2 || is_help(argv[2])))) {
         print_overview(stdout);
         return EXIT_SUCCESS;
     }
@@ -56,13 +74,15 @@ static int dispatch(int argc, char **argv)
         puts("tamis " TAMIS_VERSION);
         return EXIT_SUCCESS;
     }
-    for (size_t i = 0; i < COUNT_OF(subcommands); i++) {
-        if (strcmp(argv[1], subcommands[i]->name) == 0)
-            return run(subcommands[i], argc - 1, argv + 1);
+    if (wants_completions(argc, argv)) {
+        for (size_t i = 0; i < COUNT_OF(subcommands); i++)
+            puts(subcommands[i]->name);
+        return EXIT_SUCCESS;
     }
-    complain("there is no command %s", printable(bytes_of(argv[1])).text);
-    refer_to_help();
-    return EXIT_USAGE;
+    const struct subcommand *const subcommand = find(argv[wants_help ? 2 : 1]);
+    if (subcommand == NULL)
+        return EXIT_USAGE;
+    return wants_help ? explain(subcommand) : run(subcommand, argc - 1, argv + 1);
 }
 
 int main(int argc, char **argv)

@@ -4,6 +4,7 @@
 #include <getopt.h>
 #include <inttypes.h>
 #include <stdio.h>
+#include <stdlib.h>
 
 #include "server/cli/messages.h"
 #include "server/util/log.h"
@@ -112,9 +113,29 @@ static bool check_operands(const char *const *names, const struct operands *oper
            MISUSE("unexpected argument %s", printable(bytes_of(operands->values[n_names])).text);
 }
 
+bool wants_completions(int argc, char **argv)
+{
+    return argc > 1 && strcmp(argv[1], "--completions") == 0;
+}
+
+void print_completions(int argc, char **argv, const char *name, const char *const *choices)
+{
+    if (argc == 2) {
+        printf("--%s\n", name);
+    } else if (strncmp(argv[2], "--", 2) == 0 && strcmp(argv[2] + 2, name) == 0) {
+        for (; choices != NULL && *choices != NULL; choices++)
+            puts(*choices);
+    }
+}
+
 bool flags_parse(int argc, char **argv, const struct flag *flags, const char *const *names,
                  struct operands *operands)
 {
+    if (wants_completions(argc, argv)) {
+        for (const struct flag *flag = flags; flag->name != NULL; flag++)
+            print_completions(argc, argv, flag->name, flag->choices);
+        exit(flush_results() ? EXIT_SUCCESS : EXIT_FAILURE);
+    }
     const struct grammar grammar = grammar_of(flags);
     bool seen[MAX_FLAGS] = {false};
     *operands = (struct operands){.values = argv + 1}; /* Overwrites only what has been read. */

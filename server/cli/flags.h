@@ -6,6 +6,7 @@
 #include <stdint.h>
 
 #include "lib/base.h"
+#include "server/lists/options.h"
 
 /* Set exactly one of the first five pointers. A flag that is not given leaves its value alone. */
 struct flag {
@@ -18,8 +19,8 @@ struct flag {
 
     char letter; /* Optional: its short form. */
     uint64_t min;
-    const char *const *choices;
-    bool *given; /* Optional: set when the flag is given. */
+    const char *const *choices; /* For a text, they are only offered as completions. */
+    bool *given;                /* Optional: set when the flag is given. */
 };
 
 /* The arguments that are not flags, in order. They point into argv. */
@@ -30,14 +31,23 @@ struct operands {
 
 /* Flags may stand anywhere before "--", each at most once. `names` says what the operands are, as
  * in {"KEY", "[FILE]", NULL}: those in brackets may be left out, and one that ends in "...]" may
- * repeat. On failure it has complained, and the exit status is EXIT_USAGE. */
+ * repeat. On failure it has complained, and the exit status is EXIT_USAGE. If the arguments ask
+ * for completions, it prints them and exits, so call it before anything else is done. */
 MUST_CHECK bool flags_parse(int argc, char **argv, const struct flag *flags,
                             const char *const *names, struct operands *operands);
+
+/* conf/tamis.bash runs `tamis [COMMAND] --completions` to list the commands or a command's flags,
+ * and `tamis COMMAND --completions --FLAG` to list a flag's values. */
+bool wants_completions(int argc, char **argv);
+
+/* Prints what such arguments ask to know of one flag. `choices` may be NULL. */
+void print_completions(int argc, char **argv, const char *name, const char *const *choices);
 
 /* The rows that fill a struct list_options. */
 // clang-format off
 #define LIST_FLAGS(options)                        \
-    {"format", .text = &(options).format},         \
+    {"format", .text = &(options).format,          \
+     .choices = list_format_names},                \
     {"column", .text = &(options).column},         \
     {"header", .on = &(options).header},           \
     {"delimiter", .text = &(options).delimiter},   \

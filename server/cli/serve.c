@@ -1,6 +1,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "server/cli/flags.h"
 #include "server/cli/subcommand.h"
 #include "server/config/sources.h"
 #include "server/net/tls_port.h"
@@ -31,6 +32,12 @@ static bool configure(struct settings *settings, int argc, char **argv, struct e
 
 static int serve(int argc, char **argv)
 {
+    if (wants_completions(argc, argv)) {
+        for (size_t i = 0; i < n_settings; i++)
+            print_completions(argc, argv, setting_table[i].name, setting_table[i].choices);
+        print_completions(argc, argv, "check", NULL);
+        return EXIT_SUCCESS;
+    }
     const bool only_check = take_check(&argc, argv);
     struct settings settings;
     struct error error;

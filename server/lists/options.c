@@ -8,7 +8,7 @@
 
 /* Formats */
 
-static const char *const NAMES[] = {
+const char *const list_format_names[FORMAT_UNKNOWN + 1] = {
     [FORMAT_LINES] = "lines", [FORMAT_CSV] = "csv",     [FORMAT_TSV] = "tsv",
     [FORMAT_COPY] = "copy",   [FORMAT_HOSTS] = "hosts", [FORMAT_JSON] = "json"};
 
@@ -50,7 +50,8 @@ enum list_format list_format_of(const struct list_options *options, const char *
 {
     if (options->format != NULL) {
         enum list_format format = 0;
-        while (format < FORMAT_UNKNOWN && strcasecmp(options->format, NAMES[format]) != 0)
+        while (format < FORMAT_UNKNOWN &&
+               strcasecmp(options->format, list_format_names[format]) != 0)
             format++;
         return format;
     }

@@ -58,6 +58,8 @@ enum list_format {
     FORMAT_UNKNOWN,
 };
 
+extern const char *const list_format_names[]; /* Ends with NULL. */
+
 /* What the user gave as the format, or else what a name's extension says: that of the file in an
  * archive, which may be NULL, before the list's own. */
 enum list_format list_format_of(const struct list_options *options, const char *inner_name);

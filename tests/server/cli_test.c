@@ -1,5 +1,6 @@
 /* The subcommands, as their user runs them. The sessions are in tests/data/sessions. */
 #include <signal.h>
+#include <stdlib.h>
 
 #include "tests/server/cli_console.h"
 #include "tests/support/certificates.h"
@@ -22,6 +23,13 @@ static void play(const char *name)
 Test(cli, filter_files_are_built_whole_checked_like_grep_and_verified)
 {
     play("files");
+}
+
+Test(cli, help_and_completion_know_every_command_and_flag)
+{
+    /* A session has a directory of its own, so bash reads the script before it gets there. */
+    setenv("BASH_ENV", "conf/tamis.bash", true);
+    play("help");
 }
 
 Test(cli, misuse_is_explained_and_exits_2)
@@ -173,4 +181,43 @@ Test(cli, ping_knows_a_tls_server_by_its_own_certificate)
                        scratch_text("TAMIS_TLS_KEY_FILE=%s", other.key)),
                1, "...certificate...");
     server_stop(&server);
+}
+
+/* Whether a client that connects from this address, with this certificate, gets an answer. */
+static bool is_answered(const char *from, uint16_t port, struct certificate identity)
+{
+    struct process_result result = process_run(
+        STRINGS("openssl", "s_client", "-quiet", "-bind", scratch_text("%s:0", from), "-connect",
+                scratch_text("127.0.0.1:%u", port), "-cert", identity.cert, "-key", identity.key),
+        NULL, bytes_of("QUIT\r\n"));
+    const bool answered = strcmp(result.out.data, "+OK\r\n") == 0;
+    process_result_fini(&result);
+    return answered;
+}
+
+Test(cli, ping_passes_mutual_tls_with_a_certificate_that_is_only_a_servers)
+{
+    const struct certificate authority = certificate_authority("authority");
+    const struct certificate issuers[] = {authority, certificate_authority("public")};
+    for (size_t i = 0; i < COUNT_OF(issuers); i++) {
+        const struct certificate own = certificate_issue_for_server(issuers[i], "own");
+        const uint16_t port = free_port();
+        const char *const *const env =
+            STRINGS("TAMIS_PORT=0", scratch_text("TAMIS_TLS_PORT=%u", port),
+                    scratch_text("TAMIS_TLS_CA_CERT_FILE=%s", authority.cert),
+                    scratch_text("TAMIS_TLS_CERT_FILE=%s", own.cert),
+                    scratch_text("TAMIS_TLS_KEY_FILE=%s", own.key));
+        struct test_server server = server_prepare();
+        server_launch(&server, NULL, env);
+        server_await(&server);
+        expect_run(PING, env, 0, "PONG\n");
+
+        /* No other server's certificate is let in, nor this one from another address. */
+        cr_assert(is_answered("127.0.0.1", port, own));
+        cr_assert_not(is_answered("127.0.0.2", port, own));
+        cr_assert_not(
+            is_answered("127.0.0.1", port, certificate_issue_for_server(issuers[i], "other")));
+        cr_assert(is_answered("127.0.0.2", port, certificate_issue(authority, "app", "DNS:app")));
+        server_stop(&server);
+    }
 }
