@@ -23,6 +23,7 @@ const char *status_text(enum status status)
         [STATUS_REHASH] = "the filter was replaced meanwhile",
         [STATUS_LOADING] = "still loading",
         [STATUS_STALE] = "out of touch with the fleet",
+        [STATUS_SUSPECT] = "the fleet has lost writes that this filter may have had",
         [STATUS_UNCERTAIN] = "the fleet did not confirm the change, which may or may not be made",
         [STATUS_EXPIRED] = "left idle for too long",
     };

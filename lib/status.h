@@ -22,6 +22,7 @@ enum status {
     STATUS_REHASH,     /* The hashes were made for a filter that has since been replaced. */
     STATUS_LOADING,    /* The data has not all arrived. */
     STATUS_STALE,      /* The node is out of touch with its fleet. */
+    STATUS_SUSPECT,    /* The filter may lack writes that its fleet has lost. */
     STATUS_UNCERTAIN,  /* A change was sent to the fleet, and what became of it is not known. */
     STATUS_EXPIRED,    /* An upload or a transfer was left idle for too long. */
 

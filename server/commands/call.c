@@ -11,6 +11,7 @@ void call_fail(const struct call *call, enum status status)
         [STATUS_WRONG_TYPE] = "WRONGTYPE Operation against a key holding the wrong kind of value",
         [STATUS_LOADING] = "LOADING this filter has not all arrived yet",
         [STATUS_STALE] = "STALE this node is out of touch with its fleet",
+        [STATUS_SUSPECT] = "STALE the fleet has lost writes; load again, or send FLEET.ACCEPTLOSS",
     };
     if (status < COUNT_OF(errors) && errors[status] != NULL)
         reply_error(call->reply, "%s", errors[status]);

@@ -186,7 +186,7 @@ void deferred_propose(const struct call *call)
     if (deferred->is_short_of_memory || (proposal->n_writes == 0 && proposal->observe == NULL))
         progress_advance(&proposal->progress, PROPOSAL_SETTLED);
     else
-        fleet_propose(call->services->fleet, call->actor, proposal);
+        fleet_propose(call->services->fleet, proposal);
 }
 
 struct progress *deferred_progress(struct deferred *deferred)

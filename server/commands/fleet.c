@@ -1,9 +1,16 @@
-/* The one command that only a fleet has. */
+/* The commands that only a fleet has. */
 #include "server/fleet/fleet.h"
 
 #include "server/commands/groups.h"
 #include "server/commands/options.h"
 #include "server/store/store.h"
+
+static bool require_fleet(const struct call *call)
+{
+    if (call->services->fleet == NULL)
+        reply_error(call->reply, "ERR this server has no fleet-url");
+    return call->services->fleet != NULL;
+}
 
 static void seed(const struct call *call)
 {
@@ -14,10 +21,8 @@ static void seed(const struct call *call)
     if (!options_parse(call, &(struct option_table){options, N_OPTIONS, NULL}, &(size_t){1},
                        values))
         return;
-    if (call->services->fleet == NULL) {
-        reply_error(call->reply, "ERR this server has no fleet-url");
+    if (!require_fleet(call))
         return;
-    }
     const struct seeding seeding = {.replace = values[REPLACE].given,
                                     .empty = values[EMPTY].given,
                                     .retire_files = store_retire};
@@ -28,7 +33,21 @@ static void seed(const struct call *call)
         reply_error(call->reply, "ERR %s", error.text);
 }
 
+static void accept_loss(const struct call *call)
+{
+    if (!require_fleet(call))
+        return;
+    const struct change change = {.type = CHANGE_ACCEPT_LOSS, .key = bytes_of("")};
+    const enum status status = keyspace_commit(call->actor, &change, NULL);
+    if (status == STATUS_DECLINED)
+        reply_error(call->reply, "ERR the fleet has no loss to accept");
+    else
+        call_conclude(call, status);
+}
+
 static const struct command commands[] = {
+    {"FLEET.ACCEPTLOSS", "", "Lets filters that may lack lost writes answer checks again.", 1, 1,
+     COMMAND_ADMIN | COMMAND_BLOCKS | COMMAND_NOT_IN_MULTI, .handler = accept_loss},
     {"FLEET.SEED", "[EMPTY] [REPLACE]", "Starts the fleet anew from this node's filters.", 1, 3,
      COMMAND_ADMIN | COMMAND_BLOCKS | COMMAND_NOT_IN_MULTI | COMMAND_OUTSIDE_GATE, .handler = seed},
 };

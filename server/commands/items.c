@@ -35,8 +35,16 @@ struct group {
 enum status items_find(const struct call *call, struct bytes key, enum filter_family family,
                        const struct entry **entry)
 {
-    return call->actor->readiness == READINESS_STALE ? STATUS_STALE
-                                                     : call_find(call, key, family, entry);
+    if (call->actor->readiness == READINESS_STALE)
+        return STATUS_STALE;
+    const struct entry *found = NULL;
+    const enum status status = call_find(call, key, family, &found);
+    if (found != NULL ? found->is_suspect
+                      : status == STATUS_MISSING &&
+                            keyspace_suspicion(call->actor->keyspace) == SUSPICION_ALL)
+        return STATUS_SUSPECT;
+    *entry = found;
+    return status;
 }
 
 bool items_answer_anyway(const struct call *call, enum filter_family family, enum status status,
@@ -44,7 +52,7 @@ bool items_answer_anyway(const struct call *call, enum filter_family family, enu
 {
     const uint64_t policy = call->services->settings->missing_filter;
     *answer = policy == MISSING_PRESENT;
-    if (status == STATUS_STALE)
+    if (status == STATUS_STALE || status == STATUS_SUSPECT)
         return policy == MISSING_PRESENT;
     return status == STATUS_MISSING &&
            (policy == MISSING_PRESENT ||

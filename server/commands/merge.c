@@ -6,6 +6,7 @@
 
 #include "lib/bloom/bloom.h"
 #include "server/commands/call.h"
+#include "server/commands/items.h"
 #include "server/fleet/fleet.h"
 #include "server/keyspace/lazy_free.h"
 
@@ -23,7 +24,7 @@ static bool retain_sources(const struct call *call, struct filter **sources, siz
     for (size_t i = 0; i < n_sources; i++) {
         const struct bytes key = call->args[2 + i];
         const struct entry *entry = NULL;
-        status = call_find(call, key, FAMILY_BLOOM, &entry);
+        status = items_find(call, key, FAMILY_BLOOM, &entry);
         if (status != STATUS_OK) {
             call_fail(call, status);
             return false;

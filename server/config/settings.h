@@ -9,6 +9,7 @@
 #include "lib/buffer.h"
 #include "server/util/error.h"
 
+enum fleet_wait { WAIT_FOR_NODES, WAIT_FOR_ENGINE };
 enum missing_filter { MISSING_ABSENT, MISSING_PRESENT, MISSING_ERROR };
 enum fsync_policy { FSYNC_ALWAYS, FSYNC_EVERYSEC, FSYNC_NO };
 
@@ -63,6 +64,7 @@ struct settings {
 
     char *fleet_url;
     char *fleet_name;
+    _Atomic uint64_t fleet_wait_for;
     _Atomic uint64_t fleet_max_lag_s;
     _Atomic uint64_t fleet_checkpoint_after;
 };

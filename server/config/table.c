@@ -7,6 +7,7 @@
 
 static const char *const no_yes[] = {"no", "yes", NULL};
 static const char *const fsync_policies[] = {"always", "everysec", "no", NULL};
+static const char *const fleet_waits[] = {"nodes", "engine", NULL};
 static const char *const missing_answers[] = {"absent", "present", "error", NULL};
 
 #define FIELD(field, setting_type, text)                                                           \
@@ -68,6 +69,7 @@ const struct setting setting_table[] = {
 
     {"fleet-url", TEXT(fleet_url, ""), SECRET},
     {"fleet-name", TEXT(fleet_name, "tamis")},
+    {"fleet-wait-for", CHOICE(fleet_wait_for, "nodes", fleet_waits), LIVE},
     {"fleet-max-lag", INTEGER(fleet_max_lag_s, "5", 1, INT32_MAX), LIVE},
     {"fleet-checkpoint-after", SIZE(fleet_checkpoint_after, "16mb", 64 * KIB, INT64_MAX), LIVE},
 };

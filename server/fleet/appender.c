@@ -43,42 +43,62 @@ static uint64_t heartbeat(struct appender *appender)
     return appender->n_failures > 0 || !health->is_attached ? heartbeat_ms / 4 : heartbeat_ms;
 }
 
-static bool attempt(struct appender *appender, const struct outgoing_batch *batch, uint64_t *token,
-                    bool *may_be_in_log, struct error *error)
+/* One batch, on its way. */
+struct delivery {
+    const struct outgoing_batch *batch;
+    uint64_t server_id; /* Of the server that may have appended it; 0 while none can have. */
+    struct append_result result;
+};
+
+/* A server that has taken the log over is asked for the entry, but is not given it anew: some node
+ * may have applied the first copy, and would bring that back beside the second. */
+static bool attempt(struct appender *appender, struct delivery *delivery, struct error *error)
 {
     struct engine_connection *const connection = appender->connection;
     if (!engine_connect_to_write(connection, error))
         return false;
-    const bool appended =
-        engine_log_append(connection, health_membership(appender->health), batch->sequence,
-                          buffer_bytes(&batch->bytes), batch->attachment, token, error);
-    *may_be_in_log |= appended || error->status != STATUS_DECLINED;
-    return appended && engine_await_replicas(connection, error);
+    const uint64_t server_id = connection->server_id;
+    const bool may_append = delivery->server_id == 0 || delivery->server_id == server_id;
+    const bool ok = engine_log_append(connection, health_membership(appender->health),
+                                      delivery->batch, may_append, &delivery->result, error);
+    const bool is_in_log = ok && delivery->result.outcome == APPEND_DONE;
+    if (delivery->server_id == 0 && (is_in_log || (!ok && error->status != STATUS_DECLINED)))
+        delivery->server_id = server_id;
+    return is_in_log ? engine_await_replicas(connection, error) : ok;
 }
 
-/* A batch that may have arrived is sent again until it is acknowledged or has timed out.
- * The engine knows a repeat by its sequence. */
+static void acknowledge(const struct appender *appender, const struct delivery *delivery)
+{
+    const struct append_result *const result = &delivery->result;
+    health_note_acknowledged(appender->health, result->at);
+    proposals_acknowledge(appender->proposals, delivery->batch->ticket,
+                          (struct entry_id){result->at.position, result->token});
+    if (fleet_uses_leases(appender->health->settings))
+        task_wake(appender->visibility);
+}
+
+/* A batch is sent again for as long as a proposal waits for it. The engine knows a repeat by its
+ * ticket. */
 static void deliver(struct appender *appender, const struct outgoing_batch *batch)
 {
     struct engine *const engine = appender->connection->engine;
-    const uint64_t deadline_ms = clock_steady_ms() + fleet_timeout_ms(engine->settings);
-    bool may_be_in_log = false;
+    struct delivery delivery = {batch};
     do {
-        uint64_t token = 0;
         struct error error;
-        const bool ok = attempt(appender, batch, &token, &may_be_in_log, &error);
+        const bool ok = attempt(appender, &delivery, &error);
         note(appender, ok ? NULL : &error);
-        if (ok) {
-            proposals_acknowledge(appender->proposals, batch->sequence, token);
+        if (ok && delivery.result.outcome == APPEND_DONE) {
+            acknowledge(appender, &delivery);
             return;
         }
-        if (is_down(appender) && !may_be_in_log)
+        if (ok ? delivery.result.outcome == APPEND_ABSENT
+               : is_down(appender) && delivery.server_id == 0)
             break;
-        if (is_down(appender))
-            engine_rest(engine, fleet_heartbeat_ms(engine->settings) / 4);
-    } while (!engine->is_interrupted && clock_steady_ms() < deadline_ms);
-    proposals_fail(appender->proposals, batch->sequence,
-                   may_be_in_log ? STATUS_UNCERTAIN : STATUS_STALE);
+        if (ok || is_down(appender))
+            engine_rest(engine, fleet_heartbeat_ms(engine->settings) / 8);
+    } while (!engine->is_interrupted && proposals_await_batch(appender->proposals, batch->ticket));
+    proposals_fail(appender->proposals, batch->ticket,
+                   delivery.server_id != 0 ? STATUS_UNCERTAIN : STATUS_STALE);
 }
 
 void *appender_run(void *argument)

@@ -6,13 +6,15 @@
 #include "server/fleet/engine_log.h"
 #include "server/fleet/health.h"
 #include "server/fleet/proposals.h"
+#include "server/util/scheduler.h"
 
 struct appender {
     struct engine_connection *connection;
     struct proposals *proposals;
     struct health *health;
-    struct loads *loads; /* Each heartbeat renews their tokens. */
-    unsigned n_failures; /* In a row. */
+    struct task *visibility; /* Is woken when an entry waits for the readers. */
+    struct loads *loads;     /* Each heartbeat renews their tokens. */
+    unsigned n_failures;     /* In a row. */
 
     /* What the engine last said. Other threads read these. */
     _Atomic bool is_leader;

@@ -1,8 +1,14 @@
 #include "server/fleet/applier.h"
 
+#include <assert.h>
+
 #include "server/fleet/blob.h"
 #include "server/keyspace/dry_run.h"
 #include "server/log/replay.h"
+#include "server/util/log.h"
+
+/* Fetching a larger filter would keep writers waiting for too long. */
+#define MAX_LEASED_FETCH (4 * BLOB_CHUNK_SIZE)
 
 /* One entry, while it is being applied. */
 struct application {
@@ -11,11 +17,13 @@ struct application {
     struct engine_connection *connection;
     const struct log_entry *entry;
     struct error *error;
+    bool is_merging;
     struct batch_reader batch;
     struct proposal *proposal; /* Of the present part, if this node made it and still waits. */
     struct dry_run *dry_run;   /* While a block is judged. */
     struct buffer outcomes;    /* Of the last change. */
-    bool has_begun;            /* To change the keyspace. */
+    bool has_attachment;
+    bool has_begun; /* To change the keyspace. */
 };
 
 static struct application *application_of(struct replayer *replayer)
@@ -23,10 +31,19 @@ static struct application *application_of(struct replayer *replayer)
     return CONTAINER_OF(replayer, struct application, replayer);
 }
 
-void applier_init(struct applier *applier, struct keyspace *keyspace, struct proposals *proposals)
+void applier_init(struct applier *applier, struct proposals *proposals, struct health *health)
 {
-    *applier = (struct applier){
-        .keyspace = keyspace, .proposals = proposals, .mutex = PTHREAD_MUTEX_INITIALIZER};
+    *applier = (struct applier){.keyspace = health->keyspace,
+                                .proposals = proposals,
+                                .health = health,
+                                .is_whole = true,
+                                .mutex = PTHREAD_MUTEX_INITIALIZER};
+    recent_init(&applier->recent);
+}
+
+void applier_fini(struct applier *applier)
+{
+    recent_clear(&applier->recent);
 }
 
 struct entry_id applier_last(struct applier *applier)
@@ -41,6 +58,7 @@ struct entry_id applier_last(struct applier *applier)
 static void move_to(struct applier *applier, struct entry_id last)
 {
     applier->last = last;
+    recent_clear(&applier->recent);
     spool_release(tail_stop(&applier->tail));
 }
 
@@ -49,6 +67,13 @@ void applier_set_last(struct applier *applier, struct entry_id last)
     pthread_mutex_lock(&applier->mutex);
     move_to(applier, last);
     pthread_mutex_unlock(&applier->mutex);
+}
+
+void applier_restart(struct applier *applier, struct entry_id base, const struct timeline *engine)
+{
+    applier_set_last(applier, base);
+    applier->is_whole = true;
+    applier->timeline = timeline_at_checkpoint(engine, base.position);
 }
 
 /* Time passes only here, and for all keys at once, so one entry serves any number that are due. */
@@ -61,16 +86,29 @@ static enum status advance_time(struct application *application)
     return status;
 }
 
+static bool fetch_from_engine(const struct application *application, struct change *change)
+{
+    const struct applier *const applier = application->applier;
+    struct blob blob = {0};
+    if (change->attachment.size == sizeof blob)
+        memcpy(&blob, change->attachment.data, sizeof blob);
+    if (blob.size > MAX_LEASED_FETCH && applier->health->is_reader) {
+        log_message(LOG_NOTICE, "giving up the lease to fetch %s", printable(change->key).text);
+        if (!health_give_up_lease(applier->health, application->connection, application->error))
+            return false;
+    }
+    return attachment_fetch(application->connection, change->attachment,
+                            keyspace_budget(applier->keyspace), &change->filter,
+                            application->error);
+}
+
 /* The origin has the filter at hand, and with it the kept hashes that no other node gets. */
 static enum status fetch(struct replayer *replayer, struct change *change)
 {
-    const struct application *const application = application_of(replayer);
+    struct application *const application = application_of(replayer);
+    application->has_attachment = true;
     if (application->proposal == NULL)
-        return attachment_fetch(application->connection, change->attachment,
-                                keyspace_budget(application->applier->keyspace), &change->filter,
-                                application->error)
-                   ? STATUS_OK
-                   : application->error->status;
+        return fetch_from_engine(application, change) ? STATUS_OK : application->error->status;
     const struct change *const proposed = &application->proposal->writes->change;
     change->filter = filter_retain(proposed->filter);
     change->kept = proposed->kept != NULL ? spool_retain(proposed->kept) : NULL;
@@ -90,6 +128,25 @@ static enum status apply_at_log_time(struct application *application, const stru
     return memchr(result->outcomes, OUTCOME_NOMEM, most_items) != NULL ? STATUS_NOMEM : status;
 }
 
+static enum status suspect(struct replayer *replayer, const struct change *change)
+{
+    const struct change suspicion = {.type = CHANGE_SUSPECT,
+                                     .key = change->type == CHANGE_RENAME ? change->target
+                                                                          : change->key};
+    return change_apply(&replayer->actor, &suspicion, NULL);
+}
+
+/* Whether a change that was meant to bring items to a key has failed to. */
+static bool has_dropped_items(const struct change *change, enum status status,
+                              const struct change_result *result)
+{
+    if (change->type != CHANGE_WRITE)
+        return status != STATUS_OK && (change->filter != NULL || change->type == CHANGE_RENAME);
+    return change->effect.op != OP_DELETE && status != STATUS_MISSING &&
+           (status != STATUS_OK ||
+            memchr(result->outcomes, OUTCOME_FULL, change->effect.n_words) != NULL);
+}
+
 /* A change that fails on every node, as on a key of the wrong type, has been applied. The step
  * fails only if this node fared otherwise than the rest, so that its filters are no longer theirs.
  */
@@ -102,8 +159,11 @@ static enum status apply_change(struct replayer *replayer, const struct change *
     const enum status status = apply_at_log_time(application, change, &result);
     if (application->proposal != NULL)
         round_after_change(application->proposal, status, &result);
-    return status == STATUS_NOMEM || status_is_io(status) || status == STATUS_CORRUPT ? status
-                                                                                      : STATUS_OK;
+    if (status == STATUS_NOMEM || status_is_io(status) || status == STATUS_CORRUPT)
+        return status;
+    return application->is_merging && has_dropped_items(change, status, &result)
+               ? suspect(replayer, change)
+               : STATUS_OK;
 }
 
 /* Time advances after the fetch, so that a fetch which fails leaves the keyspace as it was. */
@@ -162,6 +222,8 @@ static enum status apply_block(struct application *application, struct bytes rec
     actor->now_ms = application->entry->time_ms;
     if (status == STATUS_OK)
         status = replay_run(&application->replayer, records, apply_change);
+    else if (status == STATUS_REHASH && application->is_merging)
+        status = replay_run(&application->replayer, records, suspect);
     if (application->proposal != NULL)
         round_after_block(application->proposal, status, actor);
     keyspace_resume(actor);
@@ -188,29 +250,60 @@ static enum status apply_part(struct application *application, struct batch_part
     return status;
 }
 
-bool applier_apply(struct applier *applier, const struct log_entry *entry,
-                   struct engine_connection *connection, struct error *error)
+static bool apply_entry(struct application *application, uint64_t term)
 {
-    struct application application = {{{.keyspace = applier->keyspace, .may_block = true}, fetch},
-                                      applier,
-                                      connection,
-                                      entry,
-                                      error};
+    struct applier *const applier = application->applier;
+    const struct log_entry *const entry = application->entry;
+    application->replayer.actor = (struct actor){.keyspace = applier->keyspace, .may_block = true};
+    application->replayer.fetch = fetch;
     pthread_mutex_lock(&applier->mutex);
-    enum status status = batch_open(entry->batch, &application.batch);
-    while (status == STATUS_OK && application.batch.rest.size > 0) {
+    enum status status = batch_open(entry->batch, &application->batch);
+    while (status == STATUS_OK && application->batch.rest.size > 0) {
         struct batch_part part;
-        status = batch_next(&application.batch, &part);
+        status = batch_next(&application->batch, &part);
         if (status == STATUS_OK)
-            status = apply_part(&application, part);
+            status = apply_part(application, part);
     }
-    status = replay_finish(&application.replayer, status);
-    buffer_fini(&application.outcomes);
+    status = replay_finish(&application->replayer, status);
+    buffer_fini(&application->outcomes);
     if (status == STATUS_OK)
+        timeline_add(&applier->timeline, (struct term_position){term, entry->id.position});
+    else if (application->has_begun)
+        applier->timeline.n_terms = 0;
+    if (status == STATUS_OK && !application->is_merging)
         applier->last = entry->id;
-    else if (application.has_begun || status == STATUS_MISSING)
+    else if (application->has_begun || status == STATUS_MISSING)
         move_to(applier, (struct entry_id){0});
     tail_drain(&applier->tail);
     pthread_mutex_unlock(&applier->mutex);
-    return blob_succeeded(connection, status, error);
+    return blob_succeeded(application->connection, status, application->error);
+}
+
+/* An engine that has lost an entry may have lost its attachment too, so that is never put back. */
+bool applier_apply(struct applier *applier, const struct log_entry *entry, uint64_t term,
+                   struct engine_connection *connection, struct error *error)
+{
+    struct application application = {.applier = applier, connection, entry, error};
+    const bool applied = apply_entry(&application, term);
+    if (applied && application.has_attachment)
+        recent_clear(&applier->recent);
+    else if (applied)
+        recent_add(&applier->recent, entry);
+    return applied;
+}
+
+bool applier_merge(struct applier *applier, const struct log_entry *entry, uint64_t term,
+                   struct engine_connection *connection, struct error *error)
+{
+    return apply_entry(&(struct application){.applier = applier, connection, entry, error, true},
+                       term);
+}
+
+void applier_suspect_all(struct applier *applier)
+{
+    struct actor actor = {.keyspace = applier->keyspace, .may_block = true};
+    const struct change change = {.type = CHANGE_SUSPECT_ALL, .key = bytes_of("")};
+    const enum status status = change_apply(&actor, &change, NULL);
+    assert(status == STATUS_OK); /* It needs no memory, and a node has no journal. */
+    (void)status;
 }

@@ -69,6 +69,16 @@ enum status batch_open(struct bytes batch, struct batch_reader *reader)
                                                                          : STATUS_CORRUPT;
 }
 
+enum batch_role batch_role(struct bytes batch)
+{
+    struct batch_reader reader = {.rest = batch};
+    if (!take(&reader.rest, &reader.version, sizeof reader.version) ||
+        !take(&reader.rest, &reader.node_id, sizeof reader.node_id) ||
+        reader.node_id != BATCH_BEGINS_TERM || batch_open(batch, &reader) != STATUS_OK)
+        return BATCH_ORDINARY;
+    return reader.version >= 2 && reader.rest.size == 0 ? BATCH_REPAIR : BATCH_NEW_TERM;
+}
+
 enum status batch_next(struct batch_reader *reader, struct batch_part *part)
 {
     struct bytes *const rest = &reader->rest;

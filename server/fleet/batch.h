@@ -14,12 +14,24 @@
 
 /* A block is skipped whole if any of its items would meet another filter than they were hashed for.
  * Version 1 decides that as if the block cleared no filter and set no conditional expiry; version 2
- * takes every change into account. Only a batch for which the two could differ is of version 2. */
+ * takes every change into account. A batch is of version 2 only if the two could differ, or if it
+ * repairs a loss, declares one or accepts one. */
 static inline bool batch_judges(unsigned version, const struct change *change)
 {
     return version >= 2 ||
            !(change->type == CHANGE_CLEAR || (change->type == CHANGE_EXPIRE && change->flags != 0));
 }
+
+/* In the place of a node's id, in the first entry of a term. */
+enum { BATCH_BEGINS_TERM = 0 };
+
+enum batch_role {
+    BATCH_ORDINARY, /* Or not a batch at all. */
+    BATCH_NEW_TERM,
+    BATCH_REPAIR, /* A new term whose checkpoint holds more than the log: it must be restored. */
+};
+
+enum batch_role batch_role(struct bytes batch);
 
 struct batch_part {
     bool is_block;        /* Of any number of changes, applied in one pause. Otherwise it is one. */

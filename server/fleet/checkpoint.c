@@ -73,8 +73,12 @@ bool checkpoint_write(struct applier *applier, struct engine_connection *connect
 }
 
 bool checkpoint_write_first(struct keyspace *keyspace, struct engine_connection *connection,
-                            struct blob *checkpoint, struct error *error)
+                            struct blob *checkpoint, uint64_t *default_seed, struct error *error)
 {
+    struct actor actor = {.keyspace = keyspace, .may_block = true};
+    keyspace_enter(&actor);
+    *default_seed = keyspace_default_seed(&actor);
+    keyspace_leave(&actor);
     struct blob_writer writer = blob_writer_open(connection, error);
     enum status status = write_image(capture(keyspace), &writer.sink);
     if (status == STATUS_OK)
@@ -91,7 +95,8 @@ static bool restore(struct keyspace *keyspace, struct engine_connection *connect
 {
     struct budget *const budget = keyspace_budget(keyspace);
     if (state->checkpoint.id == 0 || budget->used + state->checkpoint.size > budget->limit) {
-        if (!succeeded(keyspace_replace(keyspace, state->default_seed, NULL, NULL), error))
+        if (!succeeded(keyspace_replace(keyspace, state->default_seed, SUSPICION_NONE, NULL, NULL),
+                       error))
             return false;
         *is_whole = false;
     }
@@ -108,12 +113,11 @@ static bool restore(struct keyspace *keyspace, struct engine_connection *connect
 }
 
 bool checkpoint_restore(struct applier *applier, struct engine_connection *connection,
-                        const struct log_state *state, bool *is_whole, struct error *error)
+                        const struct log_state *state, struct error *error)
 {
     applier_set_last(applier, (struct entry_id){0});
-    if (!restore(applier->keyspace, connection, state, is_whole, error))
+    if (!restore(applier->keyspace, connection, state, &applier->is_whole, error))
         return false;
-    *is_whole = true;
-    applier_set_last(applier, state->base);
+    applier_restart(applier, state->base, &state->timeline);
     return true;
 }

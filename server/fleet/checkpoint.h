@@ -11,15 +11,15 @@
 MUST_CHECK bool checkpoint_write(struct applier *applier, struct engine_connection *connection,
                                  struct membership who, bool take_over, struct error *error);
 
-/* Writes the first checkpoint of a fleet that is being seeded. Nothing changes the keyspace. */
+/* Writes a checkpoint to seed or repair a fleet with. Nothing changes the keyspace meanwhile. */
 MUST_CHECK bool checkpoint_write_first(struct keyspace *keyspace,
                                        struct engine_connection *connection,
-                                       struct blob *checkpoint, struct error *error);
+                                       struct blob *checkpoint, uint64_t *default_seed,
+                                       struct error *error);
 
-/* Puts the applier at the state's base. The node is stale. If it fails, *is_whole is cleared unless
- * the old filters are still there. */
+/* Puts the applier at the state's base. The node is stale. If it fails, applier->is_whole is
+ * cleared unless the old filters are still there. */
 MUST_CHECK bool checkpoint_restore(struct applier *applier, struct engine_connection *connection,
-                                   const struct log_state *state, bool *is_whole,
-                                   struct error *error);
+                                   const struct log_state *state, struct error *error);
 
 #endif

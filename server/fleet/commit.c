@@ -6,12 +6,6 @@
 #include "server/fleet/state.h"
 #include "server/util/log.h"
 
-static bool takes_writes(const struct fleet *fleet, const struct actor *actor)
-{
-    return keyspace_readiness(actor->keyspace) != READINESS_STALE &&
-           health_takes_writes(&fleet->health);
-}
-
 /* On a connection of its own, so that other writes do not queue behind it. */
 static enum status send_filter(struct fleet *fleet, const struct change *change,
                                struct blob *attachment)
@@ -32,16 +26,16 @@ static enum status send_filter(struct fleet *fleet, const struct change *change,
     return status;
 }
 
-void fleet_propose(struct fleet *fleet, const struct actor *actor, struct proposal *proposal)
+void fleet_propose(struct fleet *fleet, struct proposal *proposal)
 {
-    proposals_submit(&fleet->proposals, proposal, takes_writes(fleet, actor));
+    proposals_submit(&fleet->proposals, proposal, health_takes_writes(&fleet->health));
 }
 
 /* A proposal of one change, which the caller's thread waits for. */
 static enum status commit(struct fleet *fleet, struct actor *actor, const struct change *change,
                           struct change_result *result)
 {
-    if (!takes_writes(fleet, actor))
+    if (!health_takes_writes(&fleet->health))
         return STATUS_STALE;
     struct write write = {.change = *change};
     struct proposal proposal = {.writes = &write, .n_writes = 1};

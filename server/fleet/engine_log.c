@@ -1,172 +1,116 @@
 #include "server/fleet/engine_log.h"
 
 #include <inttypes.h>
-#include <stdio.h>
 
+#include "server/fleet/script_call.h"
 #include "server/fleet/scripts.h"
 #include "server/fleet/timing.h"
 #include "server/util/numbers.h"
-
-/* The two arguments of a call that takes an array of numbers. */
-#define NUMBERS(...) (const uint64_t[]){__VA_ARGS__}, COUNT_OF(((const uint64_t[]){__VA_ARGS__}))
 
 uint64_t random_id(void)
 {
     return max_u64(random_u64(), 1);
 }
 
-static uint64_t chunks_of(struct blob blob)
+static bool parse_state(const redisReply *reply, struct log_state *state)
 {
-    return divide_up(blob.size, BLOB_CHUNK_SIZE);
-}
-
-static void send_text(struct engine_connection *connection, const char *text)
-{
-    client_arguments(connection->client, &(struct bytes){text, strlen(text)}, 1);
-}
-
-static void send_numbers(struct engine_connection *connection, const uint64_t *numbers, size_t n)
-{
-    for (size_t i = 0; i < n; i++) {
-        char text[24];
-        snprintf(text, sizeof text, "%" PRIu64, numbers[i]);
-        send_text(connection, text);
+    uint64_t found[15] = {0};
+    for (size_t i = 0; i < min_u64(reply->elements, COUNT_OF(found)); i++) {
+        if (!reply_number(reply->element[i], &found[i]))
+            return false;
     }
+    *state = (struct log_state){.condition = (enum log_condition)found[0],
+                                .repairer = found[1],
+                                .fleet_id = found[2],
+                                .default_seed = found[3],
+                                .was_seeded = found[4] != 0,
+                                .head = {found[5], found[6]},
+                                .token_found = found[7],
+                                .first = found[8],
+                                .base = {found[9], found[10]},
+                                .checkpoint = {found[11], found[12]},
+                                .is_open = found[13] != 0,
+                                .acknowledged = found[14]};
+    return state->condition != LOG_INTACT ||
+           (reply->elements > COUNT_OF(found) &&
+            timeline_decode(reply_bytes(reply->element[COUNT_OF(found)]), state->fleet_id,
+                            state->head.position, &state->timeline));
 }
 
-/* The script's arguments are `numbers`, and `n_more` that the caller goes on to send. */
-static void begin_script(struct engine_connection *connection, const char *script, size_t n_more,
-                         const uint64_t *numbers, size_t n_numbers)
+bool engine_log_inspect(struct engine_connection *connection, struct entry_id wanted,
+                        struct term_position acknowledged, struct log_state *state,
+                        struct error *error)
 {
-    static const char *const keys[] = {"log", "state", "lease", "parcels"};
-    client_begin(connection->client, 3 + COUNT_OF(keys) + n_numbers + n_more);
-    send_text(connection, "EVAL");
-    send_text(connection, script);
-    send_numbers(connection, NUMBERS(COUNT_OF(keys)));
-    for (size_t i = 0; i < COUNT_OF(keys); i++) {
-        char key[sizeof connection->engine->prefix + 8];
-        snprintf(key, sizeof key, "%s%s", connection->engine->prefix, keys[i]);
-        send_text(connection, key);
-    }
-    send_numbers(connection, numbers, n_numbers);
-}
-
-static struct bytes bytes_in(const redisReply *reply)
-{
-    return (struct bytes){reply->str, reply->type == REDIS_REPLY_STRING ? (size_t)reply->len : 0};
-}
-
-static bool read_number(const redisReply *reply, uint64_t *number)
-{
-    *number = (uint64_t)reply->integer;
-    return reply->type == REDIS_REPLY_INTEGER || parse_u64(bytes_in(reply), number);
-}
-
-static bool fail_foreign(struct engine_connection *connection, const char *key, struct error *error)
-{
-    return ENGINE_FAIL(connection, error, STATUS_FOREIGN,
-                       "%s%s holds something that Tamis did not write", connection->engine->prefix,
-                       key);
-}
-
-/* Results that the script does not give are left as they are. */
-static bool finish_script(struct engine_connection *connection, uint64_t *results, size_t n_results,
-                          struct error *error)
-{
+    script_begin(connection, script_inspect, 0,
+                 NUMBERS(connection->server_id, wanted.position, wanted.token, acknowledged.term,
+                         acknowledged.position));
     redisReply *reply = NULL;
     if (!engine_expect(connection, REDIS_REPLY_ARRAY, &reply, error))
         return false;
-    bool good = true;
-    for (size_t i = 0; good && i < n_results && i < reply->elements; i++)
-        good = read_number(reply->element[i], &results[i]);
+    const bool good = parse_state(reply, state);
     freeReplyObject(reply);
-    return good || fail_foreign(connection, "state", error);
-}
-
-static bool run_script(struct engine_connection *connection, const char *script,
-                       const uint64_t *numbers, size_t n_numbers, struct error *error)
-{
-    begin_script(connection, script, 0, numbers, n_numbers);
-    return finish_script(connection, NULL, 0, error);
-}
-
-bool engine_log_inspect(struct engine_connection *connection, uint64_t position,
-                        struct log_state *state, struct error *error)
-{
-    uint64_t found[10] = {0};
-    begin_script(connection, script_inspect, 0, NUMBERS(position));
-    const bool ok = finish_script(connection, found, COUNT_OF(found), error);
-    *state = (struct log_state){.condition = (enum log_condition)found[0],
-                                .fleet_id = found[1],
-                                .default_seed = found[2],
-                                .was_seeded = found[3] != 0,
-                                .head = found[4],
-                                .token_found = found[5],
-                                .base = {found[6], found[7]},
-                                .checkpoint = {found[8], found[9]}};
-    return ok;
+    return good || fail_foreign_key(connection, "state", error);
 }
 
 bool engine_log_create(struct engine_connection *connection, uint64_t default_seed,
                        struct error *error)
 {
     const uint64_t fleet_id = random_id();
-    return run_script(connection, script_create, NUMBERS(fleet_id, default_seed), error);
+    return script_run(connection, script_create,
+                      NUMBERS(connection->server_id, fleet_id, default_seed), error);
 }
 
 bool engine_log_reserve(struct engine_connection *connection, struct error *error)
 {
-    return run_script(connection, script_reserve, NULL, 0, error);
+    return script_run(connection, script_reserve, NULL, 0, error);
 }
 
 bool engine_log_seed(struct engine_connection *connection, uint64_t fleet_id, uint64_t default_seed,
-                     struct blob checkpoint, bool replace, struct error *error)
+                     struct blob checkpoint, bool replace, const struct timeline *timeline,
+                     struct error *error)
 {
-    return run_script(connection, script_seed,
-                      NUMBERS(fleet_id, default_seed, checkpoint.id, checkpoint.size,
-                              chunks_of(checkpoint), replace),
-                      error);
+    script_begin(connection, script_seed, 1,
+                 NUMBERS(connection->server_id, fleet_id, default_seed, checkpoint.id,
+                         checkpoint.size, blob_n_chunks(checkpoint), replace));
+    script_send_bytes(connection, timeline_bytes(timeline));
+    return script_finish(connection, NULL, 0, error);
 }
 
 /* Each attempt has a token of its own. Were a lost entry appended again, at the same position and
  * with the same token, a node that had applied the lost history could not tell the difference. */
 bool engine_log_append(struct engine_connection *connection, struct membership who,
-                       uint64_t sequence, struct bytes batch, struct blob attachment,
-                       uint64_t *token, struct error *error)
+                       const struct outgoing_batch *batch, bool may_append,
+                       struct append_result *result, struct error *error)
 {
-    const uint64_t new_token = random_id();
-    begin_script(connection, script_append, 1,
-                 NUMBERS(who.fleet_id, who.node_id, sequence, new_token, attachment.id,
-                         attachment.size, chunks_of(attachment)));
-    client_arguments(connection->client, &batch, 1);
-    return finish_script(connection, token, 1, error);
+    const uint64_t token = random_id();
+    const struct blob attachment = batch->attachment;
+    script_begin(connection, script_append, 1,
+                 NUMBERS(connection->server_id, who.fleet_id, who.node_id, batch->ticket, token,
+                         attachment.id, attachment.size, blob_n_chunks(attachment), may_append));
+    script_send_bytes(connection, buffer_bytes(&batch->bytes));
+    uint64_t found[4] = {0};
+    const bool ok = script_finish(connection, found, COUNT_OF(found), error);
+    *result = (struct append_result){(enum append_outcome)found[0], found[1], {found[3], found[2]}};
+    return ok;
 }
 
-static bool is_array_of(const redisReply *reply, size_t n_elements)
-{
-    return reply->type == REDIS_REPLY_ARRAY && reply->elements == n_elements;
-}
-
-/* [position-0, [token, T, previous, P, time, M, batch, B]] */
+/* Its fields are token, previous, time and batch. */
 static bool parse_entry(const redisReply *reply, struct log_entry *entry)
 {
-    if (!is_array_of(reply, 2) || !is_array_of(reply->element[1], 8))
+    if (!reply_entry_position(reply, 4, &entry->id.position))
         return false;
-    const struct bytes id = bytes_in(reply->element[0]);
     redisReply *const *const fields = reply->element[1]->element;
-    entry->batch = bytes_in(fields[7]);
-    return id.size > 2 && parse_u64((struct bytes){id.data, id.size - 2}, &entry->id.position) &&
-           read_number(fields[1], &entry->id.token) &&
-           read_number(fields[3], &entry->previous_token) &&
-           read_number(fields[5], &entry->time_ms);
+    entry->batch = reply_bytes(fields[7]);
+    return reply_number(fields[1], &entry->id.token) &&
+           reply_number(fields[3], &entry->previous_token) &&
+           reply_number(fields[5], &entry->time_ms);
 }
 
-/* [[key, [entry...]]] */
 static bool parse_page(struct log_page *page)
 {
-    if (!is_array_of(page->reply, 1) || !is_array_of(page->reply->element[0], 2))
+    const redisReply *const entries = reply_stream_entries(page->reply);
+    if (entries == NULL)
         return false;
-    const redisReply *const entries = page->reply->element[0]->element[1];
     for (; page->n_entries < min_u64(entries->elements, LOG_PAGE_SIZE); page->n_entries++) {
         if (!parse_entry(entries->element[page->n_entries], &page->entries[page->n_entries]))
             return false;
@@ -174,16 +118,19 @@ static bool parse_page(struct log_page *page)
     return true;
 }
 
-bool engine_log_read(struct engine_connection *connection, uint64_t position, unsigned wait_ms,
-                     struct log_page *page, struct error *error)
+void engine_log_begin_read(struct engine_connection *connection, uint64_t position,
+                           unsigned wait_ms)
 {
-    page->n_entries = 0;
-    page->reply = NULL;
     client_appendf(connection->client, "XREAD COUNT %d BLOCK %u STREAMS %slog %" PRIu64 "-0",
-                   LOG_PAGE_SIZE, wait_ms, connection->engine->prefix, position);
+                   LOG_PAGE_SIZE, wait_ms > 0 ? wait_ms : 1, connection->engine->prefix, position);
+}
+
+bool engine_log_finish_read(struct engine_connection *connection, struct log_page *page,
+                            struct error *error)
+{
     return engine_expect(connection, CLIENT_ANY_REPLY, &page->reply, error) &&
            (page->reply->type == REDIS_REPLY_NIL || parse_page(page) ||
-            fail_foreign(connection, "log", error));
+            fail_foreign_key(connection, "log", error));
 }
 
 bool engine_log_heartbeat(struct engine_connection *connection, struct membership who,
@@ -192,11 +139,11 @@ bool engine_log_heartbeat(struct engine_connection *connection, struct membershi
 {
     const struct settings *const settings = connection->engine->settings;
     uint64_t found[2] = {0};
-    begin_script(connection, script_heartbeat, n_loads,
+    script_begin(connection, script_heartbeat, n_loads,
                  NUMBERS(who.fleet_id, who.node_id, may_lead, fleet_ownership_ms(settings),
                          settings->fleet_checkpoint_after));
-    send_numbers(connection, loads, n_loads);
-    const bool ok = finish_script(connection, found, COUNT_OF(found), error);
+    script_send_numbers(connection, loads, n_loads);
+    const bool ok = script_finish(connection, found, COUNT_OF(found), error);
     *leadership = (struct leadership){found[0] != 0, found[1] != 0};
     return ok;
 }
@@ -215,7 +162,7 @@ bool engine_log_is_load_renewed(struct engine_connection *connection, uint64_t l
 bool engine_log_begin_checkpoint(struct engine_connection *connection, struct membership who,
                                  uint64_t blob_id, bool take_over, struct error *error)
 {
-    return run_script(connection, script_begin_checkpoint,
+    return script_run(connection, script_begin_checkpoint,
                       NUMBERS(who.fleet_id, who.node_id, blob_id, take_over,
                               fleet_ownership_ms(connection->engine->settings)),
                       error);
@@ -225,18 +172,18 @@ bool engine_log_commit_checkpoint(struct engine_connection *connection, struct m
                                   struct blob checkpoint, uint64_t from, struct entry_id to,
                                   struct error *error)
 {
-    return run_script(connection, script_commit_checkpoint,
+    return script_run(connection, script_commit_checkpoint,
                       NUMBERS(who.fleet_id, who.node_id, checkpoint.id, checkpoint.size,
-                              chunks_of(checkpoint), from, to.position, to.token),
+                              blob_n_chunks(checkpoint), from, to.position, to.token),
                       error);
 }
 
 bool engine_log_put_chunk(struct engine_connection *connection, uint64_t blob_id, uint64_t index,
                           struct bytes chunk, struct error *error)
 {
-    begin_script(connection, script_put_chunk, 1, NUMBERS(blob_id, index));
-    client_arguments(connection->client, &chunk, 1);
-    return finish_script(connection, NULL, 0, error);
+    script_begin(connection, script_put_chunk, 1, NUMBERS(blob_id, index, CLAIM_TTL_MS));
+    script_send_bytes(connection, chunk);
+    return script_finish(connection, NULL, 0, error);
 }
 
 bool engine_log_get_chunk(struct engine_connection *connection, uint64_t blob_id, uint64_t index,
@@ -246,7 +193,7 @@ bool engine_log_get_chunk(struct engine_connection *connection, uint64_t blob_id
     client_appendf(connection->client, "HGET %sblob:%" PRIu64 " %" PRIu64, prefix, blob_id, index);
     if (!engine_expect(connection, CLIENT_ANY_REPLY, chunk, error))
         return false;
-    if (bytes_in(*chunk).size > 0)
+    if (reply_bytes(*chunk).size > 0)
         return true;
     freeReplyObject(*chunk);
     *chunk = NULL;

@@ -6,7 +6,9 @@
 #ifndef SERVER_FLEET_ENGINE_LOG_H
 #define SERVER_FLEET_ENGINE_LOG_H
 
+#include "lib/buffer.h"
 #include "server/fleet/engine.h"
+#include "server/fleet/timeline.h"
 
 /* An entry of the log. A failover can give a position to a second entry, but never a token. */
 struct entry_id {
@@ -21,6 +23,13 @@ struct blob {
 };
 
 #define BLOB_CHUNK_SIZE (512 * KIB)
+
+static inline uint64_t blob_n_chunks(struct blob blob)
+{
+    return divide_up(blob.size, BLOB_CHUNK_SIZE);
+}
+
+enum { CLAIM_TTL_MS = 5000 }; /* See terms_claim. */
 
 /* The node that makes a call, and its fleet. A fleet gets a new id when it is seeded, and a node
  * whenever it starts. */
@@ -39,20 +48,29 @@ enum log_condition {
     LOG_INTACT = 3,
 };
 
-/* Only `condition` is set unless it is LOG_INTACT. */
+/* Only the first two are set unless the log is intact. */
 struct log_state {
     enum log_condition condition;
+    uint64_t repairer; /* The node that has the claim to repair the log, or 0. */
     uint64_t fleet_id;
     uint64_t default_seed;
     bool was_seeded; /* On purpose, rather than founded empty by the first node to come. */
-    uint64_t head;
+    /* False from when another server takes the log over, or a repair is claimed, until a term
+     * begins. Meanwhile no entry is appended and no lease is granted. */
+    bool is_open;
+    struct entry_id head;
     uint64_t token_found; /* At the position asked about; 0 if the log has no such entry. */
+    uint64_t first;       /* The oldest entry's position, unless the entry asked about is there. */
     struct entry_id base; /* Where a node starts: at the checkpoint, or empty at the beginning. */
     struct blob checkpoint;
+    uint64_t acknowledged; /* The latest entry of the present term that a node has said is. */
+    struct timeline timeline;
 };
 
-MUST_CHECK bool engine_log_inspect(struct engine_connection *connection, uint64_t position,
-                                   struct log_state *state, struct error *error);
+/* Looks for an entry, and tells the other nodes of one that is known to be acknowledged. */
+MUST_CHECK bool engine_log_inspect(struct engine_connection *connection, struct entry_id wanted,
+                                   struct term_position acknowledged, struct log_state *state,
+                                   struct error *error);
 
 /* These two do nothing unless the log is empty. */
 MUST_CHECK bool engine_log_create(struct engine_connection *connection, uint64_t default_seed,
@@ -63,13 +81,26 @@ MUST_CHECK bool engine_log_reserve(struct engine_connection *connection, struct 
  * `replace` one, a sound log declines it. */
 MUST_CHECK bool engine_log_seed(struct engine_connection *connection, uint64_t fleet_id,
                                 uint64_t default_seed, struct blob checkpoint, bool replace,
-                                struct error *error);
+                                const struct timeline *timeline, struct error *error);
 
-/* Appends an entry, unless the node's entry of that `sequence` is there already, and gives its
- * token. `attachment`, if there is one, is from then on kept as long as the entry. */
+struct outgoing_batch {
+    uint64_t ticket; /* Above those of the node's earlier batches, and no higher than its own. */
+    struct buffer bytes;
+    struct blob attachment; /* Once appended, it is kept as long as the entry. */
+};
+
+enum append_outcome { APPEND_CLOSED = 0, APPEND_DONE = 1, APPEND_ABSENT = 2 };
+
+struct append_result {
+    enum append_outcome outcome; /* The rest are set if it is APPEND_DONE. */
+    uint64_t token;
+    struct term_position at;
+};
+
+/* Finds the batch's entry if it is there already, and otherwise appends one if it `may_append`. */
 MUST_CHECK bool engine_log_append(struct engine_connection *connection, struct membership who,
-                                  uint64_t sequence, struct bytes batch, struct blob attachment,
-                                  uint64_t *token, struct error *error);
+                                  const struct outgoing_batch *batch, bool may_append,
+                                  struct append_result *result, struct error *error);
 
 struct log_entry {
     struct entry_id id;
@@ -80,6 +111,7 @@ struct log_entry {
 
 enum { LOG_PAGE_SIZE = 64 };
 
+/* Zero it before each read. */
 struct log_page {
     struct log_entry entries[LOG_PAGE_SIZE];
     size_t n_entries;
@@ -87,9 +119,12 @@ struct log_page {
 };
 
 /* Reads the entries after `position`, waiting for the first if need be. They may not be the very
- * next ones: the caller checks that they chain. */
-MUST_CHECK bool engine_log_read(struct engine_connection *connection, uint64_t position,
-                                unsigned wait_ms, struct log_page *page, struct error *error);
+ * next ones: the caller checks that they chain. Other calls may be queued before the first of
+ * these, and their replies are then read before the second. */
+void engine_log_begin_read(struct engine_connection *connection, uint64_t position,
+                           unsigned wait_ms);
+MUST_CHECK bool engine_log_finish_read(struct engine_connection *connection, struct log_page *page,
+                                       struct error *error);
 
 struct leadership {
     bool is_leader;

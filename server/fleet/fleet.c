@@ -2,7 +2,6 @@
 
 #include <stdlib.h>
 
-#include "server/fleet/marker.h"
 #include "server/fleet/state.h"
 #include "server/fleet/timing.h"
 #include "server/util/thread.h"
@@ -11,14 +10,20 @@ static bool create_parts(struct fleet *fleet, struct loads *loads)
 {
     health_init(&fleet->health, fleet->settings, fleet->keyspace);
     proposals_init(&fleet->proposals, fleet->settings, fleet->keyspace, fleet->health.node_id);
-    applier_init(&fleet->applier, fleet->keyspace, &fleet->proposals);
-    fleet->follower = (struct follower){engine_connection_create(&fleet->engine), &fleet->applier,
-                                        &fleet->health, PTHREAD_MUTEX_INITIALIZER};
+    applier_init(&fleet->applier, &fleet->proposals, &fleet->health);
+    struct engine_connection *const reading = engine_connection_create(&fleet->engine);
+    fleet->follower = (struct follower){reading,
+                                        &fleet->applier,
+                                        &fleet->health,
+                                        {reading, &fleet->applier, &fleet->health},
+                                        PTHREAD_MUTEX_INITIALIZER};
     fleet->appender = (struct appender){engine_connection_create(&fleet->engine), &fleet->proposals,
-                                        &fleet->health, loads};
+                                        &fleet->health, &fleet->visibility.task, loads};
+    fleet->visibility = (struct visibility){engine_connection_create(&fleet->engine),
+                                            &fleet->proposals, &fleet->appender.is_leader};
     fleet->leader.connection = engine_connection_create(&fleet->engine);
-    return fleet->follower.connection != NULL && fleet->appender.connection != NULL &&
-           fleet->leader.connection != NULL;
+    return reading != NULL && fleet->appender.connection != NULL &&
+           fleet->visibility.connection != NULL && fleet->leader.connection != NULL;
 }
 
 bool fleet_create(const struct settings *settings, struct keyspace *keyspace, struct loads *loads,
@@ -64,6 +69,7 @@ static bool start_threads(struct fleet *fleet)
 {
     task_start(&fleet->review_task, review_health, fleet, FLEET_TICK_MS);
     task_start(&fleet->leader_task, leader_tick, fleet, FLEET_TICK_MS);
+    visibility_start(&fleet->visibility);
     return start_thread(fleet, "tamis-follower", follower_run, &fleet->follower) &&
            start_thread(fleet, "tamis-appender", appender_run, &fleet->appender);
 }
@@ -72,10 +78,9 @@ bool fleet_join(struct fleet *fleet, struct error *error)
 {
     struct keyspace *const keyspace = fleet->keyspace;
     struct actor actor = {.keyspace = keyspace, .may_block = true};
-    fleet->health.fleet_id = marker_read(fleet->settings);
+    health_recall(&fleet->health);
     keyspace_pause(&actor);
     fleet->follower.holds_own_data = keyspace_n_keys(&actor) > 0;
-    fleet->follower.is_whole = true;
     keyspace_trust_until(keyspace, 0);
     keyspace_resume(&actor);
     if (!start_threads(fleet))
@@ -101,6 +106,7 @@ void fleet_stop(struct fleet *fleet)
     task_stop(&fleet->leader_task);
     for (size_t i = 0; i < fleet->n_threads; i++)
         pthread_join(fleet->threads[i], NULL);
+    visibility_stop(&fleet->visibility);
 }
 
 void fleet_destroy(struct fleet *fleet)
@@ -110,8 +116,11 @@ void fleet_destroy(struct fleet *fleet)
     engine_connection_destroy(fleet->follower.connection);
     engine_connection_destroy(fleet->appender.connection);
     engine_connection_destroy(fleet->leader.connection);
-    engine_fini(&fleet->engine);
+    engine_connection_destroy(fleet->visibility.connection);
     buffer_fini(&fleet->leader.suspects);
+    applier_fini(&fleet->applier);
+    health_fini(&fleet->health);
+    engine_fini(&fleet->engine);
     free(fleet);
 }
 
@@ -132,8 +141,13 @@ void fleet_report(struct fleet *fleet, struct report *report)
                  fleet->appender.is_leader);
     report_counter(report, "fleet_loads", "Times this node has started over from the checkpoint.",
                    follower->n_restores);
-    report_counter(report, "fleet_divergences", "Times the engine lost entries applied here.",
-                   follower->n_divergences);
+    report_counter(report, "fleet_divergences", "Times the engine had lost acknowledged writes.",
+                   follower->repair.n_divergences);
+    report_counter(report, "fleet_repairs", "Times this node brought lost entries back.",
+                   follower->repair.n_repairs);
+    report_gauge(report, "fleet_data_lost",
+                 "1 from a loss that no node could repair until it is accepted.",
+                 keyspace_suspicion(fleet->keyspace) != SUSPICION_NONE);
     report_counter(report, "fleet_uncertain_writes", "Writes answered UNCERTAIN.",
                    fleet->proposals.n_uncertain_writes);
     report_counter(report, "fleet_checkpoints", "Checkpoints written by this node.",

@@ -30,7 +30,7 @@ void fleet_destroy(struct fleet *fleet);   /* Once no one commits. */
 
 /* Starts a proposal on its way, and does not block. It is settled within about fleet-max-lag for
  * each round, or at once if the node takes no writes. */
-void fleet_propose(struct fleet *fleet, const struct actor *actor, struct proposal *proposal);
+void fleet_propose(struct fleet *fleet, struct proposal *proposal);
 
 /* Waits until this node has applied every write that any node has acknowledged, for a command that
  * stores what it reads. As keyspace_commit, but it changes nothing. Accepts NULL. */

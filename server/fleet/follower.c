@@ -7,7 +7,8 @@
 #include <inttypes.h>
 
 #include "server/fleet/checkpoint.h"
-#include "server/fleet/marker.h"
+#include "server/fleet/lease.h"
+#include "server/fleet/script_call.h"
 #include "server/fleet/timing.h"
 #include "server/util/clock.h"
 #include "server/util/log.h"
@@ -15,11 +16,17 @@
 
 #define SEED_ADVICE "send FLEET.SEED to a node that has the filters, or FLEET.SEED EMPTY to any"
 
+/* How often the engine is asked while the node waits for it to be opened, repaired or seeded. */
+enum { WAITING_INTERVAL_MS = 100 };
+
+/* Joining */
+
 static void detach(struct follower *follower)
 {
     health_detach(follower->health);
     proposals_abandon(follower->applier->proposals);
-    follower->goal = 0;
+    follower->goal = (struct goal){0};
+    follower->keeps_up = false;
 }
 
 /* Fails if this node must not join what the engine holds, or found a fleet in an empty one. */
@@ -64,102 +71,183 @@ static bool create_fleet(struct follower *follower, struct error *error)
     return engine_log_create(follower->connection, default_seed, error);
 }
 
-static void log_why_restoring(struct follower *follower, const struct log_state *state,
-                              struct entry_id last)
+static void log_why_restoring(const struct follower *follower, const struct log_state *state,
+                              uint64_t position)
 {
-    if (state->fleet_id != follower->health->fleet_id) {
+    if (state->fleet_id != follower->health->fleet_id)
         log_message(LOG_WARNING, "the fleet has been seeded anew; reloading");
-    } else if (state->token_found == 0 && last.position <= state->head) {
-        log_message(LOG_WARNING, "the log was trimmed past entry %" PRIu64 "; reloading",
-                    last.position);
-    } else {
-        follower->n_divergences++;
-        log_message(LOG_ERROR,
-                    "the engine has lost entry %" PRIu64 ", which this node had applied, and "
-                    "perhaps some before it; reloading",
-                    last.position);
-    }
+    else if (position < state->first)
+        log_message(LOG_WARNING, "the log was trimmed past entry %" PRIu64 "; reloading", position);
+    else
+        log_message(LOG_WARNING, "entry %" PRIu64 " is no longer in the log; reloading", position);
 }
 
-/* Restores are spaced out, or a log that cannot be applied would have every node fetch the
- * checkpoint without end. */
+/* Restores are spaced out until one has led to a ready node, or a log that cannot be applied would
+ * have every node fetch the checkpoint without end. */
 static bool restore(struct follower *follower, const struct log_state *state, struct error *error)
 {
     struct engine_connection *const connection = follower->connection;
     struct health *const health = follower->health;
     if (clock_steady_ms() < follower->next_restore_ms)
         return true; /* A later inspection will come back to it. */
-    struct log_state at_base;
-    if (!engine_log_inspect(connection, state->base.position, &at_base, error))
+    if (!health_give_up_lease(health, connection, error))
         return false;
-    if (at_base.token_found != state->base.token)
+    if (state->base.position < state->first)
         return ENGINE_FAIL(
             connection, error, STATUS_DECLINED,
             "the log has been trimmed past the checkpoint; send SAVE to a node that is ready");
 
-    const bool loaded =
-        checkpoint_restore(follower->applier, connection, state, &follower->is_whole, error);
-    if (loaded || !status_is_io(error->status))
+    const bool restored = checkpoint_restore(follower->applier, connection, state, error);
+    if (restored || !status_is_io(error->status))
         follower->next_restore_ms = clock_steady_ms() + fleet_timeout_ms(health->settings);
-    if (!loaded)
+    if (!restored)
         return FAIL_WHILE(error, "loading its checkpoint");
-    if (health->fleet_id != state->fleet_id)
-        marker_write(health->settings, state->fleet_id);
-    health->fleet_id = state->fleet_id;
+    health_set_fleet(health, state->fleet_id);
     follower->n_restores++;
     log_message(LOG_NOTICE, "loaded the fleet as of entry %" PRIu64 " of %" PRIu64,
-                state->base.position, state->head);
+                state->base.position, state->head.position);
     return true;
 }
 
-/* Sets next_inspection_ms if it finds the node's last entry in the log. */
-static bool inspect(struct follower *follower, struct error *error)
+/* Confirming */
+
+/* A node renews its lease only when it has reached its last goal, and soon. One that has fallen
+ * behind gives the lease up, so that writers need not wait for it. */
+static bool set_goal(struct follower *follower, struct goal goal, struct error *error)
 {
     struct health *const health = follower->health;
-    const struct entry_id last = applier_last(follower->applier);
-    const uint64_t asked_ms = clock_steady_ms();
-    struct log_state state;
-    follower->next_inspection_ms = 0;
-    if (!engine_log_inspect(follower->connection, last.position, &state, error))
-        return false;
-    if (!may_join(follower, &state, error))
-        return stay_out(follower, &state, error);
-    if (state.condition == LOG_ABSENT)
-        return create_fleet(follower, error);
-
-    follower->head = state.head;
-    if (last.position == 0 || state.token_found != last.token) {
-        detach(follower);
-        if (last.position != 0)
-            log_why_restoring(follower, &state, last);
-        applier_set_last(follower->applier, (struct entry_id){0});
-        return restore(follower, &state, error);
+    struct engine_connection *const connection = follower->connection;
+    const bool is_pending =
+        follower->goal.position != 0 && follower->goal.position <= goal.position;
+    const bool is_late = is_pending && goal.moment_ms - follower->goal.moment_ms > LEASE_MS / 2;
+    if (!fleet_uses_leases(health->settings) || is_late) {
+        if (!health_give_up_lease(health, connection, error))
+            return false;
+    } else if (!is_pending && follower->keeps_up) {
+        health->is_reader = true;
+        follower->reported = applier_last(follower->applier).position;
+        goal = (struct goal){.moment_ms = clock_steady_ms(), .is_renewal = true};
+        if (!lease_renew(connection, (struct renewal){health->node_id, ++follower->n_renewals},
+                         follower->reported, &goal.position, error))
+            return false;
     }
-    health_attach(health);
-    follower->next_inspection_ms = asked_ms + fleet_heartbeat_ms(health->settings);
-    if (follower->goal == 0 || state.head < follower->goal) {
-        follower->goal = state.head;
-        follower->goal_ms = asked_ms;
-    }
+    if (!is_pending)
+        follower->goal = goal;
     return true;
+}
+
+/* A node is never surer of its position than the Sentinels are of its master. */
+static void confirm(const struct follower *follower, uint64_t moment_ms, bool renewed)
+{
+    health_confirm(follower->health, min_u64(moment_ms, engine_agreed_ms(follower->connection)),
+                   renewed);
 }
 
 static void note_progress(struct follower *follower, uint64_t position)
 {
     follower->position = position;
     follower->head = max_u64(follower->head, position);
-    if (follower->goal != 0 && position >= follower->goal) {
-        follower->goal = 0;
-        health_set_problem(follower->health, ACTIVITY_READING, NULL);
-        health_confirm(follower->health, follower->goal_ms);
-    }
+    const struct goal goal = follower->goal;
+    if (goal.position == 0 || position < goal.position)
+        return;
+    follower->goal.position = 0;
+    follower->keeps_up = clock_steady_ms() - goal.moment_ms <= LEASE_MS / 2;
+    follower->next_restore_ms = 0;
+    health_set_problem(follower->health, ACTIVITY_READING, NULL);
+    confirm(follower, goal.moment_ms, goal.is_renewal);
 }
 
+/* Whether the node could have a lease and has none, and so should ask without delay. */
+static bool lacks_lease(const struct follower *follower)
+{
+    return fleet_uses_leases(follower->health->settings) && !follower->health->is_reader &&
+           follower->goal.position == 0;
+}
+
+/* Sets next_inspection_ms if the node may read on. *must_wait tells it to rest before it asks
+ * again.
+ */
+static bool inspect(struct follower *follower, bool *must_wait, struct error *error)
+{
+    struct health *const health = follower->health;
+    const struct entry_id last = applier_last(follower->applier);
+    const uint64_t asked_ms = clock_steady_ms();
+    struct log_state state;
+    follower->next_inspection_ms = 0;
+    if (!repair_inspect(&follower->repair, &state, error))
+        return false;
+    const enum remedy remedy =
+        follower->holds_own_data ? REMEDY_NONE : repair_choose(&follower->repair, &state);
+    *must_wait = remedy != REMEDY_NONE || !state.is_open;
+    if (*must_wait) {
+        follower->goal = (struct goal){0};
+        follower->keeps_up = follower->keeps_up && remedy == REMEDY_NONE;
+    }
+    if (remedy != REMEDY_NONE)
+        return repair_step(&follower->repair, remedy, &state, error);
+    if (!may_join(follower, &state, error))
+        return stay_out(follower, &state, error);
+    if (state.condition == LOG_ABSENT) {
+        *must_wait = state.repairer != 0;
+        return *must_wait || create_fleet(follower, error);
+    }
+    if (!repair_finish(&follower->repair, &state, error))
+        return false;
+    if (!state.is_open) {
+        health_set_problem(health, ACTIVITY_READING, NULL); /* Writes wait for it to open. */
+        return true;
+    }
+
+    follower->head = state.head.position;
+    if (last.position == 0 || state.token_found != last.token) {
+        detach(follower);
+        if (last.position != 0)
+            log_why_restoring(follower, &state, last.position);
+        applier_set_last(follower->applier, (struct entry_id){0});
+        *must_wait = clock_steady_ms() < follower->next_restore_ms;
+        return restore(follower, &state, error);
+    }
+    follower->engine_timeline = state.timeline;
+    const struct term_position acknowledged = {timeline_last_term(&state.timeline),
+                                               state.acknowledged};
+    if (acknowledged.position != 0)
+        health_note_acknowledged(health, acknowledged);
+    proposals_set_term(follower->applier->proposals, acknowledged.term);
+    health_attach(health);
+    follower->next_inspection_ms =
+        asked_ms + min_u64(fleet_heartbeat_ms(health->settings),
+                           fleet_uses_leases(health->settings) ? LEASE_RENEWAL_MS : UINT64_MAX);
+    return set_goal(follower, (struct goal){state.head.position, asked_ms}, error);
+}
+
+/* Reading */
+
+/* Clears next_inspection_ms in the place of an entry that must not be applied as things stand. */
 static bool apply_entry(struct follower *follower, const struct log_entry *entry,
                         struct error *error)
 {
     struct engine_connection *const connection = follower->connection;
-    if (applier_apply(follower->applier, entry, connection, error)) {
+    const struct entry_id last = applier_last(follower->applier);
+    if (entry->previous_token != last.token) {
+        detach(follower);
+        return ENGINE_FAIL(connection, error, STATUS_CORRUPT,
+                           "entry %" PRIu64 " of the log does not follow entry %" PRIu64,
+                           entry->id.position, last.position);
+    }
+    const struct timeline *const timeline = &follower->engine_timeline;
+    const enum batch_role role = batch_role(entry->batch);
+    if (role == BATCH_REPAIR) {
+        log_message(LOG_NOTICE, "another node has repaired the fleet; reloading");
+        detach(follower);
+        applier_set_last(follower->applier, (struct entry_id){0});
+    }
+    if (role == BATCH_REPAIR || (role == BATCH_NEW_TERM &&
+                                 entry->id.position > timeline->terms[timeline->n_terms - 1].end)) {
+        follower->next_inspection_ms = 0;
+        return true;
+    }
+    if (applier_apply(follower->applier, entry, timeline_locate(timeline, entry->id.position).term,
+                      connection, error)) {
         note_progress(follower, entry->id.position);
         return true;
     }
@@ -168,45 +256,66 @@ static bool apply_entry(struct follower *follower, const struct log_entry *entry
     return connection->is_open && FAIL_WHILE(error, "applying entry %" PRIu64, entry->id.position);
 }
 
+/* The report of what the last page brought goes out with the request for the next. */
+static bool read_page(struct follower *follower, uint64_t position, struct log_page *page,
+                      struct error *error)
+{
+    struct engine_connection *const connection = follower->connection;
+    const bool reports = follower->health->is_reader && follower->reported != position;
+    if (reports)
+        lease_begin_report(connection, follower->health->node_id, position);
+    follower->reported = position;
+    const uint64_t wait_ms =
+        follower->next_inspection_ms - min_u64(clock_steady_ms(), follower->next_inspection_ms);
+    engine_log_begin_read(connection, position, (unsigned)wait_ms);
+    return (!reports || script_finish(connection, NULL, 0, error)) &&
+           engine_log_finish_read(connection, page, error);
+}
+
 static bool read_entries(struct follower *follower, struct error *error)
 {
-    struct entry_id last = applier_last(follower->applier);
-    note_progress(follower, last.position);
     const uint64_t asked_ms = clock_steady_ms();
-    struct log_page page;
-    bool ok = engine_log_read(follower->connection, last.position,
-                              fleet_heartbeat_ms(follower->health->settings), &page, error);
-    for (size_t i = 0; ok && i < page.n_entries; i++) {
-        const struct log_entry *const entry = &page.entries[i];
-        if (entry->previous_token == last.token) {
-            ok = apply_entry(follower, entry, error);
-        } else {
-            detach(follower);
-            ok = ENGINE_FAIL(follower->connection, error, STATUS_CORRUPT,
-                             "entry %" PRIu64 " of the log does not follow entry %" PRIu64,
-                             entry->id.position, last.position);
-        }
-        last = entry->id;
-    }
+    struct log_page page = {0};
+    bool ok = read_page(follower, follower->position, &page, error);
+    for (size_t i = 0; ok && i < page.n_entries && follower->next_inspection_ms != 0; i++)
+        ok = apply_entry(follower, &page.entries[i], error);
     freeReplyObject(page.reply);
-    if (ok && page.n_entries > 0 && page.n_entries < LOG_PAGE_SIZE)
-        health_confirm(follower->health, asked_ms);
+    if (ok && follower->next_inspection_ms != 0 && page.n_entries > 0 &&
+        page.n_entries < LOG_PAGE_SIZE)
+        confirm(follower, asked_ms, false);
     return ok;
 }
 
 /* A node that is in the fleet goes on following an engine that could evict, and only stops writing
  * to it: its filters are good for as long as the log is. */
-static bool step(struct follower *follower, struct error *error)
+static bool step(struct follower *follower, bool *must_wait, struct error *error)
 {
-    bool ok = follower->health->is_attached ? engine_connect(follower->connection, error)
-                                            : engine_connect_to_write(follower->connection, error);
-    if (ok && clock_steady_ms() >= follower->next_inspection_ms)
-        ok = inspect(follower, error);
-    if (ok && follower->next_inspection_ms != 0)
-        ok = read_entries(follower, error);
-    if (!ok)
-        follower->next_inspection_ms = 0;
-    return ok;
+    struct engine_connection *const connection = follower->connection;
+    const uint64_t server_id = connection->server_id;
+    if (!(follower->health->is_attached ? engine_connect(connection, error)
+                                        : engine_connect_to_write(connection, error)))
+        return false;
+    const bool is_due = clock_steady_ms() >= follower->next_inspection_ms ||
+                        connection->server_id != server_id || lacks_lease(follower);
+    if (is_due && !inspect(follower, must_wait, error))
+        return false;
+    if (follower->next_inspection_ms == 0)
+        return true;
+    note_progress(follower, applier_last(follower->applier).position);
+    return lacks_lease(follower) || read_entries(follower, error);
+}
+
+/* A node that stops tells the engine, so that no write waits for its lease to lapse. */
+static void leave(struct follower *follower)
+{
+    struct error error;
+    pthread_mutex_lock(&follower->mutex);
+    health_detach(follower->health);
+    if (follower->health->is_reader &&
+        !(engine_connect_last(follower->connection, &error) &&
+          health_give_up_lease(follower->health, follower->connection, &error)))
+        log_message(LOG_VERBOSE, "cannot give up the lease: %s", error.text);
+    pthread_mutex_unlock(&follower->mutex);
 }
 
 void *follower_run(void *argument)
@@ -218,16 +327,20 @@ void *follower_run(void *argument)
     while (!engine->is_interrupted) {
         pthread_mutex_lock(&follower->mutex);
         struct error error;
-        const bool ok = step(follower, &error);
+        bool must_wait = false;
+        n_failures = step(follower, &must_wait, &error) ? 0 : n_failures + 1;
+        if (n_failures > 0) {
+            follower->next_inspection_ms = 0;
+            follower->goal = (struct goal){0};
+        }
         /* A connection that is cut once is simply made again. */
-        n_failures = ok ? 0 : n_failures + 1;
         if (n_failures > 1 || (n_failures == 1 && !status_is_io(error.status)))
             health_set_problem(follower->health, ACTIVITY_READING, &error);
-        const bool awaits_restore = applier_last(follower->applier).position == 0 &&
-                                    clock_steady_ms() < follower->next_restore_ms;
         pthread_mutex_unlock(&follower->mutex);
-        if (n_failures > 1 || awaits_restore)
-            engine_rest(engine, fleet_heartbeat_ms(engine->settings) / 2);
+        if (n_failures > 1 || must_wait)
+            engine_rest(engine, n_failures > 1 ? fleet_heartbeat_ms(engine->settings) / 2
+                                               : WAITING_INTERVAL_MS);
     }
+    leave(follower);
     return NULL;
 }

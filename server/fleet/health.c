@@ -1,5 +1,6 @@
 #include "server/fleet/health.h"
 
+#include "server/fleet/lease.h"
 #include "server/fleet/timing.h"
 #include "server/util/clock.h"
 #include "server/util/log.h"
@@ -13,7 +14,50 @@ void health_init(struct health *health, const struct settings *settings, struct 
                               .node_id = random_id(),
                               .mutex = PTHREAD_MUTEX_INITIALIZER,
                               .confirmed_ms = clock_steady_ms()};
+    marker_init(&health->marker, settings);
     progress_init(&health->joined);
+}
+
+void health_fini(struct health *health)
+{
+    marker_fini(&health->marker);
+}
+
+void health_recall(struct health *health)
+{
+    pthread_mutex_lock(&health->mutex);
+    health->fleet_id = marker_read(&health->marker, &health->acknowledged);
+    pthread_mutex_unlock(&health->mutex);
+}
+
+void health_set_fleet(struct health *health, uint64_t fleet_id)
+{
+    if (health->fleet_id == fleet_id)
+        return;
+    pthread_mutex_lock(&health->mutex);
+    health->fleet_id = fleet_id;
+    health->acknowledged = (struct term_position){0};
+    marker_write_acknowledged(&health->marker, health->acknowledged);
+    pthread_mutex_unlock(&health->mutex);
+    marker_write_fleet(&health->marker, fleet_id);
+}
+
+struct term_position health_acknowledged(struct health *health)
+{
+    pthread_mutex_lock(&health->mutex);
+    const struct term_position entry = health->acknowledged;
+    pthread_mutex_unlock(&health->mutex);
+    return entry;
+}
+
+void health_note_acknowledged(struct health *health, struct term_position entry)
+{
+    pthread_mutex_lock(&health->mutex);
+    if (entry.term != health->acknowledged.term || entry.position > health->acknowledged.position) {
+        health->acknowledged = entry;
+        marker_write_acknowledged(&health->marker, entry);
+    }
+    pthread_mutex_unlock(&health->mutex);
 }
 
 static void note_if_joined(struct health *health)
@@ -29,36 +73,54 @@ void health_attach(struct health *health)
     pthread_mutex_unlock(&health->mutex);
 }
 
-static void make_stale(struct health *health)
+/* Tells the keyspace how long checks may be answered. The caller holds the mutex. */
+static void publish(const struct health *health)
 {
-    health->is_ready = false;
-    keyspace_trust_until(health->keyspace, 0);
+    const uint64_t lag_end_ms = health->confirmed_ms + fleet_max_lag_ms(health->settings);
+    const uint64_t lease_end_ms =
+        fleet_uses_leases(health->settings) ? health->lease_end_ms : UINT64_MAX;
+    keyspace_trust_until(health->keyspace,
+                         health->is_ready ? min_u64(lag_end_ms, lease_end_ms) : 0);
 }
 
 void health_detach(struct health *health)
 {
     pthread_mutex_lock(&health->mutex);
-    health->is_attached = false;
-    make_stale(health);
+    health->is_attached = health->is_ready = false;
+    health->lease_end_ms = 0;
+    publish(health);
     pthread_mutex_unlock(&health->mutex);
 }
 
 /* A stale node must be within half the limit to become ready, or one near the limit would flap. */
-void health_confirm(struct health *health, uint64_t moment_ms)
+void health_confirm(struct health *health, uint64_t moment_ms, bool renewed)
 {
-    const uint64_t max_lag_ms = fleet_max_lag_ms(health->settings);
     pthread_mutex_lock(&health->mutex);
     health->confirmed_ms = max_u64(health->confirmed_ms, moment_ms);
-    const uint64_t lag_ms = clock_steady_ms() - health->confirmed_ms;
-    const bool recovers = !health->is_ready && lag_ms < max_lag_ms / 2;
-    if (health->is_ready || recovers) {
-        keyspace_trust_until(health->keyspace, health->confirmed_ms + max_lag_ms);
+    if (renewed && health->is_reader)
+        health->lease_end_ms = max_u64(health->lease_end_ms, moment_ms + LEASE_MS);
+    const uint64_t now_ms = clock_steady_ms();
+    const bool recovers = !health->is_ready &&
+                          now_ms < health->confirmed_ms + fleet_max_lag_ms(health->settings) / 2 &&
+                          (now_ms < health->lease_end_ms || !fleet_uses_leases(health->settings));
+    if (recovers)
         health->is_ready = true;
-    }
+    publish(health);
     pthread_mutex_unlock(&health->mutex);
     if (recovers)
         log_message(LOG_NOTICE, "in step with the fleet %s", health->settings->fleet_name);
     note_if_joined(health);
+}
+
+bool health_give_up_lease(struct health *health, struct engine_connection *connection,
+                          struct error *error)
+{
+    pthread_mutex_lock(&health->mutex);
+    const bool was_reader = atomic_exchange(&health->is_reader, false);
+    health->lease_end_ms = 0;
+    publish(health);
+    pthread_mutex_unlock(&health->mutex);
+    return !was_reader || lease_release(connection, health->node_id, error);
 }
 
 void health_review(struct health *health)
@@ -67,7 +129,8 @@ void health_review(struct health *health)
     const bool lapses = health->is_ready && clock_steady_ms() - health->confirmed_ms >=
                                                 fleet_max_lag_ms(health->settings);
     if (lapses)
-        make_stale(health);
+        health->is_ready = false;
+    publish(health);
     pthread_mutex_unlock(&health->mutex);
     if (lapses)
         log_message(LOG_WARNING, "stale: out of touch with the fleet for fleet-max-lag");
@@ -99,9 +162,9 @@ void health_report(struct health *health, struct report *report)
             ->problems[health->is_failing[ACTIVITY_READING] ? ACTIVITY_READING : ACTIVITY_WRITING];
     pthread_mutex_unlock(&health->mutex);
     report->text(report, "fleet_state",
-                 health->is_ready      ? "ready"
-                 : health->is_attached ? "behind"
-                                       : "detached");
+                 keyspace_readiness(health->keyspace) == READINESS_READY ? "ready"
+                 : health->is_attached                                   ? "behind"
+                                                                         : "detached");
     report->text(report, "fleet_problem", error.text);
     report_gauge(report, "fleet_writable", "1 if writes are being taken.",
                  health_takes_writes(health));

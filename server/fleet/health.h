@@ -6,6 +6,7 @@
 #include <pthread.h>
 
 #include "server/fleet/engine_log.h"
+#include "server/fleet/marker.h"
 #include "server/keyspace/keyspace.h"
 #include "server/util/report.h"
 
@@ -18,15 +19,28 @@ struct health {
     _Atomic uint64_t fleet_id; /* Of the fleet that it is in, or was last in; 0 for none. */
     _Atomic bool is_attached;  /* Its filters are as some entry of the engine's log left them. */
     _Atomic bool is_ready;     /* It has been confirmed, and has not lapsed since. */
+    _Atomic bool is_reader;    /* It may be registered in the engine as one. See lease.h. */
     _Atomic bool is_failing[N_ACTIVITIES];
     struct progress joined; /* Reaches 1 when the node first takes writes, or is interrupted. */
 
     pthread_mutex_t mutex; /* Guards all below, and changes to all above. */
     uint64_t confirmed_ms; /* On the steady clock. */
+    uint64_t lease_end_ms;
+    struct term_position acknowledged;
+    struct marker marker;
     struct error problems[N_ACTIVITIES];
 };
 
 void health_init(struct health *health, const struct settings *settings, struct keyspace *keyspace);
+void health_fini(struct health *health);
+
+/* Reads from `dir` which fleet the node was in; and notes that it is now in this one. */
+void health_recall(struct health *health);
+void health_set_fleet(struct health *health, uint64_t fleet_id);
+
+/* The latest entry that this node knows to have been acknowledged, here or elsewhere. */
+struct term_position health_acknowledged(struct health *health);
+void health_note_acknowledged(struct health *health, struct term_position entry);
 
 static inline struct membership health_membership(const struct health *health)
 {
@@ -43,8 +57,13 @@ static inline bool health_takes_writes(const struct health *health)
 void health_attach(struct health *health);
 void health_detach(struct health *health);
 
-/* The node has applied all that the log held at that moment of the steady clock. */
-void health_confirm(struct health *health, uint64_t moment_ms);
+/* The node has applied all that the log held at that moment of the steady clock. If it `renewed`
+ * its lease at that moment, the lease runs from then. */
+void health_confirm(struct health *health, uint64_t moment_ms, bool renewed);
+
+/* Stops answering checks under the lease, and then tells the engine, if the node is a reader. */
+MUST_CHECK bool health_give_up_lease(struct health *health, struct engine_connection *connection,
+                                     struct error *error);
 
 /* Makes the node stale if its last confirmation is too old. Call it often. */
 void health_review(struct health *health);

@@ -1,5 +1,6 @@
 #include "server/fleet/proposals.h"
 
+#include "server/fleet/lease.h"
 #include "server/fleet/timing.h"
 #include "server/util/clock.h"
 #include "server/util/thread.h"
@@ -21,12 +22,12 @@ void proposals_init(struct proposals *proposals, const struct settings *settings
     list_init(&proposals->sent);
 }
 
-/* This and the next four functions are called under the mutex. */
+/* This and the next five functions are called under the mutex. */
 static void enqueue(struct proposals *proposals, struct proposal *proposal, bool has_progressed)
 {
     if (has_progressed)
         proposal->deadline_ms = clock_steady_ms() + fleet_timeout_ms(proposals->settings);
-    proposal->ticket = proposal->appended_token = proposal->applied_token = 0;
+    proposal->ticket = proposal->position = proposal->appended_token = proposal->applied_token = 0;
     list_append(&proposals->queued, &proposal->link);
     pthread_cond_signal(&proposals->has_work);
 }
@@ -46,10 +47,17 @@ static void end_round(struct proposals *proposals, struct proposal *proposal)
     progress_advance(&proposal->progress, PROPOSAL_SETTLED);
 }
 
+static bool awaits_readers(const struct proposals *proposals, const struct proposal *proposal)
+{
+    return fleet_uses_leases(proposals->settings) &&
+           proposal->position > proposals->visible.position;
+}
+
 static void end_round_if_over(struct proposals *proposals, struct proposal *proposal)
 {
-    const bool has_succeeded =
-        proposal->applied_token != 0 && proposal->applied_token == proposal->appended_token;
+    const bool has_succeeded = proposal->applied_token != 0 &&
+                               proposal->applied_token == proposal->appended_token &&
+                               !awaits_readers(proposals, proposal);
     if (proposal->is_claimed || (!has_succeeded && proposal->failure == STATUS_OK))
         return;
     if (has_succeeded)
@@ -71,8 +79,7 @@ static void fail_due(struct proposals *proposals, struct link *list, uint64_t no
     for (struct link *link = list->next; link != list;) {
         struct proposal *const proposal = proposal_at(link);
         link = link->next;
-        if (proposal->deadline_ms <= now_ms)
-            fail(proposals, proposal, failure);
+        fail(proposals, proposal, proposal->deadline_ms <= now_ms ? failure : STATUS_OK);
     }
 }
 
@@ -126,7 +133,7 @@ static bool pack_next(struct proposals *proposals, struct outgoing_batch *batch)
     struct proposal *const proposal = proposal_at(list_pop(&proposals->queued));
     list_append(&proposals->sent, &proposal->link);
     proposal->ticket = ++proposals->n_tickets;
-    proposal->sequence = batch->sequence;
+    proposal->batch_ticket = batch->ticket;
     proposal->is_claimed = true;
     pthread_mutex_unlock(&proposals->mutex);
     const size_t size_before = batch->bytes.size;
@@ -152,7 +159,7 @@ bool proposals_take(struct proposals *proposals, struct outgoing_batch *batch, u
     pthread_mutex_lock(&proposals->mutex);
     if (list_is_empty(&proposals->queued) && !proposals->is_closed)
         thread_wait_ms(&proposals->has_work, &proposals->mutex, wait_ms);
-    batch->sequence = ++proposals->n_batches;
+    batch->ticket = proposals->n_tickets + 1;
     bool has_parts = false;
     while (!list_is_empty(&proposals->queued) && batch->bytes.size < BATCH_FULL_SIZE &&
            batch->attachment.id == 0 &&
@@ -161,34 +168,86 @@ bool proposals_take(struct proposals *proposals, struct outgoing_batch *batch, u
     pthread_mutex_unlock(&proposals->mutex);
     batch_end(&batch->bytes);
     if (batch->bytes.failed)
-        proposals_fail(proposals, batch->sequence, STATUS_NOMEM);
+        proposals_fail(proposals, batch->ticket, STATUS_NOMEM);
     return has_parts && !batch->bytes.failed;
 }
 
-/* Tells each proposal of a batch the token of its entry, or else the failure. */
-static void conclude_batch(struct proposals *proposals, uint64_t sequence, uint64_t token,
+bool proposals_await_batch(struct proposals *proposals, uint64_t ticket)
+{
+    bool is_awaited = false;
+    pthread_mutex_lock(&proposals->mutex);
+    for (struct link *link = proposals->sent.next; link != &proposals->sent; link = link->next)
+        is_awaited |= proposal_at(link)->batch_ticket == ticket;
+    pthread_mutex_unlock(&proposals->mutex);
+    return is_awaited;
+}
+
+/* Tells each proposal of a batch its entry, or else the failure. One that has its entry is given
+ * the time to outwait a reader that has died. */
+static void conclude_batch(struct proposals *proposals, uint64_t ticket, struct entry_id entry,
                            enum status failure)
 {
+    const uint64_t outwaited_ms = clock_steady_ms() + 2 * (uint64_t)LEASE_LAPSE_MS;
     pthread_mutex_lock(&proposals->mutex);
     for (struct link *link = proposals->sent.next; link != &proposals->sent;) {
         struct proposal *const proposal = proposal_at(link);
         link = link->next;
-        if (proposal->sequence == sequence) {
-            proposal->appended_token = token;
-            fail(proposals, proposal, failure);
-        }
+        if (proposal->batch_ticket != ticket)
+            continue;
+        proposal->position = entry.position;
+        proposal->appended_token = entry.token;
+        if (awaits_readers(proposals, proposal))
+            proposal->deadline_ms = max_u64(proposal->deadline_ms, outwaited_ms);
+        fail(proposals, proposal, failure);
     }
     pthread_mutex_unlock(&proposals->mutex);
 }
 
-void proposals_acknowledge(struct proposals *proposals, uint64_t sequence, uint64_t token)
+void proposals_acknowledge(struct proposals *proposals, uint64_t ticket, struct entry_id entry)
 {
-    conclude_batch(proposals, sequence, token, STATUS_OK);
+    conclude_batch(proposals, ticket, entry, STATUS_OK);
 }
 
-void proposals_fail(struct proposals *proposals, uint64_t sequence, enum status failure)
+void proposals_fail(struct proposals *proposals, uint64_t ticket, enum status failure)
 {
-    conclude_batch(proposals, sequence, 0, failure);
+    conclude_batch(proposals, ticket, (struct entry_id){0}, failure);
+}
+
+/* Batches are acknowledged in the order in which they were sent. */
+uint64_t proposals_first_unseen(struct proposals *proposals)
+{
+    uint64_t position = 0;
+    pthread_mutex_lock(&proposals->mutex);
+    for (struct link *link = proposals->sent.next; position == 0 && link != &proposals->sent;
+         link = link->next) {
+        if (awaits_readers(proposals, proposal_at(link)))
+            position = proposal_at(link)->position;
+    }
+    pthread_mutex_unlock(&proposals->mutex);
+    return position;
+}
+
+bool proposals_set_visible(struct proposals *proposals, struct term_position visible)
+{
+    pthread_mutex_lock(&proposals->mutex);
+    const bool is_same_term = visible.term == proposals->visible.term;
+    if (is_same_term)
+        proposals->visible.position = max_u64(proposals->visible.position, visible.position);
+    for (struct link *link = proposals->sent.next; link != &proposals->sent;) {
+        struct proposal *const proposal = proposal_at(link);
+        link = link->next;
+        end_round_if_over(proposals, proposal);
+    }
+    pthread_mutex_unlock(&proposals->mutex);
+    return is_same_term;
+}
+
+void proposals_set_term(struct proposals *proposals, uint64_t term)
+{
+    pthread_mutex_lock(&proposals->mutex);
+    if (proposals->visible.term != term)
+        proposals->visible = (struct term_position){term, 0};
+    pthread_mutex_unlock(&proposals->mutex);
 }
 
 struct proposal *proposals_claim(struct proposals *proposals, uint64_t ticket)

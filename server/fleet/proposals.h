@@ -1,6 +1,7 @@
 /* This node's proposals on their way: from whoever proposes one, through the appender to the
  * engine, and back through the follower, which applies it. A round of a proposal is over when the
- * engine has acknowledged its entry and the follower has applied that same entry. */
+ * engine has acknowledged its entry, the follower has applied that same entry, and every node that
+ * holds a lease has too. */
 #ifndef SERVER_FLEET_PROPOSALS_H
 #define SERVER_FLEET_PROPOSALS_H
 
@@ -19,7 +20,7 @@ struct proposals {
     struct link queued;
     struct link sent;
     uint64_t n_tickets;
-    uint64_t n_batches;
+    struct term_position visible; /* The follower's term, and what every reader has passed in it. */
     bool is_closed;
 };
 
@@ -36,17 +37,18 @@ void proposals_refuse_queued(struct proposals *proposals);
 void proposals_abandon(struct proposals *proposals);
 void proposals_close(struct proposals *proposals);
 
-struct outgoing_batch {
-    uint64_t sequence;
-    struct buffer bytes;
-    struct blob attachment;
-};
-
 /* For the appender. Packs what is queued, and returns false if nothing is to be sent within
  * `wait_ms`. The caller frees the bytes either way. */
 bool proposals_take(struct proposals *proposals, struct outgoing_batch *batch, uint64_t wait_ms);
-void proposals_acknowledge(struct proposals *proposals, uint64_t sequence, uint64_t token);
-void proposals_fail(struct proposals *proposals, uint64_t sequence, enum status failure);
+bool proposals_await_batch(struct proposals *proposals, uint64_t ticket); /* Whether any does. */
+void proposals_acknowledge(struct proposals *proposals, uint64_t ticket, struct entry_id entry);
+void proposals_fail(struct proposals *proposals, uint64_t ticket, enum status failure);
+
+/* The first entry for which a proposal waits on the readers, or 0. Telling how far those have got
+ * is false, and does nothing, unless that is in the follower's term. */
+uint64_t proposals_first_unseen(struct proposals *proposals);
+bool proposals_set_visible(struct proposals *proposals, struct term_position visible);
+void proposals_set_term(struct proposals *proposals, uint64_t term);
 
 /* For the follower. NULL if the proposal has been given up; otherwise it lasts until it is
  * released. `token` is the entry's if the whole round has now been applied, and otherwise 0. */

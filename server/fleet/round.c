@@ -168,6 +168,8 @@ static void encode_part(const struct part *part, struct record_writer *writer, s
         change.seed = part->seed;
         change.effect = (struct effect){change.effect.op, 0, hashes, n_words};
     }
+    if (change.type == CHANGE_ACCEPT_LOSS)
+        batch_set_version(batch, 2);
     record_append(writer, &change, batch);
 }
 

@@ -1,4 +1,4 @@
-/* The Lua behind engine_log.h. Each script's first line names its arguments; it returns numbers. */
+/* The Lua behind engine_log.h. script_call.h gives the conventions. */
 #ifndef SERVER_FLEET_SCRIPTS_H
 #define SERVER_FLEET_SCRIPTS_H
 

@@ -4,6 +4,7 @@
 
 #include "server/fleet/appender.h"
 #include "server/fleet/follower.h"
+#include "server/fleet/visibility.h"
 #include "server/util/scheduler.h"
 #include "server/util/thread.h"
 
@@ -34,6 +35,7 @@ struct fleet {
     size_t n_threads;
 
     struct leader leader;
+    struct visibility visibility;
     struct task review_task, leader_task;
 
     pthread_mutex_t checkpoint_mutex; /* Held while this node writes one. */

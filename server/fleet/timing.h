@@ -1,4 +1,5 @@
-/* Every period in a fleet follows from fleet-max-lag, which may change at any time. */
+/* The periods that follow from fleet-max-lag, which may change at any time. lease.h has the rest.
+ */
 #ifndef SERVER_FLEET_TIMING_H
 #define SERVER_FLEET_TIMING_H
 
@@ -8,6 +9,11 @@
 static inline uint64_t fleet_max_lag_ms(const struct settings *settings)
 {
     return settings->fleet_max_lag_s * 1000;
+}
+
+static inline bool fleet_uses_leases(const struct settings *settings)
+{
+    return settings->fleet_wait_for == WAIT_FOR_NODES;
 }
 
 /* How long a write waits to be acknowledged, and a connection for a byte. */

@@ -18,6 +18,7 @@ typedef enum status applier(struct keyspace *keyspace, const struct change *chan
 applier apply_create, apply_put, apply_delete, apply_rename, apply_expire, apply_clear, apply_flush,
     apply_tick;
 applier apply_open, apply_close, apply_publish;
+applier apply_suspect, apply_suspect_all, apply_accept_loss;
 
 /* Swaps in a filter, taking over the caller's reference. If it turns and the old one did not, the
  * caller has called catalog_reserve. */

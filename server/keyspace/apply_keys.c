@@ -45,6 +45,8 @@ static enum status install(struct keyspace *keyspace, const struct change *chang
     }
     entry->filter = filter_retain(filter);
     entry->expire_at_ms = change->expire_at_ms;
+    /* An empty filter may be standing in for one whose creation was lost. */
+    entry->is_suspect = change->type == CHANGE_CREATE && keyspace->suspicion == SUSPICION_ALL;
     apply_remove(keyspace, old);
     catalog_insert(keyspace->catalog, entry);
     return STATUS_OK;
@@ -107,6 +109,7 @@ enum status apply_rename(struct keyspace *keyspace, const struct change *change,
     renamed->filter = entry->filter;
     renamed->expire_at_ms = entry->expire_at_ms;
     renamed->loads = entry->loads;
+    renamed->is_suspect = entry->is_suspect;
     renamed->stats = entry->stats;
     if (renamed->loads != NULL)
         renamed->loads->n_open = 0; /* They were loads of the old name. */
@@ -188,6 +191,7 @@ enum status apply_flush(struct keyspace *keyspace, const struct change *change, 
         return STATUS_NOMEM;
     lazy_free_catalog(keyspace, keyspace->catalog);
     keyspace->catalog = empty;
+    keyspace->suspicion = SUSPICION_NONE;
     return STATUS_OK;
 }
 

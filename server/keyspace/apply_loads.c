@@ -143,6 +143,7 @@ enum status apply_publish(struct keyspace *keyspace, const struct change *change
         if (status != STATUS_OK)
             return status;
     }
+    entry->is_suspect = entry->is_suspect && load->is_rebuild;
     apply_new_table(keyspace, entry, published, change->kept, survivors, n_survivors);
     return STATUS_OK;
 }

@@ -17,13 +17,20 @@ static void notify(struct subscriber *subscribers, const struct change *change)
 
 static enum status apply_structural(struct keyspace *keyspace, const struct change *change)
 {
-    static applier *const appliers[] = {
-        [CHANGE_CREATE] = apply_create,  [CHANGE_PUT] = apply_put,
-        [CHANGE_DELETE] = apply_delete,  [CHANGE_RENAME] = apply_rename,
-        [CHANGE_EXPIRE] = apply_expire,  [CHANGE_CLEAR] = apply_clear,
-        [CHANGE_FLUSH] = apply_flush,    [CHANGE_TICK] = apply_tick,
-        [CHANGE_OPEN] = apply_open,      [CHANGE_CLOSE] = apply_close,
-        [CHANGE_PUBLISH] = apply_publish};
+    static applier *const appliers[] = {[CHANGE_CREATE] = apply_create,
+                                        [CHANGE_PUT] = apply_put,
+                                        [CHANGE_DELETE] = apply_delete,
+                                        [CHANGE_RENAME] = apply_rename,
+                                        [CHANGE_EXPIRE] = apply_expire,
+                                        [CHANGE_CLEAR] = apply_clear,
+                                        [CHANGE_FLUSH] = apply_flush,
+                                        [CHANGE_TICK] = apply_tick,
+                                        [CHANGE_OPEN] = apply_open,
+                                        [CHANGE_CLOSE] = apply_close,
+                                        [CHANGE_PUBLISH] = apply_publish,
+                                        [CHANGE_SUSPECT] = apply_suspect,
+                                        [CHANGE_SUSPECT_ALL] = apply_suspect_all,
+                                        [CHANGE_ACCEPT_LOSS] = apply_accept_loss};
     enum status status = admit(keyspace, change);
     if (status == STATUS_OK)
         status =

@@ -45,6 +45,12 @@ enum change_type {
     /* token, filter, kept. Ends a load with its result. CANCELLED if the load is no longer open:
      * the key was deleted or replaced, or a later load was published. */
     CHANGE_PUBLISH = 13,
+    /* Marks the key's filter as suspect, until a whole filter replaces it. Never MISSING. */
+    CHANGE_SUSPECT = 14,
+    /* Marks every filter, and every key that is missing. */
+    CHANGE_SUSPECT_ALL = 15,
+    /* Ends all suspicion, as CHANGE_FLUSH does too. DECLINED if there is none. */
+    CHANGE_ACCEPT_LOSS = 16,
 };
 
 enum change_flag {

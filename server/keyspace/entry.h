@@ -48,7 +48,9 @@ struct entry {
     struct load_state *loads; /* Or NULL. */
     uint32_t deadline_index;
     uint16_t key_size;
-    bool is_placeholder; /* It waits for its first load; to most commands there is no such key. */
+    /* It waits for its first load; to most commands there is no such key. */
+    bool is_placeholder : 1;
+    bool is_suspect : 1;      /* It may lack acknowledged writes, and so cannot say "no". */
     _Atomic uint8_t warned;   /* For the log's warnings, so that each is given once. */
     struct entry_stats stats; /* Of a const entry, use entry_stats. */
     char key[];

@@ -116,8 +116,8 @@ static enum status read_entries(struct catalog *catalog, struct budget *budget, 
     }
 }
 
-enum status keyspace_replace(struct keyspace *keyspace, uint64_t default_seed, entry_reader *read,
-                             void *context)
+enum status keyspace_replace(struct keyspace *keyspace, uint64_t default_seed,
+                             enum suspicion suspicion, entry_reader *read, void *context)
 {
     struct catalog *catalog = catalog_create(&keyspace->budget);
     if (catalog == NULL)
@@ -129,6 +129,7 @@ enum status keyspace_replace(struct keyspace *keyspace, uint64_t default_seed, e
         struct catalog *const old = keyspace->catalog;
         keyspace->catalog = catalog;
         keyspace->default_seed = default_seed;
+        keyspace->suspicion = suspicion;
         gate_resume(&keyspace->gate);
         catalog = old;
     }
@@ -164,6 +165,11 @@ const _Atomic bool *keyspace_stop_flag(const struct keyspace *keyspace)
 void keyspace_trust_until(struct keyspace *keyspace, uint64_t steady_ms)
 {
     trust_until(&keyspace->trust, steady_ms);
+}
+
+enum suspicion keyspace_suspicion(const struct keyspace *keyspace)
+{
+    return keyspace->suspicion;
 }
 
 enum readiness keyspace_readiness(const struct keyspace *keyspace)

@@ -27,7 +27,8 @@ typedef enum status entry_reader(void *context, struct entry **entry);
  * them at once. Fails as `read` does, with STATUS_NOMEM, or with STATUS_CORRUPT for a repeated key.
  */
 MUST_CHECK enum status keyspace_replace(struct keyspace *keyspace, uint64_t default_seed,
-                                        entry_reader *read, void *context);
+                                        enum suspicion suspicion, entry_reader *read,
+                                        void *context);
 
 /* Call these two while no other thread uses the keyspace. `observer` may be NULL. */
 void keyspace_set_sequencer(struct keyspace *keyspace, struct sequencer *sequencer);
@@ -51,6 +52,7 @@ const _Atomic bool *keyspace_stop_flag(const struct keyspace *keyspace);
  * then on. 0 makes it stale at once, and UINT64_MAX ready for good. */
 void keyspace_trust_until(struct keyspace *keyspace, uint64_t steady_ms);
 enum readiness keyspace_readiness(const struct keyspace *keyspace);
+enum suspicion keyspace_suspicion(const struct keyspace *keyspace);
 
 /* Makes a change on behalf of a client or a job, at the present time. The actor may be inside
  * the gate or outside. A change with a filter needs an actor that may block. */

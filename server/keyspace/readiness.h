@@ -13,6 +13,15 @@ enum readiness {
     READINESS_STALE, /* They may lack writes that were acknowledged elsewhere. */
 };
 
+/* Where a fleet has lost acknowledged writes for good, a filter that may have had some is suspect.
+ * Stored in images. */
+enum suspicion {
+    SUSPICION_NONE = 0,
+    SUSPICION_SOME = 1, /* Filters have been marked one by one. */
+    SUSPICION_ALL =
+        2, /* All were marked, and so are missing keys and the filters made empty later. */
+};
+
 /* It is a deadline and not a flag, so that a process which was frozen is stale before it finds out.
  * The deadline is kept on both clocks, since the steady one stops during a suspend and the wall
  * clock can be set back. Zeroed, it is loading. */

@@ -19,7 +19,8 @@ struct keyspace {
 
     struct budget budget; /* maxmemory. */
     struct trust trust;
-    _Atomic bool stopping; /* Long jobs give up when they see it. */
+    _Atomic enum suspicion suspicion; /* It changes only in a pause. */
+    _Atomic bool stopping;            /* Long jobs give up when they see it. */
     _Atomic uint64_t n_expired;
     _Atomic uint64_t fresh_bytes;
     struct job_queue frees; /* See lazy_free.h. */

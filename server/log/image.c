@@ -7,8 +7,9 @@
 #include "server/log/record.h"
 #include "server/util/spool.h"
 
-enum { IMAGE_VERSION = 1, USUAL_KEY_SIZE = 40 };
-enum { HAS_FILTER = 1, IS_PLACEHOLDER = 2 };
+/* Only an image with suspect filters is of version 2. */
+enum { IMAGE_VERSION = 2, USUAL_KEY_SIZE = 40 };
+enum { HAS_FILTER = 1, IS_PLACEHOLDER = 2, IS_SUSPECT = 4 };
 
 static const char magic[8] = "\x89TAMKS\r\n";
 
@@ -19,13 +20,14 @@ struct captured {
     uint64_t expire_at_ms;
     uint16_t key_size;
     uint8_t n_open;
-    bool is_placeholder;
+    bool is_placeholder, is_suspect;
 };
 
 /* These are flat arrays, so that a capture allocates almost nothing during its pause. They are not
  * counted against maxmemory: a full server must still be able to take a snapshot. */
 struct image {
     uint64_t default_seed;
+    enum suspicion suspicion;
     struct buffer entries;                  /* Of struct captured. */
     struct buffer keys;                     /* End to end, in the entries' order. */
     struct buffer loads;                    /* Of struct open_load, likewise. */
@@ -45,7 +47,8 @@ static void capture_entry(void *context, struct entry *entry)
         return;
     struct captured captured = {.expire_at_ms = entry->expire_at_ms,
                                 .key_size = entry->key_size,
-                                .is_placeholder = entry->is_placeholder};
+                                .is_placeholder = entry->is_placeholder,
+                                .is_suspect = entry->is_suspect};
     if (entry->filter != NULL) {
         captured.filter = filter_retain(entry->filter);
         captured.mark = filter_mark(entry->filter);
@@ -84,6 +87,7 @@ struct image *image_create(struct keyspace *keyspace)
 
 bool image_capture(struct image *image, const struct actor *actor)
 {
+    image->suspicion = keyspace_suspicion(actor->keyspace);
     image->default_seed = keyspace_default_seed(actor);
     keyspace_visit_all(actor, capture_entry, image);
     return !image->entries.failed && !image->keys.failed && !image->loads.failed;
@@ -129,6 +133,7 @@ bool image_next(struct image *image, struct image_entry *entry)
         .kept = captured->kept,
         .expire_at_ms = captured->expire_at_ms,
         .is_placeholder = captured->is_placeholder,
+        .is_suspect = captured->is_suspect,
     };
     if (captured->n_open > 0) {
         entry->open = loads + image->next_load;
@@ -158,7 +163,8 @@ static void encode_entry(struct encoder *encoder, const struct image_entry *entr
     encode_u16(encoder, (uint16_t)entry->key.size);
     encode_bytes(encoder, entry->key.data, entry->key.size);
     encode_u8(encoder, (entry->filter != NULL ? HAS_FILTER : 0) |
-                           (entry->is_placeholder ? IS_PLACEHOLDER : 0));
+                           (entry->is_placeholder ? IS_PLACEHOLDER : 0) |
+                           (entry->is_suspect ? IS_SUSPECT : 0));
     encode_u64(encoder, entry->expire_at_ms);
     encode_u8(encoder, (uint8_t)entry->n_open);
     for (size_t i = 0; i < entry->n_open; i++) {
@@ -177,10 +183,14 @@ enum status image_write(struct image *image, struct sink *sink, struct kept_code
     struct encoder encoder;
     encoder_init(&encoder, sink);
     encode_bytes(&encoder, magic, sizeof magic);
-    encode_u64(&encoder, IMAGE_VERSION);
+    encode_u64(&encoder, image->suspicion != SUSPICION_NONE ? 2 : 1);
     encode_u64(&encoder, image->default_seed);
     encode_u64(&encoder, image->entries.size / sizeof(struct captured));
     encode_checksum(&encoder);
+    if (image->suspicion != SUSPICION_NONE) {
+        encode_u8(&encoder, (uint8_t)image->suspicion);
+        encode_checksum(&encoder);
+    }
     for (struct image_entry entry; encoder.status == STATUS_OK && image_next(image, &entry);)
         encode_entry(&encoder, &entry, codec);
     return encoder.status;
@@ -238,11 +248,12 @@ static void decode_contents(struct reading *reading, struct entry *entry)
     struct decoder *const decoder = &reading->decoder;
     const unsigned flags = decode_u8(decoder);
     entry->is_placeholder = (flags & IS_PLACEHOLDER) != 0;
+    entry->is_suspect = (flags & IS_SUSPECT) != 0;
     entry->expire_at_ms = decode_u64(decoder);
     decode_loads(reading, entry);
     decode_sized(decoder, &reading->locator);
     decode_checksum(decoder);
-    if (!decoder_require(decoder, flags <= (HAS_FILTER | IS_PLACEHOLDER)))
+    if (!decoder_require(decoder, flags <= (HAS_FILTER | IS_PLACEHOLDER | IS_SUSPECT)))
         return;
 
     struct kept_codec *const codec = reading->codec;
@@ -293,10 +304,14 @@ enum status image_restore(struct keyspace *keyspace, struct source *source,
     decode_checksum(decoder);
     if (version > IMAGE_VERSION)
         decoder_fail(decoder, STATUS_NEWER);
-    if (!decoder_require(decoder, version > 0))
+    const unsigned suspicion = version == 2 ? decode_u8(decoder) : SUSPICION_NONE;
+    if (version == 2)
+        decode_checksum(decoder);
+    if (!decoder_require(decoder, version > 0 && suspicion <= SUSPICION_ALL))
         return decoder->status;
 
-    const enum status status = keyspace_replace(keyspace, seed, decode_entry, &reading);
+    const enum status status =
+        keyspace_replace(keyspace, seed, (enum suspicion)suspicion, decode_entry, &reading);
     buffer_fini(&reading.locator);
     return status;
 }

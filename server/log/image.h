@@ -38,7 +38,7 @@ struct image_entry {
     uint64_t mark;
     struct spool *kept; /* Or NULL. */
     uint64_t expire_at_ms;
-    bool is_placeholder;
+    bool is_placeholder, is_suspect;
     const struct open_load *open;
     size_t n_open;
 };

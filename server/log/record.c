@@ -278,7 +278,7 @@ static bool fields_suit_type(uint64_t fields, unsigned type)
     const uint64_t effect_fields = type == CHANGE_WRITE    ? FIELD_EFFECT | FIELD_HASHING
                                    : type == CHANGE_EFFECT ? FIELD_EFFECT
                                                            : 0;
-    return type >= CHANGE_WRITE && type <= CHANGE_PUBLISH &&
+    return type >= CHANGE_WRITE && type <= CHANGE_ACCEPT_LOSS &&
            (fields & (FIELD_EFFECT | FIELD_HASHING)) == effect_fields &&
            (type != CHANGE_CREATE || (fields & FIELD_SPEC) != 0);
 }
