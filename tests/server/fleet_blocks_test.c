@@ -171,7 +171,8 @@ Test(fleet_blocks, writes_that_meet_a_replaced_filter_are_made_once_and_in_order
 {
     struct redis engine = redis_start(NULL);
     struct test_server nodes[2];
-    nodes_start(nodes, 2, engine.url, STRINGS("--fleet-max-lag", "30"));
+    nodes_start(nodes, 2, engine.url,
+                STRINGS("--fleet-max-lag", "30", "--fleet-wait-for", "engine"));
     struct wire wire = wire_open(&nodes[0]);
     static const char *const lines[] = {"CF.ADD counted x\nCF.ADD from x\nRENAME from to\n",
                                         "MULTI\nCF.ADD counted x\nCF.ADD from x\nRENAME from to\n"

@@ -144,11 +144,11 @@ Test(fleet_engine, nothing_acknowledged_is_lost_in_a_planned_failover)
 }
 
 /* While one node is paused, the engine goes back in time and then past where it had been. */
-Test(fleet_engine, lost_entries_are_detected_and_the_nodes_converge)
+Test(fleet_engine, lost_entries_are_detected_and_brought_back)
 {
     struct redis engine = redis_start(NULL);
     struct test_server nodes[2];
-    nodes_start(nodes, 2, engine.url, NULL);
+    nodes_start(nodes, 2, engine.url, STRINGS("--fleet-max-lag", "5"));
     EXPECT(nodes[0].client, "CF.ADD ids kept", "1");
     cr_assert_str_eq(ask_engine(&engine, "SAVE"), "+OK");
     EXPECT(nodes[1].client, "CF.ADD ids lost", "1");
@@ -157,15 +157,15 @@ Test(fleet_engine, lost_entries_are_detected_and_the_nodes_converge)
     redis_kill(&engine);
     redis_start_again(&engine, NULL);
     EVENTUALLY(info_number(nodes[0].client, "fleet_divergences") == 1);
+    EVENTUALLY(info_number(nodes[0].client, "fleet_repairs") == 1);
     nodes_settle(nodes, 1);
     for (int i = 0; i < 10; i++)
         EXPECT(nodes[0].client, "CF.ADD ids later", "1");
     kill(nodes[1].pid, SIGCONT);
 
     nodes_expect_identical(nodes, 2);
-    cr_assert_eq(info_number(nodes[1].client, "fleet_divergences"), 1);
-    cr_assert(server_logged(&nodes[1], "the engine has lost entry"));
-    EXPECT(nodes[1].client, "CF.MEXISTS ids kept lost later", "[1, 0, 1]");
+    cr_assert(server_logged(&nodes[0], "the engine has lost entry"));
+    EXPECT(nodes[1].client, "CF.MEXISTS ids kept lost later", "[1, 1, 1]");
     nodes_stop(nodes, 2);
     redis_stop(&engine);
 }
@@ -198,16 +198,29 @@ Test(fleet_engine, a_lost_log_is_reported_and_seeded_again_from_a_node)
     EXPECT(nodes[0].client, "BF.EXISTS seen plum", "-STALE ...");
     EXPECT(nodes[0].client, "BF.ADD seen plum", "-STALE ...");
 
-    ask_engine(&engine, "FLUSHALL");
-    EVENTUALLY(strcmp(ask_engine(&engine, "EXISTS " FLEET_STATE), "1") == 0);
     nodes[2] = server_prepare();
-    node_restart_aside(&nodes[2], engine.url, "waiting to be seeded");
+    node_restart_aside(&nodes[2], engine.url, "the engine has lost the fleet's log");
     EXPECT(nodes[2].client, "FLEET.SEED", "-ERR this node has no filters...");
     EXPECT(nodes[0].client, "FLEET.SEED EMPTY", "-ERR this node has filters...");
     EXPECT(nodes[0].client, "FLEET.SEED", "+OK");
     nodes_expect_identical(nodes, 3);
     EXPECT(nodes[2].client, "BF.EXISTS seen pear", "1");
     nodes_stop(nodes, 3);
+    redis_stop(&engine);
+}
+
+Test(fleet_engine, a_restarted_node_keeps_newcomers_out_of_an_emptied_engine)
+{
+    struct redis engine = redis_start(NULL);
+    struct test_server nodes[2] = {node_start(engine.url, NULL), server_prepare()};
+    server_stop(&nodes[0]);
+    ask_engine(&engine, "FLUSHALL");
+    node_restart_aside(&nodes[0], engine.url, "the engine has lost the fleet's log");
+    EVENTUALLY(strcmp(ask_engine(&engine, "EXISTS " FLEET_STATE), "1") == 0);
+    node_restart_aside(&nodes[1], engine.url, "waiting to be seeded");
+    EXPECT(nodes[0].client, "FLEET.SEED EMPTY", "+OK");
+    nodes_settle(nodes, 2);
+    nodes_stop(nodes, 2);
     redis_stop(&engine);
 }
 

@@ -129,7 +129,7 @@ Test(fleet_faults, engine_memory_stays_bounded_under_endless_writes)
             used_early = info_number(client, "used_memory_dataset");
     }
     cr_assert_leq(ask_integer(client, "XLEN " FLEET_LOG), 24);
-    cr_assert_leq(ask_integer(client, "DBSIZE"), 8);
+    cr_assert_leq(ask_integer(client, "DBSIZE"), 8 + 3); /* The leases have three. */
     cr_assert_lt(info_number(client, "used_memory_dataset"), used_early + 500000);
     redisFree(client);
     server_stop(&node);

@@ -177,8 +177,8 @@ Test(fleet_sentinels, a_node_that_reaches_only_a_minority_stops_answering)
     sites_stop(sites);
 }
 
-/* Left to its timeout, the connection would outlast the write. */
-Test(fleet_sentinels, a_write_that_is_blocked_on_the_old_master_moves_to_the_new)
+/* Left to its timeout, the connection would last for half a minute. */
+Test(fleet_sentinels, a_write_that_is_blocked_on_the_old_master_ends_with_the_failover)
 {
     struct sites *const sites = sites_start(NULL);
     redisContext *const client = sites->nodes[0].client;
@@ -187,7 +187,8 @@ Test(fleet_sentinels, a_write_that_is_blocked_on_the_old_master_moves_to_the_new
     sites_set_links(sites, (struct link_selection){.from_nodes = SITE(0), .to_servers = SITE(0)},
                     LINK_SILENT);
     fail_over_at(&sites->sentinels[0]);
-    EXPECT(client, "CF.ADD once pear", "1");
-    EXPECT(client, "CF.COUNT once pear", "1");
+    EXPECT(client, "CF.ADD once pear", "-UNCERTAIN ...");
+    EXPECT(client, "CF.ADD once plum", "1");
+    EXPECT(client, "CF.MEXISTS once pear plum", "[0, 1]");
     sites_stop(sites);
 }

@@ -168,7 +168,7 @@ Test(fleet, a_copy_or_merge_on_a_node_that_is_behind_lacks_no_add)
 {
     struct redis engine = redis_start(NULL);
     struct test_server nodes[2];
-    nodes_start(nodes, 2, engine.url, NULL);
+    nodes_start(nodes, 2, engine.url, STRINGS("--fleet-wait-for", "engine"));
     EXPECT(nodes[0].client, "BF.RESERVE seen 0.000001 1000", "+OK");
     for (int i = 0; i < 20; i++) {
         kill(nodes[1].pid, SIGSTOP);

@@ -1,0 +1,127 @@
+/* Read leases: an acknowledged write is seen on every node, and a node that is gone costs one wait.
+ */
+#include <signal.h>
+
+#include "tests/support/fleet.h"
+#include "tests/support/fleet_proxy.h"
+#include "tests/support/suite.h"
+
+SUITE(fleet_leases);
+
+#define READERS "tamis:{tamis}:readers"
+
+static long long count_readers(const struct redis *engine)
+{
+    redisContext *const client = engine_client(engine);
+    const long long n = ask_integer(client, "ZCARD " READERS);
+    redisFree(client);
+    return n;
+}
+
+/* Adds through a near node, and checks at once on one that is 20 ms from the engine. */
+static int count_denials(const char *wait_for)
+{
+    struct redis engine = redis_start(NULL);
+    struct proxy link;
+    proxy_start(&link, engine.port);
+    link.delay_ms = 20;
+    const char *const *const flags = STRINGS("--fleet-wait-for", wait_for, "--fleet-max-lag", "30");
+    struct test_server nodes[] = {node_start(engine.url, flags), node_start(link.url, flags)};
+    int n_denials = 0, n_answers = 0;
+    for (int i = 0; n_answers < 20; i++) {
+        cr_assert_geq(ask_integer(nodes[0].client, "BF.ADD seen %d", i), 0);
+        const char *const answer = ask(nodes[1].client, "BF.EXISTS seen %d", i);
+        n_denials += strcmp(answer, "0") == 0;
+        n_answers += answer[0] != '-';
+    }
+    nodes_stop(nodes, 2);
+    proxy_stop(&link);
+    redis_stop(&engine);
+    return n_denials;
+}
+
+Test(fleet_leases, a_distant_node_denies_no_acknowledged_add)
+{
+    cr_assert_eq(count_denials("nodes"), 0);
+}
+
+Test(fleet_leases, without_leases_it_does)
+{
+    cr_assert_gt(count_denials("engine"), 0);
+}
+
+Test(fleet_leases, a_frozen_node_is_evicted_and_wakes_without_its_lease)
+{
+    struct redis engine = redis_start(NULL);
+    struct proxy link;
+    proxy_start(&link, engine.port);
+    const char *const *const flags = STRINGS("--fleet-max-lag", "30");
+    struct test_server nodes[] = {node_start(engine.url, flags), node_start(link.url, flags)};
+    nodes_settle(nodes, 2);
+    kill(nodes[1].pid, SIGSTOP);
+    link.is_black_hole = true;
+    EXPECT(nodes[0].client, "BF.ADD seen pear", "1");
+    cr_assert_leq(count_readers(&engine), 1, "later writes would wait for it too");
+
+    kill(nodes[1].pid, SIGCONT);
+    EXPECT(nodes[1].client, "BF.EXISTS seen pear", "-STALE ...");
+    link.is_black_hole = false;
+    EVENTUALLY(strcmp(ask(nodes[1].client, "PING"), "+PONG") == 0);
+    EXPECT(nodes[1].client, "BF.EXISTS seen pear", "1");
+    nodes_stop(nodes, 2);
+    proxy_stop(&link);
+    redis_stop(&engine);
+}
+
+Test(fleet_leases, a_node_that_stops_gives_its_lease_up_and_one_that_dies_loses_it_unasked)
+{
+    struct redis engine = redis_start(NULL);
+    struct test_server nodes[3];
+    nodes_start(nodes, 3, engine.url, NULL);
+    EVENTUALLY(count_readers(&engine) == 3);
+    server_stop(&nodes[2]);
+    cr_assert_leq(count_readers(&engine), 2);
+    server_kill(&nodes[1]);
+    EVENTUALLY(count_readers(&engine) == 1);
+    EXPECT(nodes[0].client, "CONFIG SET fleet-wait-for engine", "+OK");
+    EVENTUALLY(count_readers(&engine) == 0);
+    EXPECT(nodes[0].client, "BF.EXISTS seen pear", "0");
+    server_stop(&nodes[0]);
+    redis_stop(&engine);
+}
+
+/* Were the slow node evicted instead, the writer would have outwaited its lease. */
+Test(fleet_leases, a_node_gives_its_lease_up_to_fetch_a_large_filter)
+{
+    struct redis engine = redis_start(NULL);
+    struct proxy link;
+    proxy_start(&link, engine.port);
+    const char *const *const flags = STRINGS("--fleet-max-lag", "30");
+    struct test_server nodes[] = {node_start(engine.url, flags), node_start(link.url, flags)};
+    EXPECT(nodes[0].client, "BF.RESERVE large 0.01 4000000", "+OK");
+    EXPECT(nodes[0].client, "BF.ADD large pear", "1");
+    link.bytes_per_s = 100000;
+    EXPECT(nodes[0].client, "COPY large copied", "1");
+    EXPECT(nodes[1].client, "BF.EXISTS copied pear", "-STALE ...");
+    cr_assert(server_logged(&nodes[1], "giving up the lease to fetch"));
+    link.bytes_per_s = 0;
+    EVENTUALLY(strcmp(ask(nodes[1].client, "BF.EXISTS copied pear"), "1") == 0);
+    nodes_stop(nodes, 2);
+    proxy_stop(&link);
+    redis_stop(&engine);
+}
+
+Test(fleet_leases, checks_go_on_while_the_engine_is_full)
+{
+    struct redis engine = redis_start(NULL);
+    struct test_server node = node_start(engine.url, NULL);
+    EXPECT(node.client, "BF.ADD seen pear", "1");
+    cr_assert_str_eq(ask_engine(&engine, "CONFIG SET maxmemory 1"), "+OK");
+    EXPECT(node.client, "BF.ADD seen plum", "-STALE ...");
+    const char *const before =
+        scratch_text("%s", ask_engine(&engine, "HVALS tamis:{tamis}:renewals"));
+    EVENTUALLY(strcmp(ask_engine(&engine, "HVALS tamis:{tamis}:renewals"), before) != 0);
+    EVENTUALLY(strcmp(ask(node.client, "BF.MEXISTS seen pear plum"), "[1, 0]") == 0);
+    server_stop(&node);
+    redis_stop(&engine);
+}
