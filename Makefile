@@ -10,7 +10,7 @@ MAKEFLAGS += --no-builtin-rules --no-print-directory
 
 BUILD_PACKAGES := gcc libc6-dev pkg-config libuv1-dev libxxhash-dev libhiredis-dev libssl-dev \
 	zlib1g-dev libcsv-dev libyajl-dev libhttp-parser-dev \
-	libarchive-dev liblzma-dev libzstd-dev libbz2-dev liblz4-dev nettle-dev
+	libpq-dev libarchive-dev liblzma-dev libzstd-dev libbz2-dev liblz4-dev nettle-dev
 TEST_PACKAGES := $(BUILD_PACKAGES) libcriterion-dev redis-server redis-sentinel redis-tools openssl \
 	bzip2 lz4 xz-utils zip zstd
 LINT_PACKAGES := $(TEST_PACKAGES) clang-format clang-tidy
