@@ -21,6 +21,13 @@
 #define LUA_IS_OPEN                                                                                \
     "(redis.call('HGET', state, 'server') == server and redis.call('EXISTS', repair) == 0)"
 
+/* The token of the log's entry at a position, or '0' if it has none. */
+#define LUA_TOKEN_AT                                                                               \
+    "local function token_at(position)\n"                                                          \
+    "  local entry = redis.call('XRANGE', log, position, position)[1]\n"                           \
+    "  return entry and entry[2][2] or '0'\n"                                                      \
+    "end\n"
+
 /* Stops unless the blob `id` has all its `chunks`. */
 #define LUA_REQUIRE_BLOB                                                                           \
     "if redis.call('HLEN', blob(id)) ~= tonumber(chunks) then\n"                                   \

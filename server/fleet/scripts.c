@@ -7,12 +7,6 @@
     "  return redis.error_reply('ERR the engine no longer holds this fleet')\n"                    \
     "end\n"
 
-#define TOKEN_AT                                                                                   \
-    "local function token_at(position)\n"                                                          \
-    "  local entry = redis.call('XRANGE', log, position, position)[1]\n"                           \
-    "  return entry and entry[2][2] or '0'\n"                                                      \
-    "end\n"
-
 #define BEGIN_LOG                                                                                  \
     "redis.call('XADD', log, '1-0', 'token', fleet, 'previous', 0, 'time', 0, 'batch', '')\n"      \
     "redis.call('HSET', state, 'id', fleet, 'seed', seed, 'position', 1, 'token', fleet,\n"        \
@@ -38,7 +32,7 @@
  * node whose last entry is not in the log. */
 const char script_inspect[] =
     "local server, position, token, acknowledged_term, acknowledged = unpack(ARGV)\n"
-    LUA_KEYS TOKEN_AT
+    LUA_KEYS LUA_TOKEN_AT
     "local id, seed, seeded, head, head_token, base, base_token, checkpoint, size, term, known,\n"
     "  timeline = unpack(redis.call('HMGET', state, 'id', 'seed', 'seeded', 'position', 'token',\n"
     "  'base', 'base_token', 'checkpoint', 'checkpoint_size', 'term', 'acknowledged',\n"
@@ -145,7 +139,7 @@ const char script_begin_checkpoint[] =
  * reload. That also keeps the attachments which this one refers to, since they all come after `from`. */
 const char script_commit_checkpoint[] =
     "local fleet, node, id, size, chunks, from, position, token = unpack(ARGV)\n"
-    LUA_KEYS TOKEN_AT DROP_ATTACHMENTS REQUIRE_FLEET REQUIRE_LEADER LUA_REQUIRE_BLOB
+    LUA_KEYS LUA_TOKEN_AT DROP_ATTACHMENTS REQUIRE_FLEET REQUIRE_LEADER LUA_REQUIRE_BLOB
     "local draft, covered, base, old, weight = unpack(redis.call('HMGET', state, 'draft',\n"
     "  'draft_weight', 'base', 'checkpoint', 'weight'))\n"
     "if draft ~= id or tonumber(from) < tonumber(base) or token_at(position) ~= token then\n"
