@@ -127,7 +127,7 @@ static bool watch_signals(struct server *server, struct error *error)
     return true;
 }
 
-static bool create_services(struct server *server, struct settings *settings)
+static bool create_services(struct server *server, struct settings *settings, struct error *error)
 {
     command_table_init(&server->commands);
     clients_init(&server->clients);
@@ -144,17 +144,18 @@ static bool create_services(struct server *server, struct settings *settings)
     snprintf(services->run_id, sizeof services->run_id, "%016" PRIx64 "%016" PRIx64 "%08" PRIx32,
              random_u64(), random_u64(), (uint32_t)random_u64());
     services->keyspace = keyspace_create(&server->long_commands);
-    if (services->keyspace != NULL)
-        services->loads = loads_create(settings, services->keyspace);
-    return services->stats != NULL && services->loads != NULL;
+    if (services->stats == NULL || services->keyspace == NULL)
+        return FAIL(error, "not enough memory");
+    services->loads = loads_create(settings, services->keyspace, error);
+    return services->loads != NULL;
 }
 
 static bool start(struct server *server, struct settings *settings, struct error *error)
 {
     if (!log_start() || !scheduler_start())
         return FAIL(error, "cannot start a thread");
-    if (!create_services(server, settings))
-        return FAIL(error, "not enough memory");
+    if (!create_services(server, settings, error))
+        return false;
     if (!fleet_create(settings, server->services.keyspace, server->services.loads,
                       &server->services.fleet, error) ||
         !store_open(settings->dir, server->services.keyspace, &server->services.store, error))

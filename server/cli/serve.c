@@ -3,6 +3,7 @@
 
 #include "server/cli/flags.h"
 #include "server/cli/subcommand.h"
+#include "server/config/declarations.h"
 #include "server/config/sources.h"
 #include "server/net/tls_port.h"
 #include "server/server.h"
@@ -30,6 +31,16 @@ static bool configure(struct settings *settings, int argc, char **argv, struct e
            settings_read_flags(settings, argv + first_flag, (size_t)(argc - first_flag), error);
 }
 
+/* Finds the faults that no single setting shows. */
+static bool check(const struct settings *settings, struct error *error)
+{
+    struct declarations declarations;
+    const bool ok =
+        settings_declarations(settings, &declarations, error) && tls_port_check(settings, error);
+    declarations_fini(&declarations);
+    return ok;
+}
+
 static int serve(int argc, char **argv)
 {
     if (wants_completions(argc, argv)) {
@@ -42,8 +53,7 @@ static int serve(int argc, char **argv)
     struct settings settings;
     struct error error;
     int status = EXIT_SUCCESS;
-    if (!configure(&settings, argc, argv, &error) ||
-        (only_check && !tls_port_check(&settings, &error))) {
+    if (!configure(&settings, argc, argv, &error) || (only_check && !check(&settings, &error))) {
         fprintf(stderr, "tamis serve: %s\n", error.text);
         status = EXIT_USAGE;
     } else if (only_check) {

@@ -37,7 +37,7 @@ void config_get(const struct call *call)
     for (const struct setting *row = setting_table; row < setting_table + n_settings; row++) {
         if (!row->is_secret && is_asked_for(call, row->name)) {
             value.size = 0;
-            setting_format(row, call->services->settings, &value);
+            setting_show(row, call->services->settings, &value);
             reply_text(&pairs, row->name);
             reply_bulk(&pairs, buffer_bytes(&value));
             n_pairs++;

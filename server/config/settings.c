@@ -3,8 +3,8 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "server/config/declarations.h"
 #include "server/config/machine.h"
-#include "server/config/preloads.h"
 #include "server/util/log.h"
 #include "server/util/numbers.h"
 
@@ -55,6 +55,14 @@ static bool check_preloads(struct bytes text, struct error *error)
     return parsed || FAIL(error, "preload %s", error->text);
 }
 
+static bool check_filters(struct bytes text, struct error *error)
+{
+    struct declarations declarations;
+    const bool parsed = declarations_parse(text, &declarations, error);
+    declarations_fini(&declarations);
+    return parsed;
+}
+
 /* On failure the error names what was wanted. */
 static bool parse_value(const struct setting *setting, struct bytes text, union value *value,
                         struct error *wanted)
@@ -81,6 +89,7 @@ static bool parse_value(const struct setting *setting, struct bytes text, union 
         return text.size == 0 || parse_u64(text, &value->number) ||
                FAIL(wanted, "a whole number below 2^64");
     case SETTING_PRELOADS:
+    case SETTING_FILTERS:
     case SETTING_TEXT:
     case SETTING_WORDS:
         break;
@@ -91,9 +100,12 @@ static bool parse_value(const struct setting *setting, struct bytes text, union 
 static bool parse(const struct setting *setting, struct bytes text, union value *value,
                   struct error *error)
 {
+    const bool is_filters = setting->type == SETTING_FILTERS;
     if (!parse_value(setting, text, value, error))
         return FAIL(error, "%s must be %s, not %s", setting->name, error->text,
-                    setting->is_secret ? "the value given" : printable(text).text);
+                    setting->is_secret || is_filters ? "the value given" : printable(text).text);
+    if (is_filters)
+        return check_filters(text, error);
     return setting->type != SETTING_PRELOADS || check_preloads(text, error);
 }
 
@@ -135,6 +147,22 @@ void setting_format(const struct setting *setting, const struct settings *settin
         buffer_printf(out, "%s", setting->choices[*(const _Atomic uint64_t *)field]);
     else
         buffer_printf(out, "%" PRIu64, *(const _Atomic uint64_t *)field);
+}
+
+void setting_show(const struct setting *setting, const struct settings *settings,
+                  struct buffer *out)
+{
+    if (setting->type == SETTING_FILTERS)
+        declarations_show(bytes_of(settings->filter), out);
+    else
+        setting_format(setting, settings, out);
+}
+
+bool settings_declarations(const struct settings *settings, struct declarations *declarations,
+                           struct error *error)
+{
+    return declarations_read(settings->filter, settings->preload, settings->fleet_url[0] != '\0',
+                             declarations, error);
 }
 
 bool settings_init(struct settings *settings, struct error *error)

@@ -36,7 +36,7 @@ struct settings {
     _Atomic uint64_t appendfsync; /* An enum fsync_policy. */
     char *hash_seed;
     char *import_dir;
-    char *preload; /* For preloads_parse. */
+    char *filter, *preload; /* For settings_declarations. */
 
     _Atomic uint64_t maxmemory;
     _Atomic uint64_t maxmemory_clients;
@@ -78,6 +78,7 @@ enum setting_type {
     SETTING_SEED,     /* A text that is empty or a 64-bit number. */
     SETTING_WORDS,    /* A text that a file may give as several words. */
     SETTING_PRELOADS, /* As preloads.h describes; each line of a file gives one entry. */
+    SETTING_FILTERS,  /* The same, as declarations.h describes. */
 };
 
 struct setting {
@@ -101,8 +102,18 @@ MUST_CHECK bool setting_check(const struct setting *setting, struct bytes value,
                               struct error *error);
 MUST_CHECK bool setting_store(const struct setting *setting, struct settings *settings,
                               struct bytes value, struct error *error);
+
+/* The second gives what a client may see, which leaves out the passwords of URLs. */
 void setting_format(const struct setting *setting, const struct settings *settings,
                     struct buffer *out);
+void setting_show(const struct setting *setting, const struct settings *settings,
+                  struct buffer *out);
+
+struct declarations;
+
+/* As declarations_read. */
+MUST_CHECK bool settings_declarations(const struct settings *settings,
+                                      struct declarations *declarations, struct error *error);
 
 /* Gives every setting its default. Call settings_fini whether or not this succeeds. */
 MUST_CHECK bool settings_init(struct settings *settings, struct error *error);

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 
 #include "proto/words.h"
-#include "server/config/preloads.h"
+#include "server/config/declarations.h"
 #include "server/util/log.h"
 
 enum { MAX_WORDS = 21, MAX_FILE_SIZE = 1 << 20 };
@@ -14,19 +14,21 @@ enum { MAX_WORDS = 21, MAX_FILE_SIZE = 1 << 20 };
 /* One file, or one command line. */
 struct origin {
     struct settings *settings;
-    /* Its first preload replaces those of earlier origins; the rest add to it. */
-    bool has_preloads;
+    /* Its first filter or preload replaces those of earlier origins; the rest add to it. */
+    bool has_filters, has_preloads;
 };
 
-static void append_preload(struct origin *origin, const struct setting *setting,
-                           const struct bytes *words, size_t n_words, struct buffer *value)
+static void append_entry(struct origin *origin, const struct setting *setting,
+                         const struct bytes *words, size_t n_words, struct buffer *value)
 {
-    if (origin->has_preloads) {
+    const bool is_filter = setting->type == SETTING_FILTERS;
+    bool *const has_entries = is_filter ? &origin->has_filters : &origin->has_preloads;
+    if (*has_entries) {
         setting_format(setting, origin->settings, value);
         buffer_append(value, ",", value->size > 0);
     }
-    origin->has_preloads = true;
-    preloads_append_words(value, words, n_words);
+    *has_entries = true;
+    (is_filter ? declarations_append_words : preloads_append_words)(value, words, n_words);
 }
 
 static bool store_words(struct origin *origin, struct bytes name, const struct bytes *words,
@@ -37,15 +39,16 @@ static bool store_words(struct origin *origin, struct bytes name, const struct b
         return FAIL(error, "there is no setting named %s", printable(name).text);
     if (n_words == 0)
         return FAIL(error, "%s needs a value (\"\" for an empty one)", setting->name);
-    if (setting->type != SETTING_PRELOADS && setting->type != SETTING_WORDS && n_words > 1)
+    const bool is_entry = setting->type == SETTING_FILTERS || setting->type == SETTING_PRELOADS;
+    if (!is_entry && setting->type != SETTING_WORDS && n_words > 1)
         return FAIL(error,
                     "%s has too many values; quote one that holds spaces, and give a comment "
                     "a line of its own",
                     setting->name);
 
     struct buffer value = {0};
-    if (setting->type == SETTING_PRELOADS) {
-        append_preload(origin, setting, words, n_words, &value);
+    if (is_entry) {
+        append_entry(origin, setting, words, n_words, &value);
     } else {
         for (size_t i = 0; i < n_words; i++) {
             buffer_append(&value, " ", i > 0);

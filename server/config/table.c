@@ -41,6 +41,7 @@ const struct setting setting_table[] = {
     {"appendfsync", CHOICE(appendfsync, "always", fsync_policies), LIVE},
     {"hash-seed", FIELD(hash_seed, SETTING_SEED, "")},
     {"import-dir", TEXT(import_dir, "")},
+    {"filter", FIELD(filter, SETTING_FILTERS, "")},
     {"preload", FIELD(preload, SETTING_PRELOADS, "")},
 
     {"maxmemory", SIZE(maxmemory, NULL, 0, INT64_MAX), LIVE},

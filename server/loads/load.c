@@ -79,6 +79,9 @@ void load_configure(struct load *load, const struct actor *actor,
     const struct entry *const entry = load_entry(load, actor);
     if (entry != NULL)
         load->spec = filter_describe(entry->filter).spec;
+    const struct filter_source *const source = declared_find(&load->loads->declared, load->key);
+    if (source != NULL && source->declaration->error_rate > 0)
+        load->spec.error_rate = source->declaration->error_rate;
     if (options->error_rate > 0)
         load->spec.error_rate = options->error_rate;
     if (options->has_layout)

@@ -25,7 +25,7 @@ struct load *load_begin(struct loads *loads, struct actor *actor, struct bytes k
 /* The same for a load that the caller has added to the registry. A failure ends the load. */
 MUST_CHECK bool load_open(struct load *load, struct actor *actor, struct error *error);
 
-/* Takes the options over the filter's present parameters. */
+/* Takes the options over those of the key's declaration, and those over the filter's own. */
 void load_configure(struct load *load, const struct actor *actor,
                     const struct load_options *options);
 

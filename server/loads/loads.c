@@ -42,11 +42,14 @@ static void observe(struct load_observer *observer, const struct actor *actor,
     registry_cancel_builds(loads, actor);
 }
 
-struct loads *loads_create(const struct settings *settings, struct keyspace *keyspace)
+struct loads *loads_create(const struct settings *settings, struct keyspace *keyspace,
+                           struct error *error)
 {
     struct loads *const loads = malloc(sizeof *loads);
-    if (loads == NULL)
+    if (loads == NULL) {
+        succeeded(STATUS_NOMEM, error);
         return NULL;
+    }
     *loads = (struct loads){
         .settings = settings,
         .keyspace = keyspace,
@@ -58,6 +61,11 @@ struct loads *loads_create(const struct settings *settings, struct keyspace *key
         .n_free_slots = (unsigned)min_u64(max_u64(settings->threads / 2, 2), MAX_SLOTS),
         .may_go_ahead = PTHREAD_COND_INITIALIZER,
     };
+    if (!declared_init(&loads->declared, loads, settings, error)) {
+        declared_fini(&loads->declared);
+        free(loads);
+        return NULL;
+    }
     list_init(&loads->list);
     outbox_init(&loads->outbox, keyspace, settings->dir);
     keyspace_observe_loads(keyspace, &loads->observer);
@@ -83,6 +91,7 @@ void loads_destroy(struct loads *loads)
     sweep(loads);
     keyspace_observe_loads(loads->keyspace, NULL);
     outbox_fini(&loads->outbox);
+    declared_fini(&loads->declared);
     free(loads);
 }
 

@@ -8,6 +8,7 @@
  *     uploads, build, work, load   Xor loads, from the client's items to a new table
  *     inbox                        dumps that are arriving
  *     registry, orphans            tokens and time-outs
+ *     declared, freshness          the filters that the configuration declares
  *     history, outbox              past builds; dumps that are being fetched
  *     backup, capture, chunk, input_file   formats and files */
 #ifndef SERVER_LOADS_LOADS_H
@@ -16,9 +17,10 @@
 #include "server/loads/registry.h"
 #include "server/util/report.h"
 
-/* Call it before any other thread uses the keyspace. Both arguments outlive it. NULL if out of
- * memory. */
-struct loads *loads_create(const struct settings *settings, struct keyspace *keyspace);
+/* Call it before any other thread uses the keyspace. The settings and the keyspace outlive it.
+ * NULL if the declarations contradict each other, or if out of memory. */
+struct loads *loads_create(const struct settings *settings, struct keyspace *keyspace,
+                           struct error *error);
 
 /* The two steps of stopping. Both accept NULL. */
 void loads_interrupt(struct loads *loads); /* Once the keyspace is stopping: cancels every build. */

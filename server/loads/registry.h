@@ -11,6 +11,7 @@
 
 #include "server/config/settings.h"
 #include "server/keyspace/keyspace.h"
+#include "server/loads/declared.h"
 #include "server/loads/history.h"
 #include "server/loads/input_file.h"
 #include "server/loads/outbox.h"
@@ -20,6 +21,7 @@ struct loads {
     const struct settings *settings;
     struct keyspace *keyspace;
     struct load_observer observer;
+    struct declared declared;
     struct histories histories;
     struct outbox outbox;
     struct task sweeper, folder;

@@ -2,9 +2,9 @@
 
 #include <stdlib.h>
 
-#include "server/config/preloads.h"
 #include "server/loads/build.h"
 #include "server/sources/receipt.h"
+#include "server/sources/source.h"
 #include "server/store/store.h"
 #include "server/util/clock.h"
 #include "server/util/log.h"
@@ -12,10 +12,12 @@
 enum { POLL_MS = 500, RETRY_MS = 10000 };
 
 struct watch {
+    struct filter_source *source;
     const struct preload_entry *entry;
     struct stat seen;  /* The file at the last poll, or zeros if there was none. */
     struct stat tried; /* The same at the last attempt to load it, whatever came of that. */
     uint64_t retry_ms; /* When to try again after a transient failure; otherwise 0. */
+    bool has_failed;   /* The last attempt did, so a missing filter is no reason for another. */
     bool has_checksum;
     uint64_t checksum; /* It covers the file and the options that the key's filter came from. */
 };
@@ -24,23 +26,14 @@ struct preload {
     struct loads *loads;
     struct store *store;
     struct task poller;
-    struct preloads setting;
-    struct watch *watches; /* One for each of the setting's entries. */
+    struct watch *watches; /* One for each preloaded key. */
+    size_t n_watches;
 };
 
 static struct stat stat_or_zero(const char *path)
 {
     struct stat about;
     return stat(path, &about) == 0 ? about : (struct stat){0};
-}
-
-static bool has_filter(struct keyspace *keyspace, struct bytes key)
-{
-    struct actor actor = {.keyspace = keyspace};
-    keyspace_enter(&actor);
-    const bool found = keyspace_find(&actor, key) != NULL;
-    keyspace_leave(&actor);
-    return found;
 }
 
 static bool was_read(const struct input_file *file, enum status status, struct error *error)
@@ -86,8 +79,7 @@ static bool load_list(struct loads *loads, const struct preload_entry *entry,
         load->file = *file;
         *file = (struct input_file){0};
         load_configure(load, &actor,
-                       &(struct load_options){.error_rate = entry->error_rate,
-                                              .refuses_shrink = !entry->allow_shrink});
+                       &(struct load_options){.refuses_shrink = !entry->allow_shrink});
     }
     const bool is_loaded =
         load != NULL && build_now(load, &actor, &(struct build_result){0}, error);
@@ -124,6 +116,7 @@ static bool replace(const struct preload *preload, struct watch *watch, struct i
     }
     write_receipt(preload, watch);
     if (is_replaced) {
+        watch->source->file_loaded_ms = clock_wall_ms();
         loads->n_preloads++;
         log_message(LOG_NOTICE, "preloaded %s from %s", printable(watch->entry->key).text,
                     watch->entry->path);
@@ -152,8 +145,8 @@ static bool load_if_new(const struct preload *preload, struct watch *watch, stru
     bool is_loaded = was_read(
         &file, receipt_sum_file(&file, keyspace_stop_flag(keyspace), &is_filter, &checksum), error);
     checksum = mix_in_options(checksum, watch->entry);
-    if (is_loaded && (!watch->has_checksum || watch->checksum != checksum ||
-                      !has_filter(keyspace, watch->entry->key)))
+    if (is_loaded &&
+        (!watch->has_checksum || watch->checksum != checksum || !source_is_loaded(watch->source)))
         is_loaded = replace(preload, watch, &file, is_filter, checksum, error);
     input_file_close(&file);
     return is_loaded;
@@ -170,12 +163,15 @@ static bool attempt(const struct preload *preload, struct watch *watch, struct e
 {
     struct loads *const loads = preload->loads;
     watch->retry_ms = 0;
+    watch->has_failed = false;
     if (load_if_new(preload, watch, error) || keyspace_is_stopping(loads->keyspace))
         return true;
+    watch->has_failed = error->status != STATUS_CANCELLED;
+    declared_note_failure(watch->source, error);
     if (is_transient(error->status) && watch->tried.st_nlink > 0)
         watch->retry_ms = clock_steady_ms() + RETRY_MS;
     error_prefix(error, "preload of %s failed", printable(watch->entry->key).text);
-    const bool has_old = has_filter(loads->keyspace, watch->entry->key);
+    const bool has_old = source_is_loaded(watch->source);
     if (has_old)
         log_message(LOG_WARNING, "%s; the old filter stays", error->text);
     loads->n_failed_preloads++;
@@ -186,13 +182,14 @@ static bool attempt(const struct preload *preload, struct watch *watch, struct e
 static uint64_t poll_files(void *argument)
 {
     struct preload *const preload = argument;
-    for (size_t i = 0;
-         i < preload->setting.n_entries && !keyspace_is_stopping(preload->loads->keyspace); i++) {
+    for (size_t i = 0; i < preload->n_watches && !keyspace_is_stopping(preload->loads->keyspace);
+         i++) {
         struct watch *const watch = &preload->watches[i];
         const struct stat now = stat_or_zero(watch->entry->path);
         const bool is_settled = input_file_same_version(&now, &watch->seen);
         const bool is_due = !input_file_same_version(&now, &watch->tried) ||
-                            (watch->retry_ms != 0 && clock_steady_ms() >= watch->retry_ms);
+                            (watch->retry_ms != 0 && clock_steady_ms() >= watch->retry_ms) ||
+                            (!watch->has_failed && !source_is_loaded(watch->source));
         watch->seen = now;
         struct error error;
         if (is_settled && is_due && !attempt(preload, watch, &error))
@@ -201,29 +198,19 @@ static uint64_t poll_files(void *argument)
     return POLL_MS;
 }
 
-static bool check_keys(const struct preloads *setting, struct error *error)
-{
-    for (size_t i = 0; i < setting->n_entries; i++) {
-        const struct bytes key = setting->entries[i].key;
-        if (key.size > MAX_KEY_SIZE)
-            return FAIL(error, "a key to preload may be at most %d bytes long", MAX_KEY_SIZE);
-        for (size_t j = 0; j < i; j++) {
-            if (bytes_equal(key, setting->entries[j].key))
-                return FAIL(error, "preload names %s twice", printable(key).text);
-        }
-    }
-    return true;
-}
-
 static bool load_all(struct preload *preload, struct error *error)
 {
     const char *const dir = preload->loads->settings->dir;
-    preload->watches = calloc(preload->setting.n_entries, sizeof *preload->watches);
+    const struct declared *const declared = &preload->loads->declared;
+    preload->watches = calloc(declared->n_sources, sizeof *preload->watches);
     if (preload->watches == NULL)
         return succeeded(STATUS_NOMEM, error);
-    for (size_t i = 0; i < preload->setting.n_entries; i++) {
-        struct watch *const watch = &preload->watches[i];
-        watch->entry = &preload->setting.entries[i];
+    for (size_t i = 0; i < declared->n_sources; i++) {
+        struct filter_source *const source = &declared->sources[i];
+        if (source->declaration->kind != SOURCE_FILE)
+            continue;
+        struct watch *const watch = &preload->watches[preload->n_watches++];
+        *watch = (struct watch){source, source->declaration->file};
         watch->has_checksum =
             dir[0] != '\0' && receipt_read(dir, watch->entry->key, &watch->checksum);
         if (!attempt(preload, watch, error))
@@ -244,8 +231,7 @@ bool preload_start(struct loads *loads, struct store *store, struct preload **ou
     if (preload == NULL)
         return succeeded(STATUS_NOMEM, error);
     *preload = (struct preload){loads, store};
-    return preloads_parse(bytes_of(loads->settings->preload), &preload->setting, error) &&
-           check_keys(&preload->setting, error) && load_all(preload, error);
+    return load_all(preload, error);
 }
 
 void preload_stop(struct preload *preload)
@@ -253,7 +239,6 @@ void preload_stop(struct preload *preload)
     if (preload == NULL)
         return;
     task_stop(&preload->poller);
-    preloads_fini(&preload->setting);
     free(preload->watches);
     free(preload);
 }

@@ -101,9 +101,8 @@ Test(preload, a_bad_file_with_no_filter_to_fall_back_on_stops_the_start)
     scratch_write("table.csv", bytes_of("id,name\n1,one\n"));
     cr_assert_eq(mkfifo(scratch_path("fifo"), 0600), 0);
     static const char *const cases[][2] = {
-        {"missing", "No such file"},       {"fifo", "not a regular file"},
-        {"empty", "holds no items"},       {"longer", "damaged"},
-        {"table.csv", "with column NAME"}, {"empty,k=b", "\"k\" twice"},
+        {"missing", "No such file"}, {"fifo", "not a regular file"},    {"empty", "holds no items"},
+        {"longer", "damaged"},       {"table.csv", "with column NAME"},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         struct test_server server = server_prepare();

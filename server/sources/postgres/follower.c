@@ -27,7 +27,7 @@ enum { RELOAD_REST = 50, RETRY_REST = 4 };
 enum { MIN_ADDS_TO_RELOAD = 100000 };
 
 struct follower {
-    struct source *source;
+    struct filter_source *source;
     const struct follow_options *options;
     struct freshness *freshness;
     struct pacing *pacing;
@@ -93,7 +93,7 @@ static bool copy_column(struct attempt *attempt, struct database *database, stru
 static bool publish(const struct attempt *attempt, struct load *load, const struct last_load *last,
                     struct error *error)
 {
-    struct source *const source = attempt->follower->source;
+    struct filter_source *const source = attempt->follower->source;
     if (!source_finish_load(source, load, error))
         return false;
     log_message(LOG_NOTICE, "loaded %s with %" PRIu64 " values of %s in %.2f seconds",
@@ -254,7 +254,7 @@ static void *run(void *argument)
     }
 }
 
-struct follower *follower_start(struct source *source, struct freshness *freshness,
+struct follower *follower_start(struct filter_source *source, struct freshness *freshness,
                                 struct pacing *pacing)
 {
     struct follower *const follower = malloc(sizeof *follower);

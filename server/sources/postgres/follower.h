@@ -13,7 +13,7 @@
 struct follower;
 
 /* The follower becomes the only writer of `freshness`. NULL if it cannot be started. */
-struct follower *follower_start(struct source *source, struct freshness *freshness,
+struct follower *follower_start(struct filter_source *source, struct freshness *freshness,
                                 struct pacing *pacing);
 
 /* Waits for a build in progress, unless the keyspace is stopping. Accepts NULL. */

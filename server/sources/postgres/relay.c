@@ -13,7 +13,7 @@ enum { MAX_FAILURES = 6, STAND_ASIDE_MS = 2 * DUTY_MAX_POLL_MS };
 
 struct relay {
     struct task task;
-    struct source *source;
+    struct filter_source *source;
     struct pacing *pacing;
     struct duty *duty;
     uint64_t tenure;
@@ -62,7 +62,7 @@ static uint64_t definition_of(const struct follow_options *options)
     return hash_bytes(table, options->column, strlen(options->column));
 }
 
-struct relay *relay_start(struct source *source, struct fleet *fleet, struct pacing *pacing)
+struct relay *relay_start(struct filter_source *source, struct fleet *fleet, struct pacing *pacing)
 {
     const struct follow_options *const options = source_follow_options(source);
     struct relay *const relay = malloc(sizeof *relay);

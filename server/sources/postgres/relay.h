@@ -10,7 +10,7 @@ struct fleet;
 struct relay;
 
 /* The source's max-lag is above 0. NULL if the relay cannot be started. */
-struct relay *relay_start(struct source *source, struct fleet *fleet, struct pacing *pacing);
+struct relay *relay_start(struct filter_source *source, struct fleet *fleet, struct pacing *pacing);
 
 /* Call it once the fleet is interrupted. Accepts NULL. */
 void relay_stop(struct relay *relay);

@@ -6,7 +6,7 @@
 #include "server/sources/postgres/snapshot.h"
 
 struct change_stream {
-    struct source *source;
+    struct filter_source *source;
     struct database *database;
     const struct table *table;
     const struct slot *slot;
