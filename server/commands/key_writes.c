@@ -12,7 +12,9 @@ struct results {
 static void add_result(struct results *results, enum status status)
 {
     results->n_changed += status == STATUS_OK;
-    if (results->failure == STATUS_OK && (results->how->uncounted & STATUS_BIT(status)) == 0)
+    const bool is_uncounted =
+        !status_is_io(status) && (results->how->uncounted & STATUS_BIT(status)) != 0;
+    if (results->failure == STATUS_OK && !is_uncounted)
         results->failure = status;
 }
 

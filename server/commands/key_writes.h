@@ -5,7 +5,9 @@
 
 #include "server/commands/call.h"
 
+/* A status that holds an errno has no bit. */
 #define STATUS_BIT(status) (1U << (status))
+_Static_assert(STATUS_IO <= 32, "every other status has a bit");
 
 struct key_write_reply {
     /* If not 0, the reply is the number of keys changed, and these STATUS_BITs are no errors.
