@@ -1,5 +1,6 @@
 /* Random histories, held against an exact multiset, the journal and the file format. */
 #include <criterion/criterion.h>
+#include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
 
@@ -103,7 +104,7 @@ static void assert_matches_model(struct history *history)
     const struct filter_info info = filter_describe(history->filter);
     cr_assert(history->n_wrong == 0 && info.items == n_items &&
                   same_bytes(history->filter, history->twin),
-              "wrong at error rate %g, bucket size %u", info.spec.error_rate,
+              "wrong at error rate %g, bucket size %" PRIu64, info.spec.error_rate,
               info.spec.parameters[CUCKOO_BUCKET_SIZE]);
 }
 

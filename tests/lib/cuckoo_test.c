@@ -126,7 +126,7 @@ Test(cuckoo, every_bucket_size_holds_its_capacity_even_with_one_iteration)
         const struct filter_info info = filter_describe(filter);
         cr_assert_eq(info.layers, 1);
         cr_assert_eq(info.as.cuckoo.relocation_limit_hits, info.as.cuckoo.overflow_items);
-        cr_assert_leq(info.as.cuckoo.overflow_items, i % 2 ? 3000 : 10, "bucket size %u",
+        cr_assert_leq(info.as.cuckoo.overflow_items, i % 2 ? 3000 : 10, "bucket size %" PRIu64,
                       spec.parameters[CUCKOO_BUCKET_SIZE]);
         assert_error_within(filter, 0.01);
         filter_release(filter);

@@ -56,7 +56,7 @@ static bool write_one(struct exact_map *map, uint64_t model[static N_KEYS], uint
 
 Test(exact_map, follows_a_model_through_puts_and_removals)
 {
-    struct exact_map map = {0};
+    struct exact_map map = {NULL};
     uint64_t model[N_KEYS] = {0};
     uint64_t random = 1, n_wrong = !matches(&map, model);
     for (uint64_t step = 1; step <= 40000; step++) {
@@ -72,7 +72,7 @@ Test(exact_map, follows_a_model_through_puts_and_removals)
 Test(exact_map, a_refused_put_changes_no_entry_and_all_memory_comes_back)
 {
     struct budget budget = {0};
-    struct exact_map map = {0};
+    struct exact_map map = {NULL};
     uint64_t model[N_KEYS] = {0};
     uint64_t n_wrong = 0;
     for (uint64_t key = 0; key < N_KEYS; model[key++] = 1) {
@@ -97,7 +97,7 @@ Test(exact_map, a_refused_put_changes_no_entry_and_all_memory_comes_back)
 Test(exact_map, no_put_takes_more_than_a_few_kilobytes)
 {
     enum { N = 300000 };
-    struct exact_map map = {0};
+    struct exact_map map = {NULL};
     uint64_t most = 0;
     for (uint64_t i = 0; i < N; i++) {
         const uint64_t before = exact_map_bytes(&map);
@@ -112,7 +112,7 @@ Test(exact_map, no_put_takes_more_than_a_few_kilobytes)
 Test(exact_map, hashes_that_share_a_prefix_do_not_blow_the_directory_up)
 {
     enum { N = 2000 };
-    struct exact_map map = {0};
+    struct exact_map map = {NULL};
     uint64_t hashes[N];
     for (uint64_t hash = 1, n = 0; n < N; hash++) {
         if (hash_mix(hash) >> 51 == 0)
@@ -129,7 +129,7 @@ Test(exact_map, hashes_that_share_a_prefix_do_not_blow_the_directory_up)
 static void expect_copy(struct exact_copy *copy, const uint64_t model[static N_KEYS])
 {
     struct exact_entry *const entries = exact_copy_finish(copy, &(struct lock){0});
-    struct exact_map copied = {0};
+    struct exact_map copied = {NULL};
     for (size_t i = 0; i < copy->n_entries; i++) {
         if (i > 0 && entries[i - 1].hash >= entries[i].hash)
             cr_assert_fail("the entries are out of order");
@@ -144,7 +144,7 @@ Test(exact_map, overlapping_copies_are_each_of_one_moment_and_a_write_copies_one
 {
     static const uint64_t n_writes_before[] = {0, 1500, 9000, 2, 1};
     enum { N_COPIES = COUNT_OF(n_writes_before) };
-    struct exact_map map = {0};
+    struct exact_map map = {NULL};
     struct exact_copy copies[N_COPIES];
     uint64_t model[N_KEYS] = {0};
     static uint64_t moments[N_COPIES][N_KEYS];
@@ -178,7 +178,7 @@ static bool is_candidate(const struct exact_map *map, uint64_t hash)
 Test(exact_map, screening_keeps_every_entry_and_few_others)
 {
     enum { N = 3000 }; /* Leaves are then nearly as full as they get. */
-    struct exact_map map = {0};
+    struct exact_map map = {NULL};
     cr_assert_not(is_candidate(&map, test_hash(0)));
     for (uint64_t i = 0; i < N; i++)
         must_put(&map, NULL, test_hash(i), i);

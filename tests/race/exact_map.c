@@ -63,7 +63,7 @@ static void put_next(struct race *race)
 int main(void)
 {
     for (int i = 0; i < N_MAPS; i++) {
-        struct race race = {0};
+        struct race race = {.map = {NULL}};
         put_next(&race);
         pthread_t reader, copier;
         require(pthread_create(&reader, NULL, read_entries, &race) == 0 &&

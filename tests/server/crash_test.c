@@ -43,7 +43,7 @@ static void kill_under_load(struct test_server *server, struct model *models, ui
         writers[i] = (struct writer){.model = &models[i], .n_steps = &n_steps};
         cr_assert_eq(pthread_create(&writers[i].thread, NULL, write_until_cut_off, &writers[i]), 0);
     }
-    EVENTUALLY(n_steps >= after_steps);
+    EVENTUALLY(atomic_load(&n_steps) >= after_steps);
     server_kill(server);
     for (size_t i = 0; i < N_WRITERS; i++) {
         pthread_join(writers[i].thread, NULL);

@@ -44,8 +44,8 @@ static void expect_filters_of_version1(redisContext *client)
         cr_assert_eq(ask_range(client, check, "member:", 0, filters[i].first) +
                          ask_range(client, check, "member:", filters[i].end, 1000),
                      0, "%s", check);
-        cr_assert_eq(filter_number(client, filters[i].key, "items"), filters[i].n_items, "%s",
-                     check);
+        cr_assert_eq(filter_number(client, filters[i].key, "items"), (double)filters[i].n_items,
+                     "%s", check);
     }
     EXPECT(client, "CF.COUNT cuckoo thrice", "3");
     EXPECT(client, "EXPIRETIME renamed", "1000000000000");

@@ -157,7 +157,7 @@ Test(store, a_second_server_is_refused_and_a_server_without_a_directory_keeps_no
     EXPECT(first.client, "SAVE", "-ERR ...");
     EXPECT(first.client, "DISCARD", "+OK");
     EXPECT(first.client, "BGSAVE NOW", "-ERR unknown option 'NOW'...");
-    cr_assert_eq(ask_integer(first.client, "LASTSAVE"),
+    cr_assert_eq((double)ask_integer(first.client, "LASTSAVE"),
                  info_number(first.client, "rdb_last_save_time"));
     server_stop(&first);
 
@@ -313,7 +313,7 @@ static uint64_t add_until_refused(redisContext *client)
 static void expect_exactly(redisContext *client, uint64_t n_items)
 {
     cr_assert_eq(ask_range(client, "CF.MEXISTS key", "item:", 0, n_items), n_items);
-    cr_assert_eq(filter_number(client, "key", "items"), n_items);
+    cr_assert_eq(filter_number(client, "key", "items"), (double)n_items);
 }
 
 static void fill_the_disk(const char *file_system)

@@ -82,8 +82,8 @@ Test(store_version1, a_data_directory_holds_what_it_held)
         const char *const check = scratch_text("%s.MEXISTS %s", filters[i].family, filters[i].key);
         cr_assert_eq(ask_range(server.client, check, "member:", filters[i].first, filters[i].end),
                      filters[i].end - filters[i].first, "%s", check);
-        cr_assert_eq(filter_number(server.client, filters[i].key, "items"), filters[i].n_items,
-                     "%s", check);
+        cr_assert_eq(filter_number(server.client, filters[i].key, "items"),
+                     (double)filters[i].n_items, "%s", check);
     }
     EXPECT(server.client, "XF.EXISTS xor gone", "0");
     EXPECT(server.client, "EXPIRETIME bloom", "1000000000000");

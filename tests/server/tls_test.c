@@ -128,8 +128,8 @@ Test(tls, a_pipeline_sent_whole_is_answered_in_order_up_to_the_goodbye)
     cr_assert_eq(SSL_shutdown(ssl), 0);
     cr_assert(hear(ssl, buffer_bytes(&replies)));
     cr_assert_eq(SSL_get_error(ssl, SSL_read(ssl, (char[1]){0}, 1)), SSL_ERROR_ZERO_RETURN);
-    cr_assert_gt(info_number(site.server.client, "total_net_input_bytes"), requests.size);
-    cr_assert_gt(info_number(site.server.client, "total_net_output_bytes"), replies.size);
+    cr_assert_gt(info_number(site.server.client, "total_net_input_bytes"), (double)requests.size);
+    cr_assert_gt(info_number(site.server.client, "total_net_output_bytes"), (double)replies.size);
     hang_up(ssl);
     buffer_fini(&requests);
     buffer_fini(&replies);

@@ -93,7 +93,8 @@ static void reload(struct churn *churn, unsigned round)
     if (round % 3 == 1)
         ask_integer(client, "XF.REBUILD k");
     const uint64_t n_items = append_range(client, "k", "u", round % 2 == 0 ? "a" : "b", 0, N_TAGS);
-    cr_assert_eq(ask_integer(client, "XF.LOAD k BITS 32 UPLOAD u %" PRIu64, n_items), n_items);
+    cr_assert_eq(ask_integer(client, "XF.LOAD k BITS 32 UPLOAD u %" PRIu64, n_items),
+                 (long long)n_items);
 }
 
 Test(xor_churn, reloads_and_rebuilds_lose_nothing_and_mix_nothing)
@@ -136,7 +137,7 @@ Test(xor_churn, a_large_overlay_is_folded_in_unasked)
     struct test_server server = server_start(STRINGS("--import-dir", scratch_dir()));
     redisContext *const client = server.client;
     write_list("ids", "", n_items);
-    cr_assert_eq(ask_integer(client, "XF.LOAD k FILE ids"), n_items);
+    cr_assert_eq(ask_integer(client, "XF.LOAD k FILE ids"), (long long)n_items);
     ask_range(client, "XF.MADD k", "new", 0, n_adds);
     const double large = (double)max_u64(4096, (n_items + n_adds) / 1024);
     EVENTUALLY(filter_number(client, "k", "pending_adds") < large);

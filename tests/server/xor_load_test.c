@@ -134,7 +134,7 @@ static void load_range(redisContext *client, const char *options, uint64_t n_ite
         append_range(client, "k", "u", "item", 0, n_items);
     cr_assert_eq(
         ask_integer(client, "XF.LOAD k %s UPLOAD u %" PRIu64, options, n_items * n_repeats),
-        n_items);
+        (long long)n_items);
     cr_assert_eq(ask_range(client, "XF.MEXISTS k", "item", 0, n_items), n_items);
 }
 
