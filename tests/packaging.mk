@@ -1,9 +1,14 @@
 # Tests of what is shipped. They build a great deal, so `make test` leaves them out.
-.PHONY: test-packages test-image test-arm
+.PHONY: test-packages test-clang test-image test-arm
 
-test-packages: ## Use the .deb, an installed clone and the tarball (ONLY=deb, clone or dist)
-	$(call packages,$(BUILD_PACKAGES) dpkg-dev git g++ groff-base redis-tools)
-	+@tests/packaging/packages $(BUILD) $(VERSION) $(or $(ONLY),deb clone dist)
+test-packages: ## Use the .deb, an installed clone and the tarball (ONLY=bare, deb, clone or dist)
+	$(call packages,$(BUILD_PACKAGES) dpkg-dev git g++ groff-base lintian redis-tools)
+	+@tests/packaging/packages $(BUILD) $(VERSION) $(or $(ONLY),bare deb clone dist)
+
+test-clang: ## Build everything with clang, without warnings, and run the tests of lib/ and proto/
+	$(call packages,$(TEST_PACKAGES) clang)
+	@$(MAKE) -j$(JOBS) BUILD=build/clang CC=clang WERROR=1 test-programs
+	@$(MAKE) BUILD=build/clang CC=clang test-core
 
 test-image: ## As root: build the container image with buildah, pulling nothing, and use it
 	$(call packages,buildah mmdebstrap redis-tools)
