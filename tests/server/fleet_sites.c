@@ -1,5 +1,6 @@
 #include "tests/server/fleet_sites.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 
 static void open_links(const struct sites *sites, struct outbound_links *links)
@@ -94,20 +95,21 @@ static void start_server(struct sites *sites, size_t site)
 }
 
 /* With its usual periods a Sentinel needs over ten seconds to finish a failover. With these, a
- * deposed master still goes on taking writes for more than a second. */
+ * deposed master still goes on taking writes for a second or more. The Sentinels notice a failure
+ * at different times, so that their votes are seldom split. */
 static void start_sentinel(struct sites *sites, size_t site)
 {
     const char *const text = scratch_text("sentinel monitor main 127.0.0.1 %u 2\n"
-                                          "sentinel down-after-milliseconds main 600\n"
+                                          "sentinel down-after-milliseconds main %zu\n"
                                           "sentinel failover-timeout main 2000\n"
                                           "sentinel parallel-syncs main 2\n",
-                                          sites->servers[0].port);
+                                          sites->servers[0].port, 400 + 150 * site);
     const char *const path = scratch_write(scratch_text("sentinel-%zu.conf", site), bytes_of(text));
     struct redis *const sentinel = &sites->sentinels[site];
     sentinel->env = sites->from_engines[site].env;
     redis_start_again(sentinel, STRINGS(path, "--sentinel"));
-    cr_assert_str_eq(ask_engine(sentinel, "SENTINEL DEBUG info-period 300 ping-period 200 "
-                                          "ask-period 100 publish-period 400 tilt-period 1000 "
+    cr_assert_str_eq(ask_engine(sentinel, "SENTINEL DEBUG info-period 200 ping-period 100 "
+                                          "ask-period 100 publish-period 200 tilt-period 1000 "
                                           "min-link-reconnect-period 1000"),
                      "+OK");
 }
@@ -142,40 +144,69 @@ size_t sites_master_named_by(const struct sites *sites, size_t site)
     return master;
 }
 
-static bool replies(const struct redis *redis, const char *command, const char *pattern)
-{
-    return text_matches(ask_engine(redis, command), pattern);
-}
-
-static bool has_two_replicas(const struct redis *server)
-{
-    return replies(server, "INFO replication", "...role:master...state=online...state=online...");
-}
-
 #define HEALTHY_REPLICA "...\"flags\", \"slave\", ...\"master-link-status\", \"ok\""
-#define HEALTHY_SENTINEL "...\"flags\", \"sentinel\", "
+/* Valkey leaves master_down among these flags after a failover. */
+#define HEALTHY_SENTINEL "...\"flags\", \"sentinel"
 
-static bool is_settled(const struct sites *sites, size_t master)
+/* Returns the first reply that shows that the engine has not settled, or NULL. */
+static const char *find_unsettled(const struct sites *sites, size_t master)
 {
-    bool settled = has_two_replicas(&sites->servers[master]);
-    for (size_t i = 0; settled && i < N_SITES; i++) {
+    for (size_t i = 0; i < N_SITES; i++) {
         const struct redis *const sentinel = &sites->sentinels[i];
-        settled =
-            sites_master_named_by(sites, i) == master &&
-            replies(sentinel, "SENTINEL MASTER main", "...\"flags\", \"master\", ...") &&
-            replies(sentinel, "SENTINEL REPLICAS main", HEALTHY_REPLICA HEALTHY_REPLICA "...") &&
-            replies(sentinel, "SENTINEL SENTINELS main", HEALTHY_SENTINEL HEALTHY_SENTINEL "...") &&
-            replies(&sites->servers[i], "INFO persistence",
-                    "...aof_enabled:1...aof_rewrite_in_progress:0...aof_rewrite_scheduled:0...");
+        const struct {
+            const struct redis *redis;
+            const char *command, *pattern;
+        } signs[] = {
+            {&sites->servers[master], "INFO replication",
+             "...role:master...state=online...state=online..."},
+            {&sites->servers[i], "INFO persistence",
+             "...aof_enabled:1...aof_rewrite_in_progress:0...aof_rewrite_scheduled:0..."},
+            {sentinel, "SENTINEL MASTER main", "...\"flags\", \"master\", ..."},
+            {sentinel, "SENTINEL REPLICAS main", HEALTHY_REPLICA HEALTHY_REPLICA "..."},
+            {sentinel, "SENTINEL SENTINELS main", HEALTHY_SENTINEL HEALTHY_SENTINEL "..."},
+        };
+        if (sites_master_named_by(sites, i) != master)
+            return "the Sentinels name different masters";
+        for (size_t j = 0; j < COUNT_OF(signs); j++) {
+            const char *const reply = ask_engine(signs[j].redis, signs[j].command);
+            if (!text_matches(reply, signs[j].pattern))
+                return reply;
+        }
     }
-    return settled;
+    return NULL;
+}
+
+static void show_end_of(const char *title, const char *path)
+{
+    struct buffer log = file_contents(path);
+    fprintf(stderr, "---- %s\n%s", title, log.data + log.size - min_u64(log.size, 4 * KIB));
+    buffer_fini(&log);
+}
+
+void sites_show_logs(const struct sites *sites)
+{
+    for (size_t i = 0; i < N_SITES; i++) {
+        if (sites->nodes[i].pid != 0)
+            show_end_of(scratch_text("node %zu", i), sites->nodes[i].log_path);
+        show_end_of(scratch_text("server %zu, on port %u", i, sites->servers[i].port),
+                    scratch_text("%s/log", sites->servers[i].dir));
+        show_end_of(scratch_text("Sentinel %zu", i),
+                    scratch_text("%s/log", sites->sentinels[i].dir));
+    }
 }
 
 size_t sites_await_master(const struct sites *sites)
 {
-    size_t master = 0;
-    EVENTUALLY(is_settled(sites, master = sites_master_named_by(sites, 0)));
-    return master;
+    for (struct patience patience = {0};;) {
+        const size_t master = sites_master_named_by(sites, 0);
+        const char *const sign = find_unsettled(sites, master);
+        if (sign == NULL)
+            return master;
+        if (!patience_wait(&patience)) {
+            sites_show_logs(sites);
+            cr_assert_fail("the engine has not settled after 30 seconds: %s", sign);
+        }
+    }
 }
 
 struct sites *sites_start(const char *wait_for)

@@ -61,4 +61,7 @@ size_t sites_master_named_by(const struct sites *sites, size_t site);
 /* Waits until the Sentinels agree on a master with two replicas, and returns its site. */
 size_t sites_await_master(const struct sites *sites);
 
+/* Prints the end of each program's log. */
+void sites_show_logs(const struct sites *sites);
+
 #endif

@@ -6,27 +6,26 @@
 
 enum { ROUNDS_TO_AWAIT = 24, ROUNDS_PER_LOAD = 8, PACE_US = 3000, BACKOFF_US = 20000 };
 
-static void disconnect(struct writer *writer)
+static void disconnect(struct fate_client *client)
 {
-    redisFree(writer->client);
-    writer->client = NULL;
+    redisFree(client->context);
+    client->context = NULL;
 }
 
-/* `is_one` may be NULL. */
-static enum fate attempt(struct writer *writer, bool *is_one, const char *format, ...)
+enum fate attempt(struct fate_client *client, bool *is_one, const char *format, ...)
 {
-    if (writer->client == NULL)
-        writer->client = redisConnect("127.0.0.1", writer->port);
-    if (writer->client == NULL || writer->client->err != 0) {
-        disconnect(writer);
+    if (client->context == NULL)
+        client->context = redisConnect("127.0.0.1", client->port);
+    if (client->context == NULL || client->context->err != 0) {
+        disconnect(client);
         return FATE_REFUSED;
     }
     va_list arguments;
     va_start(arguments, format);
-    redisReply *const reply = redisvCommand(writer->client, format, arguments);
+    redisReply *const reply = redisvCommand(client->context, format, arguments);
     va_end(arguments);
     if (reply == NULL) {
-        disconnect(writer);
+        disconnect(client);
         return FATE_UNKNOWN;
     }
     const enum fate fate = reply->type != REDIS_REPLY_ERROR           ? FATE_ACKNOWLEDGED
@@ -42,17 +41,17 @@ static enum fate attempt(struct writer *writer, bool *is_one, const char *format
 static void play_round(struct writer *writer, unsigned number, struct round *round)
 {
     const unsigned me = (unsigned)writer->index;
-    round->added =
-        attempt(writer, NULL, "CF.INSERT ids NOCREATE ITEMS %u:%u %u:%u", me, number, me, number);
+    round->added = attempt(&writer->client, NULL, "CF.INSERT ids NOCREATE ITEMS %u:%u %u:%u", me,
+                           number, me, number);
     if (round->added != FATE_ACKNOWLEDGED)
         return;
-    round->deleted = attempt(writer, NULL, "CF.DEL ids %u:%u", me, number);
-    attempt(writer, &round->was_first, "BF.ADD seen %u", number);
-    attempt(writer, NULL, "XF.ADD banned %u:%u", me, number);
+    round->deleted = attempt(&writer->client, NULL, "CF.DEL ids %u:%u", me, number);
+    attempt(&writer->client, &round->was_first, "BF.ADD seen %u", number);
+    attempt(&writer->client, NULL, "XF.ADD banned %u:%u", me, number);
     if (number % ROUNDS_PER_LOAD == me) {
-        attempt(writer, NULL, "XF.LOAD banned ITEMS a b %u", number);
-        attempt(writer, NULL, "BF.ADD brief:%u x", me);
-        attempt(writer, NULL, "PEXPIRE brief:%u %u", me, 1 + number % 50);
+        attempt(&writer->client, NULL, "XF.LOAD banned ITEMS a b %u", number);
+        attempt(&writer->client, NULL, "BF.ADD brief:%u x", me);
+        attempt(&writer->client, NULL, "PEXPIRE brief:%u %u", me, 1 + number % 50);
     }
     writer->n_acknowledged++;
 }
@@ -65,7 +64,7 @@ static void *write_rounds(void *argument)
         play_round(writer, (unsigned)writer->n_rounds++, round);
         usleep(round->added == FATE_ACKNOWLEDGED ? PACE_US : BACKOFF_US);
     }
-    disconnect(writer);
+    disconnect(&writer->client);
     return NULL;
 }
 
@@ -84,7 +83,7 @@ struct traffic *traffic_start(struct test_server *nodes, size_t n_nodes)
         struct writer *const writer = &traffic->writers[i];
         writer->traffic = traffic;
         writer->index = i;
-        writer->port = nodes[i].port;
+        writer->client.port = nodes[i].port;
         cr_assert_eq(pthread_create(&writer->thread, NULL, write_rounds, writer), 0);
     }
     traffic_await(traffic);

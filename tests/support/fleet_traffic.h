@@ -12,16 +12,25 @@ enum { MAX_WRITERS = 3, MAX_ROUNDS = 1 << 15 };
 
 enum fate { FATE_REFUSED, FATE_ACKNOWLEDGED, FATE_UNKNOWN };
 
+/* A connection that is made again whenever it has failed. Its owner frees `context`. */
+struct fate_client {
+    uint16_t port;
+    redisContext *context;
+};
+
+/* Sends a write, formatted as by hiredis. `is_one` may be NULL, and tells whether the reply was 1.
+ */
+enum fate attempt(struct fate_client *client, bool *is_one, const char *format, ...);
+
 struct round {
-    uint8_t added, deleted; /* Of enum fate. */
-    bool was_first;         /* To add the item that all writers add in this round. */
+    enum fate added, deleted;
+    bool was_first; /* To add the item that all writers add in this round. */
 };
 
 struct writer {
     struct traffic *traffic;
     size_t index;
-    uint16_t port;
-    redisContext *client;
+    struct fate_client client;
     pthread_t thread;
     size_t n_rounds;
     _Atomic size_t n_acknowledged;
