@@ -1,4 +1,4 @@
-"""fleet.py BUILD: three nodes and their redis-server (appendonly), all on loopback."""
+"""fleet.py BUILD: fleets of 3 and 30 nodes and their redis-server (appendonly), all on loopback."""
 
 import contextlib
 import statistics
@@ -8,20 +8,48 @@ import time
 
 from rig import encode, free_port, print_table, running, scratch, served
 
+N_RUNS = 3
 
-def visibility(writer, reader):
-    writer("BF.RESERVE", "seen", 1e-9, 10_000)
-    delays = []
-    for number in range(5000):
-        start = time.perf_counter()
-        writer.socket.sendall(encode("BF.ADD", "seen", number))
-        while not reader("BF.EXISTS", "seen", number):
-            if time.perf_counter() > start + 10:
-                sys.exit("an add never reached the other node")
-        delays.append(1000 * (time.perf_counter() - start))
-        writer.read()
-    percentiles = statistics.quantiles(delays, n=100)
-    return f"p50 {percentiles[49]:.2f} ms, p99 {percentiles[98]:.2f} ms"
+
+@contextlib.contextmanager
+def fleet(build, n_nodes, *flags):
+    with contextlib.ExitStack() as stack:
+        port, home = stack.enter_context(free_port()), stack.enter_context(scratch())
+        engine = f"redis-server --bind 127.0.0.1 --port {port} --dir {home} --appendonly yes --save"
+        stack.enter_context(running([*engine.split(), ""], stdout=subprocess.DEVNULL))
+        joined = ("--fleet-url", f"redis://127.0.0.1:{port}", *flags)
+        yield [stack.enter_context(served(build, *joined)) for _ in range(n_nodes)]
+
+
+def median_figures(node, flags, *names):
+    """Adds through that node, for a second or so in each run."""
+    runs = [node.bench(f"--writes 100 --seconds 1 {flags}") for _ in range(N_RUNS)]
+    return [statistics.median(run[name] for run in runs) for name in names]
+
+
+def write_figures(build, n_nodes, wait_for):
+    with fleet(build, n_nodes, "--fleet-wait-for", wait_for) as (node, *_):
+        return (
+            *median_figures(node, "--connections 1 --pipeline 1 --items 100000", "p50_us", "p99_us"),
+            *median_figures(node, "--connections 50 --pipeline 1 --items 1000000", "items_per_second"),
+            *median_figures(node, "--pipeline 4 --batch 1000", "items_per_second"),
+        )
+
+
+def writes(build):
+    rows = (
+        ("one add at a time, p50", 1e3, "ms"),
+        ("one add at a time, p99", 1e3, "ms"),
+        ("adds, 50 × 1 × 1", 1e3, "thousand a second"),
+        ("adds, 8 × 4 × 1,000", 1e6, "million a second"),
+    )
+    for n_nodes in (3, 30):
+        both = (write_figures(build, n_nodes, wait_for) for wait_for in ("nodes", "engine"))
+        for (what, scale, unit), nodes, engine in zip(rows, *both):
+            yield (
+                f"{n_nodes} nodes, {what}: waiting for `nodes`, `engine`",
+                f"{nodes / scale:.2f}, {engine / scale:.2f} {unit} (ratio {nodes / engine:.2f})",
+            )
 
 
 def pipeline_seconds(client, n_keys):
@@ -39,24 +67,14 @@ def pipelines(client):
 
 
 def three_nodes(build):
-    with contextlib.ExitStack() as stack:
-        port, home = stack.enter_context(free_port()), stack.enter_context(scratch())
-        engine = f"redis-server --bind 127.0.0.1 --port {port} --dir {home} --appendonly yes --save"
-        stack.enter_context(running([*engine.split(), ""], stdout=subprocess.DEVNULL))
-        joined = ("--fleet-url", f"redis://127.0.0.1:{port}")
-        nodes = [stack.enter_context(served(build, *joined)) for _ in range(3)]
-        lone = stack.enter_context(served(build))
-
-        yield "An add is visible on another node", visibility(nodes[0].call, nodes[1].call)
-        yield "10,000 pipelined adds", pipelines(nodes[0].call)
-        adds = nodes[0].bench("--writes 100 --pipeline 4 --batch 1000")["items_per_second"]
-        yield "Adds through one node, 8 × 4 × 1,000", f"{adds / 1e6:.1f} million a second"
+    with fleet(build, 3) as (node, *_), served(build) as lone:
+        yield "10,000 pipelined adds", pipelines(node.call)
         node_ns, lone_ns = (
             server.bench("--pipeline 4 --batch 100 --seconds 3")["server_ns_per_item"]
-            for server in (nodes[0], lone)
+            for server in (node, lone)
         )
         yield "CPU for a check, 8 × 4 × 100", f"{node_ns:.0f} ns ({lone_ns:.0f} on a lone server)"
 
 
 if __name__ == "__main__":
-    print_table(sys.argv[1], three_nodes)
+    print_table(sys.argv[1], writes, three_nodes)
