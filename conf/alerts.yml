@@ -50,7 +50,38 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.instance }} is {{ $value | humanizeDuration }} behind its fleet."
-          description: At fleet-max-lag, 5 seconds by default, it stops answering "no".
+          description: A node that is behind does not answer "no". INFO fleet gives the cause.
+
+      - alert: TamisFleetRefusingWrites
+        expr: tamis_fleet_writable == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} refuses writes, as its fleet's engine is down, full or unfit."
+          description: INFO fleet gives the cause as fleet_problem.
+
+      # One failover makes a few writes uncertain, and that is over before this fires.
+      - alert: TamisFleetWritesUncertain
+        expr: increase(tamis_fleet_uncertain_writes_total[3m]) > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "Writes through {{ $labels.instance }} keep failing with UNCERTAIN."
+          description: The engine or one of its replicas takes too long to answer.
+
+      - alert: TamisFleetDiverged
+        expr: increase(tamis_fleet_divergences_total[15m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "The engine lost acknowledged writes that {{ $labels.instance }} had applied."
+          description: The nodes put them back. Check the engine's persistence and its replicas.
+
+      - alert: TamisFleetDataLost
+        expr: tamis_fleet_data_lost > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "The fleet of {{ $labels.instance }} has lost writes that no node can put back."
+          description: Load the filters again, or send FLEET.ACCEPTLOSS. Until then they do not answer "no".
 
       - alert: TamisBuildFailed
         expr: increase(tamis_builds_failed_total[15m]) > 0

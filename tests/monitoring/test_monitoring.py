@@ -102,21 +102,41 @@ class Monitoring(unittest.TestCase):
 
     def test_promtool_accepts_the_rules_and_every_metric_that_they_use(self):
         self.populate()
-        page = get(self.metrics_port, "/metrics")
-        run("promtool", "check", "metrics", stdin=page.encode())
+        served = set()
+        for port in self.metrics_port, self.start_fleet()[1]:
+            page = get(port, "/metrics")
+            run("promtool", "check", "metrics", stdin=page.encode())
+            served.update(re.findall(r"^# TYPE (\w+)", page, re.M))
         run("promtool", "check", "rules", ALERTS)
-        served = set(re.findall(r"^# TYPE (\w+)", page, re.M))
         used = set(re.findall(r"\btamis_\w+", ALERTS.read_text()))
-        self.assertEqual(used - served, {"tamis_fleet_lag_seconds"})  # Only a fleet's nodes have it.
+        self.assertEqual(used - served, set())
 
-    def start_prometheus(self):
+    def test_the_fleet_rules_fire_when_they_should(self):
+        run("promtool", "test", "rules", Path(__file__).with_name("fleet_alerts.yml"))
+
+    def start_fleet(self):
+        """Returns the engine's process and the metrics port of its one node."""
+        engine_port, port, metrics_port = (self.free_port() for _ in range(3))
+        engine = self.start("redis-server", "--bind", "127.0.0.1", "--port", engine_port,
+                            "--dir", self.dir)
+        self.serve(port, metrics_port, "--fleet-url", f"redis://127.0.0.1:{engine_port}")
+        return engine, metrics_port
+
+    def test_an_engine_that_dies_raises_an_alert(self):
+        engine, metrics_port = self.start_fleet()
+        query = self.start_prometheus(metrics_port)
+        eventually(lambda: query("tamis_fleet_writable == 1") and not query("ALERTS"))
+        engine.kill()
+        eventually(lambda: query('ALERTS{alertname="TamisFleetRefusingWrites"}'))
+
+    def start_prometheus(self, metrics_port):
         """Returns a function that runs a query."""
         config = self.dir / "prometheus.yml"
         config.write_text(json.dumps({
             "global": {"scrape_interval": "500ms", "evaluation_interval": "200ms"},
             "rule_files": [str(ALERTS)],
             "scrape_configs": [{"job_name": "tamis", "static_configs": [
-                {"targets": [f"127.0.0.1:{self.metrics_port}"]}]}]}))
+                {"targets": [f"127.0.0.1:{metrics_port}"]}]}]}))
         port = self.free_port()
         self.start("prometheus", f"--config.file={config}", f"--storage.tsdb.path={self.dir}/tsdb",
                    f"--web.listen-address=127.0.0.1:{port}")
@@ -130,7 +150,7 @@ class Monitoring(unittest.TestCase):
     def test_a_filter_that_cannot_grow_raises_an_alert_with_memory_to_spare(self):
         self.client.execute_command("BF.RESERVE", "seen", 0.001, 1000, "EXPANSION", 1000)
         self.client.config_set("maxmemory", "1mb")
-        query = self.start_prometheus()
+        query = self.start_prometheus(self.metrics_port)
         eventually(lambda: query("tamis_growth_refusals_total"))
         self.assertEqual(query("ALERTS"), [])
         self.client.execute_command("BF.MADD", "seen", *range(1100))
@@ -139,7 +159,7 @@ class Monitoring(unittest.TestCase):
 
     def test_prometheus_scrapes_it_and_raises_the_right_alert(self):
         n_filters = self.populate()
-        query = self.start_prometheus()
+        query = self.start_prometheus(self.metrics_port)
         alerts = eventually(lambda: query("ALERTS"))
         self.assertEqual([a["metric"]["alertname"] for a in alerts], ["TamisFilterNearlyFull"])
         self.assertEqual(query("up")[0]["value"][1], "1")
