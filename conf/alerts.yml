@@ -15,7 +15,7 @@ groups:
         for: 5m
         labels: {severity: critical}
         annotations:
-          summary: "{{ $labels.instance }} is still loading, or is out of touch with its fleet."
+          summary: "{{ $labels.instance }} answers no checks: it is loading, or out of touch with its fleet."
 
       - alert: TamisMemoryNearlyFull
         expr: tamis_used_memory_bytes / (tamis_maxmemory_bytes > 0) > 0.9

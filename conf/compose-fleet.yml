@@ -5,6 +5,7 @@
 # ENGINE_PASSWORD goes into a URL, so keep it to letters and digits.
 name: tamis-fleet
 
+# A node starts without the engine and joins when it can, so it does not depend on that service.
 x-node: &node
   build: ..
   restart: unless-stopped
@@ -12,7 +13,6 @@ x-node: &node
     TAMIS_REQUIREPASS: ${TAMIS_REQUIREPASS:?choose a password}
     TAMIS_FLEET_URL: redis://:${ENGINE_PASSWORD:?choose a password}@engine:6379
     TAMIS_METRICS_PORT: "9390"
-  depends_on: [engine]
   cpus: 1
   mem_limit: 512m
   read_only: true

@@ -27,6 +27,11 @@ spec:
         prometheus.io/scrape: "true"
         prometheus.io/port: "9390"
     spec:
+      # This lets the image's user write to a persistent volume.
+      securityContext:
+        fsGroup: 65532
+        fsGroupChangePolicy: OnRootMismatch
+
       containers:
         - name: application
           image: your-application
@@ -56,13 +61,13 @@ spec:
           ports:
             - name: tamis-metrics
               containerPort: 9390
+          # This waits for the filters, but not for a fleet's engine that is down.
           startupProbe:
-            httpGet: {path: /readyz, port: 9390}
+            httpGet: {path: /startupz, port: 9390}
             periodSeconds: 1
             failureThreshold: 300
-          readinessProbe:
-            httpGet: {path: /readyz, port: 9390}
-            periodSeconds: 5
+          # There is no readinessProbe. A sidecar's readiness is the pod's, so an outage of a fleet's
+          # engine would take every pod out of service at once.
           livenessProbe:
             httpGet: {path: /healthz, port: 9390}
             periodSeconds: 10

@@ -85,6 +85,7 @@ static void *run_recovery(void *argument)
     struct error error;
     if (recover(server, &error)) {
         systemd_notify("READY=1\nSTATUS=");
+        server->services.has_filters = true;
         log_message(LOG_NOTICE, "ready");
     } else if (!keyspace_is_stopping(server->services.keyspace)) {
         log_message(LOG_ERROR, "%s", error.text);

@@ -20,8 +20,9 @@ struct services {
     struct loads *loads;
     struct fleet *fleet; /* NULL on a lone server. */
 
-    bool needs_password; /* Protected mode is on, and a listener is reachable from outside. */
-    uint64_t started_ms; /* On the steady clock. */
+    bool needs_password;      /* Protected mode is on, and a listener is reachable from outside. */
+    _Atomic bool has_filters; /* They have been recovered or fetched, and preloaded. */
+    uint64_t started_ms;      /* On the steady clock. */
     char run_id[41];
 };
 

@@ -124,6 +124,11 @@ void fleet_destroy(struct fleet *fleet)
     free(fleet);
 }
 
+bool fleet_has_had_a_problem(const struct fleet *fleet)
+{
+    return fleet != NULL && fleet->health.has_had_a_problem;
+}
+
 void fleet_report(struct fleet *fleet, struct report *report)
 {
     if (fleet == NULL)

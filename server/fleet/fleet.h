@@ -51,6 +51,9 @@ struct seeding {
 /* Starts the fleet anew from the filters of this node, which is out of it. */
 MUST_CHECK bool fleet_seed(struct fleet *fleet, struct seeding seeding, struct error *error);
 
+/* Whether the node has ever failed to follow the log or to write to it. Accepts NULL. */
+bool fleet_has_had_a_problem(const struct fleet *fleet);
+
 void fleet_report(struct fleet *fleet, struct report *report); /* Accepts NULL. */
 
 #endif

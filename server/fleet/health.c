@@ -145,6 +145,7 @@ void health_set_problem(struct health *health, enum activity activity, const str
     const bool is_news = error == NULL || strcmp(known->text, error->text) != 0;
     *known = error != NULL ? *error : (struct error){""};
     health->is_failing[activity] = error != NULL;
+    health->has_had_a_problem = true;
     pthread_mutex_unlock(&health->mutex);
     if (error == NULL)
         log_message(LOG_NOTICE, "can %s the fleet again", activity_names[activity]);

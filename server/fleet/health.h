@@ -21,6 +21,7 @@ struct health {
     _Atomic bool is_ready;     /* It has been confirmed, and has not lapsed since. */
     _Atomic bool is_reader;    /* It may be registered in the engine as one. See lease.h. */
     _Atomic bool is_failing[N_ACTIVITIES];
+    _Atomic bool has_had_a_problem;
     struct progress joined; /* Reaches 1 when the node first takes writes, or is interrupted. */
 
     pthread_mutex_t mutex; /* Guards all below, and changes to all above. */

@@ -6,7 +6,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "server/keyspace/keyspace.h"
+#include "server/commands/probes.h"
 #include "server/metrics/exposition.h"
 #include "server/metrics/http.h"
 #include "server/net/handshake_loop.h"
@@ -56,15 +56,18 @@ static void respond(struct exchange *exchange, unsigned status, const char *text
     http_respond(&exchange->request, status, bytes_of(text), &exchange->response);
 }
 
-/* NULL if the server is ready. */
-static const char *why_not_ready(struct keyspace *keyspace)
+static void respond_with_readiness(const struct services *services, struct exchange *exchange)
 {
-    if (keyspace_is_stopping(keyspace))
-        return "stopping\n";
-    const enum readiness readiness = keyspace_readiness(keyspace);
-    if (readiness == READINESS_LOADING)
-        return "loading\n";
-    return readiness == READINESS_STALE ? "stale\n" : NULL;
+    const enum readiness readiness = keyspace_readiness(services->keyspace);
+    const unsigned status = probe_answers_checks(services, readiness)
+                                ? HTTP_STATUS_OK
+                                : HTTP_STATUS_SERVICE_UNAVAILABLE;
+    if (keyspace_is_stopping(services->keyspace))
+        respond(exchange, HTTP_STATUS_SERVICE_UNAVAILABLE, "stopping\n");
+    else if (readiness == READINESS_LOADING)
+        respond(exchange, status, "loading\n");
+    else
+        respond(exchange, status, readiness == READINESS_STALE ? "stale\n" : "ready\n");
 }
 
 static void route(struct endpoint *endpoint, struct exchange *exchange)
@@ -72,14 +75,17 @@ static void route(struct endpoint *endpoint, struct exchange *exchange)
     if (http_path_is(&exchange->request, "/healthz")) {
         respond(exchange, HTTP_STATUS_OK, "ok\n");
     } else if (http_path_is(&exchange->request, "/readyz")) {
-        const char *const reason = why_not_ready(endpoint->services->keyspace);
-        respond(exchange, reason != NULL ? HTTP_STATUS_SERVICE_UNAVAILABLE : HTTP_STATUS_OK,
-                reason != NULL ? reason : "ready\n");
+        respond_with_readiness(endpoint->services, exchange);
+    } else if (http_path_is(&exchange->request, "/startupz")) {
+        if (probe_has_started(endpoint->services))
+            respond(exchange, HTTP_STATUS_OK, "started\n");
+        else
+            respond(exchange, HTTP_STATUS_SERVICE_UNAVAILABLE, "starting\n");
     } else if (http_path_is(&exchange->request, "/metrics")) {
         exchange->scrape = ++endpoint->last_scrape;
         task_wake(&endpoint->renderer);
     } else {
-        respond(exchange, HTTP_STATUS_NOT_FOUND, "try /healthz, /readyz or /metrics\n");
+        respond(exchange, HTTP_STATUS_NOT_FOUND, "try /healthz, /startupz, /readyz or /metrics\n");
     }
 }
 

@@ -1,5 +1,5 @@
-/* The metrics port: /healthz, /readyz and /metrics. The probes take no lock, and the page is made
- * on another thread, so they answer at once whatever the server is doing. */
+/* The metrics port: /healthz, /startupz, /readyz and /metrics. The probes take no lock, and the
+ * page is made on another thread, so they answer at once whatever the server is doing. */
 #ifndef SERVER_METRICS_ENDPOINT_H
 #define SERVER_METRICS_ENDPOINT_H
 

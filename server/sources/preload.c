@@ -213,8 +213,12 @@ static bool load_all(struct preload *preload, struct error *error)
         *watch = (struct watch){source, source->declaration->file};
         watch->has_checksum =
             dir[0] != '\0' && receipt_read(dir, watch->entry->key, &watch->checksum);
-        if (!attempt(preload, watch, error))
-            return false;
+        if (!attempt(preload, watch, error)) {
+            /* An outage of a fleet's engine must not end the server. The poller tries again. */
+            if (error->status != STATUS_STALE && error->status != STATUS_UNCERTAIN)
+                return false;
+            log_message(LOG_WARNING, "%s", error->text);
+        }
         if (keyspace_is_stopping(preload->loads->keyspace))
             return FAIL(error, "the server is stopping");
     }

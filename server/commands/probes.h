@@ -1,0 +1,17 @@
+/* What the server tells those who watch it, alike over HTTP, in INFO and by PING. Any thread may
+ * call these, and they take no lock. */
+#ifndef SERVER_COMMANDS_PROBES_H
+#define SERVER_COMMANDS_PROBES_H
+
+#include "server/commands/services.h"
+#include "server/keyspace/keyspace.h"
+
+/* Whether checks are answered in that state. Under `missing-filter present` a stale node answers.
+ */
+bool probe_answers_checks(const struct services *services, enum readiness readiness);
+
+/* Whether an application has no more reason to wait for the server: it has its filters, or it has
+ * tried to join its fleet and cannot. Once true, this stays true. */
+bool probe_has_started(const struct services *services);
+
+#endif
