@@ -253,7 +253,10 @@ static double count_entries_for(const struct test_server *node, struct wire *wir
 Test(fleet_blocks, a_pipeline_of_writes_is_one_entry_whatever_its_keys)
 {
     struct redis engine = redis_start(NULL);
-    struct test_server node = node_start(engine.url, NULL);
+    struct test_server node = server_prepare();
+    server_launch(&node, STRINGS("--fleet-url", engine.url),
+                  STRINGS(scratch_text("LD_PRELOAD=%s", built("shims/coarse_clock.so"))));
+    server_await(&node);
     struct wire wire = wire_open(&node);
     struct buffer lines = {0};
     for (int i = 0; i < 200; i++)
@@ -261,8 +264,8 @@ Test(fleet_blocks, a_pipeline_of_writes_is_one_entry_whatever_its_keys)
                       i);
     buffer_printf(&lines, "EXPIRE b:1 1000\nBF.ADD b:1 last\n");
 
-    /* A slice that runs out ends a run too, which a busy machine makes happen now and then. */
-    EVENTUALLY(count_entries_for(&node, &wire, lines.data) <= 3);
+    /* A slice that runs out ends a run too, which happens if the clock steps during it. */
+    EVENTUALLY(count_entries_for(&node, &wire, lines.data) == 1);
     buffer_fini(&lines);
     wire_close(&wire);
     server_stop(&node);
