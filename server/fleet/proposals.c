@@ -38,8 +38,12 @@ static void end_round(struct proposals *proposals, struct proposal *proposal)
     list_remove(&proposal->link);
     const bool has_progressed = round_end(proposal, &proposals->admission);
     if (proposal->n_settled < proposal->n_writes) {
-        enqueue(proposals, proposal, has_progressed);
-        return;
+        if (!proposals->is_closed) {
+            enqueue(proposals, proposal, has_progressed);
+            return;
+        }
+        proposal->failure = STATUS_STALE; /* No appender is left to take it from the queue. */
+        round_end(proposal, &proposals->admission);
     }
     proposals->n_uncertain_writes +=
         proposal->failure == STATUS_UNCERTAIN &&
