@@ -233,11 +233,19 @@ enum status round_pack(struct proposal *proposal, struct admission *admission, s
 
 /* Applying */
 
+/* The follower is exempt from limits on memory, but a block's reads are a client's. */
+static void observe(struct proposal *proposal, size_t n_applied, struct actor *actor)
+{
+    const bool was_exempt = budget_exempt(false);
+    proposal->observe(proposal, n_applied, actor);
+    budget_exempt(was_exempt);
+}
+
 void round_before_change(struct proposal *proposal, struct actor *actor)
 {
     const struct write *const write = parts_of(proposal)[proposal->n_parts_applied].first;
     if (write->follows_read)
-        proposal->observe(proposal, (size_t)(write - proposal->writes), actor);
+        observe(proposal, (size_t)(write - proposal->writes), actor);
 }
 
 void round_after_change(struct proposal *proposal, enum status status,
@@ -257,7 +265,7 @@ void round_after_change(struct proposal *proposal, enum status status,
 void round_after_block(struct proposal *proposal, enum status status, struct actor *actor)
 {
     if (status == STATUS_OK && is_block(proposal))
-        proposal->observe(proposal, proposal->n_writes, actor);
+        observe(proposal, proposal->n_writes, actor);
     for (; proposal->n_parts_applied < count_parts(proposal); proposal->n_parts_applied++)
         set_state(&parts_of(proposal)[proposal->n_parts_applied], WRITE_UNSENT, status);
 }

@@ -169,6 +169,25 @@ Test(limits, replies_made_on_pool_threads_stay_within_the_shared_cap)
     server_stop(&server);
 }
 
+Test(limits, the_reads_of_a_block_stay_within_the_shared_cap_alone_and_in_a_fleet)
+{
+    struct redis engine = redis_start(NULL);
+    struct test_server servers[] = {
+        server_start(STRINGS("--maxmemory-clients", "1mb", "--appendonly", "no")),
+        node_start(engine.url, STRINGS("--maxmemory-clients", "1mb"))};
+    for (size_t i = 0; i < COUNT_OF(servers); i++) {
+        redisContext *const client = servers[i].client;
+        for (int key = 0; key < 300; key++)
+            cr_assert_str_eq(ask(client, "BF.RESERVE %04000d 0.1 1", key), "+OK");
+        EXPECT(client, "MULTI", "+OK");
+        EXPECT(client, "BF.ADD seen pear", "+QUEUED");
+        EXPECT(client, "KEYS *", "+QUEUED");
+        EXPECT(client, "EXEC", "[1, -OOM ...'maxmemory-clients']");
+        server_stop(&servers[i]);
+    }
+    redis_stop(&engine);
+}
+
 Test(limits, a_command_whose_arguments_pass_the_shared_cap_is_refused_and_the_next_one_runs)
 {
     enum { N_ITEMS = 300000 };
