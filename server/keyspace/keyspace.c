@@ -177,6 +177,17 @@ enum readiness keyspace_readiness(const struct keyspace *keyspace)
     return trust_readiness(&keyspace->trust, clock_wall_ms());
 }
 
+/* The change takes the time of its pause, since others may see its key expire until then. */
+static enum status commit_in_pause(struct actor *actor, struct change *change,
+                                   struct change_result *result)
+{
+    keyspace_pause(actor);
+    change->now_ms = actor->now_ms;
+    const enum status status = change_apply(actor, change, result);
+    keyspace_resume(actor);
+    return status;
+}
+
 /* The slow part, writing the filter out, is done before the pause and outside the gate. */
 static enum status commit_with_attachment(struct actor *actor, struct recorder *recorder,
                                           struct change *change, struct change_result *result)
@@ -186,11 +197,8 @@ static enum status commit_with_attachment(struct actor *actor, struct recorder *
     keyspace_leave(actor);
     enum status status = recorder->pack(recorder, change, &attachment);
     if (status == STATUS_OK) {
-        keyspace_pause(actor);
-        change->now_ms = actor->now_ms;
         change->attachment = buffer_bytes(&attachment);
-        status = change_apply(actor, change, result);
-        keyspace_resume(actor);
+        status = commit_in_pause(actor, change, result);
         recorder->unpack(recorder, change->attachment, status == STATUS_OK);
     }
     buffer_fini(&attachment);
@@ -213,6 +221,8 @@ enum status keyspace_commit(struct actor *actor, const struct change *change,
         status = sequencer->commit(sequencer, actor, &timed, result);
     else if (change->filter != NULL && keyspace->recorder != NULL)
         status = commit_with_attachment(actor, keyspace->recorder, &timed, result);
+    else if (change->type != CHANGE_WRITE)
+        status = commit_in_pause(actor, &timed, result);
     else
         status = change_apply(actor, &timed, result);
     /* A recorder's refusal promises nothing, and must not wait for the disk that caused it. */

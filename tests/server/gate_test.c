@@ -4,6 +4,7 @@
 
 #include "server/keyspace/keyspace.h"
 #include "server/keyspace/state.h"
+#include "tests/support/process.h"
 #include "tests/support/suite.h"
 
 SUITE(gate);
@@ -57,6 +58,27 @@ Test(gate, a_pause_lasts_until_its_own_resume)
 
     keyspace_resume(&actor);
     cr_assert(!actor.is_inside && n_ended_pauses(&actor) == 1);
+    keyspace_destroy(actor.keyspace);
+}
+
+Test(gate, a_key_that_expired_while_a_change_waited_for_its_pause_is_not_brought_back)
+{
+    struct actor actor = actor_of_new_keyspace();
+    create(&actor, "a");
+    keyspace_pause(&actor);
+    const uint64_t expire_at_ms = actor.now_ms + 1;
+    struct change change = {
+        .type = CHANGE_EXPIRE, .key = bytes_of("a"), .expire_at_ms = expire_at_ms};
+    cr_assert_eq(keyspace_commit(&actor, &change, NULL), STATUS_OK);
+    keyspace_resume(&actor);
+    EVENTUALLY(clock_wall_ms() >= expire_at_ms);
+
+    keyspace_enter(&actor);
+    cr_assert_null(keyspace_find(&actor, change.key));
+    actor.now_ms = expire_at_ms - 1; /* As in another thread, whose slice began earlier. */
+    change.expire_at_ms = 0;
+    cr_assert_eq(keyspace_commit(&actor, &change, NULL), STATUS_MISSING);
+    keyspace_leave(&actor);
     keyspace_destroy(actor.keyspace);
 }
 
