@@ -91,6 +91,8 @@ enum status backup_read_entry(struct bytes *index, struct backup_entry *entry)
 
 static enum status write_filter(struct writer *writer, const struct image_entry *noted)
 {
+    if (noted->is_suspect)
+        return STATUS_SUSPECT;
     const uint64_t start = writer->size;
     enum status status = filter_file_write(noted->filter, noted->mark, &writer->sink);
     const struct backup_entry entry = {noted->key, noted->expire_at_ms, writer->size - start,
@@ -133,9 +135,13 @@ bool backup_write(struct keyspace *keyspace, struct sink *sink, struct error *er
     keyspace_pause(&actor);
     const struct backup_heading heading = {actor.now_ms, keyspace_default_seed(&actor),
                                            keyspace_n_keys(&actor)};
-    enum status status = STATUS_STALE; /* A stale node may be halfway through a restore. */
-    if (actor.readiness != READINESS_STALE)
-        status = image_capture(image, &actor) ? STATUS_OK : STATUS_NOMEM;
+    enum status status = STATUS_OK;
+    if (actor.readiness == READINESS_STALE) /* The node may be halfway through a restore. */
+        status = STATUS_STALE;
+    else if (keyspace_suspicion(keyspace) == SUSPICION_ALL)
+        status = STATUS_SUSPECT;
+    else if (!image_capture(image, &actor))
+        status = STATUS_NOMEM;
     keyspace_resume(&actor);
     const bool is_written =
         succeeded(status, error) && write_image(image, heading, keyspace, sink, error);

@@ -29,7 +29,8 @@ struct backup_entry {
 
 /* Lists the keys in one pause, and then writes their filters while they take writes. Call it
  * outside the gate. Fails as the sink does; with STATUS_NOMEM, STATUS_IO, STATUS_STALE or
- * STATUS_CANCELLED; or with STATUS_CORRUPT if a filter's kept hashes are damaged. */
+ * STATUS_CANCELLED; with STATUS_SUSPECT if a key may lack writes, which a restore would hide; or
+ * with STATUS_CORRUPT if a filter's kept hashes are damaged. */
 MUST_CHECK bool backup_write(struct keyspace *keyspace, struct sink *sink, struct error *error);
 
 /* Fails as the source does, or with STATUS_FOREIGN, STATUS_NEWER, STATUS_TRUNCATED or

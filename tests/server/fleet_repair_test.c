@@ -172,6 +172,7 @@ Test(fleet_repair, a_loss_that_no_node_can_repair_makes_filters_suspect_until_lo
     EXPECT(client, "BF.MERGE merged created", SUSPECT);
     EXPECT(client, "RENAME ids renamed", "+OK");
     EXPECT(client, "COPY renamed copied", SUSPECT);
+    EXPECT(client, "BACKUP 0", SUSPECT);
     EXPECT(client, "XF.LOAD banned BITS 32 ITEMS a b", "2");
     EXPECT(client, "SAVE", "+OK");
 
