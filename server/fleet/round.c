@@ -282,13 +282,14 @@ bool round_end(struct proposal *proposal, struct admission *admission)
         const struct write *const first = part->first;
         if (part->hash != NULL)
             admission_remove_items(admission, &first->change, part->n_items);
+        /* A block that has run has made its replies. It meets a filter that the dry run did not
+         * show only if it creates one whose expiry has passed. */
+        const bool must_rehash =
+            first->status == STATUS_REHASH && part->n_items > 0 && !is_block(proposal);
         if (proposal->failure != STATUS_OK)
             set_state(part, WRITE_SETTLED, proposal->failure);
         else if (first->state == WRITE_SENT)
-            set_state(part,
-                      first->status == STATUS_REHASH && part->n_items > 0 ? WRITE_UNSENT
-                                                                          : WRITE_SETTLED,
-                      first->status);
+            set_state(part, must_rehash ? WRITE_UNSENT : WRITE_SETTLED, first->status);
     }
     buffer_fini(&proposal->parts);
 
