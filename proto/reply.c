@@ -1,6 +1,7 @@
 #include "proto/reply.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 
 enum { MAX_ERROR_SIZE = 512 };
 
@@ -101,6 +102,11 @@ void reply_map(struct reply *reply, size_t n_pairs)
     append_number(reply, reply->resp3 ? '%' : '*', false, reply->resp3 ? n_pairs : 2 * n_pairs);
 }
 
+void reply_push(struct reply *reply, size_t n_elements)
+{
+    append_number(reply, '>', false, n_elements);
+}
+
 static void prepend(struct buffer *buffer, struct bytes head)
 {
     if (head.size == 0 || !buffer_reserve(buffer, head.size))
@@ -122,6 +128,7 @@ void reply_splice(struct reply *reply, struct reply *part)
         buffer_append(&reply->buffer, part->buffer.data, part->buffer.size);
     }
     reply->buffer.failed |= part->buffer.failed;
+    reply->has_new_error |= part->has_new_error;
     buffer_fini(&part->buffer);
 }
 
@@ -137,4 +144,32 @@ void reply_error(struct reply *reply, const char *format, ...)
             *at = ' ';
     }
     append_line(reply, bytes_of(text));
+    reply->has_new_error = true;
+}
+
+uint64_t reply_visit_errors(struct bytes replies, void (*visit)(void *context, struct bytes text),
+                            void *context)
+{
+    uint64_t n_failed = 0;
+    uint64_t n_awaited = 0; /* Elements that the present outermost reply still lacks. */
+    bool has_error = false;
+    for (size_t at = 0; at < replies.size;) {
+        const char *const line = replies.data + at;
+        const char *const end = memchr(line, '\r', replies.size - at);
+        if (end == NULL)
+            break;
+        at += (size_t)(end - line) + 2;
+        n_awaited -= n_awaited > 0;
+        if (line[0] == '-') {
+            visit(context, (struct bytes){line + 1, (size_t)(end - line) - 1});
+            n_failed += !has_error;
+            has_error = true;
+        } else if ((line[0] == '$' || line[0] == '=') && line[1] != '-') {
+            at += strtoull(line + 1, NULL, 10) + 2;
+        } else if (strchr("*~%>", line[0]) != NULL && line[1] != '-') {
+            n_awaited += strtoull(line + 1, NULL, 10) * (line[0] == '%' ? 2 : 1);
+        }
+        has_error &= n_awaited > 0;
+    }
+    return n_failed;
 }

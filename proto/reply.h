@@ -12,6 +12,7 @@
 struct reply {
     struct buffer buffer;
     bool resp3;
+    bool has_new_error; /* reply_error sets it, for whoever counts errors to clear. */
 };
 
 void reply_ok(struct reply *reply);
@@ -28,6 +29,7 @@ void reply_null(struct reply *reply);
 void reply_array(struct reply *reply, size_t n_elements);
 void reply_set(struct reply *reply, size_t n_elements);
 void reply_map(struct reply *reply, size_t n_pairs);
+void reply_push(struct reply *reply, size_t n_elements); /* RESP3 only. It answers no request. */
 
 /* Moves over elements that were written apart, because their number was not known. Frees `part`. */
 void reply_splice(struct reply *reply, struct reply *part);
@@ -35,6 +37,11 @@ void reply_splice(struct reply *reply, struct reply *part);
 /* The text starts with the error's code, if it has one. It is cut to a few hundred bytes and
  * control characters become spaces, so it may safely quote a client. */
 PRINTF_LIKE(2) void reply_error(struct reply *reply, const char *format, ...);
+
+/* Visits the text of each error, at any depth, in whole replies that these calls have written.
+ * Returns how many of the outermost replies are errors or hold one. */
+uint64_t reply_visit_errors(struct bytes replies, void (*visit)(void *context, struct bytes text),
+                            void *context);
 
 /* The arguments of "%.*s" for a quotation of a client's bytes. */
 #define QUOTED(bytes) (int)min_u64((bytes).size, 128), (bytes).data

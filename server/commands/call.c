@@ -2,6 +2,8 @@
 
 #include <stdio.h>
 
+#include "server/commands/stats.h"
+
 void call_fail(const struct call *call, enum status status)
 {
     static const char *const errors[] = {
@@ -41,6 +43,24 @@ void call_fail_usage(const struct call *call, const char *format, ...)
     va_end(arguments);
     const struct command *const command = call->desc->command;
     reply_error(call->reply, "ERR %s; usage: %s %s", complaint, command->name, command->syntax);
+}
+
+void call_count_errors_slowly(const struct call *call, const struct command_desc *desc,
+                              size_t start)
+{
+    const struct buffer *const buffer = &call->reply->buffer;
+    call->reply->has_new_error = false;
+    if (buffer->failed || buffer->size <= start)
+        return;
+    const struct bytes replies = {buffer->data + start, buffer->size - start};
+    const bool is_long = replies.size > LOOP_MAX_BYTES && call->actor->is_inside;
+    if (is_long)
+        keyspace_leave(call->actor);
+    const uint64_t n_failed = error_stats_count(&call->services->stats->errors, replies);
+    if (is_long)
+        keyspace_enter(call->actor);
+    if (desc != NULL)
+        stats_count_failures(call->stats, desc, n_failed);
 }
 
 void call_conclude(const struct call *call, enum status status)

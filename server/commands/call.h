@@ -38,6 +38,18 @@ void call_fail_arity(const struct call *call);
 /* "ERR <what is wrong>; usage: <the command's syntax>". */
 PRINTF_LIKE(2) void call_fail_usage(const struct call *call, const char *format, ...);
 
+void call_count_errors_slowly(const struct call *call, const struct command_desc *desc,
+                              size_t start);
+
+/* Counts any errors that were written to call->reply from the offset `start` on. Unless `desc` is
+ * NULL, each reply that holds one is a failed call of that command. It may yield. */
+static inline void call_count_errors(const struct call *call, const struct command_desc *desc,
+                                     size_t start)
+{
+    if (call->reply->has_new_error)
+        call_count_errors_slowly(call, desc, start);
+}
+
 /* Replies OK, or as call_fail. */
 void call_conclude(const struct call *call, enum status status);
 

@@ -187,7 +187,8 @@ static const struct command commands[] = {
     {"FILTER.LOADCHUNK", "key iterator data", "Takes the next chunk of any filter's dump.", 4, 4,
      LOADS, KEYS_FIRST, .handler = load_chunk, .variant = &any},
     {"BACKUP", "iterator", "Returns the next chunk of a backup of every filter.", 2, 2,
-     COMMAND_ADMIN | COMMAND_BLOCKS | COMMAND_NOT_IN_MULTI, .handler = back_up},
+     COMMAND_ADMIN | COMMAND_BLOCKS | COMMAND_NOT_IN_MULTI | COMMAND_REACHES_ALL_KEYS,
+     .handler = back_up},
 };
 
 const struct command_group chunk_commands = {"dumps", commands, COUNT_OF(commands)};

@@ -7,9 +7,9 @@
 
 #include "proto/reply.h"
 #include "proto/request.h"
+#include "server/config/users.h"
 #include "server/util/list.h"
 
-enum user { USER_NONE, USER_READER, USER_DEFAULT };
 enum label { LABEL_NAME, LABEL_LIB_NAME, LABEL_LIB_VERSION, N_LABELS };
 enum { MAX_ADDRESS_SIZE = 56, MAX_LABEL_SIZE = 256 };
 
@@ -29,6 +29,18 @@ struct transaction {
     struct buffer room;     /* Room to parse the largest request, so that EXEC needs none. */
 };
 
+enum tracking_mode { TRACKING_OFF, TRACKING_ALL, TRACKING_OPTIN, TRACKING_OPTOUT };
+
+/* See tracking.h. */
+struct tracking {
+    bool is_active; /* It is on, or was until the present request. */
+    enum tracking_mode mode;
+    unsigned caching_requests; /* How many more requests CLIENT CACHING covers. */
+    struct reply keys;         /* To be invalidated after the present request's reply. */
+    size_t n_keys;
+    size_t last_key_size;
+};
+
 /* One thread at a time uses a session: its loop, a worker that the loop has lent it to, or a
  * fleet's follower that runs its block. */
 struct session {
@@ -36,21 +48,26 @@ struct session {
     struct reply reply;
     struct transaction transaction;
     struct deferred *deferred; /* Writes whose replies wait for the fleet; or NULL. */
-    enum user user;
-    bool closing; /* The connection closes once its replies are sent. */
+    bool closing;              /* The connection closes once its replies are sent. */
+    struct tracking tracking;
 
     /* Other threads read these, under the mutex of struct clients. */
     struct link link;
+    const struct user *_Atomic user; /* NULL until it has logged in. */
+    _Atomic bool is_killed;          /* By CLIENT KILL: it runs no more, and its loop closes it. */
     uint64_t id;
     uint64_t opened_ms; /* On the steady clock, like the next. */
     _Atomic uint64_t active_ms;
-    char address[MAX_ADDRESS_SIZE];
-    char *labels[N_LABELS]; /* NULL when not set. */
+    char address[MAX_ADDRESS_SIZE]; /* "host:port" or "unix", like the next. */
+    char local_address[MAX_ADDRESS_SIZE];
+    void (*on_killed)(struct session *session); /* Called under that mutex, on any thread. */
+    char *labels[N_LABELS];                     /* NULL when not set. */
 };
 
 struct clients {
     pthread_mutex_t mutex;
     struct link sessions;
+    _Atomic uint64_t last_id;
     _Atomic uint64_t n_open;
     _Atomic uint64_t n_blocked; /* Lent to a worker, or waiting for the fleet. */
     _Atomic uint64_t n_received;
@@ -65,7 +82,8 @@ struct clients {
 void clients_init(struct clients *clients);
 void clients_set_limit(struct clients *clients, uint64_t max_bytes); /* 0 for none. */
 
-void session_init(struct session *session, struct clients *clients, const char *address);
+void session_init(struct session *session, struct clients *clients, const char *address,
+                  const char *local_address, void (*on_killed)(struct session *));
 void session_fini(struct session *session, struct clients *clients);
 
 /* An empty text unsets the label. Fails only for want of memory. */
@@ -75,5 +93,23 @@ void session_end_transaction(struct session *session);
 
 /* Appends CLIENT LIST's line for each session. */
 void clients_describe(struct clients *clients, struct buffer *out);
+
+/* Appends CLIENT INFO's line, which has fields that only the session's own thread may read. */
+void session_describe_fully(const struct session *session, struct buffer *out);
+
+/* A session matches if it meets every condition. One that is zero or NULL is not set. */
+struct session_filter {
+    uint64_t id;
+    struct bytes address;
+    struct bytes local_address;
+    const struct user *user;
+    uint64_t min_age_s;
+    const struct session *spared;
+    bool matches_none;
+};
+
+/* Kills the sessions that match, and counts them. The caller's own still gets its reply. */
+uint64_t clients_kill(struct clients *clients, const struct session_filter *filter,
+                      struct session *own);
 
 #endif

@@ -6,13 +6,14 @@
 #include <stddef.h>
 
 #include "lib/bytes.h"
+#include "server/util/numbers.h"
 
 struct call;
 struct item_command;
 
 enum command_flag {
     COMMAND_WRITES = 1 << 0,
-    COMMAND_ADMIN = 1 << 1,      /* Like a write, it is denied to the read-only user. */
+    COMMAND_ADMIN = 1 << 1,      /* Like a write, it is denied to a user with +@read. */
     COMMAND_BLOCKS = 1 << 2,     /* It may take long, so it runs on the pool and not on a loop. */
     COMMAND_NO_AUTH = 1 << 3,    /* Allowed before AUTH. */
     COMMAND_NO_DATA = 1 << 4,    /* Allowed while loading. */
@@ -25,9 +26,18 @@ enum command_flag {
     /* It alters what later commands do. A fleet's block fixes its writes before any of it runs. */
     COMMAND_NOT_IN_FLEET_MULTI = 1 << 9,
     COMMAND_OUTSIDE_GATE = 1 << 10, /* Its handler is called outside the gate. */
+    /* It can reveal or alter keys that it does not name, so its user needs the pattern ~*. */
+    COMMAND_REACHES_ALL_KEYS = 1 << 16,
 };
 
-enum key_positions { KEYS_NONE, KEYS_FIRST, KEYS_FIRST_TWO, KEYS_ALL };
+enum key_positions {
+    KEYS_NONE,
+    KEYS_FIRST,
+    KEYS_FIRST_TWO,
+    KEYS_ALL,
+    KEYS_SECOND,  /* A subcommand's first argument. */
+    KEYS_COUNTED, /* The second argument tells how many follow it. */
+};
 
 struct command {
     const char *name; /* In upper case. A subcommand's is "CONFIG GET". */
@@ -59,10 +69,23 @@ static inline bool command_takes(const struct command *command, size_t n_args)
     return n_args >= command->min_args && (command->max_args == 0 || n_args <= command->max_args);
 }
 
-/* One past the last key's position; keys start at 1. */
-static inline size_t command_keys_end(const struct command *command, size_t n_args)
+struct key_range {
+    size_t first, end; /* Positions among the arguments. */
+};
+
+/* For arguments that command_takes. A count that is not valid gives no keys, and the handler must
+ * refuse it. */
+static inline struct key_range command_keys(const struct command *command, const struct bytes *args,
+                                            size_t n_args)
 {
-    return command->keys == KEYS_ALL ? n_args : 1 + (size_t)command->keys;
+    if (command->keys <= KEYS_FIRST_TWO)
+        return (struct key_range){1, 1 + (size_t)command->keys};
+    if (command->keys == KEYS_ALL)
+        return (struct key_range){1, n_args};
+    if (command->keys == KEYS_SECOND)
+        return (struct key_range){2, 3};
+    uint64_t count = 0;
+    return (struct key_range){3, parse_u64(args[2], &count) && count <= n_args - 3 ? 3 + count : 3};
 }
 
 #endif

@@ -34,8 +34,10 @@ void config_get(const struct call *call)
     struct reply pairs = {0};
     struct buffer value = {0};
     size_t n_pairs = 0;
+    const struct user *const user = call->session->user;
     for (const struct setting *row = setting_table; row < setting_table + n_settings; row++) {
-        if (!row->is_secret && is_asked_for(call, row->name)) {
+        if (!row->is_secret && (user->has_all_keys || !row->names_keys) &&
+            is_asked_for(call, row->name)) {
             value.size = 0;
             setting_show(row, call->services->settings, &value);
             reply_text(&pairs, row->name);
@@ -64,7 +66,8 @@ static bool check_pair(const struct call *call, struct bytes name, struct bytes 
         return FAIL(error, "there is no setting named %s", printable(name).text);
     if (!setting->is_live)
         return FAIL(error, "%s can only be set at the start", setting->name);
-    if (bytes_is(name, "requirepass") && value.size == 0 && call->services->needs_password)
+    if (bytes_is(name, "requirepass") && value.size == 0 && call->services->needs_password &&
+        call->services->settings->users.all[USER_DEFAULT].rules == NULL)
         return FAIL(error, "protected-mode needs a password while bound beyond loopback");
     return setting_check(setting, value, error);
 }

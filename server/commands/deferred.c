@@ -5,6 +5,7 @@
 
 #include "server/commands/clients.h"
 #include "server/commands/growth.h"
+#include "server/commands/tracking.h"
 #include "server/fleet/fleet.h"
 #include "server/util/arena.h"
 
@@ -12,6 +13,7 @@
 struct pending_reply {
     size_t immediate_end; /* The immediate replies up to this offset come before it. */
     size_t writes_end;    /* Its writes are those up to this index that no earlier one has. */
+    const struct command_desc *desc;
     struct conclusion conclusion;
     struct bytes reads;
 };
@@ -111,6 +113,7 @@ void deferred_add_change(const struct call *call, const struct change *change,
 static void add_pending(const struct call *call, struct pending_reply pending)
 {
     struct deferred *const deferred = call->session->deferred;
+    pending.desc = call->desc;
     pending.immediate_end = deferred->immediate.buffer.size;
     pending.writes_end = deferred->proposal.n_writes;
     if (!deferred->is_short_of_memory)
@@ -155,12 +158,14 @@ static void reply_up_to(struct deferred *deferred, const struct call *call, size
             return;
         const size_t first = deferred->last_replied.writes_end;
         copy_immediate(deferred, next->immediate_end, call->reply);
+        const size_t start = call->reply->buffer.size;
         assert(next->reads.size == 0 || deferred->run_reads != NULL);
         if (next->reads.size > 0)
             deferred->run_reads(call, next->reads);
         else
             next->conclusion.reply(call, &next->conclusion, writes_of(deferred) + first,
                                    next->writes_end - first);
+        call_count_errors(call, next->desc, start);
         deferred->last_replied = *next;
     }
     copy_immediate(deferred, deferred->immediate.buffer.size, call->reply);
@@ -213,6 +218,7 @@ void deferred_reply(const struct call *call)
             keyspace_yield_if_due(call->actor);
     }
     keyspace_leave(call->actor);
+    const size_t start = call->reply->buffer.size;
     if (deferred->run_reads == NULL)
         reply_up_to(deferred, call, deferred->proposal.n_writes);
     else if (deferred->is_short_of_memory)
@@ -221,7 +227,10 @@ void deferred_reply(const struct call *call)
         call_fail(call, deferred->proposal.failure);
     else
         reply_splice(call->reply, &deferred->block_replies);
+    call_count_errors(call, deferred->context.desc, start);
     session_end_transaction(call->session);
+    if (deferred->run_reads != NULL && call->session->tracking.is_active)
+        tracking_conclude(call->session);
     deferred_end(call->session, call->services->clients);
 }
 

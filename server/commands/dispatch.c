@@ -7,6 +7,7 @@
 #include "server/commands/items.h"
 #include "server/commands/slowlog.h"
 #include "server/commands/stats.h"
+#include "server/commands/tracking.h"
 #include "server/config/settings.h"
 #include "server/util/clock.h"
 #include "server/util/log.h"
@@ -42,14 +43,32 @@ static bool find_command(struct call *call, const struct request *request)
     return call->desc != NULL;
 }
 
-static bool keys_fit(const struct command *command, const struct request *request)
+/* Replies with the reason if a key is too long, or is outside the user's patterns. */
+static bool admit_keys(const struct call *call, const struct user *user)
 {
-    const size_t end = command_keys_end(command, request->n_args);
-    for (size_t i = 1; i < end; i++) {
-        if (request->args[i].size > MAX_KEY_SIZE)
+    const struct key_range keys = command_keys(call->desc->command, call->args, call->n_args);
+    for (size_t i = keys.first; i < keys.end; i++) {
+        if (call->args[i].size > MAX_KEY_SIZE) {
+            reply_error(call->reply, "ERR a key may be at most %d bytes long", MAX_KEY_SIZE);
             return false;
+        }
+        if (user->has_all_keys)
+            continue;
+        if (!user_matches_key(user, call->args[i])) {
+            reply_error(call->reply, "NOPERM No permissions to access a key");
+            return false;
+        }
+        if (i % KEYS_AT_ONCE == 0)
+            keyspace_yield_if_due(call->actor);
     }
     return true;
+}
+
+static bool may_run(const struct user *user, const struct command *command)
+{
+    return user->commands == ALLOWED_ALL || (command->flags & COMMAND_NO_AUTH) ||
+           (user->commands == ALLOWED_READS &&
+            (command->flags & (COMMAND_WRITES | COMMAND_ADMIN)) == 0);
 }
 
 /* Whether the command only turns its arguments into changes. */
@@ -66,28 +85,33 @@ static bool is_allowed_in_fleet_block(const struct command *command)
 }
 
 /* Replies with the reason if the command may not run. */
-static bool admit(const struct call *call, const struct request *request)
+static bool admit(const struct call *call)
 {
     const struct command *const command = call->desc->command;
     const struct session *const session = call->session;
+    const struct user *const user = session->user;
     if (!command_takes(command, call->n_args))
         call_fail_arity(call);
-    else if (session->user == USER_NONE && (command->flags & COMMAND_NO_AUTH) == 0)
+    else if (user == NULL && (command->flags & COMMAND_NO_AUTH))
+        return true;
+    else if (user == NULL)
         reply_error(call->reply, "NOAUTH Authentication required.");
-    else if (session->user == USER_READER && (command->flags & (COMMAND_WRITES | COMMAND_ADMIN)))
-        reply_error(call->reply, "NOPERM User reader has no permissions to run the '%s' command",
-                    call->desc->name);
+    else if (!may_run(user, command))
+        reply_error(call->reply, "NOPERM User %s has no permissions to run the '%s' command",
+                    user->name, call->desc->name);
+    else if (!user->has_all_keys && (command->flags & COMMAND_REACHES_ALL_KEYS))
+        reply_error(call->reply,
+                    "NOPERM User %s has no permissions to run the '%s' command, which needs ~*",
+                    user->name, call->desc->name);
     else if (call->actor->readiness == READINESS_LOADING && (command->flags & COMMAND_NO_DATA) == 0)
         reply_error(call->reply, "LOADING Tamis is loading its filters");
-    else if (!keys_fit(command, request))
-        reply_error(call->reply, "ERR a key may be at most %d bytes long", MAX_KEY_SIZE);
     else if (session->transaction.state != TRANSACTION_NONE &&
              (command->flags & COMMAND_NOT_IN_MULTI))
         reply_error(call->reply, "ERR %s is not allowed inside MULTI", command->name);
     else if (session->transaction.state != TRANSACTION_NONE && call->services->fleet != NULL &&
              !is_allowed_in_fleet_block(command))
         reply_error(call->reply, "ERR in a fleet, %s is not allowed inside MULTI", command->name);
-    else
+    else if (admit_keys(call, user))
         return true;
     stats_count_rejection(call->stats, call->desc);
     return false;
@@ -101,6 +125,20 @@ static size_t run_length(const struct command *command, const struct request *re
     while (command->items != NULL && n < n_requests && command_takes(command, requests[n].n_args) &&
            bytes_equal(requests[n].args[0], requests[0].args[0]) &&
            requests[n].args[1].size <= MAX_KEY_SIZE && requests[n].raw.size <= LOOP_MAX_BYTES)
+        n++;
+    return n;
+}
+
+/* How much of such a run may share a batch, given the user's patterns and the tracking. */
+static size_t permitted_length(const struct session *session, const struct request *requests,
+                               size_t n_run)
+{
+    const struct user *const user = session->user;
+    if (session->tracking.is_active && tracking_concerns_next(session))
+        return 1;
+    size_t n = user->has_all_keys ? n_run : 1;
+    while (n < n_run && (bytes_equal(requests[n].args[1], requests[n - 1].args[1]) ||
+                         user_matches_key(user, requests[n].args[1])))
         n++;
     return n;
 }
@@ -171,7 +209,9 @@ size_t dispatch(struct call *call, const struct request *requests, size_t n_requ
     struct transaction *const transaction = &call->session->transaction;
     call->args = requests->args;
     call->n_args = requests->n_args;
-    if (!find_command(call, requests) || !admit(call, requests)) {
+    size_t reply_start = call->reply->buffer.size;
+    if (!find_command(call, requests) || !admit(call)) {
+        call_count_errors(call, NULL, reply_start);
         if (transaction->state == TRANSACTION_OPEN)
             transaction->state = TRANSACTION_FAILED;
         return 1;
@@ -187,12 +227,15 @@ size_t dispatch(struct call *call, const struct request *requests, size_t n_requ
     if ((is_in_run && !is_deferred) ||
         (!call->actor->may_block && would_block(call, requests, is_queued)))
         return 0;
-    const size_t n_run = run_length(command, requests, n_requests);
+    size_t n_run = run_length(command, requests, n_requests);
+    if (n_run > 1)
+        n_run = permitted_length(call->session, requests, n_run);
     if (is_queued) {
         keyspace_leave(call->actor); /* The copy may be long. */
         for (size_t i = 0; i < n_run; i++)
             queue(call, &requests[i]);
         keyspace_enter(call->actor);
+        call_count_errors(call, NULL, reply_start);
         return n_run;
     }
 
@@ -200,8 +243,13 @@ size_t dispatch(struct call *call, const struct request *requests, size_t n_requ
         deferred_add_reads(call, requests_bytes(requests, n_run));
         return n_run;
     }
-    if (is_deferred && call->session->deferred == NULL && !deferred_begin(call, NULL))
-        return 1;
+    if (is_deferred && call->session->deferred == NULL) {
+        if (!deferred_begin(call, NULL)) {
+            call_count_errors(call, NULL, reply_start);
+            return 1;
+        }
+        reply_start = 0; /* The call has another reply now. */
+    }
     if (command->items != NULL) {
         items_run(call, command->items, requests, n_run);
     } else if (command->flags & COMMAND_OUTSIDE_GATE) {
@@ -212,6 +260,9 @@ size_t dispatch(struct call *call, const struct request *requests, size_t n_requ
         command->handler(call);
         assert(call->actor->is_inside);
     }
+    call_count_errors(call, call->desc, reply_start);
+    if (call->session->tracking.is_active)
+        tracking_note(call);
     const uint64_t now_ns = clock_steady_ns();
     account(call, requests, n_run, now_ns - *clock_ns);
     *clock_ns = now_ns;

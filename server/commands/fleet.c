@@ -47,9 +47,12 @@ static void accept_loss(const struct call *call)
 
 static const struct command commands[] = {
     {"FLEET.ACCEPTLOSS", "", "Lets filters that may lack lost writes answer checks again.", 1, 1,
-     COMMAND_ADMIN | COMMAND_BLOCKS | COMMAND_NOT_IN_MULTI, .handler = accept_loss},
+     COMMAND_ADMIN | COMMAND_BLOCKS | COMMAND_NOT_IN_MULTI | COMMAND_REACHES_ALL_KEYS,
+     .handler = accept_loss},
     {"FLEET.SEED", "[EMPTY] [REPLACE]", "Starts the fleet anew from this node's filters.", 1, 3,
-     COMMAND_ADMIN | COMMAND_BLOCKS | COMMAND_NOT_IN_MULTI | COMMAND_OUTSIDE_GATE, .handler = seed},
+     COMMAND_ADMIN | COMMAND_BLOCKS | COMMAND_NOT_IN_MULTI | COMMAND_OUTSIDE_GATE |
+         COMMAND_REACHES_ALL_KEYS,
+     .handler = seed},
 };
 
 const struct command_group fleet_commands = {"fleet", commands, COUNT_OF(commands)};

@@ -5,9 +5,12 @@
 #include "server/commands/command.h"
 
 struct entry;
+struct reply;
 
 extern const struct command_group bloom_commands;
 extern const struct command_group chunk_commands;
+extern const struct command_group client_commands;
+extern const struct command_group cluster_commands;
 extern const struct command_group connection_commands;
 extern const struct command_group cuckoo_commands;
 extern const struct command_group dump_commands;
@@ -16,6 +19,7 @@ extern const struct command_group filter_commands;
 extern const struct command_group fleet_commands;
 extern const struct command_group introspection_commands;
 extern const struct command_group key_commands;
+extern const struct command_group login_commands;
 extern const struct command_group persistence_commands;
 extern const struct command_group server_commands;
 extern const struct command_group transaction_commands;
@@ -27,5 +31,8 @@ void merge_filters(const struct call *call); /* BF.MERGE. It needs an actor that
 
 /* FILTER.INFO's map, which XF.INFO gives too. */
 void reply_filter_info(const struct call *call, const struct entry *entry);
+
+/* MODULE LIST's array, which HELLO gives too. */
+void reply_modules(struct reply *reply);
 
 #endif

@@ -60,13 +60,23 @@ static void write_command_stats(const struct services *services, struct buffer *
     stats_sum(services->stats, &total);
     for (size_t i = 0; i < services->commands->n_descs; i++) {
         const struct command_count count = total.commands[i];
-        if (count.calls > 0 || count.rejected > 0)
+        if (count.calls > 0 || count.rejected > 0 || count.failed > 0)
             buffer_printf(text,
                           "cmdstat_%s:calls=%" PRIu64 ",usec=%" PRIu64
-                          ",usec_per_call=%.2f,rejected_calls=%" PRIu64 "\r\n",
+                          ",usec_per_call=%.2f,rejected_calls=%" PRIu64 ",failed_calls=%" PRIu64
+                          "\r\n",
                           services->commands->descs[i].name, count.calls, count.ns / 1000,
-                          (double)count.ns / 1000 / (double)max_u64(count.calls, 1),
-                          count.rejected);
+                          (double)count.ns / 1000 / (double)max_u64(count.calls, 1), count.rejected,
+                          count.failed);
+    }
+}
+
+static void write_error_stats(const struct error_stats *errors, struct buffer *text)
+{
+    for (size_t i = 0; i < errors->n_codes; i++) {
+        const uint64_t count = errors->codes[i].count;
+        if (count > 0)
+            buffer_printf(text, "errorstat_%s:count=%" PRIu64 "\r\n", errors->codes[i].code, count);
     }
 }
 
@@ -76,6 +86,8 @@ void info_command(const struct call *call)
     server_report(call->services, &info.report);
     if (begin_section(&info, "Commandstats", false))
         write_command_stats(call->services, &info.text);
+    if (begin_section(&info, "Errorstats", true))
+        write_error_stats(&call->services->stats->errors, &info.text);
 
     const uint64_t n_keys = keyspace_n_keys(call->actor);
     if (begin_section(&info, "Keyspace", true) && n_keys > 0)

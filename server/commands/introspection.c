@@ -10,10 +10,12 @@ static void reply_flags(struct reply *reply, const struct command *command)
         bool applies;
     } flags[] = {
         {"write", command->flags & COMMAND_WRITES},
-        {"readonly", command->keys != KEYS_NONE && !(command->flags & COMMAND_WRITES)},
+        {"readonly", command->keys != KEYS_NONE && command->keys != KEYS_COUNTED &&
+                         !(command->flags & COMMAND_WRITES)},
         {"admin", command->flags & COMMAND_ADMIN},
         {"loading", command->flags & COMMAND_NO_DATA},
         {"no_auth", command->flags & COMMAND_NO_AUTH},
+        {"movablekeys", command->keys == KEYS_COUNTED},
         {"no_multi", command->flags & COMMAND_NOT_IN_MULTI},
     };
     size_t n_flags = 0;
@@ -26,6 +28,12 @@ static void reply_flags(struct reply *reply, const struct command *command)
     }
 }
 
+/* The first key, the last and the step. Where they are 0, a client asks COMMAND GETKEYS. */
+static const int key_positions[KEYS_COUNTED + 1][3] = {[KEYS_FIRST] = {1, 1, 1},
+                                                       [KEYS_FIRST_TWO] = {1, 2, 1},
+                                                       [KEYS_ALL] = {1, -1, 1},
+                                                       [KEYS_SECOND] = {2, 2, 1}};
+
 /* Everything of a command's description up to its subcommands, which must follow. */
 static void reply_info_head(struct reply *reply, const struct command_desc *desc)
 {
@@ -35,9 +43,8 @@ static void reply_info_head(struct reply *reply, const struct command_desc *desc
     reply_text(reply, desc->name);
     reply_integer(reply, command->min_args == command->max_args ? min_args : -min_args);
     reply_flags(reply, command);
-    reply_integer(reply, command->keys != KEYS_NONE);
-    reply_integer(reply, command->keys == KEYS_ALL ? -1 : (int64_t)command->keys);
-    reply_integer(reply, command->keys != KEYS_NONE);
+    for (size_t i = 0; i < COUNT_OF(key_positions[0]); i++)
+        reply_integer(reply, key_positions[command->keys][i]);
     reply_set(reply, 0);   /* ACL categories. */
     reply_set(reply, 0);   /* Tips. */
     reply_array(reply, 0); /* Key specifications. */
@@ -138,6 +145,27 @@ static void docs(const struct call *call)
     reply_splice(call->reply, &found);
 }
 
+static void get_keys(const struct call *call)
+{
+    const struct bytes *const args = call->args + 2;
+    const size_t n_args = call->n_args - 2;
+    const struct command_desc *desc = command_find(call->services->commands, args[0]);
+    if (desc != NULL && desc->n_subcommands > 0 && n_args > 1)
+        desc = command_find_sub(desc, args[1]);
+    if (desc == NULL) {
+        reply_error(call->reply, "ERR Invalid command specified");
+    } else if (desc->command->keys == KEYS_NONE) {
+        reply_error(call->reply, "ERR The command has no key arguments");
+    } else if (!command_takes(desc->command, n_args)) {
+        reply_error(call->reply, "ERR Invalid number of arguments specified for command");
+    } else {
+        const struct key_range keys = command_keys(desc->command, args, n_args);
+        reply_array(call->reply, keys.end - keys.first);
+        for (size_t i = keys.first; i < keys.end; i++)
+            reply_bulk(call->reply, args[i]);
+    }
+}
+
 static const struct command commands[] = {
     {"COMMAND", "", "Describes every command.", 1, 0, COMMAND_NO_DATA, .handler = info},
     {"COMMAND COUNT", "", "Counts the commands.", 2, 2, COMMAND_NO_DATA, .handler = count},
@@ -145,6 +173,8 @@ static const struct command commands[] = {
      COMMAND_NO_DATA, .handler = info},
     {"COMMAND DOCS", "[name...]", "Gives commands' summaries and arguments.", 2, 2 + MAX_COMMANDS,
      COMMAND_NO_DATA, .handler = docs},
+    {"COMMAND GETKEYS", "command [argument...]", "Picks out the keys of a command.", 3, 0,
+     COMMAND_NO_DATA | COMMAND_OUTSIDE_GATE, .handler = get_keys},
 };
 
 const struct command_group introspection_commands = {"server", commands, COUNT_OF(commands)};

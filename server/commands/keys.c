@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "server/commands/clients.h"
 #include "server/commands/groups.h"
 #include "server/commands/key_writes.h"
 #include "server/commands/options.h"
@@ -55,6 +56,7 @@ static void rename_key(const struct call *call)
 
 struct search {
     const struct actor *actor;
+    const struct user *user;
     struct option_value pattern, type;
     uint64_t n_seen;
     uint64_t n_found;
@@ -66,6 +68,7 @@ static void consider(void *context, struct entry *entry)
     struct search *const search = context;
     search->n_seen++;
     if (entry_is_visible(entry, search->actor->now_ms) &&
+        user_may_access(search->user, entry_key(entry)) &&
         (!search->type.given ||
          bytes_is(search->type.text, filter_family_of(entry->filter)->type_name)) &&
         (!search->pattern.given || glob_matches(search->pattern.text, entry_key(entry)))) {
@@ -83,6 +86,7 @@ static bool run_search(const struct call *call, struct search *search, uint64_t 
         return false;
     }
     search->actor = call->actor;
+    search->user = call->session->user;
     search->found.buffer.budget = call->reply->buffer.budget;
     do {
         *cursor = keyspace_scan(call->actor, *cursor, 1, consider, search);
@@ -181,11 +185,13 @@ static const struct command commands[] = {
     {"SCAN", "cursor [MATCH pattern] [COUNT count] [TYPE type]", "Lists keys a few at a time.", 2,
      0, COMMAND_BLOCKS, .handler = scan},
     {"DBSIZE", "", "Counts the filters.", 1, 1, .handler = count_keys},
-    {"FLUSHALL", "[ASYNC | SYNC]", "Deletes every filter.", 1, 2, COMMAND_WRITES, .handler = flush},
-    {"FLUSHDB", "[ASYNC | SYNC]", "The same as FLUSHALL.", 1, 2, COMMAND_WRITES, .handler = flush},
+    {"FLUSHALL", "[ASYNC | SYNC]", "Deletes every filter.", 1, 2,
+     COMMAND_WRITES | COMMAND_REACHES_ALL_KEYS, .handler = flush},
+    {"FLUSHDB", "[ASYNC | SYNC]", "The same as FLUSHALL.", 1, 2,
+     COMMAND_WRITES | COMMAND_REACHES_ALL_KEYS, .handler = flush},
     {"MEMORY", "", "Commands about memory.", .min_args = 2},
     {"MEMORY USAGE", "key [SAMPLES count]", "Tells the bytes that a key and its filter take.", 3, 5,
-     .handler = memory_usage},
+     0, KEYS_SECOND, .handler = memory_usage},
 };
 
 const struct command_group key_commands = {"generic", commands, COUNT_OF(commands)};

@@ -6,6 +6,7 @@
 #include "server/commands/deferred.h"
 #include "server/commands/dispatch.h"
 #include "server/commands/items.h"
+#include "server/commands/tracking.h"
 #include "server/config/settings.h"
 #include "server/keyspace/lazy_free.h"
 #include "server/util/clock.h"
@@ -63,6 +64,9 @@ static enum pipeline_state run_requests(struct pipeline *pipeline, const struct 
             return PIPELINE_BLOCKED;
         done += n;
         consume(pipeline, requests[done - 1].raw);
+        if (call->session->tracking.is_active && !pipeline->is_block &&
+            requests[done - 1].n_args > 0)
+            tracking_conclude(call->session);
         if (!pipeline->is_block && (call->session->closing || call->reply->buffer.failed))
             return PIPELINE_CLOSED;
         if (!pipeline->is_block && call->session->transaction.state == TRANSACTION_RUNNING)
@@ -76,7 +80,11 @@ static enum pipeline_state refuse_oversized(struct pipeline *pipeline, struct by
     struct transaction *const transaction = &pipeline->call.session->transaction;
     if (transaction->state == TRANSACTION_OPEN)
         transaction->state = TRANSACTION_FAILED;
+    const size_t start = pipeline->call.reply->buffer.size;
     call_fail_buffers(&pipeline->call);
+    call_count_errors(&pipeline->call, NULL, start);
+    if (pipeline->call.session->tracking.is_active && !pipeline->is_block)
+        tracking_conclude(pipeline->call.session);
     consume(pipeline, raw);
     return PIPELINE_NEEDS_INPUT;
 }
@@ -117,13 +125,13 @@ static void choose_limits(struct pipeline *pipeline)
 {
     struct session *const session = pipeline->call.session;
     const struct settings *const settings = pipeline->call.services->settings;
-    if (session->user == USER_NONE && settings->requirepass[0] == '\0')
-        session->user = USER_DEFAULT;
+    if (session->user == NULL)
+        session->user = settings_open_user(settings);
     pipeline->limits =
         (struct request_limits){MAX_ARGS, settings->proto_max_bulk_len, MAX_INLINE_SIZE};
     if (pipeline->is_block)
         pipeline->limits.max_bulk_size = SIZE_MAX / 2; /* They were checked when queued. */
-    else if (session->user == USER_NONE)
+    else if (session->user == NULL)
         pipeline->limits = unauthenticated_limits;
 }
 
@@ -139,7 +147,7 @@ static enum pipeline_state run_some(struct pipeline *pipeline, bool *more)
     choose_limits(pipeline);
     /* Each request of an unauthenticated client may change the limits for the next. A large input
      * is parsed outside the gate. */
-    const size_t max_requests = pipeline->call.session->user == USER_NONE ? 1 : MAX_RUN;
+    const size_t max_requests = pipeline->call.session->user == NULL ? 1 : MAX_RUN;
     const bool is_large = pipeline->input.size > LOOP_MAX_BYTES;
     if (is_large)
         keyspace_leave(pipeline->call.actor);
@@ -170,9 +178,10 @@ static enum pipeline_state run_some(struct pipeline *pipeline, bool *more)
                    ? run_oversized(pipeline, requests)
                    : PIPELINE_BLOCKED;
     if (status == REQUEST_INVALID) {
+        const size_t start = pipeline->call.reply->buffer.size;
         reply_error(pipeline->call.reply, "ERR Protocol error: %s%s", pipeline->parser->error,
-                    pipeline->call.session->user == USER_NONE ? " (limits are tight before AUTH)"
-                                                              : "");
+                    pipeline->call.session->user == NULL ? " (limits are tight before AUTH)" : "");
+        call_count_errors(&pipeline->call, NULL, start);
         return PIPELINE_CLOSED;
     }
     return PIPELINE_NEEDS_INPUT;
@@ -203,7 +212,8 @@ enum pipeline_state pipeline_run(const struct call *call, struct bytes *input,
                                 .clock_ns = now_ns,
                                 .deadline_ns = now_ns + SLICE_NS};
     keyspace_enter(call->actor);
-    const enum pipeline_state state = session->closing ? PIPELINE_CLOSED : run_all(&pipeline);
+    const enum pipeline_state state =
+        session->closing || session->is_killed ? PIPELINE_CLOSED : run_all(&pipeline);
     keyspace_leave(call->actor);
     assert(!actor_is_pausing(call->actor));
     *input = pipeline.input;

@@ -29,7 +29,7 @@ static void report_server(const struct services *services, struct report *report
     report->section(report, "Server");
     report->text(report, "redis_version", CLAIMED_REDIS_VERSION);
     report->text(report, "tamis_version", TAMIS_VERSION);
-    report->text(report, "redis_mode", "standalone");
+    report->text(report, "redis_mode", settings_mode_name(services->settings));
     report->text(report, "arch_bits", "64");
     report->text(report, "run_id", services->run_id);
     report_number_as_text(report, "process_id", (uint64_t)getpid());
@@ -87,6 +87,8 @@ static void report_stats(const struct services *services, struct report *report)
     report_counter(report, "total_connections_received", "Connections accepted.",
                    clients->n_received);
     report_counter(report, "total_commands_processed", "Commands run.", n_calls);
+    report_counter(report, "total_error_replies", "Errors in replies.",
+                   error_stats_total(&services->stats->errors));
     report_counter(report, "total_net_input_bytes", "Bytes read from clients.", total.bytes_read);
     report_counter(report, "total_net_output_bytes", "Bytes written to clients.",
                    total.bytes_written);
@@ -96,8 +98,9 @@ static void report_stats(const struct services *services, struct report *report)
                    "Connections dropped for stalling or for their buffers.", clients->n_dropped);
     report_counter(report, "growth_refusals", "Items refused as their filter could not grow.",
                    services->stats->n_growth_refusals);
+    const uint64_t n_expired_at_reset = services->stats->n_expired_at_reset;
     report_counter(report, "expired_keys", "Filters that expired.",
-                   keyspace_n_expired(services->keyspace));
+                   keyspace_n_expired(services->keyspace) - n_expired_at_reset);
     report_counter(report, "log_dropped_lines", "Log lines that stderr did not take.",
                    log_queue_dropped_lines());
 }
@@ -143,5 +146,5 @@ void server_report(const struct services *services, struct report *report)
     fleet_report(services->fleet, report);
     report_cpu(report);
     report->section(report, "Cluster");
-    report->text(report, "cluster_enabled", "0");
+    report->text(report, "cluster_enabled", services->settings->cluster_compat ? "1" : "0");
 }

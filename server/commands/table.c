@@ -7,10 +7,11 @@
 #include "server/commands/groups.h"
 
 static const struct command_group *const groups[] = {
-    &bloom_commands,         &cuckoo_commands,      &filter_commands,     &key_commands,
-    &expiry_commands,        &transaction_commands, &connection_commands, &server_commands,
-    &introspection_commands, &dump_commands,        &chunk_commands,      &xor_commands,
-    &persistence_commands,   &fleet_commands,
+    &bloom_commands,  &cuckoo_commands,      &filter_commands,     &key_commands,
+    &expiry_commands, &transaction_commands, &connection_commands, &login_commands,
+    &client_commands, &cluster_commands,     &server_commands,     &introspection_commands,
+    &dump_commands,   &chunk_commands,       &xor_commands,        &persistence_commands,
+    &fleet_commands,
 };
 
 /* Setting the 0x20 bit folds letter case. The names are fixed, so no client can cause collisions.
@@ -29,7 +30,8 @@ static void add_command(struct command_table *table, const struct command *comma
     assert(table->n_descs < MAX_COMMANDS && strlen(command->name) <= MAX_COMMAND_NAME);
     struct command_desc *const desc = &table->descs[table->n_descs];
     *desc = (struct command_desc){.command = command, .group = group, .index = table->n_descs++};
-    for (size_t i = 0; command->name[i] != '\0'; i++)
+    desc->name_size = strlen(command->name);
+    for (size_t i = 0; i < desc->name_size; i++)
         desc->name[i] = (char)(command->name[i] == ' ' ? '|' : tolower(command->name[i]));
 
     if (*parent != NULL && strchr(command->name, ' ') != NULL) {
@@ -54,19 +56,27 @@ void command_table_init(struct command_table *table)
     }
 }
 
+/* Clients nearly always write a name in upper case or in lower case, which is quick to compare. */
+static bool is_named(const struct command_desc *desc, struct bytes name)
+{
+    return name.size == desc->name_size &&
+           (bytes_equal(name, (struct bytes){desc->command->name, name.size}) ||
+            bytes_equal(name, (struct bytes){desc->name, name.size}) || bytes_is(name, desc->name));
+}
+
 const struct command_desc *command_find(const struct command_table *table, struct bytes name)
 {
     if (name.size > MAX_COMMAND_NAME)
         return NULL;
     size_t slot = first_slot(name);
-    while (table->slots[slot] != NULL && !bytes_is(name, table->slots[slot]->name))
+    while (table->slots[slot] != NULL && !is_named(table->slots[slot], name))
         slot = (slot + 1) % COMMAND_SLOTS;
     return table->slots[slot];
 }
 
 const struct command_desc *command_find_sub(const struct command_desc *parent, struct bytes name)
 {
-    const size_t prefix_size = strlen(parent->name) + 1;
+    const size_t prefix_size = parent->name_size + 1;
     for (size_t i = 1; i <= parent->n_subcommands; i++) {
         if (bytes_is(name, parent[i].name + prefix_size))
             return &parent[i];

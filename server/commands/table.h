@@ -6,13 +6,14 @@
 
 #include "server/commands/command.h"
 
-enum { MAX_COMMANDS = 128, MAX_COMMAND_NAME = 23, COMMAND_SLOTS = 512 };
+enum { MAX_COMMANDS = 192, MAX_COMMAND_NAME = 23, COMMAND_SLOTS = 512 };
 
 /* A command's row, with what the table derives from it. */
 struct command_desc {
     const struct command *command;
     const char *group;
-    char name[MAX_COMMAND_NAME + 1];   /* As Redis reports it: "bf.add", "config|get". */
+    char name[MAX_COMMAND_NAME + 1]; /* As Redis reports it: "bf.add", "config|get". */
+    size_t name_size;
     const struct command_desc *parent; /* Of a subcommand. */
     size_t n_subcommands;              /* They follow this one. */
     size_t index;

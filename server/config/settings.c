@@ -1,5 +1,6 @@
 #include "server/config/settings.h"
 
+#include <ctype.h>
 #include <inttypes.h>
 #include <stdlib.h>
 
@@ -63,6 +64,24 @@ static bool check_filters(struct bytes text, struct error *error)
     return parsed;
 }
 
+/* An IPv6 address has at least two colons, so a single one comes before a port. */
+static bool is_host(struct bytes text)
+{
+    size_t n_colons = 0;
+    for (size_t i = 0; i < text.size; i++) {
+        if (!isalnum((unsigned char)text.data[i]) && strchr(".-_:", text.data[i]) == NULL)
+            return false;
+        n_colons += text.data[i] == ':';
+    }
+    return n_colons != 1 && text.size <= MAX_HOST_SIZE;
+}
+
+static bool store_users(struct settings *settings, struct bytes text, struct error *error)
+{
+    users_fini(&settings->users);
+    return users_parse(text, &settings->users, error);
+}
+
 /* On failure the error names what was wanted. */
 static bool parse_value(const struct setting *setting, struct bytes text, union value *value,
                         struct error *wanted)
@@ -88,6 +107,9 @@ static bool parse_value(const struct setting *setting, struct bytes text, union 
     case SETTING_SEED:
         return text.size == 0 || parse_u64(text, &value->number) ||
                FAIL(wanted, "a whole number below 2^64");
+    case SETTING_HOST:
+        return is_host(text) || FAIL(wanted, "an IP address or a host name, without a port");
+    case SETTING_USERS:
     case SETTING_PRELOADS:
     case SETTING_FILTERS:
     case SETTING_TEXT:
@@ -118,7 +140,8 @@ bool setting_store(const struct setting *setting, struct settings *settings, str
                    struct error *error)
 {
     union value parsed = {0};
-    if (!parse(setting, value, &parsed, error))
+    if (!parse(setting, value, &parsed, error) ||
+        (setting->type == SETTING_USERS && !store_users(settings, value, error)))
         return false;
     void *const field = field_of(setting, settings);
     if (setting->type == SETTING_RATE) {
@@ -180,6 +203,7 @@ bool settings_init(struct settings *settings, struct error *error)
 
 void settings_fini(struct settings *settings)
 {
+    users_fini(&settings->users);
     for (size_t i = 0; i < n_settings; i++) {
         if (is_text(&setting_table[i]))
             free(*(char **)field_of(&setting_table[i], settings));

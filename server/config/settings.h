@@ -7,9 +7,12 @@
 #include <stdint.h>
 
 #include "lib/buffer.h"
+#include "server/config/users.h"
 #include "server/util/error.h"
 
 enum fleet_wait { WAIT_FOR_NODES, WAIT_FOR_ENGINE };
+enum { MAX_HOST_SIZE = 255 };
+
 enum missing_filter { MISSING_ABSENT, MISSING_PRESENT, MISSING_ERROR };
 enum fsync_policy { FSYNC_ALWAYS, FSYNC_EVERYSEC, FSYNC_NO };
 
@@ -23,6 +26,13 @@ struct settings {
     _Atomic uint64_t protected_mode;
     char *requirepass;
     char *readonly_pass;
+    char *user_lines;
+    struct users users; /* Parsed from user_lines. */
+
+    _Atomic uint64_t cluster_compat;
+    char *cluster_announce_ip;
+    _Atomic uint64_t cluster_announce_port;
+    _Atomic uint64_t cluster_announce_tls_port;
 
     _Atomic uint64_t tls_port;
     char *tls_cert_file;
@@ -69,6 +79,19 @@ struct settings {
     _Atomic uint64_t fleet_checkpoint_after;
 };
 
+/* The user of a connection that has not logged in, or NULL if each must. */
+static inline const struct user *settings_open_user(const struct settings *settings)
+{
+    const struct user *const user = &settings->users.all[USER_DEFAULT];
+    return user->rules == NULL && settings->requirepass[0] == '\0' ? user : NULL;
+}
+
+/* As HELLO and INFO give it. */
+static inline const char *settings_mode_name(const struct settings *settings)
+{
+    return settings->cluster_compat ? "cluster" : "standalone";
+}
+
 enum setting_type {
     SETTING_INTEGER,
     SETTING_SIZE,
@@ -76,6 +99,8 @@ enum setting_type {
     SETTING_CHOICE,
     SETTING_TEXT,
     SETTING_SEED,     /* A text that is empty or a 64-bit number. */
+    SETTING_HOST,     /* A text that is empty, an IP address or a host name. */
+    SETTING_USERS,    /* As users.h describes; each line of a file gives one user. */
     SETTING_WORDS,    /* A text that a file may give as several words. */
     SETTING_PRELOADS, /* As preloads.h describes; each line of a file gives one entry. */
     SETTING_FILTERS,  /* The same, as declarations.h describes. */
@@ -88,8 +113,9 @@ struct setting {
     uint64_t min, max;
     const char *const *choices;
     enum setting_type type;
-    bool is_live;   /* CONFIG SET may change it. */
-    bool is_secret; /* Its value is never shown. */
+    bool is_live;    /* CONFIG SET may change it. */
+    bool is_secret;  /* Its value is never shown. */
+    bool names_keys; /* Its value is shown only to a user who may access every key. */
 };
 
 extern const struct setting setting_table[];

@@ -9,26 +9,36 @@
 #include "server/config/declarations.h"
 #include "server/util/log.h"
 
-enum { MAX_WORDS = 21, MAX_FILE_SIZE = 1 << 20 };
+enum { MAX_WORDS = 128, MAX_FILE_SIZE = 1 << 20 };
 
 /* One file, or one command line. */
 struct origin {
     struct settings *settings;
-    /* Its first filter or preload replaces those of earlier origins; the rest add to it. */
-    bool has_filters, has_preloads;
+    /* Bits for the types of repeatable setting that it has given. Its first entry of each replaces
+     * those of earlier origins, and the rest add to it. */
+    unsigned repeated;
 };
+
+static bool is_repeatable(const struct setting *setting)
+{
+    return setting->type == SETTING_FILTERS || setting->type == SETTING_PRELOADS ||
+           setting->type == SETTING_USERS;
+}
 
 static void append_entry(struct origin *origin, const struct setting *setting,
                          const struct bytes *words, size_t n_words, struct buffer *value)
 {
-    const bool is_filter = setting->type == SETTING_FILTERS;
-    bool *const has_entries = is_filter ? &origin->has_filters : &origin->has_preloads;
-    if (*has_entries) {
+    if (origin->repeated & 1U << setting->type) {
         setting_format(setting, origin->settings, value);
-        buffer_append(value, ",", value->size > 0);
+        buffer_append(value, setting->type == SETTING_USERS ? "\n" : ",", value->size > 0);
     }
-    *has_entries = true;
-    (is_filter ? declarations_append_words : preloads_append_words)(value, words, n_words);
+    origin->repeated |= 1U << setting->type;
+    if (setting->type == SETTING_USERS)
+        users_append_words(value, words, n_words);
+    else if (setting->type == SETTING_FILTERS)
+        declarations_append_words(value, words, n_words);
+    else
+        preloads_append_words(value, words, n_words);
 }
 
 static bool store_words(struct origin *origin, struct bytes name, const struct bytes *words,
@@ -39,7 +49,7 @@ static bool store_words(struct origin *origin, struct bytes name, const struct b
         return FAIL(error, "there is no setting named %s", printable(name).text);
     if (n_words == 0)
         return FAIL(error, "%s needs a value (\"\" for an empty one)", setting->name);
-    const bool is_entry = setting->type == SETTING_FILTERS || setting->type == SETTING_PRELOADS;
+    const bool is_entry = is_repeatable(setting);
     if (!is_entry && setting->type != SETTING_WORDS && n_words > 1)
         return FAIL(error,
                     "%s has too many values; quote one that holds spaces, and give a comment "
@@ -167,8 +177,11 @@ bool settings_read_flags(struct settings *settings, char *const *flags, size_t n
         size_t n_words = 0;
         if (flag[name.size] == '=')
             words[n_words++] = bytes_of(flag + name.size + 1);
-        while (i < n_flags && !is_flag(flags[i]) && n_words < MAX_WORDS)
+        while (i < n_flags && !is_flag(flags[i])) {
+            if (n_words == MAX_WORDS)
+                return FAIL(error, "%s has too many words", printable(name).text);
             words[n_words++] = bytes_of(flags[i++]);
+        }
         if (!store_words(&origin, name, words, n_words, error))
             return false;
     }

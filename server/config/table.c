@@ -28,6 +28,12 @@ const struct setting setting_table[] = {
     {"protected-mode", CHOICE(protected_mode, "yes", no_yes)},
     {"requirepass", TEXT(requirepass, ""), LIVE, SECRET},
     {"readonly-pass", TEXT(readonly_pass, ""), LIVE, SECRET},
+    {"user", FIELD(user_lines, SETTING_USERS, ""), SECRET},
+
+    {"cluster-compat", CHOICE(cluster_compat, "no", no_yes)},
+    {"cluster-announce-ip", FIELD(cluster_announce_ip, SETTING_HOST, "")},
+    {"cluster-announce-port", INTEGER(cluster_announce_port, "0", 0, UINT16_MAX)},
+    {"cluster-announce-tls-port", INTEGER(cluster_announce_tls_port, "0", 0, UINT16_MAX)},
 
     {"tls-port", INTEGER(tls_port, "0", 0, UINT16_MAX)},
     {"tls-cert-file", TEXT(tls_cert_file, "")},
@@ -41,8 +47,8 @@ const struct setting setting_table[] = {
     {"appendfsync", CHOICE(appendfsync, "always", fsync_policies), LIVE},
     {"hash-seed", FIELD(hash_seed, SETTING_SEED, "")},
     {"import-dir", TEXT(import_dir, "")},
-    {"filter", FIELD(filter, SETTING_FILTERS, "")},
-    {"preload", FIELD(preload, SETTING_PRELOADS, "")},
+    {"filter", FIELD(filter, SETTING_FILTERS, ""), .names_keys = true},
+    {"preload", FIELD(preload, SETTING_PRELOADS, ""), .names_keys = true},
 
     {"maxmemory", SIZE(maxmemory, NULL, 0, INT64_MAX), LIVE},
     {"maxmemory-clients", SIZE(maxmemory_clients, NULL, 0, INT64_MAX), LIVE},

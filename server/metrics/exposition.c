@@ -106,6 +106,20 @@ static void write_commands(const struct services *services, struct buffer *page)
             buffer_printf(page, "tamis_command_rejections_total{command=\"%s\"} %" PRIu64 "\n",
                           table->descs[i].name, total.commands[i].rejected);
     }
+    declare(page, "command_failures_total", "counter", "Commands that ran and gave an error.");
+    for (size_t i = 0; i < table->n_descs; i++) {
+        if (total.commands[i].calls > 0)
+            buffer_printf(page, "tamis_command_failures_total{command=\"%s\"} %" PRIu64 "\n",
+                          table->descs[i].name, total.commands[i].failed);
+    }
+}
+
+static void write_errors(const struct error_stats *errors, struct buffer *page)
+{
+    declare(page, "errors_total", "counter", "Errors in replies, by their first word.");
+    for (size_t i = 0; i < errors->n_codes; i++)
+        buffer_printf(page, "tamis_errors_total{code=\"%s\"} %" PRIu64 "\n", errors->codes[i].code,
+                      (uint64_t)errors->codes[i].count);
 }
 
 /* Filters */
@@ -226,5 +240,6 @@ void exposition_write(const struct services *services, struct buffer *page)
     server_report(services, &writer.report);
     keyspace_leave(&actor);
     write_commands(services, page);
+    write_errors(&services->stats->errors, page);
     write_filters(services->keyspace, &writer);
 }

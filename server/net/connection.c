@@ -103,6 +103,17 @@ static void drop(struct connection *connection, const char *reason)
     connection_close(connection);
 }
 
+static void on_killed(struct session *session)
+{
+    loop_report_kill(CONTAINER_OF(session, struct connection, session)->loop);
+}
+
+void connection_close_if_killed(struct connection *connection)
+{
+    if (connection->session.is_killed)
+        connection_close(connection);
+}
+
 /* While the clients together hold too much, those with more than an even share are dropped. */
 static bool drop_if_over_share(struct connection *connection)
 {
@@ -122,8 +133,7 @@ static bool drop_if_over_share(struct connection *connection)
 /* How large the session's replies may grow before it has to wait for the client. */
 static size_t reply_allowance(const struct connection *connection)
 {
-    const size_t most =
-        connection->session.user == USER_NONE ? UNAUTHENTICATED_MAX_UNSENT : MAX_UNSENT;
+    const size_t most = connection->session.user == NULL ? UNAUTHENTICATED_MAX_UNSENT : MAX_UNSENT;
     return most - min_u64(connection->sending.size, most);
 }
 
@@ -398,7 +408,7 @@ void connection_arrive(struct connection *connection)
         }
     }
     connection->place = PLACE_LOOP;
-    if (connection->close_requested)
+    if (connection->close_requested || connection->session.is_killed)
         connection_close(connection);
     connection_advance(connection);
 }
@@ -416,8 +426,10 @@ bool connection_open(struct loop *loop, int fd, enum transport transport, struct
                                       .waiter.wake = on_position_reached,
                                       .input.budget = &clients->buffers};
     char address[MAX_ADDRESS_SIZE];
+    char local_address[MAX_ADDRESS_SIZE];
     socket_describe_peer(fd, address, sizeof address);
-    session_init(&connection->session, clients, address);
+    socket_describe_local(fd, local_address, sizeof local_address);
+    session_init(&connection->session, clients, address, local_address, on_killed);
     list_init(&connection->hold_link);
     loop_post(loop, &connection->queue_link);
     return true;

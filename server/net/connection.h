@@ -20,5 +20,6 @@ void connection_advance(struct connection *connection);
 /* Drops it if it has been idle or stalled for too long, or holds too much. */
 void connection_enforce_limits(struct connection *connection);
 void connection_close(struct connection *connection);
+void connection_close_if_killed(struct connection *connection);
 
 #endif

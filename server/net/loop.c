@@ -25,6 +25,13 @@ void loop_post(struct loop *loop, struct link *connection)
     wake_and_unlock(loop);
 }
 
+void loop_report_kill(struct loop *loop)
+{
+    pthread_mutex_lock(&loop->mutex);
+    loop->has_killed = true;
+    wake_and_unlock(loop);
+}
+
 void loop_stop(struct loop *loop)
 {
     pthread_mutex_lock(&loop->mutex);

@@ -34,6 +34,7 @@ struct loop {
 
     pthread_mutex_t mutex;
     struct link arrivals; /* New connections, and those back from a worker or a wait. */
+    bool has_killed;      /* CLIENT KILL has marked some of its connections. */
     bool asked_to_stop;
     bool closed;
 
@@ -46,7 +47,8 @@ struct loop {
 /* Has the loop take another turn without sleeping. For its own thread. */
 void loop_keep_turning(struct loop *loop);
 
-/* Any thread may call these two. */
+/* Any thread may call these three. */
+void loop_report_kill(struct loop *loop);
 void loop_post(struct loop *loop, struct link *connection);
 void loop_stop(struct loop *loop); /* It sends the replies that it owes, for a second at most. */
 

@@ -81,9 +81,13 @@ static void on_wake(uv_async_t *async)
     pthread_mutex_lock(&loop->mutex);
     list_take(&arrivals, &loop->arrivals);
     const bool asked_to_stop = loop->asked_to_stop;
+    const bool has_killed = loop->has_killed;
+    loop->has_killed = false;
     pthread_mutex_unlock(&loop->mutex);
     while (!list_is_empty(&arrivals))
         connection_arrive(pop_queued(&arrivals));
+    if (has_killed)
+        for_each_connection(loop, connection_close_if_killed);
 
     if (asked_to_stop && !loop->stopping) {
         loop->stopping = true;

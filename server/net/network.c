@@ -65,7 +65,7 @@ static void admit_tls(void *network, int fd, struct tls *tls)
 static bool open_sockets(struct network *network, struct services *services, struct error *error)
 {
     const struct settings *const settings = services->settings;
-    const bool loopback_only = settings->protected_mode && settings->requirepass[0] == '\0';
+    const bool loopback_only = settings->protected_mode && settings_open_user(settings) != NULL;
     const bool is_certified = settings->tls_ca_cert_file[0] != '\0'; /* As good as a password. */
     if (settings->port == 0 && settings->tls_port == 0 && settings->unixsocket[0] == '\0')
         return FAIL(error, "there is nothing to listen on: set port, tls-port or unixsocket");

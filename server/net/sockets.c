@@ -149,16 +149,28 @@ bool socket_peer_is_this_machine(int fd)
            ntohl(peer.v4.sin_addr.s_addr) == INADDR_LOOPBACK;
 }
 
-void socket_describe_peer(int fd, char *text, size_t size)
+static void describe_end(int fd, bool is_peer, char *text, size_t size)
 {
     union address address = {0};
     socklen_t address_size = sizeof address;
     char host[INET6_ADDRSTRLEN];
     char port[8];
-    if (getpeername(fd, &address.any, &address_size) != 0 || address.any.sa_family == AF_UNIX ||
+    const int failure = is_peer ? getpeername(fd, &address.any, &address_size)
+                                : getsockname(fd, &address.any, &address_size);
+    if (failure != 0 || address.any.sa_family == AF_UNIX ||
         getnameinfo(&address.any, address_size, host, sizeof host, port, sizeof port,
                     NI_NUMERICHOST | NI_NUMERICSERV) != 0)
         snprintf(text, size, "%s", address.any.sa_family == AF_UNIX ? "unix" : "unknown");
     else
         snprintf(text, size, address.any.sa_family == AF_INET6 ? "[%s]:%s" : "%s:%s", host, port);
+}
+
+void socket_describe_peer(int fd, char *text, size_t size)
+{
+    describe_end(fd, true, text, size);
+}
+
+void socket_describe_local(int fd, char *text, size_t size)
+{
+    describe_end(fd, false, text, size);
 }

@@ -33,7 +33,8 @@ void sockets_close(struct sockets *sockets);
  * this machine connects from one of those unless it chooses otherwise. */
 bool socket_peer_is_this_machine(int fd);
 
-/* "host:port" for the peer of a connected socket, or "unix". */
+/* "host:port" for either end of a connected socket, or "unix". */
 void socket_describe_peer(int fd, char *text, size_t size);
+void socket_describe_local(int fd, char *text, size_t size);
 
 #endif

@@ -2,7 +2,7 @@
  * "command => reply", with " | reply" where RESP3's differs. */
 #include "proto/words.h"
 #include "server/client/request.h"
-#include "tests/support/suite.h"
+#include "tests/support/both.h"
 #include "tests/support/wire.h"
 
 SUITE(transcripts);
@@ -88,4 +88,39 @@ Test(transcripts, deliberate_differences_hold)
 Test(transcripts, additions_answer_as_documented)
 {
     play_in_both_protocols("tamis.txt");
+}
+
+#define USERS "--user", "shop", "on", ">pw", "~shop:*", "+@all", "--user", "nobody", "on", ">pw"
+#define ANNOUNCED "--cluster-announce-ip", "127.0.0.9", "--cluster-announce-port", "7000"
+
+/* Redis shows that the transcript is what Redis says. */
+static void play_on_redis(const char *name, const char *const arguments[], const char *preparation)
+{
+    struct redis redis = redis_start(arguments);
+    cr_assert_eq(ask_engine(&redis, preparation)[0], '+');
+    play(&(struct test_server){.port = redis.port}, name, false);
+    play(&(struct test_server){.port = redis.port}, name, true);
+    redis_stop(&redis);
+}
+
+Test(transcripts, redis_gives_the_recorded_replies)
+{
+    play_on_redis("redis.txt", STRINGS(USERS), "PING");
+    play_on_redis("redis-cluster.txt",
+                  STRINGS("--cluster-enabled", "yes", "--cluster-port",
+                          scratch_text("%u", free_port()), ANNOUNCED),
+                  "CLUSTER ADDSLOTSRANGE 0 16383");
+}
+
+TEST_ON_BOTH(transcripts, replies_are_those_of_redis, STRINGS(USERS))
+{
+    play(server, "redis.txt", false);
+    play(server, "redis.txt", true);
+}
+
+TEST_ON_BOTH(transcripts, replies_are_those_of_a_redis_cluster_of_one,
+             STRINGS("--cluster-compat", "yes", ANNOUNCED))
+{
+    play(server, "redis-cluster.txt", false);
+    play(server, "redis-cluster.txt", true);
 }

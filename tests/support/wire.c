@@ -53,7 +53,7 @@ static void show_reply(struct wire *wire)
         return;
     }
     const size_t size = strcspn(line, "\r\n");
-    if (size == 0 || strcmp(line + size, "\r\n") != 0 || strchr("+-:,#_$=*~%", line[0]) == NULL)
+    if (size == 0 || strcmp(line + size, "\r\n") != 0 || strchr("+-:,#_$=*~%>", line[0]) == NULL)
         cr_assert_fail("not RESP: %s", line);
     line[size] = '\0';
 
@@ -64,11 +64,12 @@ static void show_reply(struct wire *wire)
         show_bulk(wire, count);
     } else if (line[0] == '#') {
         buffer_printf(out, line[1] == 't' ? "true" : "false");
-    } else if (strchr("*~%", line[0]) == NULL) {
+    } else if (strchr("*~%>", line[0]) == NULL) {
         buffer_append(out, line + (line[0] == ':' || line[0] == ','),
                       size - (line[0] == ':' || line[0] == ','));
     } else {
         const bool is_map = line[0] == '%';
+        buffer_append(out, ">", line[0] == '>');
         buffer_append(out, is_map ? "{" : "[", 1);
         for (long i = 0; i < count * (1 + is_map); i++) {
             buffer_append(out, is_map && i % 2 == 1 ? ": " : ", ", i > 0 ? 2 : 0);
@@ -93,4 +94,17 @@ const char *wire_ask(struct wire *wire, const char *text)
     wire_send(wire, buffer_bytes(&line));
     buffer_fini(&line);
     return wire_read(wire);
+}
+
+const char *wire_pipeline(struct wire *wire, const char *lines)
+{
+    const char *const text = scratch_text("%s\nECHO end-of-pipeline\n", lines);
+    wire_send(wire, bytes_of(text));
+    const char *all = "";
+    while (strcmp(wire_read(wire), "\"end-of-pipeline\"") != 0) {
+        all = scratch_text("%s%s%s", all, all[0] != '\0' ? "; " : "", wire->shown.data);
+        if (strcmp(wire->shown.data, "closed") == 0)
+            break;
+    }
+    return all;
 }

@@ -18,12 +18,16 @@ void wire_close(struct wire *wire);
 /* Returns false if the server hung up first. */
 bool wire_send(struct wire *wire, struct bytes data);
 
-/* The next reply, shown as `ask` shows one, with true, false and {key: value} besides, and bulk
- * strings escaped; or "closed". Framing that is not strictly right fails the test. */
+/* The next reply, shown as `ask` shows one, with true, false, {key: value} and >[push] besides, and
+ * bulk strings escaped; or "closed". Framing that is not strictly right fails the test. */
 const char *wire_read(struct wire *wire);
 
 /* Sends the text and a line end, and reads a reply. */
 const char *wire_ask(struct wire *wire, const char *text);
+
+/* Sends lines of commands in one write, and shows all that comes back, separated by "; ". They must
+ * leave the connection logged in and outside a block, or close it. */
+const char *wire_pipeline(struct wire *wire, const char *lines);
 
 #define EXPECT_WIRE(reply, pattern)                                                                \
     do {                                                                                           \
