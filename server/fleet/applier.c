@@ -128,11 +128,25 @@ static enum status apply_at_log_time(struct application *application, const stru
     return memchr(result->outcomes, OUTCOME_NOMEM, most_items) != NULL ? STATUS_NOMEM : status;
 }
 
+/* The key that a change may bring items to. */
+static struct bytes destination_of(const struct change *change)
+{
+    return change->type == CHANGE_RENAME ? change->target : change->key;
+}
+
 static enum status suspect(struct replayer *replayer, const struct change *change)
 {
-    const struct change suspicion = {.type = CHANGE_SUSPECT,
-                                     .key = change->type == CHANGE_RENAME ? change->target
-                                                                          : change->key};
+    const struct change suspicion = {.type = CHANGE_SUSPECT, .key = destination_of(change)};
+    return change_apply(&replayer->actor, &suspicion, NULL);
+}
+
+/* A key that a skipped block would have created has no filter to mark, so all are marked. */
+static enum status suspect_skipped(struct replayer *replayer, const struct change *change)
+{
+    if ((change->spec == NULL && change->type != CHANGE_RENAME) ||
+        keyspace_find_any(&replayer->actor, destination_of(change)) != NULL)
+        return suspect(replayer, change);
+    const struct change suspicion = {.type = CHANGE_SUSPECT_ALL, .key = bytes_of("")};
     return change_apply(&replayer->actor, &suspicion, NULL);
 }
 
@@ -166,11 +180,28 @@ static enum status apply_change(struct replayer *replayer, const struct change *
                : STATUS_OK;
 }
 
-/* Time advances after the fetch, so that a fetch which fails leaves the keyspace as it was. */
+static bool publishes_rebuild(const struct actor *actor, const struct change *change)
+{
+    const struct entry *const entry =
+        change->type == CHANGE_PUBLISH ? keyspace_find_any(actor, change->key) : NULL;
+    const struct open_load *const load =
+        entry != NULL ? entry_find_load(entry, change->token) : NULL;
+    return load != NULL && load->is_rebuild;
+}
+
+/* Time advances after the fetch, so that a fetch which fails leaves the keyspace as it was. A merge
+ * gives a rebuild up, since its table was made without the entries that are being brought back. */
 static enum status apply_single(struct replayer *replayer, const struct change *change)
 {
-    const enum status status = advance_time(application_of(replayer));
-    return status == STATUS_OK ? apply_change(replayer, change) : status;
+    struct application *const application = application_of(replayer);
+    const enum status status = advance_time(application);
+    if (status != STATUS_OK)
+        return status;
+    if (!application->is_merging || !publishes_rebuild(&replayer->actor, change))
+        return apply_change(replayer, change);
+    const struct change closing = {
+        .type = CHANGE_CLOSE, .key = change->key, .token = change->token};
+    return apply_change(replayer, &closing);
 }
 
 static bool needs_rehash(const struct filter *filter, const struct change *change)
@@ -223,7 +254,7 @@ static enum status apply_block(struct application *application, struct bytes rec
     if (status == STATUS_OK)
         status = replay_run(&application->replayer, records, apply_change);
     else if (status == STATUS_REHASH && application->is_merging)
-        status = replay_run(&application->replayer, records, suspect);
+        status = replay_run(&application->replayer, records, suspect_skipped);
     if (application->proposal != NULL)
         round_after_block(application->proposal, status, actor);
     keyspace_resume(actor);

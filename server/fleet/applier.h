@@ -14,9 +14,8 @@ struct applier {
     _Atomic uint64_t time_ms; /* Every expiry and turn that was due by then has been applied. */
 
     /* Only the follower uses these three. */
-    bool is_whole; /* The keyspace is not a checkpoint that was restored in part. */
-    struct timeline
-        timeline; /* Of the entries whose changes the keyspace holds, if that is known. */
+    bool is_whole;            /* The keyspace is not a checkpoint that was restored in part. */
+    struct timeline timeline; /* Of the entries that the keyspace holds; empty if not known. */
     struct recent_entries recent;
 
     /* The follower holds it, outside the gate, for the whole of each entry. */

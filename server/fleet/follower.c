@@ -37,7 +37,7 @@ static bool may_join(const struct follower *follower, const struct log_state *st
     if (follower->holds_own_data && state->condition == LOG_INTACT)
         return FAIL(error,
                     "dir holds filters of its own, and the fleet exists already; empty dir to "
-                    "join it, or send FLEET.SEED REPLACE to put these in its last");
+                    "join it, or send FLEET.SEED REPLACE to put these in its place");
     if (follower->holds_own_data)
         return FAIL(error,
                     "dir holds filters of its own; send FLEET.SEED to start the fleet from them");
@@ -59,6 +59,13 @@ static bool stay_out(struct follower *follower, const struct log_state *state, s
     if (state->condition != LOG_ABSENT || engine_log_reserve(follower->connection, error))
         follower->connection->is_open = false;
     return false;
+}
+
+/* An engine that was out of reach a moment ago may have restarted empty. The nodes of a fleet that
+ * it held are given the time to claim its repair, and their leases the time to lapse. */
+static bool may_create_fleet(const struct follower *follower, const struct log_state *state)
+{
+    return state->repairer == 0 && clock_steady_ms() - follower->failed_ms > LEASE_LAPSE_MS;
 }
 
 static bool create_fleet(struct follower *follower, struct error *error)
@@ -111,8 +118,8 @@ static bool restore(struct follower *follower, const struct log_state *state, st
 
 /* Confirming */
 
-/* A node renews its lease only when it has reached its last goal, and soon. One that has fallen
- * behind gives the lease up, so that writers need not wait for it. */
+/* A node renews its lease only if it reached its last goal soon, and has not failed since. One that
+ * has fallen behind gives the lease up, so that writers need not wait for it. */
 static bool set_goal(struct follower *follower, struct goal goal, struct error *error)
 {
     struct health *const health = follower->health;
@@ -127,8 +134,10 @@ static bool set_goal(struct follower *follower, struct goal goal, struct error *
         health->is_reader = true;
         follower->reported = applier_last(follower->applier).position;
         goal = (struct goal){.moment_ms = clock_steady_ms(), .is_renewal = true};
+        const struct term_position applied = {timeline_last_term(&follower->engine_timeline),
+                                              follower->reported};
         if (!lease_renew(connection, (struct renewal){health->node_id, ++follower->n_renewals},
-                         follower->reported, &goal.position, error))
+                         applied, &goal.position, error))
             return false;
     }
     if (!is_pending)
@@ -157,16 +166,15 @@ static void note_progress(struct follower *follower, uint64_t position)
     confirm(follower, goal.moment_ms, goal.is_renewal);
 }
 
-/* Whether the node could have a lease and has none, and so should ask without delay. */
+/* Whether the node has caught up without renewing a lease, and so should ask without delay. */
 static bool lacks_lease(const struct follower *follower)
 {
-    return fleet_uses_leases(follower->health->settings) && !follower->health->is_reader &&
-           follower->goal.position == 0;
+    return fleet_uses_leases(follower->health->settings) && follower->goal.position == 0 &&
+           !(follower->health->is_reader && follower->goal.is_renewal);
 }
 
-/* Sets next_inspection_ms if the node may read on. *must_wait tells it to rest before it asks
- * again.
- */
+/* Compares the engine's log with what this node has applied, and repairs, joins or restores as need
+ * be. Sets next_inspection_ms if the node may read on, and *must_wait if it is to rest first. */
 static bool inspect(struct follower *follower, bool *must_wait, struct error *error)
 {
     struct health *const health = follower->health;
@@ -188,7 +196,7 @@ static bool inspect(struct follower *follower, bool *must_wait, struct error *er
     if (!may_join(follower, &state, error))
         return stay_out(follower, &state, error);
     if (state.condition == LOG_ABSENT) {
-        *must_wait = state.repairer != 0;
+        *must_wait = !may_create_fleet(follower, &state);
         return *must_wait || create_fleet(follower, error);
     }
     if (!repair_finish(&follower->repair, &state, error))
@@ -222,7 +230,8 @@ static bool inspect(struct follower *follower, bool *must_wait, struct error *er
 
 /* Reading */
 
-/* Clears next_inspection_ms in the place of an entry that must not be applied as things stand. */
+/* The first entry of a term that is new to this node, or of a repair, is not applied. The node
+ * clears next_inspection_ms instead, so that it inspects the log first. */
 static bool apply_entry(struct follower *follower, const struct log_entry *entry,
                         struct error *error)
 {
@@ -330,8 +339,10 @@ void *follower_run(void *argument)
         bool must_wait = false;
         n_failures = step(follower, &must_wait, &error) ? 0 : n_failures + 1;
         if (n_failures > 0) {
+            follower->failed_ms = clock_steady_ms();
             follower->next_inspection_ms = 0;
             follower->goal = (struct goal){0};
+            follower->keeps_up = false;
         }
         /* A connection that is cut once is simply made again. */
         if (n_failures > 1 || (n_failures == 1 && !status_is_io(error.status)))

@@ -25,6 +25,7 @@ struct follower {
     struct timeline engine_timeline; /* As last inspected. */
     uint64_t next_inspection_ms;     /* 0 unless the node may read on from its last entry. */
     uint64_t next_restore_ms;
+    uint64_t failed_ms; /* When a step last failed, or 0. */
     struct goal goal;
     bool keeps_up; /* It reached its last goal soon enough to be worth waiting for. */
     uint64_t n_renewals;

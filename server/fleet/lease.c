@@ -4,8 +4,9 @@
 
 #include "server/fleet/script_call.h"
 
-/* Tells the writers how far every reader has got, if that is news. An engine that is full refuses
- * only a script's first write, so each of these scripts begins by deleting: checks must go on. */
+/* Begins each script here. publish() tells the writers how far every reader has got, if that is
+ * news. The HDEL deletes nothing: an engine that is full refuses a script only if its first write
+ * needs memory, and checks must go on. */
 #define PROLOGUE                                                                                   \
     LUA_KEYS                                                                                       \
     "if not " LUA_IS_OPEN " then return {0} end\n"                                                 \
@@ -25,9 +26,9 @@
 /* clang-format off */
 
 static const char script_renew[] =
-    "local server, node, number, position = unpack(ARGV)\n"
+    "local server, node, number, inspected_term, position = unpack(ARGV)\n"
     PROLOGUE
-    "if tonumber(position) > tonumber(head) then return {0} end\n"
+    "if term ~= inspected_term or tonumber(position) > tonumber(head) then return {0} end\n"
     "redis.call('ZADD', readers, position, node)\n"
     "redis.call('HSET', renewals, node, number)\n"
     "publish()\n"
@@ -63,11 +64,12 @@ static const char script_list[] =
 
 /* clang-format on */
 
-bool lease_renew(struct engine_connection *connection, struct renewal renewal, uint64_t position,
-                 uint64_t *head, struct error *error)
+bool lease_renew(struct engine_connection *connection, struct renewal renewal,
+                 struct term_position applied, uint64_t *head, struct error *error)
 {
     script_begin(connection, script_renew, 0,
-                 NUMBERS(connection->server_id, renewal.node_id, renewal.number, position));
+                 NUMBERS(connection->server_id, renewal.node_id, renewal.number, applied.term,
+                         applied.position));
     *head = 0;
     return script_finish(connection, head, 1, error);
 }

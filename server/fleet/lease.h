@@ -23,10 +23,11 @@ struct renewal {
     uint64_t number;
 };
 
-/* Registers a reader that has applied the log up to `position`, and gives the log's head. That is 0
- * if the fleet is closed, and then nothing is done. */
+/* Registers a reader, and gives the log's head. `applied` is the reader's position, and the term in
+ * which it last inspected the log. If the fleet is closed or in another term, nothing is done and
+ * the head is 0. */
 MUST_CHECK bool lease_renew(struct engine_connection *connection, struct renewal renewal,
-                            uint64_t position, uint64_t *head, struct error *error);
+                            struct term_position applied, uint64_t *head, struct error *error);
 
 /* The node must have stopped answering checks first. */
 MUST_CHECK bool lease_release(struct engine_connection *connection, uint64_t node_id,

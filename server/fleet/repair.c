@@ -97,14 +97,19 @@ static bool claim(struct repair *repair, enum remedy remedy, struct error *error
 {
     const struct timeline *const own = &repair->applier->timeline;
     const uint64_t rank = remedy == REMEDY_BRING_BACK ? own->terms[own->n_terms - 1].held : 0;
-    bool is_granted = false;
-    const bool ok =
-        terms_claim(repair->connection, repair->health->node_id, rank, &is_granted, error);
-    if (!is_granted)
+    enum claim_outcome outcome = CLAIM_REFUSED;
+    const bool ok = terms_claim(repair->connection, repair->health->node_id, rank, &outcome, error);
+    if (outcome == CLAIM_REFUSED)
         repair->claimed_ms = 0;
-    else if (repair->claimed_ms == 0)
+    else if (outcome == CLAIM_TAKEN || repair->claimed_ms == 0)
         repair->claimed_ms = clock_steady_ms();
     return ok;
+}
+
+/* Leases must lapse before a term begins, and a node that has more may yet claim. */
+static bool may_begin_term(const struct repair *repair)
+{
+    return repair->claimed_ms != 0 && clock_steady_ms() - repair->claimed_ms > LEASE_LAPSE_MS;
 }
 
 static bool put_back(struct repair *repair, const struct log_entry *entry, struct error *error)
@@ -128,7 +133,8 @@ static bool put_back(struct repair *repair, const struct log_entry *entry, struc
     return true;
 }
 
-/* An entry that wrote others off is left out if this node has those after all. */
+/* An entry that wrote others off is left out if this node has those after all. A repair writes them
+ * off in its checkpoint, which is not read here, so the filters are made suspect in its place. */
 static bool merge_entry(struct repair *repair, const struct log_entry *entry,
                         const struct timeline *engine, struct error *error)
 {
@@ -136,9 +142,12 @@ static bool merge_entry(struct repair *repair, const struct log_entry *entry,
     const struct term_position at = timeline_locate(engine, entry->id.position);
     if (timeline_holds(&applier->timeline, at))
         return true;
+    const enum batch_role role = batch_role(entry->batch);
     const bool is_moot =
-        entry->batch.size == 0 || (batch_role(entry->batch) != BATCH_ORDINARY &&
-                                   timeline_holds_write_offs(&applier->timeline, engine));
+        entry->batch.size == 0 ||
+        (role != BATCH_ORDINARY && timeline_holds_write_offs(&applier->timeline, engine));
+    if (!is_moot && role == BATCH_REPAIR)
+        applier_suspect_all(applier);
     if (!is_moot)
         return applier_merge(applier, entry, at.term, repair->connection, error);
     timeline_add(&applier->timeline, at);
@@ -175,7 +184,7 @@ static bool bring_back_by_checkpoint(struct repair *repair, const struct log_sta
     applier_set_last(applier, (struct entry_id){0});
     if (!merge(repair, state, error))
         return FAIL_WHILE(error, "repairing its log");
-    if (repair->claimed_ms == 0)
+    if (!may_begin_term(repair))
         return true;
 
     struct new_term term = term_after(repair, state);
@@ -239,8 +248,6 @@ bool repair_step(struct repair *repair, enum remedy remedy, const struct log_sta
 {
     struct applier *const applier = repair->applier;
     count_divergence(repair, remedy, state);
-    if (state->repairer != repair->health->node_id)
-        repair->claimed_ms = 0;
     if (!claim(repair, remedy, error))
         return false;
     if (repair->claimed_ms == 0)
@@ -253,8 +260,7 @@ bool repair_step(struct repair *repair, enum remedy remedy, const struct log_sta
                                               : NULL;
     if (first != NULL)
         return put_back(repair, first, error);
-    /* Leases must lapse before a term begins, and a node that has more may yet claim. */
-    if (clock_steady_ms() - repair->claimed_ms <= LEASE_LAPSE_MS)
+    if (!may_begin_term(repair))
         return true;
     return remedy == REMEDY_BRING_BACK ? bring_back_by_checkpoint(repair, state, error)
                                        : write_off(repair, state, error);
@@ -263,7 +269,10 @@ bool repair_step(struct repair *repair, enum remedy remedy, const struct log_sta
 bool repair_finish(struct repair *repair, const struct log_state *state, struct error *error)
 {
     struct engine_connection *const connection = repair->connection;
-    repair->has_counted &= !state->is_open;
+    if (state->is_open) {
+        repair->has_counted = false;
+        repair->closed_server_id = 0;
+    }
     if (state->repairer == repair->health->node_id)
         return terms_release_claim(connection, state->repairer, error);
     if (state->is_open)

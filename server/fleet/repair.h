@@ -31,7 +31,7 @@ struct repair {
     uint64_t claimed_ms; /* Since when this node has had the claim; 0 if it does not have it. */
     uint64_t closed_ms;  /* When it first saw the fleet closed, on this server and in this term. */
     uint64_t closed_server_id, closed_term;
-    bool has_counted; /* The present loss. */
+    bool has_counted; /* The present loss is in n_divergences. */
 
     _Atomic uint64_t n_divergences;
     _Atomic uint64_t n_repairs;

@@ -5,6 +5,7 @@
 
 /* clang-format off */
 
+/* The results are those of enum claim_outcome. */
 static const char script_claim[] =
     "local node, rank, ttl = unpack(ARGV)\n"
     LUA_KEYS
@@ -12,7 +13,7 @@ static const char script_claim[] =
     "if holder and holder ~= node and tonumber(best) >= tonumber(rank) then return {0} end\n"
     "redis.call('HSET', repair, 'node', node, 'rank', rank)\n"
     "redis.call('PEXPIRE', repair, ttl)\n"
-    "return {1}\n";
+    "return {holder == node and 2 or 1}\n";
 
 static const char script_release_claim[] =
     "local node = unpack(ARGV)\n"
@@ -34,13 +35,17 @@ static const char script_put_back[] =
     "note_entry(origin, ticket, token, position)\n"
     "return {}\n";
 
-/* It begins by deleting, so that an engine that is full can still be opened for checks. */
+/* Its first write deletes, so that an engine that is full can still be opened for checks. Nodes of
+ * version 1 append to a closed fleet too, so theirs is opened wherever its head has got to. */
 static const char script_begin_term[] =
     "local server, fleet, claimant, previous, term, position, token, id, size, chunks, seed,\n"
     "  timeline, batch = unpack(ARGV)\n"
     LUA_KEYS LUA_NEXT_TIME LUA_REQUIRE_BLOB
-    "local old_fleet, head_token, old = unpack(redis.call('HMGET', state, 'id', 'token',\n"
-    "  'checkpoint'))\n"
+    "local old_fleet, old_term, head, head_token, old = unpack(redis.call('HMGET', state, 'id',\n"
+    "  'term', 'position', 'token', 'checkpoint'))\n"
+    "if old_fleet and not old_term and claimant == '0' then\n"
+    "  position, previous = string.format('%d', head + 1), head_token\n"
+    "end\n"
     "if (head_token or '0') ~= previous or (redis.call('HGET', repair, 'node') or '0') ~= claimant or\n"
     "    " LUA_IS_OPEN " then\n"
     "  return {0}\n"
@@ -66,12 +71,12 @@ static const char script_begin_term[] =
 /* clang-format on */
 
 bool terms_claim(struct engine_connection *connection, uint64_t node_id, uint64_t rank,
-                 bool *is_granted, struct error *error)
+                 enum claim_outcome *outcome, struct error *error)
 {
-    uint64_t granted = 0;
+    uint64_t result = CLAIM_REFUSED;
     script_begin(connection, script_claim, 0, NUMBERS(node_id, rank, CLAIM_TTL_MS));
-    const bool ok = script_finish(connection, &granted, 1, error);
-    *is_granted = granted != 0;
+    const bool ok = script_finish(connection, &result, 1, error);
+    *outcome = (enum claim_outcome)result;
     return ok;
 }
 

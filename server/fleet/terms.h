@@ -5,10 +5,12 @@
 
 #include "server/fleet/engine_log.h"
 
+enum claim_outcome { CLAIM_REFUSED = 0, CLAIM_TAKEN = 1, CLAIM_RENEWED = 2 };
+
 /* Takes or renews the claim, unless another node of at least this rank has it. A claim lapses some
  * seconds after its last renewal, or after the last chunk that any node sent. */
 MUST_CHECK bool terms_claim(struct engine_connection *connection, uint64_t node_id, uint64_t rank,
-                            bool *is_granted, struct error *error);
+                            enum claim_outcome *outcome, struct error *error);
 MUST_CHECK bool terms_release_claim(struct engine_connection *connection, uint64_t node_id,
                                     struct error *error);
 

@@ -117,10 +117,20 @@ bool timeline_holds_all(const struct timeline *engine, const struct timeline *ow
     return true;
 }
 
+/* Of a term that the timeline lacks: a forgotten one is older than all that it has, while one that
+ * was lost is among the newest. */
+static bool is_forgotten(const struct timeline *engine, struct term_position entry)
+{
+    uint64_t middle = 0;
+    for (size_t i = 0; engine->n_terms == MAX_TERMS && i < MAX_TERMS / 2; i++)
+        middle = max_u64(middle, engine->terms[i].end);
+    return entry.position <= middle;
+}
+
 bool timeline_accounts_for(const struct timeline *engine, struct term_position entry)
 {
     if (!has_term(engine, entry.term))
-        return entry.term == 0 || engine->n_terms == MAX_TERMS;
+        return entry.term == 0 || is_forgotten(engine, entry);
     const struct term *const term = &engine->terms[index_of(engine, entry.term)];
     return max_u64(term->held, term->written_off) >= entry.position;
 }

@@ -65,11 +65,11 @@ uint64_t timeline_fork(const struct timeline *engine, const struct timeline *own
 bool timeline_holds_repairs(const struct timeline *own, const struct timeline *engine);
 bool timeline_holds_write_offs(const struct timeline *own, const struct timeline *engine);
 
-/* These make the engine's next timeline. */
+/* These make the engine's next timeline. Superseded terms count as held in full, so that no node
+ * brings their entries back. */
 void timeline_include(struct timeline *engine, const struct timeline *own);
 void timeline_write_off(struct timeline *engine, struct term_position entry);
-void timeline_supersede(
-    struct timeline *engine); /* None of its terms' entries is wanted any more. */
+void timeline_supersede(struct timeline *engine);
 void timeline_begin_term(struct timeline *engine, uint64_t id, uint64_t start);
 
 #endif

@@ -18,8 +18,7 @@ enum readiness {
 enum suspicion {
     SUSPICION_NONE = 0,
     SUSPICION_SOME = 1, /* Filters have been marked one by one. */
-    SUSPICION_ALL =
-        2, /* All were marked, and so are missing keys and the filters made empty later. */
+    SUSPICION_ALL = 2,  /* All were, and missing keys and newly created filters are suspect too. */
 };
 
 /* It is a deadline and not a flag, so that a process which was frozen is stale before it finds out.
@@ -30,9 +29,12 @@ struct trust {
     _Atomic uint64_t until_wall_ms;
 };
 
-/* As keyspace_trust_until. The wall clock is read first, so a delay only shortens the trust. */
+/* As keyspace_trust_until. The wall clock is read first, so a delay only shortens the trust. The
+ * same deadline is not converted again, which after a suspend would move it on the wall clock. */
 static inline void trust_until(struct trust *trust, uint64_t steady_ms)
 {
+    if (steady_ms != 0 && steady_ms == trust->until_steady_ms)
+        return;
     const uint64_t wall_ms = clock_wall_ms();
     const uint64_t left_ms = steady_ms - min_u64(steady_ms, clock_steady_ms());
     trust->until_wall_ms = wall_ms + min_u64(left_ms, UINT64_MAX - wall_ms);

@@ -2,6 +2,9 @@
  */
 #include <signal.h>
 
+#include "server/fleet/batch.h"
+#include "server/fleet/lease.h"
+#include "server/keyspace/readiness.h"
 #include "tests/support/fleet.h"
 #include "tests/support/fleet_proxy.h"
 #include "tests/support/suite.h"
@@ -123,5 +126,81 @@ Test(fleet_leases, checks_go_on_while_the_engine_is_full)
     EVENTUALLY(strcmp(ask_engine(&engine, "HVALS tamis:{tamis}:renewals"), before) != 0);
     EVENTUALLY(strcmp(ask(node.client, "BF.MEXISTS seen pear plum"), "[1, 0]") == 0);
     server_stop(&node);
+    redis_stop(&engine);
+}
+
+Test(fleet_leases, a_node_that_cannot_read_the_log_stops_renewing)
+{
+    struct redis engine = redis_start(NULL);
+    cr_assert_str_eq(ask_engine(&engine, "ACL SETUSER other on >word ~* +@all"), "+OK");
+    const char *const url = scratch_text("redis://other:word@127.0.0.1:%u", engine.port);
+    const char *const *const flags = STRINGS("--fleet-max-lag", "5");
+    struct test_server nodes[] = {node_start(engine.url, flags), node_start(url, flags)};
+    cr_assert_str_eq(ask_engine(&engine, "ACL SETUSER other -xread"), "+OK");
+    EVENTUALLY(server_logged(&nodes[1], "cannot follow the fleet"));
+    EXPECT(nodes[0].client, "BF.ADD seen pear", "1");
+    EXPECT(nodes[1].client, "BF.EXISTS seen pear", "-STALE ...");
+    nodes_stop(nodes, 2);
+    redis_stop(&engine);
+}
+
+/* The state names another server, as it does on a replica that has just been promoted. */
+Test(fleet_leases, leases_are_outwaited_however_often_a_term_has_been_seen_closed)
+{
+    struct redis engine = redis_start(NULL);
+    struct test_server node = node_start(engine.url, NULL);
+    ask_engine(&engine, "HSET tamis:{tamis}:repair node 1 rank 1");
+    EVENTUALLY(text_matches(ask(node.client, "BF.EXISTS seen pear"), "-STALE ..."));
+    ask_engine(&engine, "DEL tamis:{tamis}:repair");
+    EVENTUALLY(strcmp(ask(node.client, "BF.EXISTS seen pear"), "0") == 0);
+
+    const uint64_t closed_ms = clock_steady_ms();
+    ask_engine(&engine, "HSET " FLEET_STATE " server 1");
+    EVENTUALLY(strcmp(ask_engine(&engine, "HGET " FLEET_STATE " server"), "\"1\"") != 0);
+    cr_assert_geq(clock_steady_ms() - closed_ms, LEASE_MS);
+    server_stop(&node);
+    redis_stop(&engine);
+}
+
+/* During a suspend the wall clock passes the deadline, and the steady clock stands still. */
+Test(fleet_leases, a_lease_that_ended_during_a_suspend_stays_ended)
+{
+    struct trust trust = {0};
+    const uint64_t end_ms = clock_steady_ms() + 60000;
+    trust_until(&trust, end_ms);
+    cr_assert_eq(trust_readiness(&trust, clock_wall_ms()), READINESS_READY);
+    trust.until_wall_ms -= 3600000;
+    trust_until(&trust, end_ms);
+    cr_assert_eq(trust_readiness(&trust, clock_wall_ms()), READINESS_STALE);
+}
+
+/* Nodes of version 1 keep no terms, and go on appending while the fleet is closed. */
+Test(fleet_leases, a_fleet_opens_although_older_nodes_never_stop_writing)
+{
+    struct redis engine = redis_start(NULL);
+    struct test_server node = node_start(engine.url, NULL);
+    EXPECT(node.client, "BF.ADD seen pear", "1");
+    server_stop(&node);
+    redisContext *const older = engine_client(&engine);
+    EXPECT(older, "HDEL " FLEET_STATE " term server", "2");
+
+    struct proxy link;
+    proxy_start(&link, engine.port);
+    link.delay_ms = 100;
+    node = server_prepare();
+    node_launch(&node, link.url, STRINGS("--fleet-max-lag", "30"));
+    struct buffer batch = {0};
+    batch_begin(&batch, 7);
+    batch_end(&batch);
+    EVENTUALLY((engine_append(older, buffer_bytes(&batch)),
+                ask_integer(older, "HEXISTS " FLEET_STATE " term") == 1));
+    link.delay_ms = 0;
+    server_await(&node);
+    EVENTUALLY(strcmp(ask(node.client, "BF.MEXISTS seen pear plum"), "[1, 0]") == 0);
+    cr_assert_eq(info_number(node.client, "fleet_loads"), 1);
+    buffer_fini(&batch);
+    redisFree(older);
+    server_stop(&node);
+    proxy_stop(&link);
     redis_stop(&engine);
 }

@@ -1,0 +1,144 @@
+/* Repairs of a fleet that has gone on without the lost entries, or is about to. */
+#include <signal.h>
+
+#include "server/fleet/timeline.h"
+#include "tests/support/fleet.h"
+#include "tests/support/suite.h"
+
+SUITE(fleet_merge);
+
+#define FLAGS STRINGS("--hash-seed", "5", "--fleet-max-lag", "10")
+#define SUSPECT "-STALE the fleet has lost writes..."
+
+/* Makes sure that the node gets no later entry, not even one that waits in its socket. */
+static void freeze(const struct test_server *node, const struct redis *engine)
+{
+    kill(node->pid, SIGSTOP);
+    ask_engine(engine, "CLIENT KILL TYPE normal");
+}
+
+static void freeze_and_roll_back(const struct test_server *node, struct redis *engine)
+{
+    kill(node->pid, SIGSTOP);
+    redis_kill(engine);
+    redis_start_again(engine, NULL);
+}
+
+static void wake_and_await_repair(struct test_server *node)
+{
+    kill(node->pid, SIGCONT);
+    EVENTUALLY(info_number(node->client, "fleet_repairs") == 1);
+    EVENTUALLY(strcmp(ask(node->client, "PING"), "+PONG") == 0);
+}
+
+/* Only the node that loaded a filter can rebuild it, and that one misses the add. */
+Test(fleet_merge, a_rebuild_that_was_made_without_the_lost_adds_is_given_up)
+{
+    struct redis engine = redis_start(NULL);
+    struct test_server nodes[2];
+    nodes_start(nodes, 2, engine.url, FLAGS);
+    EXPECT(nodes[0].client, "XF.LOAD banned BITS 32 KEEP ITEMS a", "1");
+    cr_assert_str_eq(ask_engine(&engine, "SAVE"), "+OK");
+    freeze(&nodes[0], &engine);
+    EVENTUALLY(strcmp(ask(nodes[1].client, "XF.ADD banned lost"), "1") == 0);
+    freeze_and_roll_back(&nodes[1], &engine);
+
+    kill(nodes[0].pid, SIGCONT);
+    nodes_settle(nodes, 1);
+    EXPECT(nodes[0].client, "XF.ADD banned later", "1");
+    EXPECT(nodes[0].client, "XF.REBUILD banned", "2");
+    wake_and_await_repair(&nodes[1]);
+    EXPECT(nodes[1].client, "XF.MEXISTS banned a lost later never", "[1, 1, 1, 0]");
+    nodes_expect_identical(nodes, 2);
+    nodes_stop(nodes, 2);
+    redis_stop(&engine);
+}
+
+/* The block is skipped, since `seeded` comes back with another seed than it was hashed for. */
+Test(fleet_merge, a_key_that_a_skipped_block_created_is_not_denied)
+{
+    struct redis engine = redis_start(NULL);
+    struct test_server nodes[2] = {node_start(engine.url, FLAGS)};
+    cr_assert_str_eq(ask_engine(&engine, "SAVE"), "+OK");
+    EXPECT(nodes[0].client, "BF.RESERVE seeded 0.01 100 SEED 7", "+OK");
+    freeze_and_roll_back(&nodes[0], &engine);
+
+    nodes[1] = node_start(engine.url, FLAGS);
+    EXPECT(nodes[1].client, "MULTI", "+OK");
+    EXPECT(nodes[1].client, "BF.ADD seeded pear", "+QUEUED");
+    EXPECT(nodes[1].client, "BF.ADD created pear", "+QUEUED");
+    EXPECT(nodes[1].client, "EXEC", "[1, 1]");
+    wake_and_await_repair(&nodes[0]);
+    EXPECT(nodes[0].client, "BF.EXISTS created pear", SUSPECT);
+    nodes_stop(nodes, 2);
+    redis_stop(&engine);
+}
+
+static uint64_t last_acknowledged(const struct test_server *node)
+{
+    struct buffer file = file_contents(scratch_text("%s/acknowledged-tamis", node->dir));
+    struct term_position entry = {0};
+    cr_assert_eq(file.size, sizeof entry);
+    memcpy(&entry, file.data, sizeof entry);
+    buffer_fini(&file);
+    return entry.position;
+}
+
+/* Of three adds, the first node has one and the second has two. Only the first learns that the last
+ * was acknowledged, so its repair makes the filters suspect. */
+Test(fleet_merge, a_second_repair_keeps_the_suspicion_of_the_first)
+{
+    struct redis engine = redis_start(NULL);
+    cr_assert_str_eq(ask_engine(&engine, "ACL SETUSER other on >word ~* +@all"), "+OK");
+    const char *const url = scratch_text("redis://other:word@127.0.0.1:%u", engine.port);
+    struct test_server nodes[] = {node_start(url, FLAGS), node_start(engine.url, FLAGS),
+                                  node_start(engine.url, FLAGS)};
+    cr_assert_str_eq(ask_engine(&engine, "SAVE"), "+OK");
+    EXPECT(nodes[2].client, "XF.LOAD banned BITS 32 ITEMS first", "1");
+    nodes_settle(nodes, 2);
+    cr_assert_str_eq(ask_engine(&engine, "ACL SETUSER other -xread"), "+OK");
+    EVENTUALLY(server_logged(&nodes[0], "cannot follow the fleet"));
+    EXPECT(nodes[2].client, "XF.ADD banned second", "1");
+    EVENTUALLY(strcmp(ask(nodes[1].client, "XF.EXISTS banned second"), "1") == 0);
+    freeze(&nodes[1], &engine);
+    EVENTUALLY(strcmp(ask(nodes[2].client, "XF.ADD banned third"), "1") == 0);
+    EVENTUALLY(last_acknowledged(&nodes[0]) == last_acknowledged(&nodes[2]));
+    server_kill(&nodes[2]);
+
+    freeze_and_roll_back(&nodes[0], &engine);
+    cr_assert_str_eq(ask_engine(&engine, "ACL SETUSER other on >word ~* +@all"), "+OK");
+    wake_and_await_repair(&nodes[0]);
+    EXPECT(nodes[0].client, "XF.EXISTS banned third", SUSPECT);
+    wake_and_await_repair(&nodes[1]);
+    EXPECT(nodes[1].client, "XF.EXISTS banned third", SUSPECT);
+    nodes_stop(nodes, 2);
+    redis_stop(&engine);
+}
+
+Test(fleet_merge, a_newcomer_founds_no_empty_fleet_while_the_old_nodes_reconnect)
+{
+    struct redis engine = redis_start(NULL);
+    struct test_server nodes[2] = {node_start(engine.url, NULL), server_prepare()};
+    EXPECT(nodes[0].client, "BF.ADD seen pear", "1");
+    kill(nodes[0].pid, SIGSTOP);
+    redis_kill(&engine);
+    node_restart_aside(&nodes[1], engine.url, "cannot follow the fleet");
+    redis_start_again(&engine, NULL);
+    EVENTUALLY(text_matches(ask_engine(&engine, "INFO commandstats"), "...cmdstat_eval..."));
+    kill(nodes[0].pid, SIGCONT);
+
+    const char *answer = NULL;
+    EVENTUALLY((answer = ask(nodes[1].client, "BF.EXISTS seen pear"))[0] != '-');
+    cr_assert_str_eq(answer, "1");
+    nodes_stop(nodes, 2);
+    redis_stop(&engine);
+}
+
+Test(fleet_merge, a_full_timeline_tells_a_lost_term_from_a_forgotten_one)
+{
+    struct timeline timeline = {0};
+    for (uint64_t term = 1; term <= 100; term++)
+        timeline_begin_term(&timeline, term, 10 * term);
+    cr_assert(timeline_accounts_for(&timeline, (struct term_position){3, 35}));
+    cr_assert_not(timeline_accounts_for(&timeline, (struct term_position){101, 1015}));
+}
