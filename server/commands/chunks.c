@@ -67,7 +67,9 @@ static void open_dump(const struct call *call, const struct entry *entry)
 static void begin_dump(const struct call *call, const struct dialect *dialect)
 {
     const struct entry *const entry = call_require(call, dialect->family, dialect->missing);
-    if (entry != NULL && dialect == &cuckoo && filter_describe(entry->filter).items == 0)
+    if (entry != NULL && entry->is_suspect)
+        call_fail(call, STATUS_SUSPECT);
+    else if (entry != NULL && dialect == &cuckoo && filter_describe(entry->filter).items == 0)
         reply_end(call, dialect);
     else if (entry != NULL)
         open_dump(call, entry);

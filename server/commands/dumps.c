@@ -24,6 +24,8 @@ static void dump(const struct call *call)
 {
     const struct entry *entry = NULL;
     enum status status = call_find(call, call->args[1], 0, &entry);
+    if (status == STATUS_OK && entry->is_suspect)
+        status = STATUS_SUSPECT; /* A filter file cannot say so, and would be restored as sound. */
     if (status == STATUS_MISSING)
         reply_null(call->reply);
     else if (status != STATUS_OK)

@@ -136,7 +136,7 @@ static bool set_goal(struct follower *follower, struct goal goal, struct error *
         goal = (struct goal){.moment_ms = clock_steady_ms(), .is_renewal = true};
         const struct term_position applied = {timeline_last_term(&follower->engine_timeline),
                                               follower->reported};
-        if (!lease_renew(connection, (struct renewal){health->node_id, ++follower->n_renewals},
+        if (!lease_renew(connection, (struct renewal){health->node_id, ++health->n_renewals},
                          applied, &goal.position, error))
             return false;
     }

@@ -27,8 +27,7 @@ struct follower {
     uint64_t next_restore_ms;
     uint64_t failed_ms; /* When a step last failed, or 0. */
     struct goal goal;
-    bool keeps_up; /* It reached its last goal soon enough to be worth waiting for. */
-    uint64_t n_renewals;
+    bool keeps_up;     /* It reached its last goal soon enough to be worth waiting for. */
     uint64_t reported; /* The position that the engine has for this reader. */
 
     _Atomic uint64_t position;

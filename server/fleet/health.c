@@ -120,7 +120,8 @@ bool health_give_up_lease(struct health *health, struct engine_connection *conne
     health->lease_end_ms = 0;
     publish(health);
     pthread_mutex_unlock(&health->mutex);
-    return !was_reader || lease_release(connection, health->node_id, error);
+    const struct renewal last = {health->node_id, health->n_renewals};
+    return !was_reader || lease_release(connection, last, error);
 }
 
 void health_review(struct health *health)

@@ -35,9 +35,9 @@ static const char script_renew[] =
     "return {head}\n";
 
 static const char script_release[] =
-    "local server, node = unpack(ARGV)\n"
+    "local server, node, number = unpack(ARGV)\n"
     PROLOGUE
-    "drop(node)\n"
+    "if tonumber(redis.call('HGET', renewals, node) or 0) <= tonumber(number) then drop(node) end\n"
     "publish()\n"
     "return {}\n";
 
@@ -74,9 +74,10 @@ bool lease_renew(struct engine_connection *connection, struct renewal renewal,
     return script_finish(connection, head, 1, error);
 }
 
-bool lease_release(struct engine_connection *connection, uint64_t node_id, struct error *error)
+bool lease_release(struct engine_connection *connection, struct renewal last, struct error *error)
 {
-    return script_run(connection, script_release, NUMBERS(connection->server_id, node_id), error);
+    return script_run(connection, script_release,
+                      NUMBERS(connection->server_id, last.node_id, last.number), error);
 }
 
 void lease_begin_report(struct engine_connection *connection, uint64_t node_id, uint64_t position)

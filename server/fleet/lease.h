@@ -17,7 +17,7 @@ enum {
     LEASE_LAPSE_MS = LEASE_MS + LEASE_MS / 32, /* On another's clock, which may be 3% faster. */
 };
 
-/* One renewal of one node's lease. A node never uses a number twice. */
+/* One renewal of one node's lease. Its numbers only rise. */
 struct renewal {
     uint64_t node_id;
     uint64_t number;
@@ -29,8 +29,9 @@ struct renewal {
 MUST_CHECK bool lease_renew(struct engine_connection *connection, struct renewal renewal,
                             struct term_position applied, uint64_t *head, struct error *error);
 
-/* The node must have stopped answering checks first. */
-MUST_CHECK bool lease_release(struct engine_connection *connection, uint64_t node_id,
+/* The node must have stopped answering checks first. A call that is held up in the network does not
+ * end a renewal later than `last`. */
+MUST_CHECK bool lease_release(struct engine_connection *connection, struct renewal last,
                               struct error *error);
 
 /* Queues a report, whose reply the caller reads with script_finish. */

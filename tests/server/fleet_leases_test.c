@@ -162,6 +162,38 @@ Test(fleet_leases, leases_are_outwaited_however_often_a_term_has_been_seen_close
     redis_stop(&engine);
 }
 
+/* A call on a connection that has timed out can still arrive, after those on the next. */
+Test(fleet_leases, late_calls_neither_end_a_newer_lease_nor_grant_one_in_a_newer_term)
+{
+    struct redis server = redis_start(NULL);
+    char url[64], name[] = "tamis";
+    snprintf(url, sizeof url, "%s", server.url);
+    const struct settings settings = {.fleet_url = url, .fleet_name = name, .fleet_max_lag_s = 30};
+    struct engine engine;
+    struct error error;
+    cr_assert(engine_init(&engine, &settings, &error));
+    struct engine_connection *const connection = engine_connection_create(&engine);
+    struct log_state state;
+    cr_assert(engine_connect(connection, &error) && engine_log_create(connection, 0, &error) &&
+              engine_log_inspect(connection, (struct entry_id){0}, (struct term_position){0},
+                                 &state, &error));
+    const uint64_t term = timeline_last_term(&state.timeline);
+
+    uint64_t head = 0;
+    cr_assert(lease_renew(connection, (struct renewal){7, 1}, (struct term_position){term + 1, 1},
+                          &head, &error));
+    cr_assert_eq(head, 0);
+    cr_assert(lease_renew(connection, (struct renewal){7, 2}, (struct term_position){term, 1},
+                          &head, &error));
+    cr_assert(lease_release(connection, (struct renewal){7, 1}, &error));
+    cr_assert_eq(count_readers(&server), 1);
+    cr_assert(lease_release(connection, (struct renewal){7, 2}, &error));
+    cr_assert_eq(count_readers(&server), 0);
+    engine_connection_destroy(connection);
+    engine_fini(&engine);
+    redis_stop(&server);
+}
+
 /* During a suspend the wall clock passes the deadline, and the steady clock stands still. */
 Test(fleet_leases, a_lease_that_ended_during_a_suspend_stays_ended)
 {

@@ -131,13 +131,15 @@ static void expect_merge(bool is_emptied)
     go_on_without(nodes, &engine, is_emptied);
     kill(nodes[0].pid, SIGCONT);
     EVENTUALLY(info_number(nodes[0].client, "fleet_repairs") == 1);
-    expect_all_once(nodes, 2);
+    nodes_settle(nodes, 2);
     for (size_t i = 0; i < 2; i++) {
         expect_once_answered(nodes[i].client, "CF.COUNT ids later", "1");
         /* The add was hashed for another seed than the filter that came back has. */
         expect_once_answered(nodes[i].client, "BF.EXISTS seeded pear", "-STALE the fleet has ...");
         expect_once_answered(nodes[i].client, "BF.EXISTS missing pear", "0");
     }
+    EXPECT(nodes[0].client, "FLEET.ACCEPTLOSS", "+OK");
+    expect_all_once(nodes, 2);
     nodes_stop(nodes, 2);
     redis_stop(&engine);
 }
@@ -172,6 +174,8 @@ Test(fleet_repair, a_loss_that_no_node_can_repair_makes_filters_suspect_until_lo
     EXPECT(client, "BF.MERGE merged created", SUSPECT);
     EXPECT(client, "RENAME ids renamed", "+OK");
     EXPECT(client, "COPY renamed copied", SUSPECT);
+    EXPECT(client, "DUMP renamed", SUSPECT);
+    EXPECT(client, "CF.SCANDUMP renamed 0", SUSPECT);
     EXPECT(client, "BACKUP 0", SUSPECT);
     EXPECT(client, "XF.LOAD banned BITS 32 ITEMS a b", "2");
     EXPECT(client, "SAVE", "+OK");
