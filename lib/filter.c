@@ -16,6 +16,7 @@ void filter_init(struct filter *filter, const struct filter_ops *ops, uint64_t s
     filter->ops = ops;
     filter->budget = budget;
     filter->seed = seed;
+    filter->file_version = 1;
     atomic_init(&filter->references, 1);
 }
 

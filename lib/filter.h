@@ -178,6 +178,7 @@ struct filter {
     struct budget *budget; /* Is charged for the filter's memory, and outlives it. */
     uint64_t seed;
     _Atomic uint32_t references;
+    uint32_t file_version; /* The earliest that can hold it. */
 };
 
 /* For a kind's own constructors. Leaves one reference. */

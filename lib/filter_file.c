@@ -15,7 +15,7 @@ enum status filter_file_write(struct filter *filter, uint64_t mark, struct sink 
     struct encoder encoder;
     encoder_init(&encoder, sink);
     encode_bytes(&encoder, magic, sizeof magic);
-    encode_u32(&encoder, FILTER_FILE_VERSION);
+    encode_u32(&encoder, filter->file_version);
     encode_u16(&encoder, (uint16_t)filter->ops->kind);
     encode_u16(&encoder, (uint16_t)filter->ops->hash->id);
     encode_u64(&encoder, filter->seed);

@@ -7,7 +7,7 @@
 #include "lib/codec.h"
 #include "lib/filter.h"
 
-enum { FILTER_FILE_VERSION = 1, FILTER_FILE_MAGIC_SIZE = 8, FILTER_FILE_HEADER_SIZE = 32 };
+enum { FILTER_FILE_VERSION = 2, FILTER_FILE_MAGIC_SIZE = 8, FILTER_FILE_HEADER_SIZE = 32 };
 
 /* Whether `start` begins as a filter file does, of whatever version. */
 bool filter_file_recognise(struct bytes start);

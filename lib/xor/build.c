@@ -1,6 +1,7 @@
 /* Builds a table from a hash list. A first pass counts the distinct hashes, which fixes the
  * table's shape. A second solves it a shard at a time, so that scratch memory stays bounded. */
 #include "lib/xor/distinct.h"
+#include "lib/xor/eliminator.h"
 #include "lib/xor/peeler.h"
 #include "lib/xor/xor_filter.h"
 
@@ -19,6 +20,7 @@ struct build {
 
     struct table *table;
     struct peeler peeler;
+    struct eliminator eliminator;
     uint64_t *hashes; /* One shard's. */
     uint64_t max_hashes;
 };
@@ -46,12 +48,16 @@ static uint64_t shard_items(const struct build *build, uint32_t shard)
     return build->ranks[first_bin(build, shard + 1)] - build->ranks[first_bin(build, shard)];
 }
 
-/* Sizes one shard, and the peeler to match. */
+/* Sizes one shard, and its solver to match. */
 static enum status size_shard(struct build *build, uint32_t shard, unsigned extra_room)
 {
     const uint64_t n_items = shard_items(build, shard);
     if (n_items > TABLE_MAX_SHARD_SLOTS / 2)
         return STATUS_RANGE;
+    if (build->table->layout == LAYOUT_RIBBON) {
+        build->table->shards[shard].ribbon = ribbon_for(n_items, build->spec->error_rate);
+        return eliminator_reserve(&build->eliminator, n_items) ? STATUS_OK : STATUS_NOMEM;
+    }
     const struct geometry geometry = geometry_for(n_items, build->table->layout, extra_room);
     if (geometry_n_slots(geometry) > TABLE_MAX_SHARD_SLOTS)
         return STATUS_RANGE;
@@ -62,10 +68,10 @@ static enum status size_shard(struct build *build, uint32_t shard, unsigned extr
 static enum status allocate(struct build *build, uint64_t n_items)
 {
     const unsigned shard_bits = table_shard_bits_for(n_items);
-    const enum xor_layout layout =
-        geometry_choose_layout(n_items >> shard_bits, layout_of(build->spec));
-    build->table = table_create(n_items, layout, table_width_for(build->spec->error_rate),
-                                shard_bits, build->budget);
+    const double error_rate = build->spec->error_rate;
+    const enum xor_layout layout = table_choose_layout(n_items, layout_of(build->spec), error_rate);
+    build->table =
+        table_create(n_items, layout, fingerprint_width_for(error_rate), shard_bits, build->budget);
     if (build->table == NULL)
         return STATUS_NOMEM;
     for (uint32_t shard = 0; shard < (uint32_t)1 << shard_bits; shard++) {
@@ -104,6 +110,14 @@ static enum status gather_shard(struct build *build, uint32_t shard)
 static enum status attempt_shard(struct build *build, uint32_t shard, uint32_t attempt)
 {
     struct table *const table = build->table;
+    struct table_shard *const target = &table->shards[shard];
+    const uint64_t salt = geometry_salt(build->spec->seed, attempt);
+    if (table->layout == LAYOUT_RIBBON) {
+        target->ribbon.salt = salt;
+        return eliminator_solve(&build->eliminator, build->hashes, shard_items(build, shard),
+                                target->ribbon, build->spec->error_rate,
+                                table->data + target->offset);
+    }
     if (attempt > 0 && attempt % ATTEMPTS_PER_SIZE == 0) {
         const enum status status = size_shard(build, shard, attempt / ATTEMPTS_PER_SIZE);
         if (status != STATUS_OK)
@@ -111,8 +125,7 @@ static enum status attempt_shard(struct build *build, uint32_t shard, uint32_t a
         if (!table_allocate(table, shard))
             return STATUS_NOMEM;
     }
-    struct table_shard *const target = &table->shards[shard];
-    target->geometry.salt = geometry_salt(build->spec->seed, attempt);
+    target->geometry.salt = salt;
     return peeler_solve(&build->peeler, build->hashes, shard_items(build, shard), target->geometry,
                         table->width, table->data + target->offset);
 }
@@ -147,7 +160,7 @@ static enum status build_table(struct build *build)
         if (status == STATUS_OK)
             status = solve_shard(build, shard);
     }
-    return status;
+    return status != STATUS_OK || table_measure(build->table) ? status : STATUS_UNSOLVABLE;
 }
 
 enum status xor_build(const struct filter_spec *spec, const struct hash_list *list,
@@ -160,11 +173,13 @@ enum status xor_build(const struct filter_spec *spec, const struct hash_list *li
     build.distinct =
         (struct distinct){.hash_list = list, .budget = budget, .cancel = build.options.cancel};
     build.peeler = (struct peeler){.budget = budget, .cancel = build.options.cancel};
+    build.eliminator = (struct eliminator){.budget = budget, .cancel = build.options.cancel};
 
     const bool valid = spec->kind == KIND_XOR && filter_spec_problem(spec) == NULL;
     enum status status = valid ? build_table(&build) : STATUS_RANGE;
     distinct_fini(&build.distinct);
     peeler_fini(&build.peeler);
+    eliminator_fini(&build.eliminator);
     budget_free(budget, build.hashes, build.max_hashes * sizeof(uint64_t));
     if (status == STATUS_OK)
         status = xor_filter_finish(xor_filter_allocate(spec, 1, build.table, 1, budget), 0, out);

@@ -2,9 +2,6 @@
 
 #include <math.h>
 
-const char *const xor_layout_names[LAYOUT_END] = {
-    [LAYOUT_AUTO] = "auto", [LAYOUT_XOR] = "xor", [LAYOUT_FUSE] = "fuse"};
-
 static uint64_t with_room(uint64_t n_slots, unsigned extra_room)
 {
     return n_slots + extra_room * divide_up(n_slots, 32);
@@ -44,11 +41,7 @@ uint64_t geometry_salt(uint64_t seed, uint32_t attempt)
     return hash_mix(hash_mix(seed) + attempt + 1) | 1;
 }
 
-enum xor_layout geometry_choose_layout(uint64_t n_items, enum xor_layout asked)
+unsigned fingerprint_width_for(double error_rate)
 {
-    if (asked != LAYOUT_AUTO)
-        return asked;
-    const uint64_t fuse = geometry_n_slots(geometry_for(n_items, LAYOUT_FUSE, 0));
-    const uint64_t classic = geometry_n_slots(geometry_for(n_items, LAYOUT_XOR, 0));
-    return fuse < classic ? LAYOUT_FUSE : LAYOUT_XOR;
+    return (unsigned)-ilogb(error_rate);
 }

@@ -39,8 +39,8 @@ struct geometry geometry_for(uint64_t n_items, enum xor_layout layout, unsigned 
 /* The salt to try at each attempt, counted from 0. */
 uint64_t geometry_salt(uint64_t seed, uint32_t attempt);
 
-/* Resolves LAYOUT_AUTO to the layout with fewer slots. */
-enum xor_layout geometry_choose_layout(uint64_t n_items, enum xor_layout asked);
+/* The narrowest fingerprint that errs no more often than this. */
+unsigned fingerprint_width_for(double error_rate);
 
 static inline uint64_t geometry_n_slots(struct geometry geometry)
 {
@@ -49,9 +49,9 @@ static inline uint64_t geometry_n_slots(struct geometry geometry)
 
 /* Distinct hashes have distinct keys, and each salt gives another graph. Hashes are random already,
  * so one multiplication is enough; the shift carries its effect down to the low bits. */
-static inline uint64_t geometry_key(struct geometry geometry, uint64_t hash)
+static inline uint64_t salted_key(uint64_t salt, uint64_t hash)
 {
-    const uint64_t product = hash * geometry.salt;
+    const uint64_t product = hash * salt;
     return product ^ product >> 32;
 }
 

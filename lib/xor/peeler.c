@@ -48,11 +48,11 @@ static void sort_keys(const struct peeler *peeler, struct geometry geometry, con
 {
     uint32_t starts[(1 << SORT_BITS) + 1] = {0};
     for (size_t i = 0; i < n_hashes && should_continue(peeler, i); i++)
-        starts[(geometry_key(geometry, hashes[i]) >> (64 - SORT_BITS)) + 1]++;
+        starts[(salted_key(geometry.salt, hashes[i]) >> (64 - SORT_BITS)) + 1]++;
     for (size_t bin = 1; bin < COUNT_OF(starts); bin++)
         starts[bin] += starts[bin - 1];
     for (size_t i = 0; i < n_hashes && should_continue(peeler, i); i++) {
-        const uint64_t key = geometry_key(geometry, hashes[i]);
+        const uint64_t key = salted_key(geometry.salt, hashes[i]);
         uint64_t *const place = &peeler->keys[starts[key >> (64 - SORT_BITS)]++];
         *place = key;
         __builtin_prefetch(place + CACHE_LINE / sizeof key);

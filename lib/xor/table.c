@@ -6,12 +6,12 @@
 
 /* Smaller shards waste slots; larger ones need more scratch memory and build out of cache. */
 enum { MIN_SHARD_ITEMS = 1000000 };
-enum { PADDING = sizeof(uint64_t), ENCODED_SHARD_SIZE = 16 };
+enum { PADDING = RIBBON_PADDING, ENCODED_SHARD_SIZE = 16 };
 
-unsigned table_width_for(double error_rate)
-{
-    return (unsigned)-ilogb(error_rate);
-}
+const char *const xor_layout_names[LAYOUT_END] = {[LAYOUT_AUTO] = "auto",
+                                                  [LAYOUT_XOR] = "xor",
+                                                  [LAYOUT_FUSE] = "fuse",
+                                                  [LAYOUT_RIBBON] = "ribbon"};
 
 unsigned table_shard_bits_for(uint64_t n_items)
 {
@@ -31,19 +31,39 @@ static size_t header_size(unsigned shard_bits)
     return sizeof(struct table) + (sizeof(struct table_shard) << shard_bits);
 }
 
-static uint64_t shard_size(struct geometry geometry, unsigned width)
+static uint64_t slots_size(struct geometry geometry, unsigned width)
 {
     return divide_up(geometry_n_slots(geometry) * width, 8);
 }
 
-uint64_t table_size_for(uint64_t n_items, enum xor_layout layout, unsigned width)
+static uint64_t shard_size_for(uint64_t n_items, enum xor_layout layout, double error_rate)
+{
+    return layout == LAYOUT_RIBBON
+               ? ribbon_size(ribbon_for(n_items, error_rate))
+               : slots_size(geometry_for(n_items, layout, 0), fingerprint_width_for(error_rate));
+}
+
+enum xor_layout table_choose_layout(uint64_t n_items, enum xor_layout asked, double error_rate)
+{
+    if (asked != LAYOUT_AUTO)
+        return asked;
+    const uint64_t share = n_items >> table_shard_bits_for(n_items);
+    enum xor_layout best = LAYOUT_XOR;
+    for (enum xor_layout layout = LAYOUT_FUSE; layout < LAYOUT_END; layout++) {
+        if (shard_size_for(share, layout, error_rate) < shard_size_for(share, best, error_rate))
+            best = layout;
+    }
+    return best;
+}
+
+uint64_t table_size_for(uint64_t n_items, enum xor_layout asked, double error_rate)
 {
     if (n_items == 0)
         return 0;
     const unsigned bits = table_shard_bits_for(n_items);
-    const uint64_t share = n_items >> bits;
-    const struct geometry geometry = geometry_for(share, geometry_choose_layout(share, layout), 0);
-    return header_size(bits) + (shard_size(geometry, width) << bits) + PADDING;
+    const enum xor_layout layout = table_choose_layout(n_items, asked, error_rate);
+    return header_size(bits) + (shard_size_for(n_items >> bits, layout, error_rate) << bits) +
+           PADDING;
 }
 
 struct table *table_create(uint64_t n_items, enum xor_layout layout, unsigned width,
@@ -61,15 +81,15 @@ struct table *table_create(uint64_t n_items, enum xor_layout layout, unsigned wi
     return table;
 }
 
-/* Sets the offsets and the number of slots, and returns the size of the data. */
+/* Sets the offsets, and returns the size of the data. */
 static size_t lay_out(struct table *table)
 {
     size_t size = 0;
-    table->n_slots = 0;
     for (uint32_t i = 0; i < n_shards(table); i++) {
-        table->shards[i].offset = size;
-        table->n_slots += geometry_n_slots(table->shards[i].geometry);
-        size += shard_size(table->shards[i].geometry, table->width);
+        struct table_shard *const shard = &table->shards[i];
+        shard->offset = size;
+        size += table->layout == LAYOUT_RIBBON ? ribbon_size(shard->ribbon)
+                                               : slots_size(shard->geometry, table->width);
     }
     return size;
 }
@@ -86,6 +106,24 @@ bool table_allocate(struct table *table, uint32_t n_kept)
     table->data = data;
     table->data_size = size;
     return true;
+}
+
+bool table_measure(struct table *table)
+{
+    double sum = 0;
+    table->n_slots = 0;
+    for (uint32_t i = 0; i < n_shards(table); i++) {
+        const struct table_shard *const shard = &table->shards[i];
+        if (table->layout != LAYOUT_RIBBON) {
+            table->n_slots += geometry_n_slots(shard->geometry);
+            sum += ldexp(1, -(int)table->width);
+        } else if (!ribbon_measure(shard->ribbon, table->data + shard->offset, table->width,
+                                   &table->n_slots, &sum)) {
+            return false;
+        }
+    }
+    table->error_rate = sum / n_shards(table);
+    return table->n_items <= table->n_slots;
 }
 
 struct table *table_retain(struct table *table)
@@ -121,7 +159,7 @@ static void locate(const struct table *table, const uint64_t *hashes, size_t n_i
     for (size_t i = 0; i < n_items; i++) {
         const struct table_shard *const shard =
             &table->shards[shard_of(hashes[i], table->shard_bits)];
-        const uint64_t key = geometry_key(shard->geometry, hashes[i]);
+        const uint64_t key = salted_key(shard->geometry.salt, hashes[i]);
         const struct triple triple = geometry_triple(shard->geometry, key);
         lookups->fingerprints[i] = key_fingerprint(key, width);
 #pragma GCC unroll 3
@@ -132,10 +170,37 @@ static void locate(const struct table *table, const uint64_t *hashes, size_t n_i
     }
 }
 
+void table_locate_ribbon(const struct table *table, const uint64_t *hashes, size_t n_items,
+                         struct ribbon_probe *restrict probes)
+{
+    const size_t n_words = (size_t)EQUATION_CHUNKS * table->width;
+    for (size_t i = 0; i < n_items; i++) {
+        const struct table_shard *const shard =
+            &table->shards[shard_of(hashes[i], table->shard_bits)];
+        const struct bucket *const buckets = (const void *)(table->data + shard->offset);
+        const uint32_t *const words = (const void *)(buckets + shard->ribbon.n_buckets);
+        const uint64_t key = salted_key(shard->ribbon.salt, hashes[i]);
+        const struct bucket bucket = buckets[ribbon_bucket_of(shard->ribbon, key)];
+        const struct equation equation = bucket_equation(bucket, key);
+        const size_t width = bucket.width;
+        const uint32_t *const columns = &words[bucket.offset + equation.first_chunk * width];
+        probes[i] = (struct ribbon_probe){columns,
+                                          {equation.slots[0], equation.slots[1], equation.slots[2]},
+                                          key_fingerprint(key, bucket.width),
+                                          bucket.width};
+        for (size_t word = 0; word < n_words; word += CACHE_LINE / sizeof *columns)
+            prefetch_line(columns + word);
+        prefetch_line(columns + n_words);
+    }
+}
+
 void table_prefetch(const struct table *table, const uint64_t *hashes, size_t n_items)
 {
     struct lookups lookups;
-    if (table != NULL)
+    struct ribbon_probe probes[FILTER_BATCH];
+    if (table != NULL && table->layout == LAYOUT_RIBBON)
+        table_locate_ribbon(table, hashes, n_items, probes);
+    else if (table != NULL)
         locate(table, hashes, n_items, &lookups);
 }
 
@@ -158,6 +223,12 @@ void table_check(const struct table *table, const uint64_t *hashes, size_t n_ite
         memset(answers, 0, n_items);
         return;
     }
+    if (table->layout == LAYOUT_RIBBON) {
+        struct ribbon_probe probes[FILTER_BATCH];
+        table_locate_ribbon(table, hashes, n_items, probes);
+        ribbon_check(probes, n_items, table->width, answers);
+        return;
+    }
     struct lookups lookups;
     locate(table, hashes, n_items, &lookups);
     /* A load that is wider than it need be often reaches into a line that was not prefetched. */
@@ -177,10 +248,11 @@ void table_encode(const struct table *table, struct encoder *encoder)
     encode_u8(encoder, (uint8_t)table->layout);
     encode_u8(encoder, (uint8_t)table->shard_bits);
     for (uint32_t i = 0; i < n_shards(table); i++) {
-        const struct geometry geometry = table->shards[i].geometry;
-        encode_u64(encoder, geometry.salt);
-        encode_u32(encoder, geometry.n_starts);
-        encode_u32(encoder, geometry.band_length);
+        const struct table_shard *const shard = &table->shards[i];
+        const bool is_ribbon = table->layout == LAYOUT_RIBBON;
+        encode_u64(encoder, is_ribbon ? shard->ribbon.salt : shard->geometry.salt);
+        encode_u32(encoder, is_ribbon ? shard->ribbon.n_buckets : shard->geometry.n_starts);
+        encode_u32(encoder, is_ribbon ? shard->ribbon.n_words : shard->geometry.band_length);
     }
     encode_bytes(encoder, table->data, table->data_size);
 }
@@ -200,17 +272,32 @@ static struct geometry decode_geometry(struct decoder *decoder, enum xor_layout 
     return geometry;
 }
 
+static struct ribbon decode_ribbon(struct decoder *decoder)
+{
+    struct ribbon ribbon;
+    ribbon.salt = decode_u64(decoder);
+    ribbon.n_buckets = decode_u32(decoder);
+    ribbon.n_words = decode_u32(decoder);
+    decoder_require(decoder, ribbon.salt % 2 == 1 && ribbon.n_buckets > 0);
+    return ribbon;
+}
+
 static void decode_shards(struct decoder *decoder, struct table *table)
 {
-    for (uint32_t i = 0; i < n_shards(table); i++)
-        table->shards[i].geometry = decode_geometry(decoder, table->layout);
-    if (!decoder_expect(decoder, lay_out(table), 1) ||
-        !decoder_require(decoder, table->n_items <= table->n_slots))
+    for (uint32_t i = 0; i < n_shards(table); i++) {
+        if (table->layout == LAYOUT_RIBBON)
+            table->shards[i].ribbon = decode_ribbon(decoder);
+        else
+            table->shards[i].geometry = decode_geometry(decoder, table->layout);
+    }
+    if (!decoder_expect(decoder, lay_out(table), 1))
         return;
-    if (table_allocate(table, 0))
-        decode_bytes(decoder, table->data, table->data_size);
-    else
+    if (!table_allocate(table, 0)) {
         decoder_fail(decoder, STATUS_NOMEM);
+        return;
+    }
+    decode_bytes(decoder, table->data, table->data_size);
+    decoder_require(decoder, table_measure(table));
 }
 
 struct table *table_decode(struct decoder *decoder, unsigned width, struct budget *budget)
@@ -220,7 +307,7 @@ struct table *table_decode(struct decoder *decoder, unsigned width, struct budge
         return NULL;
     const enum xor_layout layout = decode_u8(decoder);
     const unsigned shard_bits = decode_u8(decoder);
-    if (!decoder_require(decoder, (layout == LAYOUT_XOR || layout == LAYOUT_FUSE) &&
+    if (!decoder_require(decoder, layout != LAYOUT_AUTO && layout < LAYOUT_END &&
                                       shard_bits <= TABLE_MAX_SHARD_BITS) ||
         !decoder_expect(decoder, (uint64_t)1 << shard_bits, ENCODED_SHARD_SIZE))
         return NULL;

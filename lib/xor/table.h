@@ -1,5 +1,6 @@
-/* The immutable part of an Xor filter: packed fingerprints such that a member's three slots XOR to
- * its own. Shards split the hashes by their top bits, and lie end to end in one block. */
+/* The immutable part of an Xor filter: slots such that a member's own XOR to its fingerprint. It
+ * has three of them (geometry.h), or dozens in the ribbon layout (ribbon.h). Shards split the
+ * hashes by their top bits, and lie end to end in one block. */
 #ifndef LIB_XOR_TABLE_H
 #define LIB_XOR_TABLE_H
 
@@ -9,6 +10,7 @@
 #include "lib/codec.h"
 #include "lib/filter.h"
 #include "lib/xor/geometry.h"
+#include "lib/xor/ribbon.h"
 
 enum { TABLE_MAX_SHARD_BITS = 10 };
 
@@ -16,8 +18,11 @@ enum { TABLE_MAX_SHARD_BITS = 10 };
 #define TABLE_MAX_SHARD_SLOTS ((uint64_t)UINT32_MAX)
 
 struct table_shard {
-    struct geometry geometry;
-    uint64_t offset; /* Of its first slot, in bytes. */
+    union {
+        struct geometry geometry;
+        struct ribbon ribbon; /* In LAYOUT_RIBBON. */
+    };
+    uint64_t offset; /* In bytes. */
 };
 
 struct table {
@@ -28,16 +33,17 @@ struct table {
     unsigned width; /* Of a slot, in bits. */
     unsigned shard_bits;
     uint64_t n_slots;
-    size_t data_size; /* The block has a word more, so that any slot can be read as a word. */
+    double error_rate;
+    size_t data_size; /* The block is padded, so that a check can read more than it needs. */
     uint8_t *data;
     struct table_shard shards[];
 };
 
-/* The narrowest fingerprint that errs no more often than this. */
-unsigned table_width_for(double error_rate);
 unsigned table_shard_bits_for(uint64_t n_items);
+/* Resolves LAYOUT_AUTO to the layout that takes the fewest bytes. */
+enum xor_layout table_choose_layout(uint64_t n_items, enum xor_layout asked, double error_rate);
 /* The bytes of a table whose shards come out even. */
-uint64_t table_size_for(uint64_t n_items, enum xor_layout layout, unsigned width);
+uint64_t table_size_for(uint64_t n_items, enum xor_layout asked, double error_rate);
 
 /* A table with one reference, and no slots until table_allocate. NULL if the budget refuses. */
 MUST_CHECK struct table *table_create(uint64_t n_items, enum xor_layout layout, unsigned width,
@@ -45,6 +51,8 @@ MUST_CHECK struct table *table_create(uint64_t n_items, enum xor_layout layout, 
 /* Lays the shards out by their geometries. The first `n_kept` keep their contents, and the others
  * are zeroed. After a failure the table is only good for releasing. */
 MUST_CHECK bool table_allocate(struct table *table, uint32_t n_kept);
+/* Sets n_slots and error_rate, once the shards are filled. False if a directory is damaged. */
+MUST_CHECK bool table_measure(struct table *table);
 
 /* These all accept NULL, the empty set. */
 struct table *table_retain(struct table *table);
@@ -56,6 +64,10 @@ void table_check(const struct table *table, const uint64_t *hashes, size_t n_ite
 void table_encode(const struct table *table, struct encoder *encoder);
 /* The caller releases the result, which is partial or NULL if the decoder has failed. */
 struct table *table_decode(struct decoder *decoder, unsigned width, struct budget *budget);
+
+/* The first half of a check in LAYOUT_RIBBON. It prefetches what the probes will read. */
+void table_locate_ribbon(const struct table *table, const uint64_t *hashes, size_t n_items,
+                         struct ribbon_probe *probes);
 
 /* At least `8 * n_bytes - 7` bits from that position on. */
 static ALWAYS_INLINE uint64_t bits_load(const uint8_t *data, uint64_t position, size_t n_bytes)

@@ -1,8 +1,6 @@
 /* The Xor kind's struct filter_ops. */
 #include "lib/xor/xor_filter.h"
 
-#include <math.h>
-
 static size_t filter_size(size_t max_segments)
 {
     return sizeof(struct xor_filter) + max_segments * sizeof(struct segment *);
@@ -21,6 +19,8 @@ struct xor_filter *xor_filter_allocate(const struct filter_spec *spec, uint64_t 
     filter->generation = generation;
     filter->table = table_retain(table);
     filter->max_segments = max_segments;
+    if (layout_of(spec) == LAYOUT_RIBBON || (table != NULL && table->layout == LAYOUT_RIBBON))
+        filter->base.file_version = 2;
     return filter;
 }
 
@@ -76,7 +76,7 @@ static enum status xor_clear(const struct filter *base, struct budget *budget, s
 static uint64_t xor_size_for(const struct filter_spec *spec)
 {
     return filter_size(1) + sizeof(struct segment) +
-           table_size_for(spec->capacity, layout_of(spec), table_width_for(spec->error_rate));
+           table_size_for(spec->capacity, layout_of(spec), spec->error_rate);
 }
 
 uint64_t xor_table_bytes(const struct filter *filter)
@@ -143,9 +143,9 @@ static void xor_describe(const struct filter *base, struct filter_info *info)
 
     info->spec = filter->spec;
     info->generation = filter->generation;
-    info->as.xor_table.fingerprint_bits = table_width_for(filter->spec.error_rate);
+    info->as.xor_table.fingerprint_bits = fingerprint_width_for(filter->spec.error_rate);
     info->as.xor_table.layout =
-        xor_layout_names[geometry_choose_layout(0, layout_of(&filter->spec))];
+        xor_layout_names[table_choose_layout(0, layout_of(&filter->spec), filter->spec.error_rate)];
     info->layers = 1;
     info->shards = 1;
     info->pending_adds = totals.adds;
@@ -159,7 +159,7 @@ static void xor_describe(const struct filter *base, struct filter_info *info)
         info->shards <<= table->shard_bits;
         info->capacity = table->n_items;
         info->fill_ratio = (double)table->n_items / (double)table->n_slots;
-        info->estimated_error_rate = ldexp(1, -(int)table->width);
+        info->estimated_error_rate = table->error_rate;
     }
     /* Deleting false positives can take away more than there ever was. */
     const uint64_t n_entered = info->capacity + totals.gained;
@@ -221,12 +221,16 @@ static struct filter *xor_decode(struct decoder *decoder, struct filter_spec spe
         !decoder_expect(decoder, n_segments, SEGMENT_MIN_ENCODED_SIZE))
         return NULL;
 
+    struct table *const table =
+        table_decode(decoder, fingerprint_width_for(spec.error_rate), budget);
     struct xor_filter *const filter =
-        xor_filter_allocate(&spec, generation, NULL, n_segments, budget);
+        decoder->status == STATUS_OK
+            ? xor_filter_allocate(&spec, generation, table, n_segments, budget)
+            : NULL;
+    table_release(table);
     if (!decoder_allocated(decoder, filter))
         return NULL;
     filter->n_dormant = n_dormant;
-    filter->table = table_decode(decoder, table_width_for(spec.error_rate), budget);
     decode_segments(decoder, filter);
     decoder_require(decoder, generation > 0 || filter->table == NULL);
     return &filter->base;

@@ -39,6 +39,7 @@ static const struct subject {
       .parameters[CUCKOO_MAX_ITERATIONS] = 500}},
     {"xor", {.kind = KIND_XOR, .parameters[XOR_LAYOUT] = LAYOUT_XOR}},
     {"fuse", {.kind = KIND_XOR, .parameters[XOR_LAYOUT] = LAYOUT_FUSE}},
+    {"ribbon", {.kind = KIND_XOR, .parameters[XOR_LAYOUT] = LAYOUT_RIBBON}},
 };
 
 static void require(bool condition, const char *complaint)

@@ -15,7 +15,7 @@ SUITE(xor_build);
 
 #define STRANGERS ((uint64_t)1 << 40) /* Numbers from here on are never members. */
 
-static const enum xor_layout layouts[] = {LAYOUT_XOR, LAYOUT_FUSE};
+static const enum xor_layout layouts[] = {LAYOUT_XOR, LAYOUT_FUSE, LAYOUT_RIBBON};
 
 static bool builds_whole(uint64_t n_items, enum xor_layout layout)
 {
@@ -73,7 +73,7 @@ Test(xor_build, a_million_items_are_small_and_within_the_error_rate)
     static const struct {
         double error_rate, max_bits;
         uint32_t width;
-    } cases[] = {{0x1p-8, 9.2, 8}, {0.01, 8.1, 7}};
+    } cases[] = {{0x1p-8, 8.3, 8}, {0.01, 7.05, 7}, {0.003, 8.9, 9}, {0.001, 10.5, 10}};
     const uint64_t n = 1000000;
     struct hash_list *const hash_list = hash_list_of_range(0, n);
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
@@ -86,24 +86,25 @@ Test(xor_build, a_million_items_are_small_and_within_the_error_rate)
         cr_assert_eq(info.bytes, filter_size_for(&spec));
         cr_assert_eq(check_range(filter, 0, n), n);
         const double rate = (double)check_range(filter, STRANGERS, STRANGERS + n) / (double)n;
-        cr_assert_float_eq(rate, info.estimated_error_rate, info.estimated_error_rate / 15);
+        cr_assert_float_eq(rate, info.estimated_error_rate, 4 * sqrt(rate / (double)n));
         filter_release(filter);
     }
     hash_list_destroy(hash_list);
 }
 
-Test(xor_build, auto_takes_the_smaller_layout)
+Test(xor_build, auto_takes_the_smallest_layout)
 {
     for (uint64_t n = 10; n <= 100000; n *= 10) {
-        struct filter *const classic = build_range(xor_spec(8, LAYOUT_XOR), 0, n);
-        struct filter *const fuse = build_range(xor_spec(8, LAYOUT_FUSE), 0, n);
+        uint64_t least = UINT64_MAX;
+        for (size_t i = 0; i < COUNT_OF(layouts); i++) {
+            struct filter *const filter = build_range(xor_spec(8, layouts[i]), 0, n);
+            least = min_u64(least, xor_table_bytes(filter));
+            filter_release(filter);
+        }
         struct filter *const chosen = build_range(xor_spec(8, LAYOUT_AUTO), 0, n);
-        cr_assert_eq(xor_table_bytes(chosen),
-                     min_u64(xor_table_bytes(classic), xor_table_bytes(fuse)));
-        cr_assert_str_eq(filter_describe(chosen).as.xor_table.layout, n < 100000 ? "xor" : "fuse");
+        cr_assert_eq(xor_table_bytes(chosen), least);
+        cr_assert_str_eq(filter_describe(chosen).as.xor_table.layout, n < 100 ? "xor" : "ribbon");
         cr_assert_eq(filter_describe(chosen).spec.parameters[XOR_LAYOUT], LAYOUT_AUTO);
-        filter_release(classic);
-        filter_release(fuse);
         filter_release(chosen);
     }
 }
@@ -163,26 +164,13 @@ Test(xor_build, hashes_that_nearly_or_wholly_collide_do_no_harm)
     }
 }
 
-/* Adds enough hashes to the upper half to overflow one slot's degree under this salt. */
-static void hash_list_hashes_against(struct hash_list *hash_list, uint64_t salt)
-{
-    uint64_t inverse = salt;
-    while (inverse * salt != 1)
-        inverse *= 2 - inverse * salt;
-    for (uint64_t key = 0; key < 2000; key++) {
-        const uint64_t hash = key * inverse;
-        if (hash >> 63 != 0)
-            require_ok(hash_list_add(hash_list, &hash, 1), "listing hashes");
-    }
-}
-
 Test(xor_build, a_failing_shard_gets_new_salts_then_more_room_then_an_error)
 {
     const uint64_t n = 2000000;
     const struct filter_spec spec = xor_spec(11, LAYOUT_FUSE);
     struct hash_list *const hash_list = hash_list_of_range(0, n);
     for (uint32_t attempt = 0; attempt < 3; attempt++)
-        hash_list_hashes_against(hash_list, geometry_salt(spec.seed, attempt));
+        hash_list_against(hash_list, geometry_salt(spec.seed, attempt), 2000);
 
     struct budget budget = {.limit = BUDGET_UNLIMITED};
     uint32_t attempts = 0;
@@ -257,7 +245,7 @@ Test(xor_build, refuses_a_bad_spec)
 {
     cr_assert(is_refused(xor_spec(0, LAYOUT_AUTO)));
     cr_assert(is_refused(xor_spec(33, LAYOUT_AUTO)));
-    cr_assert(is_refused(xor_spec(8, LAYOUT_FUSE + 1)));
+    cr_assert(is_refused(xor_spec(8, LAYOUT_END)));
     cr_assert(is_refused((struct filter_spec){KIND_BLOOM, .error_rate = 0.01, .capacity = 100}));
 }
 

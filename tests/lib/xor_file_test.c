@@ -128,7 +128,7 @@ Test(xor_file, every_truncation_and_bit_flip_is_refused_without_much_memory)
 /* A checksum is no defence against a file made to lie. AddressSanitizer watches the probes. */
 Test(xor_file, a_forged_file_is_refused_or_safe_to_use)
 {
-    for (enum xor_layout layout = LAYOUT_XOR; layout <= LAYOUT_FUSE; layout++) {
+    for (enum xor_layout layout = LAYOUT_XOR; layout < LAYOUT_END; layout++) {
         struct buffer file = sample_file(layout);
         const size_t body_end = file.size - CHECKSUM_SIZE;
         size_t n_accepted = 0;
@@ -174,7 +174,7 @@ Test(xor_file, probing_is_as_documented)
     const struct geometry classic = {
         .salt = 0x123456789abcdef1, .n_starts = 1, .band_length = 1001};
     const struct geometry fuse = {.salt = classic.salt, .n_starts = 137, .band_length = 8192};
-    const uint64_t key = geometry_key(classic, 0xfedcba9876543210);
+    const uint64_t key = salted_key(classic.salt, 0xfedcba9876543210);
     cr_assert_eq(key, 0x224a4396ee274286);
     cr_assert_eq(key_fingerprint(key, 13), 6982);
     const struct triple triples[] = {geometry_triple(classic, key), geometry_triple(fuse, key)};

@@ -62,3 +62,15 @@ void must_publish(struct filter **filter, struct filter *built, uint64_t since, 
     filter_release(old);
     filter_release(built);
 }
+
+void hash_list_against(struct hash_list *hash_list, uint64_t salt, uint64_t n_keys)
+{
+    uint64_t inverse = salt;
+    while (inverse * salt != 1)
+        inverse *= 2 - inverse * salt;
+    for (uint64_t key = 0; key < n_keys; key++) {
+        const uint64_t hash = key * inverse;
+        if (hash >> 63 != 0)
+            require_ok(hash_list_add(hash_list, &hash, 1), "listing hashes");
+    }
+}

@@ -17,4 +17,8 @@ struct filter *build_range(struct filter_spec spec, uint64_t first, uint64_t end
 uint64_t must_seal(struct filter **filter, uint64_t oldest_needed); /* Returns the new epoch. */
 void must_publish(struct filter **filter, struct filter *built, uint64_t since, uint64_t keep_from);
 
+/* Adds about half of `n_keys` hashes to the upper half, whose keys under this salt all lie
+ * together: enough of them overflow one slot's degree, or one bucket. */
+void hash_list_against(struct hash_list *hash_list, uint64_t salt, uint64_t n_keys);
+
 #endif

@@ -50,6 +50,9 @@ Test(xor_load, options_left_out_keep_their_values)
     EXPECT(client, "XF.LOAD k KEEP LAYOUT XOR ITEMS b", "1");
     EXPECT(client, "XF.REBUILD k", "1");
     EXPECT(client, "XF.INFO k", "...\"fingerprint_bits\", 10, \"layout\", \"xor\"...");
+    EXPECT(client, "XF.LOAD k LAYOUT RIBBON ITEMS b", "1");
+    EXPECT(client, "XF.REBUILD k", "1");
+    EXPECT(client, "XF.INFO k", "...\"fingerprint_bits\", 10, \"layout\", \"ribbon\"...");
 
     EXPECT(client, "EXPIRE k 1000", "1");
     EXPECT(client, "XF.LOAD k ITEMS c", "1");
@@ -86,7 +89,7 @@ Test(xor_load, bad_requests_name_the_cause_and_change_nothing)
         {"XF.LOAD k ERROR 1e-12 EMPTY", "-ERR ...cannot be below 2^-32..."},
         {"XF.LOAD k ERROR 0.1 BITS 4 EMPTY", "-ERR give ERROR or BITS, not both..."},
         {"XF.LOAD k KEEP NOKEEP EMPTY", "-ERR give KEEP or NOKEEP, not both..."},
-        {"XF.LOAD k LAYOUT RIBBON EMPTY", "-ERR LAYOUT must be..."},
+        {"XF.LOAD k LAYOUT QUOTIENT EMPTY", "-ERR LAYOUT must be..."},
         {"XF.LOAD k FAST EMPTY", "-ERR unknown option 'FAST'..."},
         {"XF.REBUILD k NOW", "-ERR unknown option 'NOW'; usage: XF.REBUILD..."},
         {"XF.REBUILD missing", "-NOFILTER ..."},
