@@ -48,6 +48,10 @@ static struct admitted_items *items_of(struct admission *admission, struct bytes
 bool admission_add_items(struct admission *admission, const struct change *write,
                          const struct filter *filter, uint64_t n_items)
 {
+    /* A delete from an overlay takes an entry, and is allowed as far as on a lone server. */
+    if (write->effect.op == OP_DELETE && filter != NULL && filter->ops->overlay != NULL &&
+        !budget_may_overdraw(keyspace_budget(admission->keyspace)))
+        return false;
     struct admitted_items *const ahead = items_of(admission, write->key);
     const uint64_t n_ahead = ahead->count;
     double size = estimate_growth(filter, write->effect.op, n_ahead + n_items);

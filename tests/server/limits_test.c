@@ -354,6 +354,30 @@ Test(limits, refused_growth_is_counted_and_logged_once_alone_and_in_a_fleet)
     redis_stop(&engine);
 }
 
+Test(limits, xor_deletes_pass_maxmemory_only_by_their_allowance_alone_and_in_a_fleet)
+{
+    struct redis engine = redis_start(NULL);
+    struct test_server servers[] = {server_start(NULL), node_start(engine.url, NULL)};
+    for (size_t i = 0; i < COUNT_OF(servers); i++) {
+        redisContext *const client = servers[i].client;
+        EXPECT(client, "XF.LOAD k BITS 1 NOKEEP ITEMS a", "1");
+        EXPECT(client, "CONFIG SET maxmemory 1000", "+OK");
+        unsigned round = 0;
+        for (bool is_refused = false; !is_refused; round++) {
+            cr_assert_lt(round, 100);
+            struct buffer command = {0};
+            buffer_printf(&command, "XF.MDEL k");
+            for (unsigned item = 0; item < 5000; item++)
+                buffer_printf(&command, " %u:%u", round, item);
+            is_refused = text_matches(ask(client, "%s", command.data), "...-OOM ...");
+            buffer_fini(&command);
+        }
+        cr_assert_gt(round, 10);
+        server_stop(&servers[i]);
+    }
+    redis_stop(&engine);
+}
+
 Test(limits, what_was_just_deleted_or_cleared_is_no_reason_for_a_refusal)
 {
 #define RESERVE "BF.RESERVE b 0.01 2500000\r\n"
