@@ -9,7 +9,7 @@ MAKEFLAGS += --no-builtin-rules --no-print-directory
 .SECONDARY:
 
 BUILD_PACKAGES := gcc libc6-dev pkg-config libuv1-dev libxxhash-dev libhiredis-dev libssl-dev \
-	zlib1g-dev libcsv-dev libyajl-dev libhttp-parser-dev \
+	zlib1g-dev libcsv-dev liblua5.4-dev libyajl-dev libhttp-parser-dev \
 	libpq-dev libarchive-dev liblzma-dev libzstd-dev libbz2-dev liblz4-dev nettle-dev
 TEST_PACKAGES := $(BUILD_PACKAGES) libcriterion-dev redis-server redis-sentinel redis-tools openssl \
 	bzip2 lz4 xz-utils zip zstd
@@ -32,8 +32,8 @@ ALL_CFLAGS = $(LANGUAGE) $(WARNINGS) $(if $(WERROR),-Werror) $(FLAGS_$(VARIANT))
 LINK = $(CC) $(ALL_CFLAGS) $(LDFLAGS) -o $@ $(filter %.o %.a,$^) -Wl,--as-needed
 # Debian's shared libarchive needs libxml2 and ICU, over 35 MB, for a format that Tamis does not
 # read. The static one brings only what is called. Where there is none, say ARCHIVE_LIBS=-larchive.
-ARCHIVE_LIBS ?= -l:libarchive.a -llzma -lzstd -lbz2 -llz4 -lnettle
-LIBS := $(ARCHIVE_LIBS) -lyajl -luv -lhiredis -lssl -lcrypto -lz -lcsv -lhttp_parser -lm
+ARCHIVE_LIBS ?= -l:libarchive.a -llzma -lzstd -lbz2 -llz4
+LIBS := $(ARCHIVE_LIBS) -lnettle -llua5.4 -lyajl -luv -lhiredis -lssl -lcrypto -lz -lcsv -lhttp_parser -lm
 
 sources = $(sort $(shell find $(1) -name '*.c' -not -path '*/node_modules/*' 2>/dev/null))
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))

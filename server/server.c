@@ -15,6 +15,7 @@
 #include "server/metrics/endpoint.h"
 #include "server/metrics/warnings.h"
 #include "server/net/network.h"
+#include "server/scripts/cache.h"
 #include "server/sources/preload.h"
 #include "server/store/store.h"
 #include "server/util/clock.h"
@@ -139,13 +140,14 @@ static bool create_services(struct server *server, struct settings *settings, st
                                   .commands = &server->commands,
                                   .clients = &server->clients,
                                   .slowlog = &server->slowlog,
+                                  .scripts = script_cache_create(&server->clients.buffers),
                                   .long_commands = &server->long_commands,
                                   .stats = stats_create(settings->threads + 1),
                                   .started_ms = clock_steady_ms()};
     snprintf(services->run_id, sizeof services->run_id, "%016" PRIx64 "%016" PRIx64 "%08" PRIx32,
              random_u64(), random_u64(), (uint32_t)random_u64());
     services->keyspace = keyspace_create(&server->long_commands);
-    if (services->stats == NULL || services->keyspace == NULL)
+    if (services->stats == NULL || services->scripts == NULL || services->keyspace == NULL)
         return FAIL(error, "not enough memory");
     services->loads = loads_create(settings, services->keyspace, error);
     return services->loads != NULL;
@@ -206,6 +208,7 @@ static void stop(struct server *server)
     network_destroy(server->network);
     fleet_destroy(services->fleet);
     keyspace_destroy(services->keyspace);
+    script_cache_destroy(services->scripts);
     slowlog_trim(&server->slowlog, 0);
     free(services->stats);
 }

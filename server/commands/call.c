@@ -123,3 +123,19 @@ enum status call_maintain(const struct call *call, struct bytes key, const struc
     *result = outcome.number;
     return status;
 }
+
+void call_begin_block(const struct call *call)
+{
+    keyspace_pause(call->actor);
+    struct recorder *const recorder = keyspace_recorder(call->actor->keyspace);
+    if (recorder != NULL)
+        recorder->bracket(recorder, true);
+}
+
+void call_end_block(const struct call *call)
+{
+    struct recorder *const recorder = keyspace_recorder(call->actor->keyspace);
+    if (recorder != NULL)
+        recorder->bracket(recorder, false);
+    keyspace_resume(call->actor);
+}

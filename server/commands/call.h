@@ -71,4 +71,9 @@ MUST_CHECK enum status call_maintain(const struct call *call, struct bytes key,
                                      const struct filter *like, struct effect step,
                                      uint64_t *result);
 
+/* Around a block that writes on a lone server. Nobody sees part of it, since it is a pause, and the
+ * journal keeps all of it or none. Blocks do not nest. */
+void call_begin_block(const struct call *call);
+void call_end_block(const struct call *call);
+
 #endif

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "server/scripts/interpreter.h"
 #include "server/util/clock.h"
 
 #define MIN_SHARE (64 * KIB)
@@ -52,8 +53,16 @@ void session_init(struct session *session, struct clients *clients, const char *
     pthread_mutex_unlock(&clients->mutex);
 }
 
+void session_end_script(struct session *session)
+{
+    interpreter_destroy(session->script.interpreter);
+    buffer_fini(&session->script.reply.buffer);
+    session->script = (struct suspended_script){0};
+}
+
 void session_fini(struct session *session, struct clients *clients)
 {
+    session_end_script(session);
     pthread_mutex_lock(&clients->mutex);
     list_remove(&session->link);
     clients->n_open--;

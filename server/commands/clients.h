@@ -41,6 +41,13 @@ struct tracking {
     size_t last_key_size;
 };
 
+/* A script that waits for the fleet to settle its write: see script_run.h. */
+struct suspended_script {
+    struct interpreter *interpreter; /* NULL if there is none. */
+    struct reply reply;              /* To the write. */
+    uint64_t digest;                 /* Of the write's arguments. */
+};
+
 /* One thread at a time uses a session: its loop, a worker that the loop has lent it to, or a
  * fleet's follower that runs its block. */
 struct session {
@@ -50,6 +57,10 @@ struct session {
     struct deferred *deferred; /* Writes whose replies wait for the fleet; or NULL. */
     bool closing;              /* The connection closes once its replies are sent. */
     struct tracking tracking;
+    struct suspended_script script;
+    /* A handler sets this instead of replying, to be called again: once the session's deferred
+     * writes are settled if it has any, and otherwise on a worker. */
+    bool must_repeat;
 
     /* Other threads read these, under the mutex of struct clients. */
     struct link link;
@@ -90,6 +101,7 @@ void session_fini(struct session *session, struct clients *clients);
 MUST_CHECK bool session_set_label(struct session *session, struct clients *clients,
                                   enum label label, struct bytes text);
 void session_end_transaction(struct session *session);
+void session_end_script(struct session *session);
 
 /* Appends CLIENT LIST's line for each session. */
 void clients_describe(struct clients *clients, struct buffer *out);

@@ -26,6 +26,8 @@ enum command_flag {
     /* It alters what later commands do. A fleet's block fixes its writes before any of it runs. */
     COMMAND_NOT_IN_FLEET_MULTI = 1 << 9,
     COMMAND_OUTSIDE_GATE = 1 << 10, /* Its handler is called outside the gate. */
+    COMMAND_RUNS_SCRIPT = 1 << 14,
+    COMMAND_MAY_WRITE = 1 << 15, /* Whether it writes is known only once it has run. */
     /* It can reveal or alter keys that it does not name, so its user needs the pattern ~*. */
     COMMAND_REACHES_ALL_KEYS = 1 << 16,
 };
@@ -67,6 +69,13 @@ struct command_group {
 static inline bool command_takes(const struct command *command, size_t n_args)
 {
     return n_args >= command->min_args && (command->max_args == 0 || n_args <= command->max_args);
+}
+
+/* Whether the command only turns its arguments into changes. */
+static inline bool command_is_plain_write(const struct command *command)
+{
+    return (command->flags & (COMMAND_WRITES | COMMAND_BLOCKS | COMMAND_STATEFUL)) ==
+           COMMAND_WRITES;
 }
 
 struct key_range {

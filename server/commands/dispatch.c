@@ -71,21 +71,13 @@ static bool may_run(const struct user *user, const struct command *command)
             (command->flags & (COMMAND_WRITES | COMMAND_ADMIN)) == 0);
 }
 
-/* Whether the command only turns its arguments into changes. */
-static bool is_plain_write(const struct command *command)
-{
-    return (command->flags & (COMMAND_WRITES | COMMAND_BLOCKS | COMMAND_STATEFUL)) ==
-           COMMAND_WRITES;
-}
-
 static bool is_allowed_in_fleet_block(const struct command *command)
 {
-    return is_plain_write(command) ||
+    return command_is_plain_write(command) ||
            (command->flags & (COMMAND_WRITES | COMMAND_NOT_IN_FLEET_MULTI)) == 0;
 }
 
-/* Replies with the reason if the command may not run. */
-static bool admit(const struct call *call)
+bool dispatch_admit(const struct call *call)
 {
     const struct command *const command = call->desc->command;
     const struct session *const session = call->session;
@@ -117,7 +109,7 @@ static bool admit(const struct call *call)
     return false;
 }
 
-/* How many requests, the first included, are calls of the same command that admit would pass. */
+/* How many requests, the first included, are calls of the same command that would be admitted. */
 static size_t run_length(const struct command *command, const struct request *requests,
                          size_t n_requests)
 {
@@ -143,6 +135,19 @@ static size_t permitted_length(const struct session *session, const struct reque
     return n;
 }
 
+/* A block cannot be run again from its start as a script can, so it is readied for all that a
+ * script in it might do. In a fleet, such a script may not write. */
+static unsigned flags_in_block(const struct call *call)
+{
+    unsigned flags = call->desc->command->flags;
+    if (flags & COMMAND_RUNS_SCRIPT)
+        flags |= COMMAND_BLOCKS;
+    if ((flags & COMMAND_MAY_WRITE) && call->services->fleet == NULL &&
+        call->session->user->commands == ALLOWED_ALL)
+        flags |= COMMAND_WRITES;
+    return flags;
+}
+
 static void queue(const struct call *call, const struct request *request)
 {
     struct transaction *const transaction = &call->session->transaction;
@@ -159,7 +164,7 @@ static void queue(const struct call *call, const struct request *request)
             transaction->state = TRANSACTION_FAILED;
             return;
         }
-        transaction->flags |= call->desc->command->flags;
+        transaction->flags |= flags_in_block(call);
         transaction->n_commands++;
     }
     buffer_append(&call->reply->buffer, "+QUEUED\r\n", strlen("+QUEUED\r\n"));
@@ -201,27 +206,16 @@ static void account(const struct call *call, const struct request *requests, siz
     }
 }
 
-size_t dispatch(struct call *call, const struct request *requests, size_t n_requests,
-                uint64_t *clock_ns)
+size_t dispatch_run(struct call *call, const struct request *requests, size_t n_requests,
+                    uint64_t *clock_ns)
 {
-    if (requests->n_args == 0)
-        return 1;
-    struct transaction *const transaction = &call->session->transaction;
-    call->args = requests->args;
-    call->n_args = requests->n_args;
+    const struct transaction *const transaction = &call->session->transaction;
     size_t reply_start = call->reply->buffer.size;
-    if (!find_command(call, requests) || !admit(call)) {
-        call_count_errors(call, NULL, reply_start);
-        if (transaction->state == TRANSACTION_OPEN)
-            transaction->state = TRANSACTION_FAILED;
-        return 1;
-    }
-
     const struct command *const command = call->desc->command;
     const bool is_queued =
         (transaction->state == TRANSACTION_OPEN || transaction->state == TRANSACTION_FAILED) &&
         (command->flags & COMMAND_NOT_QUEUED) == 0;
-    const bool is_deferred = call->services->fleet != NULL && is_plain_write(command);
+    const bool is_deferred = call->services->fleet != NULL && command_is_plain_write(command);
     const bool is_in_run =
         call->session->deferred != NULL && transaction->state == TRANSACTION_NONE;
     if ((is_in_run && !is_deferred) ||
@@ -260,6 +254,10 @@ size_t dispatch(struct call *call, const struct request *requests, size_t n_requ
         command->handler(call);
         assert(call->actor->is_inside);
     }
+    if (call->session->must_repeat) {
+        call->session->must_repeat = false;
+        return 0;
+    }
     call_count_errors(call, call->desc, reply_start);
     if (call->session->tracking.is_active)
         tracking_note(call);
@@ -267,4 +265,23 @@ size_t dispatch(struct call *call, const struct request *requests, size_t n_requ
     account(call, requests, n_run, now_ns - *clock_ns);
     *clock_ns = now_ns;
     return n_run;
+}
+
+size_t dispatch(struct call *call, const struct request *requests, size_t n_requests,
+                uint64_t *clock_ns)
+{
+    if (requests->n_args == 0)
+        return 1;
+    struct transaction *const transaction = &call->session->transaction;
+    call->args = requests->args;
+    call->n_args = requests->n_args;
+    const size_t reply_start = call->reply->buffer.size;
+    if (!find_command(call, requests) || !dispatch_admit(call)) {
+        call_count_errors(call, NULL, reply_start);
+        if (transaction->state == TRANSACTION_OPEN)
+            transaction->state = TRANSACTION_FAILED;
+        session_end_script(call->session);
+        return 1;
+    }
+    return dispatch_run(call, requests, n_requests, clock_ns);
 }

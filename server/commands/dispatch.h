@@ -12,4 +12,10 @@
 size_t dispatch(struct call *call, const struct request *requests, size_t n_requests,
                 uint64_t *clock_ns);
 
+/* The two halves of that, for a script's command. `call` has the command and its arguments. The
+ * first replies with the reason if the command may not run. */
+MUST_CHECK bool dispatch_admit(const struct call *call);
+size_t dispatch_run(struct call *call, const struct request *requests, size_t n_requests,
+                    uint64_t *clock_ns);
+
 #endif

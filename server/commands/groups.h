@@ -21,6 +21,7 @@ extern const struct command_group introspection_commands;
 extern const struct command_group key_commands;
 extern const struct command_group login_commands;
 extern const struct command_group persistence_commands;
+extern const struct command_group script_commands;
 extern const struct command_group server_commands;
 extern const struct command_group transaction_commands;
 extern const struct command_group xor_commands;

@@ -202,7 +202,10 @@ enum pipeline_state pipeline_run(const struct call *call, struct bytes *input,
     if (session->deferred != NULL) {
         if (!call->actor->may_block && deferred_is_large(session->deferred))
             return PIPELINE_BLOCKED;
-        deferred_reply(call);
+        struct call replying = *call;
+        if (session->script.interpreter != NULL)
+            replying.reply = &session->script.reply;
+        deferred_reply(&replying);
     }
     const uint64_t now_ns = clock_steady_ns();
     struct pipeline pipeline = {.call = *call,

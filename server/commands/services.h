@@ -16,6 +16,7 @@ struct services {
     struct clients *clients;
     struct stats *stats;
     struct slowlog *slowlog;
+    struct script_cache *scripts;
     struct store *store;
     struct loads *loads;
     struct fleet *fleet; /* NULL on a lone server. */

@@ -11,7 +11,7 @@ static const struct command_group *const groups[] = {
     &expiry_commands, &transaction_commands, &connection_commands, &login_commands,
     &client_commands, &cluster_commands,     &server_commands,     &introspection_commands,
     &dump_commands,   &chunk_commands,       &xor_commands,        &persistence_commands,
-    &fleet_commands,
+    &fleet_commands,  &script_commands,
 };
 
 /* Setting the 0x20 bit folds letter case. The names are fixed, so no client can cause collisions.

@@ -22,18 +22,11 @@ static void run_queued(const struct call *call)
     pipeline_run_block(call, buffer_bytes(&transaction->requests));
 }
 
-/* Nobody sees part of a block that writes, and the journal keeps all of it or none. */
 static void run_paused(const struct call *call)
 {
-    struct actor *const actor = call->actor;
-    keyspace_pause(actor);
-    struct recorder *const recorder = keyspace_recorder(actor->keyspace);
-    if (recorder != NULL)
-        recorder->bracket(recorder, true);
+    call_begin_block(call);
     run_queued(call);
-    if (recorder != NULL)
-        recorder->bracket(recorder, false);
-    keyspace_resume(actor);
+    call_end_block(call);
 }
 
 /* The block stays in the session, as TRANSACTION_RUNNING, until the fleet has applied it. */

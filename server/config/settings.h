@@ -55,6 +55,9 @@ struct settings {
     _Atomic uint64_t stall_timeout_s;
     _Atomic uint64_t proto_max_bulk_len;
 
+    _Atomic uint64_t script_timeout_ms;
+    _Atomic uint64_t script_max_memory;
+
     _Atomic uint64_t loglevel;  /* An enum log_level. */
     _Atomic uint64_t logformat; /* An enum log_format. */
     _Atomic uint64_t slowlog_threshold_us;

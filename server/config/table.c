@@ -57,6 +57,9 @@ const struct setting setting_table[] = {
     {"client-stall-timeout", INTEGER(stall_timeout_s, "60", 1, INT32_MAX), LIVE},
     {"proto-max-bulk-len", SIZE(proto_max_bulk_len, "512mb", MIB, 64 * GIB), LIVE},
 
+    {"script-timeout", INTEGER(script_timeout_ms, "5000", 10, 600000), LIVE},
+    {"script-max-memory", SIZE(script_max_memory, "64mb", MIB, GIB), LIVE},
+
     {"loglevel", CHOICE(loglevel, "notice", log_level_names), LIVE},
     {"logformat", CHOICE(logformat, "text", log_format_names), LIVE},
     {"slowlog-log-slower-than", INTEGER(slowlog_threshold_us, "10000", 0, INT32_MAX), LIVE},

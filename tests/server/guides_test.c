@@ -6,8 +6,8 @@ SUITE(guides);
 
 /* Each has a fresh server and an empty directory, which its blocks share. */
 static const char *const docs[] = {
-    "README.md",          "docs/choosing.md", "docs/cli.md",
-    "docs/durability.md", "docs/precheck.md", "docs/refresh.md",
+    "README.md",        "docs/choosing.md", "docs/cli.md",     "docs/durability.md",
+    "docs/precheck.md", "docs/refresh.md",  "docs/scripts.md",
 };
 
 static struct buffer console_blocks(const char *path)

@@ -124,3 +124,8 @@ TEST_ON_BOTH(transcripts, replies_are_those_of_a_redis_cluster_of_one,
     play(server, "redis-cluster.txt", false);
     play(server, "redis-cluster.txt", true);
 }
+
+Test(transcripts, scripts_answer_as_they_do_on_redis)
+{
+    play_in_both_protocols("scripts.txt");
+}
