@@ -49,6 +49,7 @@ class Workload:
     adds: bool = False
     to_full: bool = False
     multi: bool = False
+    script: bool = False
 
 
 SINGLE, PIPELINED, BATCHED = (50, 1, 1), (8, 64, 1), (8, 4, 100)
@@ -56,6 +57,7 @@ ROWS = {
     "bf-exists": Workload(SINGLE),
     "bf-exists-pipelined": Workload(PIPELINED),
     "bf-exists-multi": Workload(PIPELINED, multi=True),
+    "bf-exists-script": Workload(PIPELINED, script=True),
     "bf-mexists": Workload(BATCHED),
     "xf-mexists": Workload(BATCHED, Data("xor")),
     "cf-mexists": Workload(BATCHED, Data("cuckoo")),
@@ -103,7 +105,7 @@ class Server:
         flags = "--connections {} --pipeline {} --batch {} ".format(*workload.shape)
         flags += f"{workload.data.flags(options.items)} --seed {len(results)}"
         flags += " --writes 100" if workload.adds else " --keep" + " --reuse" * bool(self.kept)
-        flags += " --multi" * workload.multi
+        flags += " --multi" * workload.multi + " --script" * workload.script
         flags += f" --seconds {options.seconds}" * (not workload.to_full)
         results.append(self.bench(options, flags))
         self.kept = None if workload.adds else workload.data

@@ -125,6 +125,13 @@ bool dataset_delete(struct client *client, const struct options *options, struct
     return drain(&session);
 }
 
+bool dataset_load_script(struct client *client, const struct workload *workload,
+                         struct error *error)
+{
+    return !workload->options->script ||
+           client_call(client, REDIS_REPLY_STRING, NULL, error, "SCRIPT LOAD %s", workload->script);
+}
+
 bool dataset_verify(struct client *client, const struct workload *workload, struct tally *tally,
                     struct error *error)
 {

@@ -11,6 +11,10 @@ MUST_CHECK bool dataset_create(struct client *client, const struct workload *wor
 MUST_CHECK bool dataset_delete(struct client *client, const struct options *options,
                                struct error *error);
 
+/* Loads the workload's script, if it has one. */
+MUST_CHECK bool dataset_load_script(struct client *client, const struct workload *workload,
+                                    struct error *error);
+
 /* Checks the items that the run added, or about a million spread over them, and tallies them. */
 MUST_CHECK bool dataset_verify(struct client *client, const struct workload *workload,
                                struct tally *tally, struct error *error);

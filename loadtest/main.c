@@ -46,6 +46,7 @@ static bool measure(const struct options *options, struct measurement *measureme
         ((workload_init(&workload, options) && client != NULL) || FAIL(error, "out of memory")) &&
         reach(client, &options->url, error) &&
         (options->reuse || dataset_create(client, &workload, error)) &&
+        dataset_load_script(client, &workload, error) &&
         run(client, &workload, measurement, error) &&
         dataset_verify(client, &workload, &measurement->results.tally, error) &&
         (options->keep || dataset_delete(client, options, error));
@@ -73,10 +74,11 @@ static void print_text(const struct options *options, const struct figure *figur
     printf("%s", options_only_add(options) ? target->add[many] : target->check[many]);
     if (options->write_percent > 0 && !options_only_add(options))
         printf(" with %" PRIu64 "%% %s", options->write_percent, target->add[many]);
-    printf("%s: connections %" PRIu64 ", pipeline %" PRIu64 ", batch %" PRIu64 ", items %" PRIu64
+    printf("%s%s: connections %" PRIu64 ", pipeline %" PRIu64 ", batch %" PRIu64 ", items %" PRIu64
            ", keys %" PRIu64 "\n",
-           options->multi ? " in MULTI" : "", options->n_connections, options->pipeline,
-           options->batch, options->n_items, options->n_keys);
+           options->script ? " in a script" : "", options->multi ? " in MULTI" : "",
+           options->n_connections, options->pipeline, options->batch, options->n_items,
+           options->n_keys);
     for (size_t i = 0; i < n; i++) {
         if (!isnan(figures[i].value))
             printf("  %-26s%14.*f\n", figures[i].label, figures[i].n_decimals, figures[i].value);
@@ -87,10 +89,10 @@ static void print_json(const struct options *options, const struct figure *figur
 {
     printf("{\"type\":\"%s\",\"members\":%" PRIu64 ",\"keys\":%" PRIu64 ",\"connections\":%" PRIu64
            ",\"pipeline\":%" PRIu64 ",\"batch\":%" PRIu64 ",\"write_percent\":%" PRIu64
-           ",\"rate\":%" PRIu64 ",\"multi\":%s",
+           ",\"rate\":%" PRIu64 ",\"multi\":%s,\"script\":%s",
            TARGETS[options->target].name, options->n_items, options->n_keys, options->n_connections,
            options->pipeline, options->batch, options->write_percent, options->rate,
-           options->multi ? "true" : "false");
+           options->multi ? "true" : "false", options->script ? "true" : "false");
     for (size_t i = 0; i < n; i++) {
         if (isnan(figures[i].value))
             printf(",\"%s\":null", figures[i].name);

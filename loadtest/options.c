@@ -50,6 +50,7 @@ static const struct flag FLAGS[] = {
     {"--writes", "PERCENT", AT(options.write_percent), 0, 100,
      "commands that add (0); 100 goes from empty to full"},
     {"--multi", NULL, AT(options.multi), 0, 0, "wrap each pipeline in MULTI and EXEC"},
+    {"--script", NULL, AT(options.script), 0, 0, "send each check as a Lua script, by EVALSHA"},
     {"--rate", "N", AT(options.rate), 1, 1000000000,
      "commands a second; latencies then count time spent queued"},
     {"--seconds", "S", AT(seconds), 0, 0, "how long to run (5; with --writes 100, until full)"},

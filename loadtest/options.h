@@ -24,6 +24,7 @@ struct options {
     uint64_t batch;
     uint64_t write_percent;
     bool multi;
+    bool script;
     uint64_t rate;  /* Commands a second; 0 is as fast as the server answers. */
     double seconds; /* 0 is until every item has been added. */
     uint64_t seed;

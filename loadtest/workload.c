@@ -5,6 +5,7 @@
 
 #include "lib/hash.h"
 #include "server/client/request.h"
+#include "server/scripts/script.h"
 
 #define ITEM_PREFIX "item:"
 #define ITEM_FRAME_SIZE (ITEM_SIZE + strlen("$17\r\n\r\n"))
@@ -62,12 +63,14 @@ struct key_name key_name(const struct options *options, uint64_t key)
 
 /* Requests */
 
-static bool form_init(struct form *form, const struct options *options, const char *command,
-                      const char *before_items)
+/* `head` is the words before the key. */
+static bool form_init(struct form *form, const struct options *options, const struct bytes *head,
+                      size_t n_head, const char *before_items)
 {
     const struct key_name key = key_name(options, 0);
-    request_begin(&form->text, options->batch + (before_items != NULL ? 3 : 2));
-    request_arguments(&form->text, (struct bytes[]){bytes_of(command), bytes_of(key.text)}, 2);
+    request_begin(&form->text, n_head + options->batch + (before_items != NULL ? 2 : 1));
+    request_arguments(&form->text, head, n_head);
+    request_arguments(&form->text, (struct bytes[]){bytes_of(key.text)}, 1);
     form->key_end = form->text.size - strlen("\r\n");
     if (before_items != NULL)
         request_arguments(&form->text, (struct bytes[]){bytes_of(before_items)}, 1);
@@ -78,6 +81,18 @@ static bool form_init(struct form *form, const struct options *options, const ch
     for (uint64_t i = 0; i < options->batch; i++)
         request_arguments(&form->text, &(struct bytes){item, ITEM_SIZE}, 1);
     return !form->text.failed;
+}
+
+static bool check_form_init(struct workload *workload, const char *command)
+{
+    const struct options *const options = workload->options;
+    if (!options->script)
+        return form_init(&workload->check, options, (struct bytes[]){bytes_of(command)}, 1, NULL);
+    snprintf(workload->script, sizeof workload->script, "return redis.call('%s', KEYS[1], %s)",
+             command, options->batch > 1 ? "unpack(ARGV)" : "ARGV[1]");
+    const struct script_id id = script_id_of(bytes_of(workload->script));
+    const struct bytes head[] = {bytes_of("EVALSHA"), {id.text, sizeof id.text}, bytes_of("1")};
+    return form_init(&workload->check, options, head, COUNT_OF(head), NULL);
 }
 
 bool workload_init(struct workload *workload, const struct options *options)
@@ -92,8 +107,8 @@ bool workload_init(struct workload *workload, const struct options *options)
     };
     const struct target_commands *const target = &TARGETS[options->target];
     const bool many = options->batch > 1;
-    return form_init(&workload->check, options, target->check[many], NULL) &&
-           form_init(&workload->add, options, target->add[many],
+    return check_form_init(workload, target->check[many]) &&
+           form_init(&workload->add, options, (struct bytes[]){bytes_of(target->add[many])}, 1,
                      many ? target->before_added : NULL);
 }
 

@@ -41,6 +41,7 @@ struct form {
 struct workload {
     const struct options *options;
     struct form check, add;
+    char script[64];   /* That makes a check, if the options ask for one. */
     uint64_t n_filled; /* Of each key. */
     uint64_t random;
     uint64_t n_checks, n_adds; /* Commands made so far. */

@@ -121,6 +121,7 @@ Test(bench, filters_are_filled_checked_and_added_to)
         passed(
             BENCH(server.url, types[i], "--items=5000", "--batch=50", "--writes=100", "--multi"));
     }
+    passed(BENCH(server.url, "--items=5000", "--script", "--keys=3", "--seconds=0.05"));
     passed(BENCH(server.url, "--items=5000", "--grow", "--batch=100", "--seconds=0.05"));
     EXPECT(server.client, "DBSIZE", "0");
     server_stop(&server);
