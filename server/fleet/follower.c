@@ -61,11 +61,13 @@ static bool stay_out(struct follower *follower, const struct log_state *state, s
     return false;
 }
 
-/* An engine that was out of reach a moment ago may have restarted empty. The nodes of a fleet that
- * it held are given the time to claim its repair, and their leases the time to lapse. */
-static bool may_create_fleet(const struct follower *follower, const struct log_state *state)
+/* The engine may have lost a fleet a moment ago. Its nodes are given the time to claim the repair,
+ * and their leases the time to lapse. */
+static bool may_create_fleet(struct follower *follower, const struct log_state *state)
 {
-    return state->repairer == 0 && clock_steady_ms() - follower->failed_ms > LEASE_LAPSE_MS;
+    if (follower->absent_ms == 0)
+        follower->absent_ms = clock_steady_ms();
+    return state->repairer == 0 && clock_steady_ms() - follower->absent_ms > LEASE_LAPSE_MS;
 }
 
 static bool create_fleet(struct follower *follower, struct error *error)
@@ -199,6 +201,7 @@ static bool inspect(struct follower *follower, bool *must_wait, struct error *er
         *must_wait = !may_create_fleet(follower, &state);
         return *must_wait || create_fleet(follower, error);
     }
+    follower->absent_ms = 0;
     if (!repair_finish(&follower->repair, &state, error))
         return false;
     if (!state.is_open) {
@@ -339,7 +342,7 @@ void *follower_run(void *argument)
         bool must_wait = false;
         n_failures = step(follower, &must_wait, &error) ? 0 : n_failures + 1;
         if (n_failures > 0) {
-            follower->failed_ms = clock_steady_ms();
+            follower->absent_ms = 0;
             follower->next_inspection_ms = 0;
             follower->goal = (struct goal){0};
             follower->keeps_up = false;

@@ -25,7 +25,7 @@ struct follower {
     struct timeline engine_timeline; /* As last inspected. */
     uint64_t next_inspection_ms;     /* 0 unless the node may read on from its last entry. */
     uint64_t next_restore_ms;
-    uint64_t failed_ms; /* When a step last failed, or 0. */
+    uint64_t absent_ms; /* Since when it has found the engine empty, or 0. */
     struct goal goal;
     bool keeps_up;     /* It reached its last goal soon enough to be worth waiting for. */
     uint64_t reported; /* The position that the engine has for this reader. */

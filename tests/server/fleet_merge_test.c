@@ -122,10 +122,11 @@ Test(fleet_merge, a_newcomer_founds_no_empty_fleet_while_the_old_nodes_reconnect
     EXPECT(nodes[0].client, "BF.ADD seen pear", "1");
     kill(nodes[0].pid, SIGSTOP);
     redis_kill(&engine);
-    node_restart_aside(&nodes[1], engine.url, "cannot follow the fleet");
     redis_start_again(&engine, NULL);
+    node_launch(&nodes[1], engine.url, NULL);
     EVENTUALLY(text_matches(ask_engine(&engine, "INFO commandstats"), "...cmdstat_eval..."));
     kill(nodes[0].pid, SIGCONT);
+    server_await(&nodes[1]);
 
     const char *answer = NULL;
     EVENTUALLY((answer = ask(nodes[1].client, "BF.EXISTS seen pear"))[0] != '-');
