@@ -6,7 +6,7 @@ import subprocess
 import sys
 import time
 
-from rig import encode, free_port, print_table, running, scratch, served
+from rig import Client, encode, free_port, print_table, running, scratch, served
 
 N_RUNS = 3
 
@@ -52,6 +52,26 @@ def writes(build):
             )
 
 
+def engine_cost(build):
+    """docs/fleet.md calculates large fleets from this."""
+    with fleet(build, 30) as nodes:
+        port = nodes[0].call("INFO", "fleet").partition("fleet_engine:")[2].split()[0].split(":")[-1]
+        engine = Client(int(port))
+
+        def cpu_seconds():
+            fields = dict(line.split(":") for line in engine("INFO", "cpu").split()[2:])
+            return float(fields["used_cpu_sys"]) + float(fields["used_cpu_user"])
+
+        start = cpu_seconds()
+        time.sleep(3)
+        idle = cpu_seconds()
+        for number in range(1000):
+            nodes[0].call("BF.ADD", "seen", number)
+        busy = cpu_seconds()
+    yield "The engine's CPU for an idle node", f"{1e6 * (idle - start) / 3 / 30:.0f} µs a second"
+    yield "The engine's CPU for an entry, for each node", f"{1e6 * (busy - idle) / 1000 / 30:.0f} µs"
+
+
 def pipeline_seconds(client, n_keys):
     requests = b"".join(encode("BF.ADD", f"piped:{n_keys}:{i % n_keys}", i) for i in range(10_000))
     start = time.perf_counter()
@@ -77,4 +97,4 @@ def three_nodes(build):
 
 
 if __name__ == "__main__":
-    print_table(sys.argv[1], writes, three_nodes)
+    print_table(sys.argv[1], writes, engine_cost, three_nodes)
