@@ -19,6 +19,6 @@ ENV PATH=/usr/bin TAMIS_BIND="* -::*" TAMIS_DIR=/data TMPDIR=/data
 WORKDIR /data
 VOLUME /data
 EXPOSE 6390
-HEALTHCHECK --interval=5s --timeout=5s --start-period=60s CMD ["tamis", "ping"]
+HEALTHCHECK --interval=5s --timeout=5s --start-period=60s CMD ["tamis", "ping", "--started"]
 ENTRYPOINT ["tamis"]
 CMD ["serve"]

@@ -4,6 +4,7 @@
 #include "server/cli/connect.h"
 #include "server/cli/flags.h"
 #include "server/cli/messages.h"
+#include "server/cli/replies.h"
 #include "server/cli/subcommand.h"
 #include "server/util/log.h"
 
@@ -22,13 +23,27 @@ static bool is_ready(struct client *client, const struct url *url)
     return ready;
 }
 
+static bool has_started(struct client *client, const struct url *url)
+{
+    struct error error;
+    redisReply *info = NULL;
+    if (!client_call(client, REDIS_REPLY_STRING, &info, &error, "INFO server"))
+        return COMPLAIN("%s", error.text);
+    const bool started = bytes_equal(info_field(info, "started"), bytes_of("1")) ||
+                         COMPLAIN("%s: the server is still starting", url_label(url).text);
+    freeReplyObject(info);
+    return started;
+}
+
 static int ping(int argc, char **argv)
 {
     const char *url_flag = NULL;
     uint64_t timeout_s = DEFAULT_TIMEOUT_S;
+    bool start_suffices = false;
     const struct flag flags[] = {
         {"url", .text = &url_flag},
         {"timeout", .number = &timeout_s, .min = 1},
+        {"started", .on = &start_suffices},
         {NULL},
     };
     struct operands operands;
@@ -39,7 +54,8 @@ static int ping(int argc, char **argv)
 
     struct client *const client =
         connect_within(&url, (unsigned)min_u64(timeout_s, MAX_TIMEOUT_S) * 1000);
-    const bool ready = client != NULL && is_ready(client, &url);
+    const bool ready =
+        client != NULL && (start_suffices ? has_started(client, &url) : is_ready(client, &url));
     client_destroy(client);
     if (ready)
         puts("PONG");
@@ -48,11 +64,12 @@ static int ping(int argc, char **argv)
 
 const struct subcommand ping_subcommand = {
     "ping", "Tell whether the server is ready",
-    "Usage: tamis ping [--url URL] [--timeout SECONDS]\n"
+    "Usage: tamis ping [--url URL] [--timeout SECONDS] [--started]\n"
     "\n"
     "Prints PONG and exits 0 if the server is ready to answer checks. Exits 1 if it is\n"
     "unreachable, refuses the password, is still loading, or has lost its fleet.\n"
     "\n" URL_FLAG_HELP "  --timeout SECONDS How long to wait to connect, and for each reply (2)\n"
+    "  --started         Also pass if it has lost its fleet, or has failed to join it\n"
     "\n"
     "Examples:\n"
     "  tamis ping\n"

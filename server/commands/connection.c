@@ -2,6 +2,7 @@
 #include "server/commands/call.h"
 #include "server/commands/clients.h"
 #include "server/commands/groups.h"
+#include "server/commands/probes.h"
 #include "server/util/numbers.h"
 
 static void echo(const struct call *call)
@@ -13,7 +14,7 @@ static void echo(const struct call *call)
 
 static void ping(const struct call *call)
 {
-    if (call->actor->readiness == READINESS_STALE)
+    if (!probe_answers_checks(call->services, call->actor->readiness))
         call_fail(call, STATUS_STALE);
     else if (call->n_args == 2)
         echo(call);

@@ -7,7 +7,7 @@
 #include <uv.h>
 
 #include "server/commands/clients.h"
-#include "server/commands/services.h"
+#include "server/commands/probes.h"
 #include "server/commands/stats.h"
 #include "server/config/settings.h"
 #include "server/fleet/fleet.h"
@@ -38,7 +38,9 @@ static void report_server(const struct services *services, struct report *report
     report_gauge(report, "uptime_in_seconds", "Time since the start.",
                  (clock_steady_ms() - services->started_ms) / 1000);
     report_gauge(report, "ready", "1 if checks are being answered.",
-                 keyspace_readiness(services->keyspace) == READINESS_READY);
+                 probe_answers_checks(services, keyspace_readiness(services->keyspace)));
+    report_gauge(report, "started", "1 once it has its filters, or has failed to join its fleet.",
+                 probe_has_started(services));
 }
 
 static void report_clients(const struct services *services, struct report *report)

@@ -20,14 +20,26 @@ static bool passes(uint16_t port, const char *path)
     return passed;
 }
 
+static bool ping_passes(const struct test_server *node, const char *flag)
+{
+    struct process_result result =
+        process_run(STRINGS(built("tamis"), "ping", "--url", node->url, flag), NULL, NO_INPUT);
+    const bool passed = result.status == 0;
+    cr_assert(passed || result.status == 1, "%s", result.err.data);
+    process_result_fini(&result);
+    return passed;
+}
+
 static void expect_ready(const struct test_server *node, uint16_t port, bool is_ready)
 {
     cr_assert_eq(ask(node->client, "BF.EXISTS seen plum")[0] != '-', is_ready);
     cr_assert_eq(passes(port, "/readyz"), is_ready);
+    cr_assert_eq(ping_passes(node, NULL), is_ready);
+    cr_assert_eq(info_number(node->client, "ready"), is_ready);
 }
 
 /* The shipped files must use only such probes as pass now. */
-static void expect_shipped_probes_to_pass(uint16_t port)
+static void expect_shipped_probes_to_pass(const struct test_server *node, uint16_t port)
 {
     static const char label[] = "httpGet: {path: ";
     struct buffer manifest = file_contents("conf/kubernetes.yml");
@@ -39,6 +51,11 @@ static void expect_shipped_probes_to_pass(uint16_t port)
     }
     cr_assert_gt(n_probes, 0);
     buffer_fini(&manifest);
+
+    struct buffer dockerfile = file_contents("Dockerfile");
+    cr_assert(text_matches(dockerfile.data, "...HEALTHCHECK ...\"ping\", \"--started\"]..."));
+    cr_assert(ping_passes(node, "--started"));
+    buffer_fini(&dockerfile);
 }
 
 static void expect_outage_under_every_setting(const struct test_server *node, uint16_t port)
@@ -46,7 +63,7 @@ static void expect_outage_under_every_setting(const struct test_server *node, ui
     for (const char *const *policy = STRINGS("present", "error", "absent"); *policy; policy++) {
         cr_assert_str_eq(ask(node->client, "CONFIG SET missing-filter %s", *policy), "+OK");
         expect_ready(node, port, strcmp(*policy, "present") == 0);
-        expect_shipped_probes_to_pass(port);
+        expect_shipped_probes_to_pass(node, port);
     }
 }
 
@@ -95,10 +112,11 @@ Test(fleet_probes, a_node_that_is_still_joining_has_not_started)
                 STRINGS("--metrics-port", scratch_text("%u", port), "--fleet-max-lag", "30"));
     EVENTUALLY(server_logged(&node, "threads, on"));
     cr_assert_not(passes(port, "/startupz"));
+    cr_assert_not(ping_passes(&node, "--started"));
 
     link.is_black_hole = false;
     server_await(&node);
-    expect_shipped_probes_to_pass(port);
+    expect_shipped_probes_to_pass(&node, port);
     server_stop(&node);
     proxy_stop(&link);
     redis_stop(&engine);
