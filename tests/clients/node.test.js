@@ -1,10 +1,11 @@
-// Unmodified npm clients against the server on TEST_PORT.
+// Unmodified npm clients against the servers that `run` starts.
 const assert = require("node:assert/strict");
 const { test } = require("node:test");
-const { createClient } = require("redis");
+const { BasicClientSideCache, createClient, createCluster } = require("redis");
 const Redis = require("ioredis");
 
 const port = Number(process.env.TEST_PORT);
+const clusterPort = Number(process.env.TEST_CLUSTER_PORT);
 const password = process.env.TEST_PASSWORD;
 
 for (const RESP of [2, 3]) {
@@ -44,4 +45,47 @@ test("ioredis", async (t) => {
   const block = await client.multi().call("BF.ADD", "b", "x").call("BF.CARD", "b").exec();
   assert.deepEqual(block.map(([error, reply]) => error ?? Number(reply)), [1, 1]);
   await assert.rejects(client.call("CF.ADD", "b", "x"), /WRONGTYPE/);
+});
+
+async function connected(t, client) {
+  await client.connect();
+  t.after(() => client.close());
+  return client;
+}
+
+for (const trackingMode of ["optin", "plain"]) {
+  test(`node-redis keeps no cached "no" past an add, in ${trackingMode} mode`, async (t) => {
+    const options = { RESP: 3, password, socket: { host: "127.0.0.1", port } };
+    const cache = new BasicClientSideCache({ trackingMode, strict: true });
+    const client = await connected(t, createClient({ ...options, clientSideCache: cache }));
+    const reader = client.withCommandOptions({ cache: true });
+    const writer = await connected(t, createClient(options));
+    await writer.flushAll();
+    await writer.bf.reserve("b", 1e-9, 1000);
+
+    for (let i = 0; i < 100; i++) {
+      assert.equal(await reader.bf.exists("b", `item${i}`), false);
+      await writer.bf.add("b", `item${i}`);
+      assert.equal(await reader.bf.exists("b", `item${i}`), true);
+    }
+    assert.equal(cache.stats().missCount, 200);
+  });
+}
+
+test("node-redis as a named user of a cluster", async (t) => {
+  const rootNodes = [{ url: `redis://127.0.0.1:${clusterPort}` }];
+  const defaults = { username: "shop", password: "till" };
+  const cluster = await connected(t, createCluster({ rootNodes, defaults }));
+  assert.equal(await cluster.bf.add("shop:node", "x"), true);
+  assert.equal(await cluster.bf.exists("shop:node", "x"), true);
+  await assert.rejects(cluster.bf.exists("other", "x"), /NOPERM/);
+});
+
+test("ioredis as a named user of a cluster", async (t) => {
+  const redisOptions = { username: "shop", password: "till" };
+  const cluster = new Redis.Cluster([{ host: "127.0.0.1", port: clusterPort }], { redisOptions });
+  t.after(() => cluster.disconnect());
+  assert.equal(Number(await cluster.call("BF.ADD", "shop:io", "x")), 1);
+  assert.equal(Number(await cluster.call("BF.EXISTS", "shop:io", "x")), 1);
+  await assert.rejects(cluster.call("BF.EXISTS", "other", "x"), /NOPERM/);
 });

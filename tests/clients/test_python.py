@@ -1,4 +1,4 @@
-"""Unmodified redis-py, and Redis's own tools, against the server on TEST_PORT."""
+"""Unmodified redis-py, and Redis's own tools, against the servers that `run` starts."""
 import os
 import subprocess
 import unittest
@@ -6,6 +6,7 @@ import unittest
 import redis
 
 PORT = os.environ["TEST_PORT"]
+CLUSTER_PORT = os.environ["TEST_CLUSTER_PORT"]
 PASSWORD = os.environ["TEST_PASSWORD"]
 
 
@@ -63,6 +64,44 @@ class RedisPy(Case):
         self.assertEqual(self.client.command()["bf.madd"]["arity"], -3)
         self.assertIn("test", [client["name"] for client in self.client.client_list()])
         self.assertEqual(list(self.client.scan_iter()), [b"b"])
+
+    def test_operators_commands_parse(self):
+        self.assertEqual(self.client.role(), [b"master", 0, []])
+        self.assertEqual([module[b"name"] for module in self.client.module_list()], [b"bf"])
+        self.assertEqual(self.client.client_info()["name"], "test")
+        self.assertEqual(self.client.command_getkeys("MEMORY", "USAGE", "b"), ["b"])
+        self.client.bf().add("b", "x")
+        self.client.config_resetstat()
+        self.assertRaises(redis.ResponseError, self.client.cf().add, "b", "x")
+        info = self.client.info("all")
+        self.assertIn("errorstat_WRONGTYPE", info)
+        self.assertEqual(info["total_error_replies"], 1)
+        self.assertEqual(info["cmdstat_cf.add"]["failed_calls"], 1)
+
+    def test_named_user(self):
+        self.client.bf().add("other", "x")
+        shop = redis.Redis("127.0.0.1", int(PORT), username="shop", password="till")
+        self.addCleanup(shop.close)
+        self.assertEqual(shop.bf().add("shop:b", "x"), 1)
+        self.assertRaises(redis.exceptions.NoPermissionError, shop.bf().exists, "other", "x")
+        self.assertRaises(redis.exceptions.NoPermissionError, shop.flushall)
+        self.assertEqual(list(shop.scan_iter()), [b"shop:b"])
+        self.assertEqual(self.client.client_kill_filter(user="shop"), 1)
+
+    def test_cluster_client(self):
+        cluster = redis.RedisCluster("127.0.0.1", int(CLUSTER_PORT), password=PASSWORD)
+        self.addCleanup(cluster.close)
+        cluster.flushall()
+        keys = [f"k{number}" for number in range(20)]
+        pipeline = cluster.pipeline()
+        for key in keys:
+            pipeline.execute_command("BF.ADD", key, "x")
+        self.assertEqual(pipeline.execute(), [1] * len(keys))
+        self.assertEqual(cluster.bf().mexists("k7", "x", "y"), [1, 0])
+        self.assertGreater(cluster.memory_usage("k7"), 0)
+        self.assertEqual([cluster.cluster_keyslot(key) for key in keys],
+                         [cluster.keyslot(key) for key in keys])
+        self.assertEqual(cluster.delete(*keys), len(keys))
 
 
 class Tools(Case):
