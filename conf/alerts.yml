@@ -32,6 +32,13 @@ groups:
           summary: "A filter on {{ $labels.instance }} was refused room to grow, so writes to it fail."
           description: A new layer may not fit although much of maxmemory is free. The log names the filter.
 
+      - alert: TamisErrorReplies
+        expr: increase(tamis_errors_total{code=~"OOM|WRONGTYPE|NOFILTER|NOPERM|UNCERTAIN"}[15m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} has answered commands with {{ $labels.code }}."
+          description: An application that ignores the error of an add later gets "no" for that item. tamis_command_failures_total and tamis_command_rejections_total name the commands.
+
       - alert: TamisJournalRefusingWrites
         expr: tamis_journal_refusing == 1 or increase(tamis_journal_refusals_total[5m]) > 0
         labels: {severity: critical}

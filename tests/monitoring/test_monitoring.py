@@ -154,8 +154,19 @@ class Monitoring(unittest.TestCase):
         eventually(lambda: query("tamis_growth_refusals_total"))
         self.assertEqual(query("ALERTS"), [])
         self.client.execute_command("BF.MADD", "seen", *range(1100))
+        eventually(lambda: len(query('ALERTS{alertstate="firing"}')) > 1)
+        self.assertEqual({(a["metric"]["alertname"], a["metric"].get("code")) for a in query("ALERTS")},
+                         {("TamisFilterCannotGrow", None), ("TamisErrorReplies", "OOM")})
+
+    def test_the_first_error_of_a_kind_raises_an_alert(self):
+        self.client.execute_command("BF.ADD", "seen", "x")
+        query = self.start_prometheus(self.metrics_port)
+        eventually(lambda: query("tamis_errors_total"))
+        self.assertEqual(query("ALERTS"), [])
+        self.assertRaises(redis.ResponseError, self.client.execute_command, "CF.ADD", "seen", "x")
         alerts = eventually(lambda: query('ALERTS{alertstate="firing"}'))
-        self.assertEqual([a["metric"]["alertname"] for a in alerts], ["TamisFilterCannotGrow"])
+        self.assertEqual([(a["metric"]["alertname"], a["metric"]["code"]) for a in alerts],
+                         [("TamisErrorReplies", "WRONGTYPE")])
 
     def test_prometheus_scrapes_it_and_raises_the_right_alert(self):
         n_filters = self.populate()
