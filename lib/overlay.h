@@ -13,7 +13,8 @@
  * writes.
  *
  * `oldest_needed` is the oldest epoch that an unfinished build began with, or UINT64_MAX. No epoch
- * before it can be a `since` again, so those epochs may be merged. */
+ * before it can be a `since` again, so those epochs may be merged. Epochs that are only remembered
+ * may be merged too, if they are not before `remembered_from`, which is UINT64_MAX for none. */
 #ifndef LIB_OVERLAY_H
 #define LIB_OVERLAY_H
 
@@ -31,8 +32,8 @@ struct overlay_ops {
     uint64_t (*epoch)(const struct filter *);
     /* The memory of the recorded writes, folded in or not; 0 if there are none. */
     uint64_t (*bytes)(const struct filter *);
-    /* Whether there are so many spare epochs that they should be merged: each slows every check. */
-    bool (*needs_merge)(const struct filter *, uint64_t oldest_needed);
+    /* Whether there are so many spare epochs that they should be merged. */
+    bool (*needs_merge)(const struct filter *, uint64_t oldest_needed, uint64_t remembered_from);
 
     /* Starts the next epoch, and merges a few thousand entries at most. Fails with STATUS_NOMEM. */
     enum status (*seal)(const struct filter *, uint64_t oldest_needed, struct filter **out);
@@ -45,7 +46,8 @@ struct overlay_ops {
                            uint64_t keep_from, struct filter **out);
 
     /* Chooses two epochs. It returns what `needs_merge` does, and only true needs `merge_fini`. */
-    bool (*merge_init)(struct overlay_merge *, const struct filter *, uint64_t oldest_needed);
+    bool (*merge_init)(struct overlay_merge *, const struct filter *, uint64_t oldest_needed,
+                       uint64_t remembered_from);
     /* Does the work, on any thread. `cancel` may be NULL. Fails with STATUS_NOMEM or _CANCELLED. */
     enum status (*merge_run)(struct overlay_merge *, const _Atomic bool *cancel);
     /* Makes a filter with the answers of `current`, and the merged epoch in place of the two. Fails

@@ -94,3 +94,19 @@ enum status distinct_copy(struct distinct *distinct, uint32_t bin, uint64_t coun
         memcpy(out, run.hashes, run.n_hashes * sizeof *out);
     return cancel_is_set(distinct->cancel) ? STATUS_CANCELLED : STATUS_OK;
 }
+
+enum status distinct_count_all(const struct hash_list *hash_list, struct budget *budget,
+                               const _Atomic bool *cancel, uint64_t *count)
+{
+    struct distinct distinct = {hash_list, budget, cancel};
+    enum status status = STATUS_OK;
+    *count = 0;
+    for (uint32_t bin = 0; status == STATUS_OK && bin >> hash_list_bin_bits(hash_list) == 0;
+         bin++) {
+        uint64_t n_in_bin = 0;
+        status = distinct_count(&distinct, bin, &n_in_bin);
+        *count += n_in_bin;
+    }
+    distinct_fini(&distinct);
+    return status;
+}

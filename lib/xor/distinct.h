@@ -28,4 +28,8 @@ MUST_CHECK enum status distinct_count(struct distinct *distinct, uint32_t bin, u
 MUST_CHECK enum status distinct_copy(struct distinct *distinct, uint32_t bin, uint64_t count,
                                      uint64_t *out);
 
+/* Counts those of all bins, and fails likewise. `budget` and `cancel` may be NULL. */
+MUST_CHECK enum status distinct_count_all(const struct hash_list *hash_list, struct budget *budget,
+                                          const _Atomic bool *cancel, uint64_t *count);
+
 #endif

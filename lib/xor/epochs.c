@@ -61,6 +61,7 @@ static void replace_pair(struct xor_filter *filter, size_t first, struct segment
     segment_release(pair[1]);
     pair[0] = merged;
     filter->n_segments--;
+    filter->n_dormant -= first < filter->n_dormant;
     memmove(&pair[1], &pair[2], (filter->n_segments - first - 1) * sizeof(struct segment *));
 }
 
@@ -105,26 +106,38 @@ static enum status xor_seal(const struct filter *filter, uint64_t oldest_needed,
     return xor_filter_finish(next, xor_epoch(filter) + 1, out);
 }
 
-/* The end of the segments that take no more writes, and that no build needs to tell apart. */
-static size_t end_of_spare_segments(const struct xor_filter *filter, uint64_t oldest_needed)
+struct segment_range {
+    size_t begin, end;
+};
+
+/* Finds a run of too many segments that take no more writes and that no build needs to tell apart,
+ * either all live or all dormant. It is empty if there is none. */
+static struct segment_range find_surplus(const struct xor_filter *filter, uint64_t oldest_needed,
+                                         uint64_t remembered_from)
 {
-    return min_u64(count_segments_before(filter, oldest_needed), filter->n_segments - 1);
+    const size_t end =
+        min_u64(count_segments_before(filter, oldest_needed), filter->n_segments - 1);
+    if (end > filter->n_dormant + MAX_SPARE_SEGMENTS)
+        return (struct segment_range){filter->n_dormant, end};
+    const struct segment_range dormant = {count_segments_before(filter, remembered_from),
+                                          min_u64(end, filter->n_dormant)};
+    return dormant.end > dormant.begin + MAX_SPARE_SEGMENTS ? dormant : (struct segment_range){0};
 }
 
-static bool xor_needs_merge(const struct filter *filter, uint64_t oldest_needed)
+static bool xor_needs_merge(const struct filter *filter, uint64_t oldest_needed,
+                            uint64_t remembered_from)
 {
-    const struct xor_filter *const self = xor_filter_of(filter);
-    return end_of_spare_segments(self, oldest_needed) > self->n_dormant + MAX_SPARE_SEGMENTS;
+    return find_surplus(xor_filter_of(filter), oldest_needed, remembered_from).end > 0;
 }
 
 static bool xor_merge_init(struct overlay_merge *merge, const struct filter *filter,
-                           uint64_t oldest_needed)
+                           uint64_t oldest_needed, uint64_t remembered_from)
 {
-    if (!xor_needs_merge(filter, oldest_needed))
-        return false;
     const struct xor_filter *const self = xor_filter_of(filter);
-    const size_t first = smallest_pair(self, self->n_dormant,
-                                       end_of_spare_segments(self, oldest_needed), &(uint64_t){0});
+    const struct segment_range surplus = find_surplus(self, oldest_needed, remembered_from);
+    if (surplus.end == 0)
+        return false;
+    const size_t first = smallest_pair(self, surplus.begin, surplus.end, &(uint64_t){0});
     *merge = (struct overlay_merge){.older = segment_retain(self->segments[first]),
                                     .newer = segment_retain(self->segments[first + 1])};
     return true;
@@ -151,8 +164,8 @@ static enum status xor_merge_apply(const struct overlay_merge *merge, const stru
     const struct xor_filter *const old = xor_filter_of(current);
     const struct segment *const older = merge->older;
     const size_t first = count_segments_before(old, older->epoch);
-    if (first < old->n_dormant || first + 1 >= old->n_segments || old->segments[first] != older ||
-        old->segments[first + 1] != merge->newer)
+    if (first + 1 == old->n_dormant || first + 1 >= old->n_segments ||
+        old->segments[first] != older || old->segments[first + 1] != merge->newer)
         return STATUS_CANCELLED;
     struct xor_filter *const next = xor_filter_allocate(&old->spec, old->generation, old->table,
                                                         old->n_segments, current->budget);
@@ -242,12 +255,12 @@ static size_t next_adds(const struct segment *segment, struct segment_cursor *cu
     return n;
 }
 
-enum status xor_list_added(const struct filter *filter, uint64_t since, struct hash_list *list)
+static enum status list_added(const struct xor_filter *self, size_t begin, uint64_t since,
+                              struct hash_list *list)
 {
-    assert(since <= xor_epoch(filter));
-    const struct xor_filter *const self = xor_filter_of(filter);
+    assert(since <= xor_filter_newest(self)->epoch);
     const size_t end = count_segments_before(self, since);
-    for (size_t i = self->n_dormant; i < end; i++) {
+    for (size_t i = begin; i < end; i++) {
         struct segment_cursor cursor = {0};
         uint64_t hashes[FILTER_BATCH];
         for (size_t n; (n = next_adds(self->segments[i], &cursor, hashes)) > 0;) {
@@ -256,4 +269,17 @@ enum status xor_list_added(const struct filter *filter, uint64_t since, struct h
         }
     }
     return STATUS_OK;
+}
+
+enum status xor_list_added(const struct filter *filter, uint64_t since, struct hash_list *list)
+{
+    const struct xor_filter *const self = xor_filter_of(filter);
+    return list_added(self, self->n_dormant, since, list);
+}
+
+enum status xor_list_remembered(const struct filter *filter, uint64_t from, uint64_t since,
+                                struct hash_list *list)
+{
+    const struct xor_filter *const self = xor_filter_of(filter);
+    return list_added(self, count_segments_before(self, from), since, list);
 }

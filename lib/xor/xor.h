@@ -43,4 +43,8 @@ size_t xor_drop_deleted(const struct filter *filter, uint64_t since, uint64_t *h
 MUST_CHECK enum status xor_list_added(const struct filter *filter, uint64_t since,
                                       struct hash_list *list);
 
+/* The same for the epochs from `from` on, whether or not the table has taken their writes in. */
+MUST_CHECK enum status xor_list_remembered(const struct filter *filter, uint64_t from,
+                                           uint64_t since, struct hash_list *list);
+
 #endif

@@ -21,6 +21,7 @@ static bool configure(struct loader *loader, int argc, char **argv)
         {"strip", .text = &source->strip},
         {"allow-empty", .on = &source->allow_empty},
         {"allow-shrink", .on = &loader->allow_shrink},
+        {"drop-adds", .on = &loader->drop_adds},
         {"url", .text = &url_flag},
         RECIPE_FLAGS(loader->recipe),
         LIST_FLAGS(source->list),
@@ -35,8 +36,11 @@ static bool configure(struct loader *loader, int argc, char **argv)
         return MISUSE("KEY is empty");
     if ((source->path != NULL) + (source->command != NULL) + (source->from != NULL) != 1)
         return MISUSE("give a KEY and one source: FILE, - (standard input), --exec or --from");
-    return recipe_check(&loader->recipe) && feed_check(&loader->feed) &&
-           locate_server(url_flag, &loader->url);
+    if (!recipe_check(&loader->recipe))
+        return false;
+    if (loader->drop_adds && loader->recipe.type != TYPE_XOR)
+        return MISUSE("--drop-adds goes with an Xor filter");
+    return feed_check(&loader->feed) && locate_server(url_flag, &loader->url);
 }
 
 static int load(int argc, char **argv)
@@ -64,9 +68,10 @@ const struct subcommand load_subcommand = {
     "load", "Fill a filter on a server from a list, an export or the keys of a Redis",
     "Usage: tamis load KEY (FILE | - | --exec COMMAND | --from URL) [FLAG]...\n"
     "\n"
-    "Replaces the set of an Xor filter in one step; items added to it while the load\n"
-    "runs are kept. With --type bloom or cuckoo it adds to the filter, or creates one\n"
-    "that appears whole. If the source fails, the filter stays as it was.\n"
+    "Replaces the set of an Xor filter in one step. It keeps the items added since the\n"
+    "previous load began, or in the last ten minutes if that is longer. With --type\n"
+    "bloom or cuckoo it adds to the filter, or creates one that appears whole. If the\n"
+    "source fails, the filter stays as it was.\n"
     "\n"
     "  --exec COMMAND    Read what this bash command prints, and use it only if every\n"
     "                    step and every part of a pipeline exits 0\n"
@@ -79,6 +84,7 @@ const struct subcommand load_subcommand = {
     "  --capacity N      Make a new Bloom or Cuckoo filter this large, if that is more\n"
     "                    than the input needs. An existing one that falls short of\n"
     "                    --error or --capacity is an error\n"
+    "  --drop-adds       Keep only the items that are added while this load runs\n"
     "  --allow-empty     Accept a source with no items\n"
     "  --allow-shrink    Replace a set of 1,000 or more with less than half as many\n" URL_FLAG_HELP
     "\n" LIST_FLAGS_HELP "\n"

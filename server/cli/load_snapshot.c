@@ -69,8 +69,9 @@ bool load_snapshot(struct loader *loader)
     if (!loader_find(loader, &exists))
         return false;
     struct error error;
-    const bool uploaded = may_go_on(client_call(client, REDIS_REPLY_STATUS, NULL, &error,
-                                                "XF.BEGIN %s %s", loader->key, loader->draft),
+    const char *const begin = loader->drop_adds ? "XF.BEGIN %s %s" : "XF.BEGIN %s %s KEEPADDS";
+    const bool uploaded = may_go_on(client_call(client, REDIS_REPLY_STATUS, NULL, &error, begin,
+                                                loader->key, loader->draft),
                                     &error) &&
                           feed_open(&loader->feed) && upload(loader);
     long long n_stored = 0;
@@ -84,8 +85,9 @@ bool load_snapshot(struct loader *loader)
     if (uploaded && !interrupted())
         complain("%s", error.text);
     const struct bytes abort[] = {bytes_of("XF.ABORT"), bytes_of(loader->key),
-                                  bytes_of(loader->draft)};
-    const bool aborted = loader_undo(loader, abort, COUNT_OF(abort));
+                                  bytes_of(loader->draft), bytes_of("FAILED"),
+                                  bytes_of(last_complaint())};
+    const bool aborted = loader_undo(loader, abort, interrupted() ? 3 : COUNT_OF(abort));
     if (aborted || !uploaded || was_refused)
         tell("Nothing was published to %s.", printable(bytes_of(loader->key)).text);
     else

@@ -9,7 +9,7 @@
 struct loader {
     const char *key;
     struct recipe recipe;
-    bool allow_shrink;
+    bool allow_shrink, drop_adds;
     struct url url;
     struct client *client;
     struct feed feed;

@@ -53,12 +53,22 @@ void tell(const char *format, ...)
     va_end(arguments);
 }
 
+static char complaint[256];
+
 void complain(const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
     write_line(console.program, format, arguments);
     va_end(arguments);
+    va_start(arguments, format);
+    vsnprintf(complaint, sizeof complaint, format, arguments);
+    va_end(arguments);
+}
+
+const char *last_complaint(void)
+{
+    return complaint;
 }
 
 void refer_to_help(void)

@@ -14,6 +14,7 @@ void messages_begin(const char *subcommand);
  * "tamis load: ". Pass keys and items through printable(). */
 PRINTF_LIKE(1) void tell(const char *format, ...);
 PRINTF_LIKE(1) void complain(const char *format, ...);
+const char *last_complaint(void); /* Or "". */
 
 /* Complains, and is false: `return COMPLAIN("...")`. */
 #define COMPLAIN(...) (complain(__VA_ARGS__), false)

@@ -51,15 +51,6 @@ bool hash_list_items(struct hash_list *hash_list, uint64_t seed, const struct by
 
 bool hash_list_count_distinct(const struct hash_list *hash_list, uint64_t *count)
 {
-    struct distinct distinct = {.hash_list = hash_list};
-    enum status status = STATUS_OK;
-    *count = 0;
-    for (uint32_t bin = 0; status == STATUS_OK && bin >> hash_list_bin_bits(hash_list) == 0;
-         bin++) {
-        uint64_t n_in_bin = 0;
-        status = distinct_count(&distinct, bin, &n_in_bin);
-        *count += n_in_bin;
-    }
-    distinct_fini(&distinct);
+    const enum status status = distinct_count_all(hash_list, NULL, NULL, count);
     return status == STATUS_OK || COMPLAIN("%s", status_text(status));
 }

@@ -3,7 +3,7 @@
 #include "lib/bloom/bloom.h"
 #include "lib/cuckoo/spec.h"
 #include "server/commands/key_writes.h"
-#include "server/config/settings.h"
+#include "server/loads/registry.h"
 
 struct creation creation_defaults(const struct call *call, enum filter_family family)
 {
@@ -26,8 +26,11 @@ struct creation creation_defaults(const struct call *call, enum filter_family fa
 
 /* An option that a family's table lacks is never given, and so changes nothing. */
 static void apply_options(const struct call *call, const struct option_value *values,
-                          struct filter_spec *spec)
+                          struct creation *creation)
 {
+    struct filter_spec *const spec = &creation->spec;
+    if (values[OPT_EX].given)
+        creation->expire_at_ms = call->actor->now_ms + values[OPT_EX].number * 1000;
     if (values[OPT_ERROR].given)
         spec->error_rate = values[OPT_ERROR].rate;
     spec->capacity = number_or(values[OPT_CAPACITY], spec->capacity);
@@ -48,14 +51,28 @@ static void apply_options(const struct call *call, const struct option_value *va
     }
 }
 
+struct creation creation_of_pattern(const struct call *call, const struct key_pattern *pattern,
+                                    const struct option_value *values)
+{
+    const struct option_value declared[N_CREATION_OPTIONS] = {
+        [OPT_ERROR] = {pattern->error_rate > 0, .rate = pattern->error_rate},
+        [OPT_CAPACITY] = {pattern->capacity > 0, .number = pattern->capacity},
+        [OPT_WINDOW] = {pattern->window_s > 0, .number = pattern->window_s},
+        [OPT_EX] = {pattern->expire_s > 0, .number = pattern->expire_s}};
+    struct creation creation = creation_defaults(call, pattern->family);
+    apply_options(call, declared, &creation);
+    if (values != NULL)
+        apply_options(call, values, &creation);
+    creation.flags = pattern->window_s > 0 ? CHANGE_DECLARED : 0;
+    return creation;
+}
+
 bool creation_plan(const struct call *call, enum filter_family family,
                    const struct option_value values[static N_CREATION_OPTIONS],
                    struct creation *creation)
 {
     *creation = creation_defaults(call, family);
-    apply_options(call, values, &creation->spec);
-    if (values[OPT_EX].given)
-        creation->expire_at_ms = call->actor->now_ms + values[OPT_EX].number * 1000;
+    apply_options(call, values, creation);
 
     const char *const problem = filter_spec_problem(&creation->spec);
     if (family == FAMILY_CUCKOO &&
@@ -74,6 +91,10 @@ void creation_reserve(const struct call *call, enum filter_family family,
     struct creation creation;
     if (!creation_plan(call, family, values, &creation))
         return;
+    if (declared_find(&call->services->loads->declared, call->args[1]) != NULL) {
+        call_fail(call, STATUS_EXISTS); /* An empty filter would deny all that its source holds. */
+        return;
+    }
     const struct change create = {.type = CHANGE_CREATE,
                                   .key = call->args[1],
                                   .spec = &creation.spec,

@@ -7,6 +7,7 @@
 struct creation {
     struct filter_spec spec;
     uint64_t expire_at_ms;
+    unsigned flags; /* Of the change. */
 };
 
 /* The options of RESERVE and INSERT in both families, as indexes of their option tables. */
@@ -39,6 +40,12 @@ enum {
 
 /* What the settings ask for. */
 struct creation creation_defaults(const struct call *call, enum filter_family family);
+
+struct key_pattern;
+
+/* The defaults, overridden by the pattern, and that by an INSERT's options, which may be NULL. */
+struct creation creation_of_pattern(const struct call *call, const struct key_pattern *pattern,
+                                    const struct option_value *values);
 
 /* The defaults, overridden by the options. Replies with an error if that cannot be built. */
 MUST_CHECK bool creation_plan(const struct call *call, enum filter_family family,

@@ -74,7 +74,7 @@ static void count(const struct call *call)
     bool answer = false;
     if (status == STATUS_OK) {
         reply_count(call->reply, count_item(call->actor, entry->filter, call->args[2]));
-    } else if (items_answer_anyway(call, FAMILY_CUCKOO, status, &answer)) {
+    } else if (items_answer_anyway(call, call->args[1], FAMILY_CUCKOO, status, &answer)) {
         reply_count(call->reply, answer);
     } else {
         call_fail(call, status);

@@ -3,6 +3,7 @@
 #include <assert.h>
 
 #include "server/commands/clients.h"
+#include "server/commands/declared_keys.h"
 #include "server/commands/deferred.h"
 #include "server/commands/items.h"
 #include "server/commands/slowlog.h"
@@ -103,7 +104,7 @@ bool dispatch_admit(const struct call *call)
     else if (session->transaction.state != TRANSACTION_NONE && call->services->fleet != NULL &&
              !is_allowed_in_fleet_block(command))
         reply_error(call->reply, "ERR in a fleet, %s is not allowed inside MULTI", command->name);
-    else if (admit_keys(call, user))
+    else if (admit_keys(call, user) && !declared_refuses_command(call))
         return true;
     stats_count_rejection(call->stats, call->desc);
     return false;

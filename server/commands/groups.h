@@ -30,9 +30,6 @@ extern const struct command_group xor_commands;
 void info_command(const struct call *call);
 void merge_filters(const struct call *call); /* BF.MERGE. It needs an actor that may block. */
 
-/* FILTER.INFO's map, which XF.INFO gives too. */
-void reply_filter_info(const struct call *call, const struct entry *entry);
-
 /* MODULE LIST's array, which HELLO gives too. */
 void reply_modules(struct reply *reply);
 

@@ -24,6 +24,7 @@ struct item_task {
     const struct item_command *command;
     const struct creation *creation; /* NULL if a missing filter stays missing. */
     const char *missing;
+    const struct option_value *options; /* An INSERT's, or NULL. */
 };
 
 void item_reply_failure(const struct item_task *task, enum status status);

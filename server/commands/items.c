@@ -3,9 +3,11 @@
 #include <assert.h>
 
 #include "server/commands/clients.h"
+#include "server/commands/declared_keys.h"
 #include "server/commands/growth.h"
 #include "server/config/settings.h"
 #include "server/keyspace/lazy_free.h"
+#include "server/loads/registry.h"
 
 /* A batch takes tens of microseconds, and a huge command holds the gate for one at a time. */
 enum { BATCH_ITEMS = 2048 };
@@ -38,7 +40,9 @@ enum status items_find(const struct call *call, struct bytes key, enum filter_fa
     if (call->actor->readiness == READINESS_STALE)
         return STATUS_STALE;
     const struct entry *found = NULL;
-    const enum status status = call_find(call, key, family, &found);
+    const enum status status = call_find(call, key, 0, &found);
+    if (found != NULL && family != 0 && !filter_serves(found->filter, family, 0))
+        return STATUS_WRONG_TYPE;
     if (found != NULL ? found->is_suspect
                       : status == STATUS_MISSING &&
                             keyspace_suspicion(call->actor->keyspace) == SUSPICION_ALL)
@@ -47,9 +51,22 @@ enum status items_find(const struct call *call, struct bytes key, enum filter_fa
     return status;
 }
 
-bool items_answer_anyway(const struct call *call, enum filter_family family, enum status status,
-                         bool *answer)
+/* The first load of an Xor filter takes BF.ADD while the key is still missing to checks. */
+static bool awaits_first_load(const struct actor *actor, struct bytes key)
 {
+    const struct entry *const entry = keyspace_find_any(actor, key);
+    return entry != NULL && entry->filter != NULL && entry->filter->ops->overlay != NULL &&
+           !entry_has_expired(entry, actor->now_ms);
+}
+
+bool items_answer_anyway(const struct call *call, struct bytes key, enum filter_family family,
+                         enum status status, bool *answer)
+{
+    *answer =
+        declared_answers_maybe(call, key, family, status) ||
+        (status == STATUS_MISSING && family == FAMILY_BLOOM && awaits_first_load(call->actor, key));
+    if (*answer)
+        return true;
     const uint64_t policy = call->services->settings->missing_filter;
     *answer = policy == MISSING_PRESENT;
     if (status == STATUS_STALE || status == STATUS_SUSPECT)
@@ -144,7 +161,8 @@ static void check(const struct item_task *task, struct group *group)
 {
     if (group->filter == NULL) {
         bool answer = false;
-        if (items_answer_anyway(task->call, task->command->family, group->status, &answer))
+        if (items_answer_anyway(task->call, group->key, task->command->family, group->status,
+                                &answer))
             group->status = STATUS_OK;
         memset(group->outcomes, answer, group->n_items);
         return;
@@ -167,6 +185,7 @@ static struct change change_of(const struct item_task *task, struct bytes key)
 {
     const struct creation *const creation = task->creation;
     return (struct change){.type = CHANGE_WRITE,
+                           .flags = creation != NULL ? creation->flags : 0,
                            .key = key,
                            .family = task->command->family,
                            .effect.op = task->command->op,
@@ -268,11 +287,15 @@ static void run_groups(const struct item_task *task, struct group *groups, size_
             filter_prefetch(group->filter, group->hashes, 1);
     }
     for (struct group *group = groups; group < groups + n_groups; group++) {
-        if (task->command->op == 0)
+        if (task->command->op == 0) {
             check(task, group);
-        else
-            commit(task, group);
-        reply_group(task, group);
+            reply_group(task, group);
+        } else {
+            struct creation creation;
+            const struct item_task own = declared_write_task(task, group->key, &creation);
+            commit(&own, group);
+            reply_group(&own, group);
+        }
     }
 }
 
@@ -307,8 +330,17 @@ static void defer(const struct item_task *task, const struct request *request, s
 static size_t run_batch(const struct item_task *task, const struct request *requests,
                         size_t n_requests, size_t first_item)
 {
-    if (task->command->op != 0 && task->call->session->deferred != NULL) {
-        defer(task, requests, first_item);
+    const struct call *const call = task->call;
+    if (task->command->op == OP_DELETE && task->command->family == FAMILY_XOR &&
+        call->services->loads->declared.has_followed) {
+        if (declared_refuses_followed(call, requests->args[1]))
+            return 1;
+        n_requests = 1;
+    }
+    struct creation creation;
+    if (task->command->op != 0 && call->session->deferred != NULL) {
+        const struct item_task own = declared_write_task(task, requests->args[1], &creation);
+        defer(&own, requests, first_item);
         return 1;
     }
     uint64_t hashes[BATCH_ITEMS * HASH_MAX_WORDS];
@@ -321,8 +353,9 @@ static size_t run_batch(const struct item_task *task, const struct request *requ
         const struct request *const request = &requests[n_spans];
         const struct bytes key = request->args[1];
         const struct span span = {request->args + first_item, request->n_args - first_item};
-        if (n_spans == 0 && is_huge(task->call->actor, span)) {
-            run_huge(task, key, span);
+        if (n_spans == 0 && is_huge(call->actor, span)) {
+            const struct item_task own = declared_write_task(task, key, &creation);
+            run_huge(&own, key, span);
             return 1;
         }
         if (n_items + span.n_items > BATCH_ITEMS)
@@ -371,8 +404,8 @@ void items_insert(const struct call *call, const struct item_command *command,
     if (!options_parse(call, &table, &first_item, values) ||
         !creation_plan(call, command->family, values, &creation))
         return;
-    const struct item_task task =
-        task_of(call, command, values[OPT_NOCREATE].given ? NULL : &creation);
+    struct item_task task = task_of(call, command, values[OPT_NOCREATE].given ? NULL : &creation);
+    task.options = values;
     if (first_item == call->n_args)
         call_fail_arity(call);
     else

@@ -28,7 +28,7 @@ MUST_CHECK enum status items_find(const struct call *call, struct bytes key,
 
 /* Whether a check that found no filter it can trust, with `status`, is answered all the same. If
  * so, *answer is what it says of every item. */
-bool items_answer_anyway(const struct call *call, enum filter_family family, enum status status,
-                         bool *answer);
+bool items_answer_anyway(const struct call *call, struct bytes key, enum filter_family family,
+                         enum status status, bool *answer);
 
 #endif

@@ -1,6 +1,7 @@
 /* XF.*: Xor filters, which are loaded whole and then take adds and deletes in an overlay. */
 #include <math.h>
 
+#include "server/commands/filter_info.h"
 #include "server/commands/groups.h"
 #include "server/commands/items.h"
 #include "server/commands/options.h"
@@ -285,8 +286,13 @@ static struct upload_id upload_of(const struct call *call)
 
 static void begin(const struct call *call)
 {
+    static const struct option option = {"KEEPADDS", OPTION_FLAG};
+    struct option_value keeps_adds = {0};
+    if (!options_parse(call, &(struct option_table){&option, 1}, &(size_t){3}, &keeps_adds))
+        return;
     struct error error;
-    if (uploads_begin(call->services->loads, call->actor, upload_of(call), &error))
+    if (uploads_begin(call->services->loads, call->actor, upload_of(call), keeps_adds.given,
+                      &error))
         reply_ok(call->reply);
     else
         fail_with(call, &error);
@@ -305,7 +311,11 @@ static void append(const struct call *call)
 
 static void abort_upload(const struct call *call)
 {
-    reply_bool(call->reply, uploads_abort(call->services->loads, call->actor, upload_of(call)));
+    static const struct option option = {"FAILED", OPTION_TEXT};
+    struct option_value failed = {0};
+    if (options_parse(call, &(struct option_table){&option, 1}, &(size_t){3}, &failed))
+        reply_bool(call->reply, uploads_abort(call->services->loads, call->actor, upload_of(call),
+                                              failed.given ? &failed.text : NULL));
 }
 
 /* Unlike FILTER.INFO it shows a key's first load, so that a client can poll one that is ASYNC. */
@@ -314,6 +324,8 @@ static void info(const struct call *call)
     const struct entry *entry = NULL;
     const enum status status = call_find(call, call->args[1], FAMILY_XOR, &entry);
     if (status == STATUS_MISSING) {
+        if (reply_if_unloaded(call))
+            return;
         const struct entry *const hidden = keyspace_find_any(call->actor, call->args[1]);
         entry = hidden != NULL && hidden->is_placeholder ? hidden : NULL;
     }
@@ -337,12 +349,13 @@ static const struct command commands[] = {
      "(ITEMS item... | EMPTY | FILE path | UPLOAD upload count)",
      "Builds an Xor filter of a whole set, and swaps it in.", 3, 0, COMMAND_WRITES | COMMAND_BLOCKS,
      KEYS_FIRST, .handler = load_set},
-    {"XF.BEGIN", "key upload", "Opens an upload. Adds and deletes from now on survive its load.", 3,
-     3, COMMAND_WRITES | COMMAND_STATEFUL, KEYS_FIRST, .handler = begin},
+    {"XF.BEGIN", "key upload [KEEPADDS]",
+     "Opens an upload. Adds and deletes from now on survive its load.", 3, 4,
+     COMMAND_WRITES | COMMAND_STATEFUL, KEYS_FIRST, .handler = begin},
     {"XF.APPEND", "key upload item...", "Sends items to an upload.", 4, 0,
      COMMAND_WRITES | COMMAND_STATEFUL, KEYS_FIRST, .handler = append},
-    {"XF.ABORT", "key upload", "Gives an upload up.", 3, 3, COMMAND_WRITES | COMMAND_BLOCKS,
-     KEYS_FIRST, .handler = abort_upload},
+    {"XF.ABORT", "key upload [FAILED cause]", "Gives an upload up.", 3, 5,
+     COMMAND_WRITES | COMMAND_BLOCKS, KEYS_FIRST, .handler = abort_upload},
     {"XF.EXISTS", "key item", "Tells whether an item may be present.", 3, 3, 0, KEYS_FIRST,
      .items = ITEM_COMMAND(FAMILY_XOR, .replies = REPLY_ONE)},
     {"XF.MEXISTS", "key item...", "Tells whether each item may be present.", 3, 0, 0, KEYS_FIRST,

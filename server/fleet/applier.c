@@ -207,7 +207,7 @@ static enum status apply_single(struct replayer *replayer, const struct change *
 static bool needs_rehash(const struct filter *filter, const struct change *change)
 {
     return change->type == CHANGE_WRITE && filter != NULL &&
-           filter->ops->family == change->family &&
+           filter_serves(filter, change->family, change->effect.op) &&
            (filter->ops->hash->id != change->hash_id || filter->seed != change->seed);
 }
 

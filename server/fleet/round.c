@@ -10,6 +10,7 @@ struct part {
     size_t n_items;
     const struct hash_function *hash; /* With the seed: what to hash the items for. */
     uint64_t seed;
+    bool crosses_family; /* They are BF.* adds to an Xor filter, which version 1 would refuse. */
 };
 
 enum { MERGE_SLOTS = 1024, CHANGE_OVERHEAD = 64 };
@@ -121,6 +122,8 @@ static bool judge_part(struct part *part, const struct actor *actor, struct dry_
     const struct filter *const filter = dry_run_find(dry_run, change->key);
     part->hash = filter != NULL ? filter->ops->hash : &hash_xxh3;
     part->seed = filter != NULL ? filter->seed : keyspace_default_seed(actor);
+    part->crosses_family = filter != NULL && filter->ops->family != change->family &&
+                           filter_serves(filter, change->family, change->effect.op);
     return admission_add_items(admission, change, filter, part->n_items);
 }
 
@@ -168,7 +171,7 @@ static void encode_part(const struct part *part, struct record_writer *writer, s
         change.seed = part->seed;
         change.effect = (struct effect){change.effect.op, 0, hashes, n_words};
     }
-    if (change.type == CHANGE_ACCEPT_LOSS)
+    if (change_needs_version2(&change) || part->crosses_family)
         batch_set_version(batch, 2);
     record_append(writer, &change, batch);
 }

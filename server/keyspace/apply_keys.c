@@ -36,13 +36,17 @@ static enum status install(struct keyspace *keyspace, const struct change *chang
     struct entry *const entry = entry_create(&keyspace->budget, change->key);
     if (entry == NULL)
         return STATUS_NOMEM;
-    if (change->kept != NULL) {
-        if (!entry_need_loads(&keyspace->budget, entry)) {
-            entry_destroy(&keyspace->budget, entry);
-            return STATUS_NOMEM;
-        }
-        entry->loads->kept = spool_retain(change->kept);
+    entry->is_declared = (change->flags & CHANGE_DECLARED) != 0;
+    entry->is_placeholder = entry->is_declared && filter->ops->overlay != NULL;
+    if ((change->kept != NULL || entry->is_placeholder) &&
+        !entry_need_loads(&keyspace->budget, entry)) {
+        entry_destroy(&keyspace->budget, entry);
+        return STATUS_NOMEM;
     }
+    if (change->kept != NULL)
+        entry->loads->kept = spool_retain(change->kept);
+    if (entry->is_placeholder)
+        load_marks_start(&entry->loads->marks);
     entry->filter = filter_retain(filter);
     entry->expire_at_ms = change->expire_at_ms;
     /* An empty filter may be standing in for one whose creation was lost. */
@@ -210,9 +214,11 @@ enum status apply_tick(struct keyspace *keyspace, const struct change *change, s
 
     struct filter *turned = NULL;
     const enum status status = filter_turn(entry->filter, change->now_ms, &turned);
-    if (status == STATUS_OK) {
-        count_fresh(keyspace, turned);
-        apply_swap_filter(keyspace, entry, turned);
-    }
-    return status;
+    if (status != STATUS_OK)
+        return status;
+    count_fresh(keyspace, turned);
+    apply_swap_filter(keyspace, entry, turned);
+    if (entry->is_declared && filter_describe(turned).items == 0)
+        apply_remove(keyspace, entry);
+    return STATUS_OK;
 }

@@ -3,7 +3,8 @@
  *
  * Opening a load starts a new epoch of the filter's overlay. Publishing it keeps the overlay from
  * that epoch on, so adds and deletes made while the set was being read survive it; and from further
- * back, if a load that is still open began earlier. */
+ * back, if a load that is still open began earlier. Epochs that the key's marks cover are
+ * remembered too, but only for a later load to read their adds. */
 #include "server/keyspace/apply.h"
 
 #include "lib/overlay.h"
@@ -19,6 +20,8 @@ static void insert_with_load(struct keyspace *keyspace, const struct change *cha
     entry->loads->open[entry->loads->n_open++] =
         (struct open_load){change->token, filter != NULL ? filter->ops->overlay->epoch(filter) : 0,
                            (change->flags & CHANGE_REBUILD) != 0};
+    if ((change->flags & CHANGE_KEEP_ADDS) != 0 && filter != NULL)
+        load_marks_start(&entry->loads->marks);
     catalog_insert(keyspace->catalog, entry);
 }
 
@@ -35,6 +38,7 @@ static enum status open_placeholder(struct keyspace *keyspace, const struct chan
         return status;
     }
     entry->is_placeholder = true;
+    entry->is_declared = (change->flags & CHANGE_DECLARED) != 0 && entry->filter != NULL;
     insert_with_load(keyspace, change, entry);
     return STATUS_OK;
 }
@@ -63,7 +67,9 @@ enum status apply_open(struct keyspace *keyspace, const struct change *change, s
         return STATUS_RANGE;
 
     struct filter *sealed = NULL;
-    const enum status status = overlay->seal(entry->filter, entry_oldest_epoch(entry), &sealed);
+    const uint64_t oldest_needed =
+        min_u64(entry_oldest_epoch(entry), entry_first_mark(entry).epoch);
+    const enum status status = overlay->seal(entry->filter, oldest_needed, &sealed);
     if (status != STATUS_OK)
         return status;
     catalog_remove(keyspace->catalog, entry);
@@ -83,7 +89,7 @@ enum status apply_close(struct keyspace *keyspace, const struct change *change, 
     struct load_state *const loads = entry->loads;
     const size_t index = (size_t)(load - loads->open);
     memmove(&loads->open[index], load + 1, (--loads->n_open - index) * sizeof *load);
-    if (entry->is_placeholder && loads->n_open == 0)
+    if (entry->is_placeholder && !entry->is_declared && loads->n_open == 0)
         lazy_free_entry(keyspace, entry);
     else
         catalog_insert(keyspace->catalog, entry);
@@ -101,7 +107,7 @@ void apply_new_table(struct keyspace *keyspace, struct entry *entry, struct filt
     loads->kept = kept != NULL ? spool_retain(kept) : NULL;
     lazy_free_filter(keyspace, entry->filter);
     entry->filter = filter;
-    entry->is_placeholder = false;
+    entry->is_placeholder = entry->is_declared = false;
     catalog_insert(keyspace->catalog, entry);
 }
 
@@ -118,6 +124,22 @@ static size_t find_survivors(const struct load_state *loads, const struct open_l
     return n_survivors;
 }
 
+/* The marks that a publication leaves. An open load that is older than a rebuild may need more of
+ * them than the rebuild's time says. */
+static struct load_marks next_marks(struct load_marks marks, const struct change *change,
+                                    const struct open_load *published, size_t n_survivors)
+{
+    if (marks.count == 0 || (published->is_rebuild && n_survivors > 0))
+        return marks;
+    load_marks_prune(&marks, change->began_ms);
+    if (published->is_rebuild)
+        return marks;
+    if ((change->flags & CHANGE_KEEP_ADDS) == 0)
+        marks.count = 0;
+    load_marks_append(&marks, (struct load_mark){published->epoch, change->began_ms});
+    return marks;
+}
+
 enum status apply_publish(struct keyspace *keyspace, const struct change *change,
                           struct entry *entry)
 {
@@ -129,6 +151,7 @@ enum status apply_publish(struct keyspace *keyspace, const struct change *change
         return STATUS_NOMEM;
     struct open_load survivors[MAX_OPEN_LOADS];
     const size_t n_survivors = find_survivors(entry->loads, load, survivors);
+    const struct load_marks marks = next_marks(entry->loads->marks, change, load, n_survivors);
 
     struct filter *published = NULL;
     if (entry->filter == NULL) {
@@ -136,13 +159,14 @@ enum status apply_publish(struct keyspace *keyspace, const struct change *change
     } else if (change->filter->ops->overlay != entry->filter->ops->overlay) {
         return STATUS_WRONG_TYPE;
     } else {
-        const uint64_t keep_from =
-            n_survivors > 0 ? min_u64(load->epoch, survivors[0].epoch) : load->epoch;
+        const uint64_t keep_from = min_u64(n_survivors > 0 ? survivors[0].epoch : UINT64_MAX,
+                                           marks.count > 0 ? marks.list[0].epoch : UINT64_MAX);
         const enum status status = entry->filter->ops->overlay->publish(
             entry->filter, change->filter, load->epoch, keep_from, &published);
         if (status != STATUS_OK)
             return status;
     }
+    entry->loads->marks = marks;
     entry->is_suspect = entry->is_suspect && load->is_rebuild;
     apply_new_table(keyspace, entry, published, change->kept, survivors, n_survivors);
     return STATUS_OK;

@@ -101,7 +101,7 @@ static enum status write_entry(struct keyspace *keyspace, const struct change *c
     struct filter *const filter = entry->filter;
     if (filter == NULL)
         return STATUS_LOADING;
-    if (filter->ops->family != change->family)
+    if (!filter_serves(filter, change->family, change->effect.op))
         return STATUS_WRONG_TYPE;
     if (!filter_supports(filter, change->effect.op))
         return STATUS_UNSUPPORTED;
@@ -123,6 +123,7 @@ static enum status apply_write(struct keyspace *keyspace, const struct change *c
     if (entry != NULL || change->spec == NULL)
         return write_entry(keyspace, change, entry, false, result);
     const struct change create = {.type = CHANGE_CREATE,
+                                  .flags = change->flags,
                                   .key = change->key,
                                   .spec = change->spec,
                                   .expire_at_ms = change->expire_at_ms};

@@ -42,8 +42,9 @@ enum change_type {
     CHANGE_OPEN = 11,
     /* token. Abandons a load; a placeholder is deleted with its last one. CANCELLED. */
     CHANGE_CLOSE = 12,
-    /* token, filter, kept. Ends a load with its result. CANCELLED if the load is no longer open:
-     * the key was deleted or replaced, or a later load was published. */
+    /* token, filter, kept, and began_ms if the key has marks. Ends a load with its result.
+     * CANCELLED if the load is no longer open: the key was deleted or replaced, or a later load was
+     * published. */
     CHANGE_PUBLISH = 13,
     /* Marks the key's filter as suspect, until a whole filter replaces it. Never MISSING. */
     CHANGE_SUSPECT = 14,
@@ -60,6 +61,12 @@ enum change_flag {
     CHANGE_IF_EXPIRING = 8, /* EXPIRE: only if it has one. */
     CHANGE_IF_LATER = 16,   /* EXPIRE */
     CHANGE_IF_EARLIER = 32, /* EXPIRE */
+    /* WRITE, CREATE, OPEN: the entry that it makes is_declared, and is a placeholder if its kind is
+     * loaded whole. */
+    CHANGE_DECLARED = 64,
+    /* OPEN: the key starts to remember its adds. PUBLISH: the table holds the recent adds, so they
+     * are remembered further. See load_marks.h. */
+    CHANGE_KEEP_ADDS = 128,
 };
 
 /* Borrows all that it points to. */
@@ -80,11 +87,28 @@ struct change {
     uint64_t expire_at_ms;
     struct bytes target;
     uint64_t token;
+    uint64_t began_ms;
 
     struct filter *filter; /* Applying takes references of its own to these two. */
     struct spool *kept;
     struct bytes attachment; /* What stands for those two in a record; see struct recorder. */
 };
+
+/* Whether version 1 of the journal and of a fleet's log cannot hold the change. */
+static inline bool change_needs_version2(const struct change *change)
+{
+    return change->type > CHANGE_PUBLISH || change->flags >= CHANGE_DECLARED ||
+           change->began_ms != 0;
+}
+
+/* Whether a filter takes an op, or 0 for a check, from the commands of `family`. Client libraries
+ * have no methods for XF.*, so Xor filters take the checks and adds of BF.* too. */
+static inline bool filter_serves(const struct filter *filter, enum filter_family family,
+                                 enum filter_op op)
+{
+    return filter->ops->family == family ||
+           (filter->ops->family == FAMILY_XOR && family == FAMILY_BLOOM && op <= OP_ADD);
+}
 
 struct change_result {
     uint8_t *outcomes; /* Set by the caller of a CHANGE_WRITE on items: room for one each. */

@@ -43,12 +43,23 @@ const struct open_load *entry_find_load(const struct entry *entry, uint64_t toke
     return NULL;
 }
 
+struct load_mark entry_first_mark(const struct entry *entry)
+{
+    return entry_n_marks(entry) > 0 ? entry->loads->marks.list[0] : (struct load_mark){UINT64_MAX};
+}
+
+struct load_mark entry_last_mark(const struct entry *entry)
+{
+    const size_t n_marks = entry_n_marks(entry);
+    return n_marks > 0 ? entry->loads->marks.list[n_marks - 1] : (struct load_mark){UINT64_MAX};
+}
+
 uint64_t entry_next_due_ms(const struct entry *entry)
 {
     uint64_t turn_ms = entry->filter != NULL ? filter_next_turn_ms(entry->filter) : 0;
     if (turn_ms == 0)
         return entry->expire_at_ms;
-    if (filter_describe(entry->filter).items == 0)
+    if (!entry->is_declared && filter_describe(entry->filter).items == 0)
         turn_ms = UINT64_MAX;
     return entry->expire_at_ms != 0 ? min_u64(turn_ms, entry->expire_at_ms) : turn_ms;
 }

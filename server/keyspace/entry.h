@@ -7,6 +7,7 @@
 #include <stdint.h>
 
 #include "lib/filter.h"
+#include "server/keyspace/load_marks.h"
 #include "server/util/list.h"
 
 struct spool;
@@ -25,6 +26,7 @@ struct load_state {
     struct open_load open[MAX_OPEN_LOADS]; /* Oldest first. */
     size_t n_open;
     struct spool *kept; /* The hashes in this generation's table, or NULL. */
+    struct load_marks marks;
 
     struct entry *entry; /* These three are for the catalog's lists. */
     struct link loading, rebuildable;
@@ -50,7 +52,10 @@ struct entry {
     uint16_t key_size;
     /* It waits for its first load; to most commands there is no such key. */
     bool is_placeholder : 1;
-    bool is_suspect : 1;      /* It may lack acknowledged writes, and so cannot say "no". */
+    bool is_suspect : 1; /* It may lack acknowledged writes, and so cannot say "no". */
+    /* A declaration made it. Such a placeholder outlasts its loads, and such a window is removed
+     * when a turn leaves it empty. */
+    bool is_declared : 1;
     _Atomic uint8_t warned;   /* For the log's warnings, so that each is given once. */
     struct entry_stats stats; /* Of a const entry, use entry_stats. */
     char key[];
@@ -143,6 +148,15 @@ static inline size_t entry_n_open_loads(const struct entry *entry)
 static inline uint64_t entry_oldest_epoch(const struct entry *entry)
 {
     return entry_n_open_loads(entry) > 0 ? entry->loads->open[0].epoch : UINT64_MAX;
+}
+
+/* The entry's first or last mark. If it has none, the epoch is UINT64_MAX and the time 0. */
+struct load_mark entry_first_mark(const struct entry *entry);
+struct load_mark entry_last_mark(const struct entry *entry);
+
+static inline size_t entry_n_marks(const struct entry *entry)
+{
+    return entry->loads != NULL ? entry->loads->marks.count : 0;
 }
 
 /* NULL if no such load is open. */

@@ -35,12 +35,16 @@ static bool find_source(struct build_work *work, const struct actor *actor)
     const struct entry *const entry = load_entry(work->load, actor);
     if (entry == NULL)
         return load_succeeded(STATUS_CANCELLED, work->error);
-    if (!work->load->is_rebuild)
+    if (work->load->is_rebuild) {
+        if (!build_require_kept(entry, work->error))
+            return false;
+        work->old_kept = spool_retain(entry_kept(entry));
+    } else if (work->load->keeps_adds) {
+        work->recent_from = load_marks_recent_epoch(&entry->loads->marks, work->load->began_ms);
+    } else {
         return true;
-    if (!build_require_kept(entry, work->error))
-        return false;
+    }
     work->old = filter_retain(entry->filter);
-    work->old_kept = spool_retain(entry_kept(entry));
     work->since = entry_find_load(entry, work->load->token)->epoch;
     return true;
 }
@@ -102,12 +106,14 @@ static bool publish(struct build_work *work, struct actor *actor, uint64_t build
         return load_succeeded(STATUS_CANCELLED, work->error);
     const uint64_t n_items = filter_describe(work->built).items;
     if (load->refuses_shrink && !entry->is_placeholder &&
-        !load_check_shrink(entry->filter, n_items - load->has_empty_item, work->error))
+        !load_check_shrink(entry->filter, work->n_source_items - load->has_empty_item, work->error))
         return false;
 
     const struct change change = {.type = CHANGE_PUBLISH,
+                                  .flags = load->keeps_adds ? CHANGE_KEEP_ADDS : 0,
                                   .key = load->key,
                                   .token = load->token,
+                                  .began_ms = entry_n_marks(entry) > 0 ? load->began_ms : 0,
                                   .filter = work->built,
                                   .kept = work->kept};
     const uint64_t start_ms = clock_steady_ms();

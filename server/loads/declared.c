@@ -68,6 +68,15 @@ bool declared_note_failure(struct filter_source *source, const struct error *err
     return is_new;
 }
 
+void declared_note_success(struct filter_source *source)
+{
+    if (source == NULL)
+        return;
+    pthread_mutex_lock(&source->mutex);
+    source->failure.error.text[0] = '\0';
+    pthread_mutex_unlock(&source->mutex);
+}
+
 struct source_state declared_state(struct filter_source *source, const struct actor *actor)
 {
     const struct entry *const entry = declared_loaded_entry(source, actor);
@@ -75,7 +84,8 @@ struct source_state declared_state(struct filter_source *source, const struct ac
     struct source_state state = {
         .is_complete = entry != NULL && (freshness == NULL || freshness_is_following(freshness)),
         .lag_ms = freshness != NULL ? freshness_lag_ms(freshness) : UINT64_MAX,
-        .loaded_ms = source->file_loaded_ms};
+        .loaded_ms =
+            max_u64(source->file_loaded_ms, entry != NULL ? entry_last_mark(entry).began_ms : 0)};
     pthread_mutex_lock(&source->mutex);
     state.failure = source->failure;
     pthread_mutex_unlock(&source->mutex);

@@ -10,7 +10,7 @@
 #include "server/loads/freshness.h"
 
 struct source_failure {
-    struct error error; /* Its text is empty if there has been none. */
+    struct error error; /* Its text is empty once a load has succeeded. */
     uint64_t time_ms;   /* On the wall clock. */
     uint64_t count;     /* Of all failures since the start. */
 };
@@ -53,6 +53,9 @@ const struct entry *declared_loaded_entry(const struct filter_source *source,
 
 /* Keeps a failure for FILTER.INFO and the metrics. Returns false if it repeats the last one. */
 bool declared_note_failure(struct filter_source *source, const struct error *error);
+
+/* Clears the text of the last failure. Accepts NULL. */
+void declared_note_success(struct filter_source *source);
 
 struct source_state {
     bool is_complete;   /* Its checks may answer "no". */

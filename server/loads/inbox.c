@@ -126,7 +126,7 @@ bool inbox_open(struct loads *loads, struct actor *actor, const struct chunk *he
         registry_end(load, actor);
         return false;
     }
-    if (!succeeded(registry_open(load, actor, NULL), error))
+    if (!succeeded(registry_open(load, actor, 0, NULL), error))
         return false;
     registry_set_phase(load, PHASE_IDLE);
     return true;

@@ -33,6 +33,23 @@ bool load_check_shrink(const struct filter *old, uint64_t n_new, struct error *e
                    n_old, n_new);
 }
 
+struct filter_spec load_placeholder_spec(const struct actor *actor)
+{
+    return (struct filter_spec){.kind = KIND_XOR,
+                                .seed = keyspace_default_seed(actor),
+                                .error_rate = DEFAULT_ERROR_RATE,
+                                .keep_hashes = true};
+}
+
+/* A key that guards a database remembers its adds, whatever fills it. */
+static unsigned open_flags(const struct load *load)
+{
+    const struct filter_source *const source = declared_find(&load->loads->declared, load->key);
+    const bool guards = source != NULL && source->declaration->kind != SOURCE_FILE;
+    return (load->is_rebuild ? CHANGE_REBUILD : 0U) | (guards ? CHANGE_DECLARED : 0U) |
+           (guards || load->keeps_adds ? CHANGE_KEEP_ADDS : 0U);
+}
+
 bool load_open(struct load *load, struct actor *actor, struct error *error)
 {
     load->hashes = hash_list_create(keyspace_budget(actor->keyspace));
@@ -40,11 +57,9 @@ bool load_open(struct load *load, struct actor *actor, struct error *error)
         registry_end(load, actor);
         return load_succeeded(STATUS_NOMEM, error);
     }
-    const struct filter_spec placeholder = {.kind = KIND_XOR,
-                                            .seed = keyspace_default_seed(actor),
-                                            .error_rate = DEFAULT_ERROR_RATE,
-                                            .keep_hashes = true};
-    const enum status status = registry_open(load, actor, load->is_rebuild ? NULL : &placeholder);
+    const struct filter_spec placeholder = load_placeholder_spec(actor);
+    const enum status status =
+        registry_open(load, actor, open_flags(load), load->is_rebuild ? NULL : &placeholder);
     if (status == STATUS_RANGE)
         return FAIL_AS(error, status, "at most %d loads and uploads may be open on one key",
                        MAX_OPEN_LOADS);
@@ -57,6 +72,8 @@ bool load_open(struct load *load, struct actor *actor, struct error *error)
         return load_succeeded(STATUS_CANCELLED, error);
     }
     load->spec = filter_describe(entry->filter).spec;
+    load->began_ms = actor->now_ms;
+    load->keeps_adds |= entry->is_declared;
     history_note_open(&load->loads->histories, load->key);
     return true;
 }
@@ -121,6 +138,10 @@ void load_abandon(struct load *load, struct actor *actor, const struct error *er
         loads->n_cancelled++;
     } else {
         loads->n_failed++;
+        /* The other sources report their own failures. */
+        struct filter_source *const source = declared_find(&loads->declared, load->key);
+        if (source != NULL && source->declaration->kind == SOURCE_CLIENT && !load->is_rebuild)
+            declared_note_failure(source, error);
         if (entry != NULL)
             history_note_failure(&loads->histories, entry, load->is_rebuild, error);
     }

@@ -17,6 +17,9 @@ struct load_options {
     bool refuses_shrink;
 };
 
+/* The parameters of a key that has not been loaded yet. */
+struct filter_spec load_placeholder_spec(const struct actor *actor);
+
 /* Opens a load, or a rebuild, for the caller to end by load_abandon or through build.h. Returns
  * NULL on failure. */
 struct load *load_begin(struct loads *loads, struct actor *actor, struct bytes key, bool is_rebuild,

@@ -37,6 +37,8 @@ static void observe(struct load_observer *observer, const struct actor *actor,
     if (change != NULL && change->type == CHANGE_PUBLISH)
         history_note_publish(&loads->histories, keyspace_find_any(actor, change->key),
                              result->was_rebuild);
+    if (change != NULL && change->type == CHANGE_PUBLISH && !result->was_rebuild)
+        declared_note_success(declared_find(&loads->declared, change->key));
     if (change != NULL && change->type == CHANGE_OPEN)
         maintenance_merge(loads, keyspace_find_any(actor, change->key));
     registry_cancel_builds(loads, actor);

@@ -89,6 +89,16 @@ static void fold(struct loads *loads, struct actor *actor, const struct entry *c
     keyspace_enter(actor);
 }
 
+/* An overlay with no pending writes is still worth a fold, which frees it, unless it is remembered.
+ */
+static bool can_fold(const struct entry *entry)
+{
+    if (entry_n_marks(entry) == 0)
+        return entry->filter->ops->overlay->bytes(entry->filter) > 0;
+    const struct filter_info about = filter_describe(entry->filter);
+    return about.pending_adds + about.pending_deletes > 0;
+}
+
 bool maintenance_fold(struct loads *loads)
 {
     struct keyspace *const keyspace = loads->keyspace;
@@ -101,8 +111,7 @@ bool maintenance_fold(struct loads *loads)
     for (uint64_t i = 0;
          i < min_u64(n_filters, FILTERS_PER_VISIT) && !keyspace_is_stopping(keyspace); i++) {
         const struct entry *const entry = keyspace_next_rebuildable(&actor);
-        if (entry == NULL || !entry_is_visible(entry, actor.now_ms) ||
-            entry->filter->ops->overlay->bytes(entry->filter) == 0)
+        if (entry == NULL || !entry_is_visible(entry, actor.now_ms) || !can_fold(entry))
             continue;
         has_work = true;
         if (needs_folding(loads, entry, clock_steady_ms()))
@@ -134,7 +143,8 @@ static bool merge_pair(struct keyspace *keyspace, struct bytes key)
     const struct entry *entry = keyspace_find_any(&actor, key);
     const struct overlay_ops *const ops = overlay_of(entry);
     const bool is_planned =
-        ops != NULL && ops->merge_init(&merge, entry->filter, entry_oldest_epoch(entry));
+        ops != NULL && ops->merge_init(&merge, entry->filter, entry_oldest_epoch(entry),
+                                       entry_last_mark(entry).epoch);
     keyspace_leave(&actor);
     if (!is_planned)
         return false;
@@ -163,7 +173,8 @@ static void run_merging(struct job *job)
 void maintenance_merge(struct loads *loads, const struct entry *entry)
 {
     const struct overlay_ops *const ops = overlay_of(entry);
-    if (ops == NULL || !ops->needs_merge(entry->filter, entry_oldest_epoch(entry)))
+    if (ops == NULL ||
+        !ops->needs_merge(entry->filter, entry_oldest_epoch(entry), entry_last_mark(entry).epoch))
         return;
     struct merging *const merging = malloc(sizeof *merging + entry->key_size);
     if (merging == NULL)

@@ -1,8 +1,8 @@
 /* The two things that the server does by itself to keep overlays from slowing checks.
  *
  * A *fold* is a rebuild, which moves a filter's overlay into its table. A *merge* joins the epochs
- * that abandoned loads leave in an overlay. It changes no answer, so it is no `struct change`, and
- * each server does its own. */
+ * that abandoned loads leave in an overlay, or that folds leave in one that is remembered. It
+ * changes no answer, so it is no `struct change`, and each server does its own. */
 #ifndef SERVER_LOADS_MAINTENANCE_H
 #define SERVER_LOADS_MAINTENANCE_H
 

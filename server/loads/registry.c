@@ -113,13 +113,11 @@ void registry_end(struct load *load, struct actor *actor)
         destroy(load);
 }
 
-enum status registry_open(struct load *load, struct actor *actor, const struct filter_spec *spec)
+enum status registry_open(struct load *load, struct actor *actor, unsigned flags,
+                          const struct filter_spec *spec)
 {
-    const struct change change = {.type = CHANGE_OPEN,
-                                  .flags = load->is_rebuild ? CHANGE_REBUILD : 0,
-                                  .key = load->key,
-                                  .token = load->token,
-                                  .spec = spec};
+    const struct change change = {
+        .type = CHANGE_OPEN, .flags = flags, .key = load->key, .token = load->token, .spec = spec};
     const enum status status = keyspace_commit(actor, &change, NULL);
     if (status == STATUS_UNCERTAIN) { /* The fleet may still open the token. */
         release_data(load, actor);

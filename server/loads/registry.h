@@ -70,6 +70,8 @@ struct load {
     /* The rest of an Xor load. */
     struct job job;
     bool is_fold;
+    bool keeps_adds;          /* Its table also takes the recent adds: see keyspace/load_marks.h. */
+    uint64_t began_ms;        /* On the wall clock. */
     bool refuses_shrink;      /* NOSHRINK, or a preload without allow-shrink. */
     bool has_empty_item;      /* A blank line can give it, so a shrink check leaves it out. */
     struct filter_spec spec;  /* What to build. It starts as the filter's own. */
@@ -89,8 +91,9 @@ struct load {
 /* Lists a new LOAD_BUILD, which is taken and not yet open. NULL if out of memory. */
 struct load *registry_add(struct loads *loads, struct bytes key, struct bytes name);
 
-/* Commits the load's CHANGE_OPEN, with the spec that this change takes. A failure ends the load. */
-MUST_CHECK enum status registry_open(struct load *load, struct actor *actor,
+/* Commits the load's CHANGE_OPEN, with the flags and the spec that this change takes. A failure
+ * ends the load. */
+MUST_CHECK enum status registry_open(struct load *load, struct actor *actor, unsigned flags,
                                      const struct filter_spec *spec);
 
 /* Ends a load that the caller has taken: frees it, and closes its token if that is still open. */

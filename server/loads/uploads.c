@@ -64,7 +64,7 @@ static bool admit(struct load *load, const struct actor *actor, struct upload_id
     return true;
 }
 
-bool uploads_begin(struct loads *loads, struct actor *actor, struct upload_id id,
+bool uploads_begin(struct loads *loads, struct actor *actor, struct upload_id id, bool keeps_adds,
                    struct error *error)
 {
     if (id.name.size > MAX_NAME_SIZE)
@@ -72,6 +72,7 @@ bool uploads_begin(struct loads *loads, struct actor *actor, struct upload_id id
     struct load *const load = registry_add(loads, id.key, id.name);
     if (load == NULL)
         return load_succeeded(STATUS_NOMEM, error);
+    load->keeps_adds = keeps_adds;
     pthread_mutex_lock(&loads->mutex);
     const bool is_admitted = admit(load, actor, id, error);
     pthread_mutex_unlock(&loads->mutex);
@@ -151,7 +152,8 @@ struct load *uploads_take(struct loads *loads, const struct actor *actor, struct
     return load;
 }
 
-bool uploads_abort(struct loads *loads, struct actor *actor, struct upload_id id)
+bool uploads_abort(struct loads *loads, struct actor *actor, struct upload_id id,
+                   const struct bytes *failure)
 {
     pthread_mutex_lock(&loads->mutex);
     struct load *const load = find(loads, actor, id, PHASE_IDLE);
@@ -161,7 +163,10 @@ bool uploads_abort(struct loads *loads, struct actor *actor, struct upload_id id
     if (load == NULL)
         return false;
     struct error error;
-    error_set(&error, STATUS_CANCELLED, "upload %s was aborted", printable(id.name).text);
+    if (failure != NULL)
+        error_set(&error, STATUS_DECLINED, "its source failed: %s", printable(*failure).text);
+    else
+        error_set(&error, STATUS_CANCELLED, "upload %s was aborted", printable(id.name).text);
     load_abandon(load, actor, &error);
     return true;
 }

@@ -11,7 +11,7 @@ struct upload_id {
 };
 
 MUST_CHECK bool uploads_begin(struct loads *loads, struct actor *actor, struct upload_id id,
-                              struct error *error);
+                              bool keeps_adds, struct error *error);
 
 /* Gives the number of items received so far. A failure adds nothing, or else ends the upload. It
  * does not block, and leaves the gate while it hashes. */
@@ -24,7 +24,9 @@ MUST_CHECK bool uploads_append(struct loads *loads, struct actor *actor, struct 
 struct load *uploads_take(struct loads *loads, const struct actor *actor, struct upload_id id,
                           uint64_t n_items, struct error *error);
 
-/* Returns whether it was open. The actor may block. */
-bool uploads_abort(struct loads *loads, struct actor *actor, struct upload_id id);
+/* Returns whether it was open. With a `failure`, which may be NULL, the load counts as failed and
+ * not as cancelled. The actor may block. */
+bool uploads_abort(struct loads *loads, struct actor *actor, struct upload_id id,
+                   const struct bytes *failure);
 
 #endif

@@ -10,6 +10,8 @@
 
 #include <inttypes.h>
 
+#include "lib/exact_map.h"
+#include "lib/xor/distinct.h"
 #include "lib/xor/xor.h"
 #include "server/util/clock.h"
 #include "server/util/log.h"
@@ -23,6 +25,8 @@ bool build_work_is_small(const struct build_work *work)
         const struct filter_info about = filter_describe(work->old);
         return about.capacity + about.pending_adds + about.pending_deletes <= SMALL_ITEMS;
     }
+    if (work->old != NULL && xor_overlay_ops.bytes(work->old) / EXACT_ENTRY_SIZE > SMALL_ITEMS)
+        return false;
     return load->file.stream != NULL ? load->file.as_opened.st_size <= SMALL_FILE_SIZE
                                      : hash_list_count(load->hashes) <= SMALL_ITEMS;
 }
@@ -108,6 +112,29 @@ static bool read_kept(const struct build_work *work, struct error *error)
     return load_succeeded(status, error);
 }
 
+/* The source's items are counted first, so that adds cannot hide an export that was cut short. */
+static enum status list_recent(struct build_work *work)
+{
+    const struct load *const load = work->load;
+    enum status status = STATUS_OK;
+    if (load->refuses_shrink && xor_overlay_ops.bytes(work->old) > 0)
+        status = distinct_count_all(load->hashes, keyspace_budget(load->loads->keyspace),
+                                    &load->is_cancelled, &work->n_source_items);
+    return status == STATUS_OK
+               ? xor_list_remembered(work->old, work->recent_from, work->since, load->hashes)
+               : status;
+}
+
+static bool read_source(struct build_work *work, struct error *error)
+{
+    struct load *const load = work->load;
+    if (load->is_rebuild)
+        return read_kept(work, error);
+    if (load->file.stream != NULL && !read_list(load, error))
+        return false;
+    return work->old == NULL || load_succeeded(list_recent(work), error);
+}
+
 struct kept_writer {
     struct encoder encoder;
     struct sink sink; /* Takes the hashes. */
@@ -162,13 +189,14 @@ void build_work_run(struct build_work *work)
 {
     struct load *const load = work->load;
     const uint64_t start_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
-    const bool has_hashes = load->is_rebuild
-                                ? read_kept(work, work->error)
-                                : load->file.stream == NULL || read_list(load, work->error);
+    work->n_source_items = UINT64_MAX;
+    const bool has_hashes = read_source(work, work->error);
     release_source(work);
     input_file_close(&load->file);
 
     work->has_succeeded = has_hashes && solve(work, work->error);
+    if (work->has_succeeded)
+        work->n_source_items = min_u64(work->n_source_items, filter_describe(work->built).items);
     hash_list_destroy(load->hashes);
     load->hashes = NULL;
     work->cpu_ms = (clock_read_ns(CLOCK_THREAD_CPUTIME_ID) - start_ns) / 1000000;

@@ -8,16 +8,18 @@
 struct build_work {
     struct load *load;
 
-    /* A rebuild's source: the filter, its kept hashes, and the epoch that the rebuild began. */
+    /* A rebuild's source: the filter, its kept hashes, and the epoch that the rebuild began.
+     * A load that keeps the recent adds reads those of the epochs from `recent_from` to its own. */
     struct filter *old;
     struct spool *old_kept;
-    uint64_t since;
+    uint64_t recent_from, since;
 
     /* The results. */
     bool has_succeeded;
     struct error *error;
     struct filter *built;
-    struct spool *kept; /* NULL under NOKEEP. */
+    struct spool *kept;      /* NULL under NOKEEP. */
+    uint64_t n_source_items; /* Distinct. If the load refuses to shrink, no kept add counts. */
     uint32_t attempts;
     uint64_t cpu_ms;
 };

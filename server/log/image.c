@@ -7,9 +7,9 @@
 #include "server/log/record.h"
 #include "server/util/spool.h"
 
-/* Only an image with suspect filters is of version 2. */
+/* Only an image with suspect filters, declared entries or load marks is of version 2. */
 enum { IMAGE_VERSION = 2, USUAL_KEY_SIZE = 40 };
-enum { HAS_FILTER = 1, IS_PLACEHOLDER = 2, IS_SUSPECT = 4 };
+enum { HAS_FILTER = 1, IS_PLACEHOLDER = 2, IS_SUSPECT = 4, IS_DECLARED = 8, HAS_MARKS = 16 };
 
 static const char magic[8] = "\x89TAMKS\r\n";
 
@@ -19,8 +19,8 @@ struct captured {
     uint64_t mark;
     uint64_t expire_at_ms;
     uint16_t key_size;
-    uint8_t n_open;
-    bool is_placeholder, is_suspect;
+    uint8_t n_open, n_marks;
+    bool is_placeholder, is_suspect, is_declared;
 };
 
 /* These are flat arrays, so that a capture allocates almost nothing during its pause. They are not
@@ -28,10 +28,12 @@ struct captured {
 struct image {
     uint64_t default_seed;
     enum suspicion suspicion;
-    struct buffer entries;                  /* Of struct captured. */
-    struct buffer keys;                     /* End to end, in the entries' order. */
-    struct buffer loads;                    /* Of struct open_load, likewise. */
-    size_t next_entry, next_key, next_load; /* Where image_next has got to in each. */
+    bool needs_version2;
+    struct buffer entries;                             /* Of struct captured. */
+    struct buffer keys;                                /* End to end, in the entries' order. */
+    struct buffer loads;                               /* Of struct open_load, likewise. */
+    struct buffer marks;                               /* Of struct load_mark, likewise. */
+    size_t next_entry, next_key, next_load, next_mark; /* Where image_next has got to in each. */
 };
 
 static struct captured *entries_of(const struct image *image, size_t *n_entries)
@@ -48,7 +50,8 @@ static void capture_entry(void *context, struct entry *entry)
     struct captured captured = {.expire_at_ms = entry->expire_at_ms,
                                 .key_size = entry->key_size,
                                 .is_placeholder = entry->is_placeholder,
-                                .is_suspect = entry->is_suspect};
+                                .is_suspect = entry->is_suspect,
+                                .is_declared = entry->is_declared};
     if (entry->filter != NULL) {
         captured.filter = filter_retain(entry->filter);
         captured.mark = filter_mark(entry->filter);
@@ -58,7 +61,11 @@ static void capture_entry(void *context, struct entry *entry)
         captured.kept = loads->kept != NULL ? spool_retain(loads->kept) : NULL;
         captured.n_open = (uint8_t)loads->n_open;
         buffer_append(&image->loads, loads->open, loads->n_open * sizeof loads->open[0]);
+        captured.n_marks = (uint8_t)loads->marks.count;
+        buffer_append(&image->marks, loads->marks.list,
+                      captured.n_marks * sizeof(struct load_mark));
     }
+    image->needs_version2 |= captured.is_declared || captured.n_marks > 0;
     buffer_append(&image->keys, entry->key, entry->key_size);
     buffer_append(&image->entries, &captured, sizeof captured);
 }
@@ -88,9 +95,11 @@ struct image *image_create(struct keyspace *keyspace)
 bool image_capture(struct image *image, const struct actor *actor)
 {
     image->suspicion = keyspace_suspicion(actor->keyspace);
+    image->needs_version2 = image->suspicion != SUSPICION_NONE;
     image->default_seed = keyspace_default_seed(actor);
     keyspace_visit_all(actor, capture_entry, image);
-    return !image->entries.failed && !image->keys.failed && !image->loads.failed;
+    return !image->entries.failed && !image->keys.failed && !image->loads.failed &&
+           !image->marks.failed;
 }
 
 static void release_captured(struct captured *captured)
@@ -112,6 +121,7 @@ void image_destroy(struct image *image)
     buffer_fini(&image->entries);
     buffer_fini(&image->keys);
     buffer_fini(&image->loads);
+    buffer_fini(&image->marks);
     free(image);
 }
 
@@ -134,11 +144,17 @@ bool image_next(struct image *image, struct image_entry *entry)
         .expire_at_ms = captured->expire_at_ms,
         .is_placeholder = captured->is_placeholder,
         .is_suspect = captured->is_suspect,
+        .is_declared = captured->is_declared,
     };
     if (captured->n_open > 0) {
         entry->open = loads + image->next_load;
         entry->n_open = captured->n_open;
     }
+    if (captured->n_marks > 0) {
+        entry->marks = (const struct load_mark *)(const void *)image->marks.data + image->next_mark;
+        entry->n_marks = captured->n_marks;
+    }
+    image->next_mark += captured->n_marks;
     image->next_key += captured->key_size;
     image->next_load += captured->n_open;
     return true;
@@ -164,13 +180,21 @@ static void encode_entry(struct encoder *encoder, const struct image_entry *entr
     encode_bytes(encoder, entry->key.data, entry->key.size);
     encode_u8(encoder, (entry->filter != NULL ? HAS_FILTER : 0) |
                            (entry->is_placeholder ? IS_PLACEHOLDER : 0) |
-                           (entry->is_suspect ? IS_SUSPECT : 0));
+                           (entry->is_suspect ? IS_SUSPECT : 0) |
+                           (entry->is_declared ? IS_DECLARED : 0) |
+                           (entry->n_marks > 0 ? HAS_MARKS : 0));
     encode_u64(encoder, entry->expire_at_ms);
     encode_u8(encoder, (uint8_t)entry->n_open);
     for (size_t i = 0; i < entry->n_open; i++) {
         encode_u64(encoder, entry->open[i].token);
         encode_u64(encoder, entry->open[i].epoch);
         encode_u8(encoder, entry->open[i].is_rebuild);
+    }
+    if (entry->n_marks > 0)
+        encode_u8(encoder, (uint8_t)entry->n_marks);
+    for (size_t i = 0; i < entry->n_marks; i++) {
+        encode_u64(encoder, entry->marks[i].epoch);
+        encode_u64(encoder, entry->marks[i].began_ms);
     }
     encode_kept(encoder, entry->kept, codec);
     encode_checksum(encoder);
@@ -183,11 +207,11 @@ enum status image_write(struct image *image, struct sink *sink, struct kept_code
     struct encoder encoder;
     encoder_init(&encoder, sink);
     encode_bytes(&encoder, magic, sizeof magic);
-    encode_u64(&encoder, image->suspicion != SUSPICION_NONE ? 2 : 1);
+    encode_u64(&encoder, image->needs_version2 ? 2 : 1);
     encode_u64(&encoder, image->default_seed);
     encode_u64(&encoder, image->entries.size / sizeof(struct captured));
     encode_checksum(&encoder);
-    if (image->suspicion != SUSPICION_NONE) {
+    if (image->needs_version2) {
         encode_u8(&encoder, (uint8_t)image->suspicion);
         encode_checksum(&encoder);
     }
@@ -226,13 +250,26 @@ static void decode_loads(struct reading *reading, struct entry *entry)
     }
 }
 
+static void decode_marks(struct reading *reading, struct entry *entry)
+{
+    struct decoder *const decoder = &reading->decoder;
+    const size_t n_marks = decode_u8(decoder);
+    if (decoder_require(decoder, n_marks > 0 && n_marks <= MAX_LOAD_MARKS))
+        need_loads(reading, entry);
+    for (size_t i = 0; i < n_marks && decoder->status == STATUS_OK; i++) {
+        const uint64_t epoch = decode_u64(decoder);
+        load_marks_append(&entry->loads->marks, (struct load_mark){epoch, decode_u64(decoder)});
+    }
+}
+
 /* An entry is valid if some sequence of changes could have produced it. */
 static bool is_valid(const struct entry *entry)
 {
     const struct load_state *const loads = entry->loads;
     const size_t n_open = entry_n_open_loads(entry);
     if (entry->filter == NULL)
-        return entry->is_placeholder && n_open == 1 && loads->kept == NULL;
+        return entry->is_placeholder && n_open == 1 && loads->kept == NULL &&
+               loads->marks.count == 0 && !entry->is_declared;
     const struct overlay_ops *const overlay = entry->filter->ops->overlay;
     if (loads == NULL || overlay == NULL)
         return loads == NULL && !entry->is_placeholder;
@@ -240,7 +277,7 @@ static bool is_valid(const struct entry *entry)
         if (loads->open[i].epoch > overlay->epoch(entry->filter))
             return false;
     }
-    return !entry->is_placeholder || n_open > 0;
+    return !entry->is_placeholder || entry->is_declared || n_open > 0;
 }
 
 static void decode_contents(struct reading *reading, struct entry *entry)
@@ -249,11 +286,14 @@ static void decode_contents(struct reading *reading, struct entry *entry)
     const unsigned flags = decode_u8(decoder);
     entry->is_placeholder = (flags & IS_PLACEHOLDER) != 0;
     entry->is_suspect = (flags & IS_SUSPECT) != 0;
+    entry->is_declared = (flags & IS_DECLARED) != 0;
     entry->expire_at_ms = decode_u64(decoder);
     decode_loads(reading, entry);
+    if ((flags & HAS_MARKS) != 0)
+        decode_marks(reading, entry);
     decode_sized(decoder, &reading->locator);
     decode_checksum(decoder);
-    if (!decoder_require(decoder, flags <= (HAS_FILTER | IS_PLACEHOLDER | IS_SUSPECT)))
+    if (!decoder_require(decoder, flags < 2 * HAS_MARKS))
         return;
 
     struct kept_codec *const codec = reading->codec;

@@ -38,9 +38,11 @@ struct image_entry {
     uint64_t mark;
     struct spool *kept; /* Or NULL. */
     uint64_t expire_at_ms;
-    bool is_placeholder, is_suspect;
+    bool is_placeholder, is_suspect, is_declared;
     const struct open_load *open;
     size_t n_open;
+    const struct load_mark *marks;
+    size_t n_marks;
 };
 
 /* Gives each entry in turn, and releases the one before, so call it outside the gate. */

@@ -22,10 +22,11 @@ enum field {
     FIELD_TARGET = 1 << 7,
     FIELD_TOKEN = 1 << 8,
     FIELD_ATTACHMENT = 1 << 9,
-    ALL_FIELDS = (1 << 10) - 1,
+    FIELD_BEGAN = 1 << 10,
+    ALL_FIELDS = (1 << 11) - 1,
 };
 
-enum { ALL_FLAGS = 2 * CHANGE_IF_EARLIER - 1 };
+enum { ALL_FLAGS = 2 * CHANGE_KEEP_ADDS - 1 };
 
 /* Writing */
 
@@ -91,7 +92,8 @@ static unsigned fields_of(const struct change *change, bool has_new_key)
            (change->spec != NULL ? FIELD_SPEC : 0) |
            (change->expire_at_ms != 0 ? FIELD_EXPIRY : 0) | (change->flags != 0 ? FIELD_FLAGS : 0) |
            (change->target.size != 0 ? FIELD_TARGET : 0) | (change->token != 0 ? FIELD_TOKEN : 0) |
-           (change->attachment.size != 0 ? FIELD_ATTACHMENT : 0);
+           (change->attachment.size != 0 ? FIELD_ATTACHMENT : 0) |
+           (change->began_ms != 0 ? FIELD_BEGAN : 0);
 }
 
 static char *put_fields(const struct change *change, unsigned fields, char *out)
@@ -119,7 +121,9 @@ static char *put_fields(const struct change *change, unsigned fields, char *out)
         out = put_bytes(out, change->target);
     if (fields & FIELD_TOKEN)
         out = put_word(out, change->token);
-    return fields & FIELD_ATTACHMENT ? put_bytes(out, change->attachment) : out;
+    if (fields & FIELD_ATTACHMENT)
+        out = put_bytes(out, change->attachment);
+    return fields & FIELD_BEGAN ? put_number(out, change->began_ms) : out;
 }
 
 size_t record_write(struct record_writer *writer, const struct change *change, char *room)
@@ -319,6 +323,8 @@ static void take_fields(struct record_reader *reader, struct cursor *cursor, uns
         change->token = take_word(cursor);
     if (fields & FIELD_ATTACHMENT)
         change->attachment = take_bytes(cursor, SIZE_MAX);
+    if (fields & FIELD_BEGAN)
+        change->began_ms = take_between(cursor, 0, INT64_MAX);
 }
 
 void record_reader_start(struct record_reader *reader, struct bytes run)

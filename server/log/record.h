@@ -27,7 +27,7 @@ static inline void record_writer_reset(struct record_writer *writer)
 }
 
 /* This bounds the fields of a record that record_max_size does not count one by one. */
-enum { RECORD_MAX_FIXED_SIZE = 192 };
+enum { RECORD_MAX_FIXED_SIZE = 208 };
 
 /* The room that record_write needs. */
 static inline size_t record_max_size(const struct change *change)

@@ -1,10 +1,12 @@
 #include "server/metrics/exposition.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <stdio.h>
 
 #include "server/commands/server_report.h"
 #include "server/commands/stats.h"
+#include "server/loads/registry.h"
 #include "server/metrics/concerns.h"
 #include "server/metrics/label.h"
 
@@ -229,6 +231,47 @@ static void write_filters(struct keyspace *keyspace, struct figure_writer *write
         write_series(writer->page, &totals, i);
 }
 
+/* Declared filters. Each has its series whatever its size, and before it is loaded. */
+
+static const struct series source_series[] = {
+    {"filter_complete", "gauge", "Whether a declared filter holds its source, and may answer no."},
+    {"filter_lag_seconds", "gauge", "How long ago a followed filter was known to be in step."},
+    {"filter_last_load_timestamp_seconds", "gauge", "When its last load began."},
+    {"filter_last_failure_timestamp_seconds", "gauge", "When its source last failed."},
+    {"filter_failures_total", "counter", "Failed attempts to load it or to follow its table."},
+};
+
+static double seconds_if(bool is_known, uint64_t ms)
+{
+    return is_known ? (double)ms / 1000 : NAN;
+}
+
+/* A value that is not known has no sample. */
+static void write_source(struct buffer *page, struct filter_source *source, size_t index)
+{
+    struct actor actor = {.keyspace = source->loads->keyspace, .may_block = true};
+    keyspace_enter(&actor);
+    const struct source_state state = declared_state(source, &actor);
+    keyspace_leave(&actor);
+    const double values[COUNT_OF(source_series)] = {
+        state.is_complete, seconds_if(state.lag_ms != UINT64_MAX, state.lag_ms),
+        seconds_if(state.loaded_ms > 0, state.loaded_ms),
+        seconds_if(state.failure.time_ms > 0, state.failure.time_ms), (double)state.failure.count};
+    if (!isnan(values[index]))
+        buffer_printf(page, "tamis_%s{filter=\"%s\",source=\"%s\"} " NUMBER "\n",
+                      source_series[index].name, key_label(source->declaration->key).text,
+                      declared_kind_name(source), values[index]);
+}
+
+static void write_sources(struct buffer *page, const struct declared *declared)
+{
+    for (size_t i = 0; i < COUNT_OF(source_series); i++) {
+        declare(page, source_series[i].name, source_series[i].type, source_series[i].help);
+        for (size_t j = 0; j < declared->n_sources; j++)
+            write_source(page, &declared->sources[j], i);
+    }
+}
+
 void exposition_write(const struct services *services, struct buffer *page)
 {
     declare(page, "build_info", "gauge", "The version, as a label.");
@@ -242,4 +285,5 @@ void exposition_write(const struct services *services, struct buffer *page)
     write_commands(services, page);
     write_errors(&services->stats->errors, page);
     write_filters(services->keyspace, &writer);
+    write_sources(page, &services->loads->declared);
 }

@@ -164,7 +164,10 @@ static bool attempt(const struct preload *preload, struct watch *watch, struct e
     struct loads *const loads = preload->loads;
     watch->retry_ms = 0;
     watch->has_failed = false;
-    if (load_if_new(preload, watch, error) || keyspace_is_stopping(loads->keyspace))
+    const bool is_loaded = load_if_new(preload, watch, error);
+    if (is_loaded)
+        declared_note_success(watch->source);
+    if (is_loaded || keyspace_is_stopping(loads->keyspace))
         return true;
     watch->has_failed = error->status != STATUS_CANCELLED;
     declared_note_failure(watch->source, error);

@@ -49,9 +49,11 @@ bool source_begin_load(struct filter_source *source, struct load **out, struct e
     *out = load_succeeded(delete_other_type(source, &actor), error)
                ? load_begin(source->loads, &actor, source_key(source), false, error)
                : NULL;
-    if (*out != NULL)
+    if (*out != NULL) {
+        (*out)->keeps_adds = true;
         load_configure(*out, &actor,
                        &(struct load_options){.has_keep_hashes = true, .keep_hashes = false});
+    }
     leave(source, &actor);
     return *out != NULL;
 }

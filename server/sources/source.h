@@ -20,7 +20,8 @@ const struct follow_options *source_follow_options(const struct filter_source *s
 struct freshness *source_freshness(struct filter_source *source);
 
 /* Opens a load, to be filled by load_add and ended by one of the next two calls. Every add that
- * begins after this returns survives the load. It first deletes a filter of another type. */
+ * begins after this returns survives the load, as do the recent adds that keyspace/load_marks.h
+ * describes. It first deletes a filter of another type. */
 MUST_CHECK bool source_begin_load(struct filter_source *source, struct load **out,
                                   struct error *error);
 

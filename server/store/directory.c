@@ -253,10 +253,11 @@ void stored_file_close(struct stored_file *file)
     file_close(file->fd);
 }
 
-void store_encode_header(struct encoder *encoder, const char magic[static STORE_MAGIC_SIZE])
+void store_encode_header(struct encoder *encoder, const char magic[static STORE_MAGIC_SIZE],
+                         uint64_t version)
 {
     encode_bytes(encoder, magic, STORE_MAGIC_SIZE);
-    encode_u64(encoder, STORE_VERSION);
+    encode_u64(encoder, version);
     encode_checksum(encoder);
 }
 
@@ -268,6 +269,6 @@ void store_decode_header(struct decoder *decoder, const char magic[static STORE_
         decoder_fail(decoder, STATUS_FOREIGN);
     const uint64_t version = decode_u64(decoder);
     decode_checksum(decoder);
-    if (decoder_require(decoder, version > 0) && version > STORE_VERSION)
+    if (decoder_require(decoder, version > 0) && version > NEWEST_STORE_VERSION)
         decoder_fail(decoder, STATUS_NEWER);
 }

@@ -73,9 +73,11 @@ MUST_CHECK enum status stored_file_open(struct stored_file *file, const char *di
 void stored_file_close(struct stored_file *file);
 
 /* The start of a manifest or of a journal file: a magic number, and the format's version under a
- * checksum of its own, so that a flipped bit is not taken for a later version. */
-enum { STORE_VERSION = 1, STORE_MAGIC_SIZE = 8, STORE_HEADER_SIZE = 24 };
-void store_encode_header(struct encoder *encoder, const char magic[static STORE_MAGIC_SIZE]);
+ * checksum of its own, so that a flipped bit is not taken for a later version. Every file begins
+ * as version 1, and a journal file is raised to 2 before it takes a record that needs that. */
+enum { STORE_VERSION = 1, NEWEST_STORE_VERSION = 2, STORE_MAGIC_SIZE = 8, STORE_HEADER_SIZE = 24 };
+void store_encode_header(struct encoder *encoder, const char magic[static STORE_MAGIC_SIZE],
+                         uint64_t version);
 void store_decode_header(struct decoder *decoder, const char magic[static STORE_MAGIC_SIZE]);
 
 #endif

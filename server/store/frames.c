@@ -16,11 +16,11 @@ enum { KIND_SHIFT = 12, SIZE_MASK = (1 << KIND_SHIFT) - 1 };
 
 static const char magic[STORE_MAGIC_SIZE] = "\x89TAMJL\r\n";
 
-enum status frames_write_header(struct sink *sink)
+enum status frames_write_header(struct sink *sink, uint64_t version)
 {
     struct encoder encoder;
     encoder_init(&encoder, sink);
-    store_encode_header(&encoder, magic);
+    store_encode_header(&encoder, magic, version);
     return encoder.status;
 }
 

@@ -34,7 +34,7 @@ static inline bool journal_place_precedes(struct journal_place a, struct journal
     return a.file < b.file || (a.file == b.file && a.offset < b.offset);
 }
 
-MUST_CHECK enum status frames_write_header(struct sink *sink);
+MUST_CHECK enum status frames_write_header(struct sink *sink, uint64_t version);
 
 /* These write frames to `out` as they will lie at `place`, advance `place`, and return the end of
  * what they wrote. A FRAME_SYNCED that would cross a sector is left out. */

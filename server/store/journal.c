@@ -47,6 +47,7 @@ struct open_file {
     uint64_t last_commit; /* The offset at which the last commit starts. */
     uint64_t synced_size;
     uint64_t noted_size; /* The synced size in the last FRAME_SYNCED. */
+    bool is_version2;
 };
 
 /* The large members keep what each lock guards on cache lines of its own. */
@@ -175,6 +176,22 @@ static uint64_t room_to_leave(enum change_type type)
     return MARGIN + DELETES_RESERVE + (type == CHANGE_TICK ? 0 : TICKS_RESERVE);
 }
 
+/* An older release then refuses the file by name, instead of taking the record for damage. The
+ * header lies within one sector, so a crash leaves either version. The caller has a pause. */
+static int raise_version(struct open_file *file)
+{
+    if (file->is_version2)
+        return 0;
+    struct buffer header = {0};
+    struct buffer_sink sink = buffer_sink_of(&header);
+    int cause = frames_write_header(&sink.sink, 2) == STATUS_OK ? 0 : ENOMEM;
+    if (cause == 0 && pwrite(file->fd, header.data, header.size, 0) != (ssize_t)header.size)
+        cause = errno;
+    buffer_fini(&header);
+    file->is_version2 = cause == 0;
+    return cause;
+}
+
 static enum status admit(struct recorder *recorder, const struct change *change)
 {
     struct journal *const journal = journal_of(recorder);
@@ -184,6 +201,8 @@ static enum status admit(struct recorder *recorder, const struct change *change)
     if (cause == 0)
         cause = reserve(journal, journal->position + journal->offset_delta + size +
                                      room_to_leave(change->type));
+    if (cause == 0 && change->type != CHANGE_WRITE && change_needs_version2(change))
+        cause = raise_version(&journal->current);
     if (cause == 0)
         return STATUS_OK;
     journal->n_refusals++;
@@ -402,7 +421,7 @@ enum status journal_create_file(const char *dir, uint64_t number)
     struct draft draft;
     enum status status = draft_open(&draft, dir);
     if (status == STATUS_OK)
-        status = frames_write_header(&draft.sink);
+        status = frames_write_header(&draft.sink, STORE_VERSION);
     return draft_close(&draft, status, (struct file_name){FILE_JOURNAL, number});
 }
 

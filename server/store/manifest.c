@@ -30,7 +30,7 @@ enum status manifest_replace(const char *dir, struct manifest *manifest, struct 
     struct encoder encoder;
     encoder_init(&encoder, &draft.sink);
     encoder_fail(&encoder, draft_open(&draft, dir));
-    store_encode_header(&encoder, magic);
+    store_encode_header(&encoder, magic, STORE_VERSION);
     encode_u64(&encoder, next.seed);
     encode_u64(&encoder, next.snapshot);
     encode_u64(&encoder, next.end);

@@ -54,7 +54,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
     struct buffer file = {0};
     struct buffer_sink sink = buffer_sink_of(&file);
-    if (frames_write_header(&sink.sink) != STATUS_OK || !buffer_reserve(&file, FRAMES_MAX_SIZE))
+    if (frames_write_header(&sink.sink, 1) != STATUS_OK || !buffer_reserve(&file, FRAMES_MAX_SIZE))
         abort();
     struct journal_place place = {NUMBER, file.size};
     frames_put(&place, FRAME_COMMIT, input, file.data + file.size);

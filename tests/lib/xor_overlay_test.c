@@ -108,7 +108,7 @@ Test(xor_overlay, publishing_refuses_another_seed_or_an_epoch_to_come)
 
 static void merge_all(struct filter **filter)
 {
-    for (struct overlay_merge merge; xor_overlay_ops.merge_init(&merge, *filter, NONE);
+    for (struct overlay_merge merge; xor_overlay_ops.merge_init(&merge, *filter, NONE, NONE);
          xor_overlay_ops.merge_fini(&merge)) {
         struct filter *const old = *filter;
         require_ok(xor_overlay_ops.merge_run(&merge, NULL), "merging");
@@ -155,8 +155,8 @@ Test(xor_overlay, a_seal_merges_a_few_thousand_entries_at_most)
 {
     struct filter *filter = with_epochs(12, 3000, NONE);
     cr_assert_eq(filter_describe(filter).pending_deletes, 12);
-    cr_assert(xor_overlay_ops.needs_merge(filter, NONE));
-    cr_assert_not(xor_overlay_ops.needs_merge(filter, 8));
+    cr_assert(xor_overlay_ops.needs_merge(filter, NONE, NONE));
+    cr_assert_not(xor_overlay_ops.needs_merge(filter, 8, NONE));
     filter_release(filter);
 
     filter = with_epochs(12, 1000, 0);
@@ -169,7 +169,7 @@ Test(xor_overlay, a_merge_keeps_later_writes_and_yields_to_a_new_table)
 {
     struct filter *filter = with_epochs(9, 3000, NONE);
     struct overlay_merge merge;
-    cr_assert(xor_overlay_ops.merge_init(&merge, filter, NONE));
+    cr_assert(xor_overlay_ops.merge_init(&merge, filter, NONE, NONE));
     static const _Atomic bool cancel = true;
     cr_assert_eq(xor_overlay_ops.merge_run(&merge, &cancel), STATUS_CANCELLED);
     cr_assert_eq(xor_overlay_ops.merge_run(&merge, NULL), STATUS_OK);

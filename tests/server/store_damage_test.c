@@ -149,7 +149,7 @@ Test(store_damage, a_newer_version_is_refused_by_name)
     for (size_t i = 0; i < COUNT_OF(checksum_offsets); i++) {
         struct test_server server = prepare_sample();
         struct buffer file = file_contents(path_in(server.dir, names[i]));
-        file.data[8] = 2;
+        file.data[8] = 99;
         const uint64_t checksum = hash_bytes(0, file.data, checksum_offsets[i]);
         memcpy(file.data + checksum_offsets[i], &checksum, sizeof checksum);
         overwrite(path_in(server.dir, names[i]), buffer_bytes(&file));

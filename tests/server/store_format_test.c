@@ -118,7 +118,7 @@ static struct sample make_sample(void)
     static const char run[1500] = {[100] = 1};
     struct sample sample = {0};
     struct buffer_sink sink = buffer_sink_of(&sample.file);
-    require_ok(frames_write_header(&sink.sink), "writing a heading");
+    require_ok(frames_write_header(&sink.sink, 1), "writing a heading");
     cr_assert(buffer_reserve(&sample.file, 8 * KIB));
     struct journal_place place = {NUMBER, sample.file.size};
     for (size_t i = 0; i < N_COMMITS; i++) {

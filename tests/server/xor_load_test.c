@@ -98,7 +98,7 @@ Test(xor_load, bad_requests_name_the_cause_and_change_nothing)
         {"XF.BEGIN bloom u", "-WRONGTYPE ..."},
         {"XF.REBUILD bloom", "-WRONGTYPE ..."},
         {"XF.INFO bloom", "-WRONGTYPE ..."},
-        {"BF.ADD k a", "-WRONGTYPE ..."},
+        {"CF.ADD k a", "-WRONGTYPE ..."},
     };
     struct test_server server = server_start(NULL);
     EXPECT(server.client, "BF.ADD bloom a", "1");
