@@ -3,7 +3,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "server/fleet/engine_internal.h"
 #include "server/fleet/timing.h"
 #include "server/util/clock.h"
 #include "server/util/thread.h"

@@ -2,7 +2,7 @@
 #include <stdio.h>
 
 #include "lib/hash.h"
-#include "server/fleet/engine_internal.h"
+#include "server/fleet/engine.h"
 #include "server/fleet/timing.h"
 #include "server/util/clock.h"
 

@@ -6,7 +6,7 @@
  * one has left, nothing is acknowledged until it is sure that this was no promotion. */
 #include <inttypes.h>
 
-#include "server/fleet/engine_internal.h"
+#include "server/fleet/engine.h"
 #include "server/fleet/timing.h"
 #include "server/util/clock.h"
 
