@@ -41,7 +41,7 @@ static void recover(struct bytes snapshot, struct bytes journal)
         abort();
 
     attachments_destroy(attachments);
-    if (keyspace_replace(keyspace, 0, NULL, NULL) != STATUS_OK ||
+    if (keyspace_replace(keyspace, 0, SUSPICION_NONE, NULL, NULL) != STATUS_OK ||
         keyspace_budget(keyspace)->used != 0)
         abort();
     keyspace_destroy(keyspace);

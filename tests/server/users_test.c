@@ -21,8 +21,8 @@ TEST_ON_BOTH(users, each_rule_has_its_effect,
                      ">hunter2", "~*", "+@all", "off", "--user", "keyless on >hunter2 +@all",
                      "--user", "open on ~* +@all"))
 {
-    static const char *const refused[] = {"hashed " HASH, "hashed hunter", "hashed two",
-                                          "left hunter2", "open ''",       "reader ''"};
+    static const char *const refused[] = {("hashed " HASH), "hashed hunter", "hashed two",
+                                          "left hunter2",   "open ''",       "reader ''"};
     for (size_t i = 0; i < COUNT_OF(refused); i++)
         EXPECT(server->client, scratch_text("AUTH %s", refused[i]), "-WRONGPASS ...");
     EXPECT(server->client, "AUTH hashed 'two words'", "+OK");
