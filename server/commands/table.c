@@ -14,14 +14,17 @@ static const struct command_group *const groups[] = {
     &fleet_commands,  &script_commands,
 };
 
-/* Setting the 0x20 bit folds letter case. The names are fixed, so no client can cause collisions.
- */
+/* The first and last four bytes tell nearly all names apart. Setting the 0x20 bits folds letter
+ * case. The names are fixed, so no client can cause collisions. */
 static size_t first_slot(struct bytes name)
 {
-    size_t hash = 0;
-    for (size_t i = 0; i < name.size; i++)
-        hash = hash * 31 + ((unsigned char)name.data[i] | 0x20);
-    return hash % COMMAND_SLOTS;
+    uint32_t ends[2] = {name.size > 0 ? (unsigned char)name.data[0] : 0, 0};
+    if (name.size >= 4) {
+        memcpy(&ends[0], name.data, 4);
+        memcpy(&ends[1], name.data + name.size - 4, 4);
+    }
+    const uint64_t folded = ((uint64_t)ends[0] << 32 | ends[1]) | 0x2020202020202020;
+    return ((folded + name.size) * 0x9e3779b97f4a7c15 >> 32) % COMMAND_SLOTS;
 }
 
 static void add_command(struct command_table *table, const struct command *command,
