@@ -10,7 +10,7 @@ static void reply_flags(struct reply *reply, const struct command *command)
         bool applies;
     } flags[] = {
         {"write", command->flags & COMMAND_WRITES},
-        {"readonly", command->keys != KEYS_NONE && command->keys != KEYS_COUNTED &&
+        {"readonly", command->keys != KEYS_NONE && !(command->flags & COMMAND_MAY_WRITE) &&
                          !(command->flags & COMMAND_WRITES)},
         {"admin", command->flags & COMMAND_ADMIN},
         {"loading", command->flags & COMMAND_NO_DATA},

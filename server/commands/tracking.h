@@ -2,7 +2,7 @@
  *
  * A cached "no" must never outlive an add, and the add may come through any connection or any node
  * of a fleet. So the server keeps no table of who has read what: it invalidates the keys of each
- * tracked read straight after the reply, and the client caches nothing for longer than that. */
+ * tracked read straight after the reply, and the client drops the reply as soon as it reads on. */
 #ifndef SERVER_COMMANDS_TRACKING_H
 #define SERVER_COMMANDS_TRACKING_H
 

@@ -141,9 +141,12 @@ TEST_ON_BOTH(operators, resetstat_zeroes_the_counters_and_reuses_no_id, NULL)
     redisFree(later);
 }
 
-TEST_ON_BOTH(operators, the_module_list_names_the_filters, NULL)
+TEST_ON_BOTH(operators, introspection_covers_filters_and_scripts, NULL)
 {
     EXPECT(server->client, "MODULE LIST", "[[\"name\", \"bf\", \"ver\", 20600, ...]]");
     EXPECT(server->client, "COMMAND GETKEYS BF.MERGE a b c", "[\"a\", \"b\", \"c\"]");
+    EXPECT(server->client, "COMMAND GETKEYS EVAL text 2 a b c", "[\"a\", \"b\"]");
+    EXPECT(server->client, "COMMAND INFO eval_ro",
+           "[[..., [+readonly, +movablekeys], 0, 0, 0, ...");
     EXPECT(server->client, "COMMAND GETKEYS BF.MADD a b c", "[\"a\"]");
 }

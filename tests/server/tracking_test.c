@@ -62,6 +62,17 @@ TEST_ON_BOTH(tracking, the_keys_of_a_block_follow_its_whole_reply, NULL)
     wire_close(&wire);
 }
 
+TEST_ON_BOTH(tracking, the_keys_that_a_script_reads_follow_its_whole_reply, NULL)
+{
+    struct wire wire = open_tracked(server, "");
+    EXPECT_WIRE(
+        wire_pipeline(&wire, "EVAL \"return {redis.call('ttl', 'a'), redis.call('ttl', 'b')}\" 0"),
+        "[-2, -2]; >[\"invalidate\", [\"a\", \"b\"]]");
+    EXPECT_WIRE(wire_pipeline(&wire, "EVAL \"return redis.call('bf.add', KEYS[1], 'x')\" 1 a"),
+                "1; " GONE("a"));
+    wire_close(&wire);
+}
+
 TEST_ON_BOTH(tracking, a_mode_in_which_no_invalidation_would_arrive_is_refused, NULL)
 {
     EXPECT(server->client, "CLIENT TRACKING ON", "-ERR ...HELLO 3...");
