@@ -14,7 +14,7 @@ struct form {
 static bool take_text(const struct call *call, struct bytes text, struct script_request *request)
 {
     if (text.size > SCRIPT_MAX_SIZE) {
-        reply_error(call->reply, "ERR a script may be at most %zu MB long", SCRIPT_MAX_SIZE / MIB);
+        reply_error(call->reply, "ERR a script may be at most %zu bytes long", SCRIPT_MAX_SIZE);
         return false;
     }
     request->id = script_id_of(text);

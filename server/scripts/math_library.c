@@ -30,8 +30,8 @@ static int draw(lua_State *lua)
     const lua_Integer low = n_args > 1 ? luaL_checkinteger(lua, 1) : 1;
     const lua_Integer high = luaL_checkinteger(lua, n_args);
     luaL_argcheck(lua, low <= high, n_args, "interval is empty");
-    const uint64_t offset = hash_reduce(random, (uint64_t)high - (uint64_t)low + 1);
-    lua_pushinteger(lua, (lua_Integer)((uint64_t)low + offset));
+    const uint64_t drawn = (uint64_t)low + hash_reduce(random, (uint64_t)high - (uint64_t)low + 1);
+    lua_pushinteger(lua, (lua_Integer)drawn);
     return 1;
 }
 

@@ -29,6 +29,10 @@ for (const RESP of [2, 3]) {
 
     const replies = await client.multi().bf.add("b", "fig").expire("b", 100).exec();
     assert.deepEqual(replies, [true, 1]);
+    const check = "return redis.call('bf.exists', KEYS[1], ARGV[1])";
+    assert.equal(await client.evalRo(check, { keys: ["b"], arguments: ["fig"] }), 1);
+    const sha = await client.scriptLoad(check);
+    assert.equal(await client.evalSha(sha, { keys: ["b"], arguments: ["quince"] }), 0);
     const keys = [];
     for await (const batch of client.scanIterator()) keys.push(...batch);
     assert.deepEqual(keys.sort(), ["b", "c"]);
@@ -45,6 +49,12 @@ test("ioredis", async (t) => {
   const block = await client.multi().call("BF.ADD", "b", "x").call("BF.CARD", "b").exec();
   assert.deepEqual(block.map(([error, reply]) => error ?? Number(reply)), [1, 1]);
   await assert.rejects(client.call("CF.ADD", "b", "x"), /WRONGTYPE/);
+
+  const lua = "return redis.call('cf.addnx', KEYS[1], ARGV[1])";
+  client.defineCommand("addOnce", { numberOfKeys: 1, lua });
+  assert.equal(await client.addOnce("c", "x"), 1);
+  await client.script("FLUSH");
+  assert.equal(await client.addOnce("c", "x"), 0);
 });
 
 async function connected(t, client) {

@@ -45,6 +45,17 @@ class RedisPy(Case):
         pipeline.execute_command("CF.MEXISTS", "c", 0, 49999)
         self.assertEqual(pipeline.execute(), [1] * 50000 + [[1, 1]])
 
+    def test_scripts(self):
+        add = self.client.register_script("return redis.call('bf.madd', KEYS[1], unpack(ARGV))")
+        self.client.script_flush()
+        self.assertEqual(add(["b"], ["x", "x"]), [1, 0])
+        pipeline = self.client.pipeline()
+        add(["b"], ["x", "y"], client=pipeline)
+        pipeline.eval("return redis.call('bf.card', KEYS[1])", 1, "b")
+        self.assertEqual(pipeline.execute(), [[0, 1], 2])
+        with self.assertRaisesRegex(redis.ResponseError, "WRONGTYPE"):
+            self.client.eval("return redis.call('cf.add', KEYS[1], 1)", 1, "b")
+
     def test_dump_and_load(self):
         bf = self.client.bf()
         bf.madd("b", *range(1000))
