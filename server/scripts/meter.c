@@ -28,11 +28,20 @@ void raise_message(lua_State *lua, const char *format, ...)
     abort();
 }
 
+static void on_instructions(lua_State *lua, lua_Debug *event)
+{
+    (void)event;
+    meter_check(lua);
+}
+
+/* No further instruction may run. Otherwise a __close method, which Lua calls as the error unwinds,
+ * could make another variable to be closed, and so on without end. */
 void meter_stop(lua_State *lua, enum script_end why)
 {
     struct meter *const meter = meter_of(lua);
     if (meter->stop == SCRIPT_SUCCEEDED)
         meter->stop = why;
+    lua_sethook(lua, on_instructions, LUA_MASKCOUNT, 1);
     lua_pushnil(lua);
     raise_value(lua);
 }
@@ -44,12 +53,6 @@ void meter_check(lua_State *lua)
     meter->host->now_ns = clock_steady_ns();
     if (meter->stop != SCRIPT_SUCCEEDED || meter->host->now_ns >= meter->host->deadline_ns)
         meter_stop(lua, SCRIPT_OUT_OF_TIME);
-}
-
-static void on_instructions(lua_State *lua, lua_Debug *event)
-{
-    (void)event;
-    meter_check(lua);
 }
 
 static bool may_use(struct meter *meter, size_t size)
@@ -81,7 +84,7 @@ static void *reallocate(void *context, void *block, size_t old_size, size_t new_
     if (moved != NULL)
         meter->used = others + new_size;
     if (new_size >= LARGE_BLOCK_SIZE && meter->host != NULL &&
-        lua_gethookcount(meter->lua) != LARGE_BLOCK_HOOK_INTERVAL)
+        lua_gethookcount(meter->lua) > LARGE_BLOCK_HOOK_INTERVAL)
         lua_sethook(meter->lua, on_instructions, LUA_MASKCOUNT, LARGE_BLOCK_HOOK_INTERVAL);
     return moved;
 }

@@ -68,7 +68,7 @@ Test(scripts_fleet, the_rest_are_refused_before_they_change_anything)
         "if redis.call('del', 'kept', 'b', 'c') == 3 then redis.call('del', 'a') end",
         "local r = redis.call('bf.madd', 'a', 1, 2) if r[1] > r[2] then redis.call('ping') end",
         ("local _, e = pcall(redis.call, 'cf.add', 'kept', 'x') "
-        "if e ~= 1 and e:find('WRONGTYPE') then redis.call('del', 'kept') end"),
+         "if e ~= 1 and e:find('WRONGTYPE') then redis.call('del', 'kept') end"),
         "for i = 1, 2 do redis.call('xf.load', 'a', 'ITEMS', i) end",
     };
     struct redis engine = redis_start(NULL);

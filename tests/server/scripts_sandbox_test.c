@@ -55,22 +55,24 @@ Test(scripts_sandbox, the_time_limit_holds_everywhere)
     struct test_server server = server_start(STRINGS("--script-timeout", "20"));
     expect_each(
         server.client,
-        STRINGS("while true do end", "while true do pcall(function() while true do end end) end",
-                "local function f() while true do pcall(f) end end f()",
-                "local function f() while true do end end while true do xpcall(f, f) end",
-                ("local x <close> = setmetatable({}, {__close = function() while true do end end}) "
-                "while true do end"),
-                "while true do redis.pcall('ping') end",
-                "return string.rep('a', 60):find(string.rep('a*', 30) .. 'b')",
-                "return string.rep('a', 60):match(string.rep('a-', 30) .. 'b')",
-                "return string.rep('(', 1e6):gsub('%b()', '')",
-                "for _ in string.rep('a', 1e6):gmatch('.*b') do end",
-                ("local s, t = string.rep('\\\\0', 1e6), {} for i = 1, 1e4 do t[i] = s end "
-                "table.sort(t)"),
-                "local s = string.rep('a', 1e6) while true do s:upper() end",
-                "table.insert({}, -2^53, 1)",
-                ("table.sort(setmetatable({}, {__len = function() return 2^30 end, "
-                "__index = rawlen, __newindex = rawequal}))")),
+        STRINGS(
+            "while true do end", "while true do pcall(function() while true do end end) end",
+            "local function f() while true do pcall(f) end end f()",
+            "local function f() while true do end end while true do xpcall(f, f) end",
+            ("local x <close> = setmetatable({}, {__close = function() while true do end end}) "
+             "while true do end"),
+            "local function f() local x <close> = setmetatable({}, {__close = f}) error() end f()",
+            "while true do redis.pcall('ping') end",
+            "return string.rep('a', 60):find(string.rep('a*', 30) .. 'b')",
+            "return string.rep('a', 60):match(string.rep('a-', 30) .. 'b')",
+            "return string.rep('(', 1e6):gsub('%b()', '')",
+            "for _ in string.rep('a', 1e6):gmatch('.*b') do end",
+            ("local s, t = string.rep('\\\\0', 1e6), {} for i = 1, 1e4 do t[i] = s end "
+             "table.sort(t)"),
+            "local s = string.rep('a', 1e6) while true do s:upper() end",
+            "table.insert({}, -2^53, 1)",
+            ("table.sort(setmetatable({}, {__len = function() return 2^30 end, "
+             "__index = rawlen, __newindex = rawequal}))")),
         "-ERR the script was stopped at 'script-timeout', 20 ms; it changed nothing");
     EXPECT_SCRIPT(server.client, "redis.call('bf.add', 'b', 'x') while true do end",
                   "-ERR the script was stopped at 'script-timeout'...its writes so far stand");
