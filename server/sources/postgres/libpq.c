@@ -2,29 +2,19 @@
 
 #include <dlfcn.h>
 #include <pthread.h>
-#include <string.h>
 
 struct libpq pq;
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static bool is_loaded;
 
+/* ISO C has no conversion from dlsym's result to a function pointer, but POSIX requires one. */
+#define LIBPQ_FIND(name) &&(pq.name = __extension__(__typeof__(pq.name)) dlsym(library, "PQ" #name))
+
 static bool load(void)
 {
-#define LIBPQ_SYMBOL(name) {"PQ" #name, &pq.name},
-    static const struct {
-        const char *name;
-        void *pointer;
-    } symbols[] = {LIBPQ_FUNCTIONS(LIBPQ_SYMBOL)};
-
     void *const library = dlopen("libpq.so.5", RTLD_NOW);
-    for (size_t i = 0; library != NULL && i < COUNT_OF(symbols); i++) {
-        const void *const address = dlsym(library, symbols[i].name);
-        if (address == NULL)
-            return false;
-        memcpy(symbols[i].pointer, &address, sizeof address);
-    }
-    return library != NULL;
+    return library != NULL LIBPQ_FUNCTIONS(LIBPQ_FIND);
 }
 
 bool libpq_load(struct error *error)
