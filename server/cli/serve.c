@@ -7,6 +7,8 @@
 #include "server/config/sources.h"
 #include "server/net/tls_port.h"
 #include "server/server.h"
+#include "server/sources/postgres/follower.h"
+#include "server/util/log.h"
 
 /* Takes --check out of the arguments, and tells whether it was there. */
 static bool take_check(int *argc, char **argv)
@@ -31,14 +33,40 @@ static bool configure(struct settings *settings, int argc, char **argv, struct e
            settings_read_flags(settings, argv + first_flag, (size_t)(argc - first_flag), error);
 }
 
+static int refuse(const struct error *error)
+{
+    fprintf(stderr, "tamis serve: %s\n", error->text);
+    return EXIT_USAGE;
+}
+
+static int check_databases(const struct declarations *declarations)
+{
+    int status = EXIT_SUCCESS;
+    for (size_t i = 0; i < declarations->n_keys; i++) {
+        const struct declaration *const declaration = &declarations->keys[i];
+        struct error error;
+        if (declaration->kind == SOURCE_DATABASE && !follower_check(&declaration->follow, &error)) {
+            fprintf(stderr, "tamis serve: cannot follow the table of %s: %s\n",
+                    printable(declaration->key).text, error.text);
+            status = EXIT_FAILURE;
+        }
+    }
+    return status;
+}
+
 /* Finds the faults that no single setting shows. */
-static bool check(const struct settings *settings, struct error *error)
+static int check(const struct settings *settings)
 {
     struct declarations declarations;
-    const bool ok =
-        settings_declarations(settings, &declarations, error) && tls_port_check(settings, error);
+    struct error error;
+    const int status =
+        settings_declarations(settings, &declarations, &error) && tls_port_check(settings, &error)
+            ? check_databases(&declarations)
+            : refuse(&error);
     declarations_fini(&declarations);
-    return ok;
+    if (status == EXIT_SUCCESS)
+        puts("The settings are valid.");
+    return status;
 }
 
 static int serve(int argc, char **argv)
@@ -52,15 +80,9 @@ static int serve(int argc, char **argv)
     const bool only_check = take_check(&argc, argv);
     struct settings settings;
     struct error error;
-    int status = EXIT_SUCCESS;
-    if (!configure(&settings, argc, argv, &error) || (only_check && !check(&settings, &error))) {
-        fprintf(stderr, "tamis serve: %s\n", error.text);
-        status = EXIT_USAGE;
-    } else if (only_check) {
-        puts("The settings are valid.");
-    } else {
-        status = server_run(&settings);
-    }
+    const int status = !configure(&settings, argc, argv, &error) ? refuse(&error)
+                       : only_check                              ? check(&settings)
+                                                                 : server_run(&settings);
     settings_fini(&settings);
     return status;
 }
@@ -73,7 +95,7 @@ const struct subcommand serve_subcommand = {
     "TAMIS_SETTING in the environment, which overrides the file. tamis.conf explains\n"
     "every setting.\n"
     "\n"
-    "  --check   Read the settings, say what is wrong with them, and exit\n"
+    "  --check   Say what is wrong with the settings or a followed database, and exit\n"
     "\n"
     "Examples:\n"
     "  tamis serve\n"

@@ -14,6 +14,7 @@
 #define LAST_RETRY_NS (3 * NS_PER_S)
 #define RELOAD_POLL_NS (250 * NS_PER_MS)
 #define RELOAD_INTERVAL_NS (24 * NS_PER_S * 3600)
+#define SECOND_RELOAD_NS (11 * NS_PER_S * 60)
 #define RELOAD_RETRY_NS (10 * NS_PER_S)
 
 /* A slot that waits for a transaction outlives a follower that is killed, so the wait is short at
@@ -43,6 +44,7 @@ struct last_load {
     uint64_t began_ns, copy_ns;
     uint64_t n_values;
     uint64_t n_added, n_removed; /* The stream's counts when it began. */
+    bool is_provisional;         /* It kept many recent adds, which a second load would drop. */
 };
 
 struct attempt {
@@ -62,6 +64,16 @@ static struct database database_of(const struct follower *follower)
 
 /* Loading */
 
+/* Removed values answer "maybe" for nothing, and added ones take more memory than loaded ones. */
+static bool has_drifted(const struct attempt *attempt)
+{
+    const struct last_load *const last = &attempt->last;
+    const uint64_t n_removed = attempt->stream.n_removed - last->n_removed;
+    const uint64_t n_added = attempt->stream.n_added - last->n_added;
+    return n_removed > last->n_values / 10 ||
+           n_added > max_u64(last->n_values / 4, MIN_ADDS_TO_RELOAD);
+}
+
 /* Opens a load and fills it from a new slot's snapshot. The load is open before the slot exists, so
  * it keeps every value that a stream delivers and the snapshot lacks.
  *
@@ -71,9 +83,11 @@ static bool copy_column(struct attempt *attempt, struct database *database, stru
                         struct load **load, struct last_load *last, struct error *error)
 {
     struct follower *const follower = attempt->follower;
-    *last = (struct last_load){.began_ns = clock_steady_ns(),
-                               .n_added = attempt->stream.n_added,
-                               .n_removed = attempt->stream.n_removed};
+    *last =
+        (struct last_load){.began_ns = clock_steady_ns(),
+                           .n_added = attempt->stream.n_added,
+                           .n_removed = attempt->stream.n_removed,
+                           .is_provisional = has_drifted(attempt) && attempt->stream.n_added > 0};
     if (!source_begin_load(follower->source, load, error))
         return false;
     bool ok = snapshot_begin(database, follower->slot_wait_s, slot, error);
@@ -115,16 +129,15 @@ static bool reload(struct attempt *attempt, struct last_load *last, struct error
     return is_copied && publish(attempt, load, last, error);
 }
 
-/* Removed values answer "maybe" for nothing, and added ones take more memory than loaded ones. */
-static bool is_reload_due(const struct attempt *attempt, uint64_t now_ns)
+/* A load keeps the adds made since the one before, and those of the last ten minutes. */
+static bool is_reload_due(const struct attempt *attempt)
 {
     const struct last_load *const last = &attempt->last;
-    const uint64_t n_removed = attempt->stream.n_removed - last->n_removed;
-    const uint64_t n_added = attempt->stream.n_added - last->n_added;
-    const bool has_drifted = n_removed > last->n_values / 10 ||
-                             n_added > max_u64(last->n_values / 4, MIN_ADDS_TO_RELOAD);
     const uint64_t rest_ns = max_u64(last->copy_ns * RELOAD_REST, NS_PER_S);
-    return now_ns - last->began_ns >= (has_drifted ? rest_ns : RELOAD_INTERVAL_NS) ||
+    const uint64_t interval_ns = has_drifted(attempt)   ? rest_ns
+                                 : last->is_provisional ? max_u64(rest_ns, SECOND_RELOAD_NS)
+                                                        : RELOAD_INTERVAL_NS;
+    return clock_steady_ns() - last->began_ns >= min_u64(interval_ns, RELOAD_INTERVAL_NS) ||
            !source_is_loaded(attempt->follower->source);
 }
 
@@ -136,7 +149,7 @@ static void reload_until_halted(struct attempt *attempt)
     uint64_t pause_ns = RELOAD_POLL_NS;
     while (halt_wait(&follower->halt, -1, clock_steady_ns() + pause_ns, &error)) {
         pause_ns = RELOAD_POLL_NS;
-        if (!is_reload_due(attempt, clock_steady_ns()))
+        if (!is_reload_due(attempt))
             continue;
         struct last_load last = {0};
         if (reload(attempt, &last, &error)) {
