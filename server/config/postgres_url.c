@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
+/* Returns the whole URL if it has neither scheme. */
 static const char *after_scheme(const char *url)
 {
     static const char *const schemes[] = {"postgres://", "postgresql://"};
@@ -10,13 +11,13 @@ static const char *after_scheme(const char *url)
         if (strncmp(url, schemes[i], strlen(schemes[i])) == 0)
             return url + strlen(schemes[i]);
     }
-    return NULL;
+    return url;
 }
 
 bool postgres_url_check(const char *url, struct error *error)
 {
     const char *const rest = after_scheme(url);
-    if (rest == NULL)
+    if (rest == url)
         return FAIL(error, "the URL to follow must begin with postgres:// or postgresql://");
     const char *const at = strrchr(rest, '@');
     if (at != NULL && at != rest + strcspn(rest, "@/?"))

@@ -83,7 +83,7 @@ static bool is_other_uuid(struct bytes item)
 
 bool freshness_is_other_spelling(const struct freshness *freshness, struct bytes item)
 {
-    switch (freshness->form) {
+    switch (atomic_load(&freshness->form)) {
     case FORM_INTEGER:
         return is_other_integer(item);
     case FORM_UUID:
