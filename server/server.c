@@ -16,6 +16,7 @@
 #include "server/metrics/warnings.h"
 #include "server/net/network.h"
 #include "server/scripts/cache.h"
+#include "server/sources/postgres/followers.h"
 #include "server/sources/preload.h"
 #include "server/store/store.h"
 #include "server/util/clock.h"
@@ -43,6 +44,7 @@ struct server {
     struct warnings warnings;
     struct task expirer;
     struct preload *preload;
+    struct followers *followers;
 
     pthread_t recovery_thread;
     bool has_recovery_thread;
@@ -73,7 +75,8 @@ static bool recover(struct server *server, struct error *error)
     config_take_effect(services);
     keyspace_resume(&actor);
     if ((fleet != NULL && !fleet_join(fleet, error)) ||
-        !preload_start(services->loads, services->store, &server->preload, error))
+        !preload_start(services->loads, services->store, &server->preload, error) ||
+        !followers_start(&services->loads->declared, fleet, &server->followers, error))
         return false;
     if (fleet == NULL)
         keyspace_trust_until(services->keyspace, UINT64_MAX);
@@ -197,6 +200,7 @@ static void stop(struct server *server)
     task_stop(&server->warnings.task);
     task_stop(&server->expirer);
     preload_stop(server->preload);
+    followers_stop(server->followers);
     job_queue_drain(&server->long_commands);
     loads_destroy(services->loads);
     if (!store_close(services->store))

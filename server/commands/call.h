@@ -19,6 +19,7 @@ struct call {
     struct actor *actor;
     struct stats_shard *stats; /* The thread's own share of the statistics. */
     struct reply *reply;
+    bool may_wait; /* A check may leave its request unanswered, to be run again after a fence. */
 
     const struct command_desc *desc;
     const struct bytes *args; /* The first is the command's name. */

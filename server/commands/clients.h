@@ -59,8 +59,13 @@ struct session {
     struct tracking tracking;
     struct suspended_script script;
     /* A handler sets this instead of replying, to be called again: once the session's deferred
-     * writes are settled if it has any, and otherwise on a worker. */
+     * writes or its fence are settled if it has either, and otherwise on a worker. */
     bool must_repeat;
+
+    /* The filter whose next fence the first request waits for, after which it runs again; or NULL.
+     */
+    struct freshness *awaited;
+    uint64_t arrived_ns; /* All the input had arrived by then. 0 when more has come since. */
 
     /* Other threads read these, under the mutex of struct clients. */
     struct link link;

@@ -30,6 +30,7 @@ enum command_flag {
     COMMAND_MAY_WRITE = 1 << 15, /* Whether it writes is known only once it has run. */
     /* It can reveal or alter keys that it does not name, so its user needs the pattern ~*. */
     COMMAND_REACHES_ALL_KEYS = 1 << 16,
+    COMMAND_NOT_REPEATABLE = 1 << 17, /* It writes no filter, yet must not be run twice. */
 };
 
 enum key_positions {

@@ -246,7 +246,8 @@ size_t dispatch_run(struct call *call, const struct request *requests, size_t n_
         reply_start = 0; /* The call has another reply now. */
     }
     if (command->items != NULL) {
-        items_run(call, command->items, requests, n_run);
+        n_run = items_run(call, command->items, requests, n_run);
+        call->session->must_repeat = n_run == 0;
     } else if (command->flags & COMMAND_OUTSIDE_GATE) {
         keyspace_leave(call->actor);
         command->handler(call);

@@ -40,7 +40,7 @@ static const struct command commands[] = {
     {"FILTER.CLEAR", "key", "Empties a filter, and keeps its parameters and expiry.", 2, 2,
      COMMAND_WRITES, KEYS_FIRST, .handler = clear},
     {"FILTER.FEEDBACK", "key count", "Reports false positives that the database confirmed.", 3, 3,
-     0, KEYS_FIRST, .handler = feedback},
+     COMMAND_NOT_REPEATABLE, KEYS_FIRST, .handler = feedback},
 };
 
 const struct command_group filter_commands = {"filter", commands, COUNT_OF(commands)};

@@ -4,9 +4,11 @@
 
 #include "server/commands/clients.h"
 #include "server/commands/declared_keys.h"
+#include "server/commands/denials.h"
 #include "server/commands/growth.h"
 #include "server/config/settings.h"
 #include "server/keyspace/lazy_free.h"
+#include "server/loads/loads.h"
 #include "server/loads/registry.h"
 
 /* A batch takes tens of microseconds, and a huge command holds the gate for one at a time. */
@@ -32,6 +34,8 @@ struct group {
     struct filter *filter;     /* NULL if there is none yet. */
     const struct hash_function *hash;
     uint64_t seed;
+    struct freshness *freshness; /* NULL unless this is a check of a followed filter. */
+    enum verdict verdict;
 };
 
 enum status items_find(const struct call *call, struct bytes key, enum filter_family family,
@@ -88,6 +92,18 @@ static void resolve_for_write(const struct item_task *task, struct group *group)
     group->status = STATUS_OK;
 }
 
+/* Only an Xor filter can be followed, so a check of another kind does not look. */
+static void judge_freshness(const struct call *call, struct group *group)
+{
+    const struct declared *const declared = &call->services->loads->declared;
+    if (group->filter->ops->family != FAMILY_XOR || !declared->has_followed)
+        return;
+    const struct filter_source *const source = declared_find(declared, group->key);
+    group->freshness = source != NULL ? source->freshness : NULL;
+    if (group->freshness != NULL)
+        group->verdict = denials_judge(call, group->freshness);
+}
+
 static void resolve_for_check(const struct item_task *task, struct group *group)
 {
     group->filter = NULL;
@@ -97,6 +113,7 @@ static void resolve_for_check(const struct item_task *task, struct group *group)
         group->filter = group->entry->filter;
         group->hash = group->filter->ops->hash;
         group->seed = group->filter->seed;
+        judge_freshness(task->call, group);
     }
 }
 
@@ -157,6 +174,21 @@ static uint64_t count_hits(const uint8_t *answers, size_t n_answers)
     return n_hits;
 }
 
+/* Cuts the group short before the first span that must wait for a fence. */
+static void review_denials(const struct call *call, struct group *group)
+{
+    size_t n_spans = 0;
+    size_t n_items = 0;
+    for (; n_spans < group->n_spans; n_items += group->spans[n_spans++].n_items) {
+        const struct span span = group->spans[n_spans];
+        if (!denials_review(call, group->freshness, group->verdict, span.items, span.n_items,
+                            group->outcomes + n_items))
+            break;
+    }
+    group->n_spans = n_spans;
+    group->n_items = n_items;
+}
+
 static void check(const struct item_task *task, struct group *group)
 {
     if (group->filter == NULL) {
@@ -174,6 +206,8 @@ static void check(const struct item_task *task, struct group *group)
             filter_prefetch(group->filter, hashes, n);
         filter_check(group->filter, hashes, n, group->outcomes + done);
     }
+    if (group->freshness != NULL)
+        review_denials(task->call, group);
     if (group->entry != NULL) {
         entry_stats(group->entry)->checks += group->n_items;
         entry_stats(group->entry)->hits += count_hits(group->outcomes, group->n_items);
@@ -230,8 +264,9 @@ static void reply_group(const struct item_task *task, const struct group *group)
 }
 
 /* A request too large for one batch leaves the gate while it hashes each batch. A check keeps to
- * the filter that it began with, so that it sees one snapshot. */
-static void run_huge(const struct item_task *task, struct bytes key, struct span whole)
+ * the filter that it began with, so that it sees one snapshot. If it comes to wait for a fence, it
+ * takes back its reply and returns false. */
+static bool run_huge(const struct item_task *task, struct bytes key, struct span whole)
 {
     const struct call *const call = task->call;
     uint64_t hashes[BATCH_ITEMS * HASH_MAX_WORDS];
@@ -242,6 +277,7 @@ static void run_huge(const struct item_task *task, struct bytes key, struct span
     const bool checking = task->command->op == 0;
     resolve(task, &group, 1);
     const enum status resolved = group.status;
+    const size_t reply_start = call->reply->buffer.size;
     struct filter *const retained =
         checking && group.filter != NULL ? filter_retain(group.filter) : NULL;
 
@@ -258,6 +294,10 @@ static void run_huge(const struct item_task *task, struct bytes key, struct span
             check(task, &group);
         else
             commit(task, &group);
+        if (group.n_spans == 0) {
+            call->reply->buffer.size = reply_start;
+            break;
+        }
         if (done == 0 && group.status != STATUS_OK) {
             item_reply_failure(task, group.status);
             break;
@@ -267,9 +307,11 @@ static void run_huge(const struct item_task *task, struct bytes key, struct span
         item_reply_step(task, group.status, outcomes, span.n_items);
     }
     lazy_free_filter(call->actor->keyspace, retained);
+    return group.n_spans > 0;
 }
 
-static void run_groups(const struct item_task *task, struct group *groups, size_t n_groups)
+/* Returns how many spans it answered. */
+static size_t run_groups(const struct item_task *task, struct group *groups, size_t n_groups)
 {
     if (n_groups > 1) {
         struct bytes keys[MAX_RUN];
@@ -286,7 +328,9 @@ static void run_groups(const struct item_task *task, struct group *groups, size_
         if (group->n_items == 1 && n_groups > 1 && group->filter != NULL)
             filter_prefetch(group->filter, group->hashes, 1);
     }
-    for (struct group *group = groups; group < groups + n_groups; group++) {
+    size_t n_answered = 0;
+    for (struct group *group = groups;
+         group < groups + n_groups && task->call->session->awaited == NULL; group++) {
         if (task->command->op == 0) {
             check(task, group);
             reply_group(task, group);
@@ -296,7 +340,9 @@ static void run_groups(const struct item_task *task, struct group *groups, size_
             commit(&own, group);
             reply_group(&own, group);
         }
+        n_answered += group->n_spans;
     }
+    return n_answered;
 }
 
 static bool is_huge(const struct actor *actor, struct span span)
@@ -355,8 +401,7 @@ static size_t run_batch(const struct item_task *task, const struct request *requ
         const struct span span = {request->args + first_item, request->n_args - first_item};
         if (n_spans == 0 && is_huge(call->actor, span)) {
             const struct item_task own = declared_write_task(task, key, &creation);
-            run_huge(&own, key, span);
-            return 1;
+            return run_huge(&own, key, span);
         }
         if (n_items + span.n_items > BATCH_ITEMS)
             break;
@@ -369,8 +414,7 @@ static size_t run_batch(const struct item_task *task, const struct request *requ
         groups[n_groups - 1].n_spans++;
         groups[n_groups - 1].n_items += span.n_items;
     }
-    run_groups(task, groups, n_groups);
-    return n_spans;
+    return run_groups(task, groups, n_groups);
 }
 
 static struct item_task task_of(const struct call *call, const struct item_command *command,
@@ -382,16 +426,18 @@ static struct item_task task_of(const struct call *call, const struct item_comma
     return (struct item_task){call, command, creation, command->missing};
 }
 
-void items_run(const struct call *call, const struct item_command *command,
-               const struct request *requests, size_t n_requests)
+size_t items_run(const struct call *call, const struct item_command *command,
+                 const struct request *requests, size_t n_requests)
 {
     assert(n_requests <= MAX_RUN);
     struct creation defaults;
     if (command->creates)
         defaults = creation_defaults(call, command->family);
     const struct item_task task = task_of(call, command, command->creates ? &defaults : NULL);
-    for (size_t done = 0; done < n_requests;)
+    size_t done = 0;
+    while (done < n_requests && call->session->awaited == NULL)
         done += run_batch(&task, requests + done, n_requests - done, 2);
+    return done;
 }
 
 void items_insert(const struct call *call, const struct item_command *command,

@@ -13,9 +13,10 @@ enum { MAX_RUN = KEYSPACE_MAX_PREFETCH };
 
 #define ITEM_COMMAND(...) (&(const struct item_command){__VA_ARGS__})
 
-/* Runs and answers up to MAX_RUN requests of the form "COMMAND key item...". */
-void items_run(const struct call *call, const struct item_command *command,
-               const struct request *requests, size_t n_requests);
+/* Runs and answers up to MAX_RUN requests of the form "COMMAND key item...". Returns how many,
+ * which is all of them unless the next must wait for the fence of the session's `awaited`. */
+size_t items_run(const struct call *call, const struct item_command *command,
+                 const struct request *requests, size_t n_requests);
 
 /* Runs an INSERT that takes these options before its items. `command` is static. */
 void items_insert(const struct call *call, const struct item_command *command,

@@ -23,6 +23,11 @@ enum {
 static const struct request_limits unauthenticated_limits = {
     .max_args = 10, .max_bulk_size = 16384, .max_inline_size = 4096};
 
+/* A block with such a command cannot wait for a fence, since it would then be run again. */
+#define RUNS_ONCE                                                                                  \
+    (COMMAND_WRITES | COMMAND_ADMIN | COMMAND_NOT_IN_FLEET_MULTI | COMMAND_RUNS_SCRIPT |           \
+     COMMAND_NOT_REPEATABLE)
+
 struct pipeline {
     struct call call;
     struct request_parser *parser;
@@ -61,7 +66,7 @@ static enum pipeline_state run_requests(struct pipeline *pipeline, const struct 
 
         const size_t n = dispatch(call, requests + done, n_requests - done, &pipeline->clock_ns);
         if (n == 0)
-            return PIPELINE_BLOCKED;
+            return call->session->awaited != NULL ? PIPELINE_WAITING : PIPELINE_BLOCKED;
         done += n;
         consume(pipeline, requests[done - 1].raw);
         if (call->session->tracking.is_active && !pipeline->is_block &&
@@ -69,7 +74,8 @@ static enum pipeline_state run_requests(struct pipeline *pipeline, const struct 
             tracking_conclude(call->session);
         if (!pipeline->is_block && (call->session->closing || call->reply->buffer.failed))
             return PIPELINE_CLOSED;
-        if (!pipeline->is_block && call->session->transaction.state == TRANSACTION_RUNNING)
+        if (call->session->awaited != NULL ||
+            (!pipeline->is_block && call->session->transaction.state == TRANSACTION_RUNNING))
             return PIPELINE_WAITING;
     }
     return PIPELINE_NEEDS_INPUT;
@@ -208,12 +214,16 @@ enum pipeline_state pipeline_run(const struct call *call, struct bytes *input,
         deferred_reply(&replying);
     }
     const uint64_t now_ns = clock_steady_ns();
+    session->awaited = NULL;
+    if (session->arrived_ns == 0)
+        session->arrived_ns = now_ns;
     struct pipeline pipeline = {.call = *call,
                                 .parser = &session->parser,
                                 .input = *input,
                                 .reply_allowance = reply_allowance,
                                 .clock_ns = now_ns,
                                 .deadline_ns = now_ns + SLICE_NS};
+    pipeline.call.may_wait = true;
     keyspace_enter(call->actor);
     const enum pipeline_state state =
         session->closing || session->is_killed ? PIPELINE_CLOSED : run_all(&pipeline);
@@ -239,5 +249,6 @@ void pipeline_run_block(const struct call *call, struct bytes requests)
                                 .clock_ns = now_ns,
                                 .deadline_ns =
                                     call->actor->may_block ? now_ns + SLICE_NS : UINT64_MAX};
+    pipeline.call.may_wait &= (call->session->transaction.flags & RUNS_ONCE) == 0;
     run_all(&pipeline);
 }

@@ -8,8 +8,8 @@ enum pipeline_state {
     PIPELINE_NEEDS_INPUT, /* No whole request is left. */
     PIPELINE_YIELDED,     /* Its time slice or its reply allowance is used up. */
     PIPELINE_BLOCKED,     /* The next request needs an actor that may block. */
-    PIPELINE_WAITING,     /* Run it again once the session's deferred writes are settled. */
-    PIPELINE_CLOSED,      /* Send the replies and hang up. */
+    PIPELINE_WAITING, /* Run it again once the session's deferred writes, or its fence, settle. */
+    PIPELINE_CLOSED,  /* Send the replies and hang up. */
 };
 
 /* Runs requests off the front of *input, and appends their replies to the session's. It stops once

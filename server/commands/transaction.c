@@ -15,11 +15,19 @@ static void multi(const struct call *call)
     reply_ok(call->reply);
 }
 
+/* A block that comes to wait for a fence takes back its replies, and stays open for EXEC to run it
+ * again. Only a block that changes nothing ever waits. */
 static void run_queued(const struct call *call)
 {
-    const struct transaction *const transaction = &call->session->transaction;
+    struct transaction *const transaction = &call->session->transaction;
+    const size_t reply_start = call->reply->buffer.size;
     reply_array(call->reply, transaction->n_commands);
     pipeline_run_block(call, buffer_bytes(&transaction->requests));
+    if (call->session->awaited != NULL) {
+        call->reply->buffer.size = reply_start;
+        transaction->state = TRANSACTION_OPEN;
+        call->session->must_repeat = true;
+    }
 }
 
 static void run_paused(const struct call *call)
@@ -61,7 +69,7 @@ static void exec(const struct call *call)
         reply_error(call->reply, "EXECABORT Transaction discarded because of previous errors.");
     else
         run_block(call);
-    if (call->session->deferred == NULL)
+    if (call->session->deferred == NULL && call->session->awaited == NULL)
         session_end_transaction(call->session);
 }
 

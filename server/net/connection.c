@@ -7,6 +7,7 @@
 #include "server/commands/stats.h"
 #include "server/config/settings.h"
 #include "server/keyspace/lazy_free.h"
+#include "server/loads/freshness.h"
 #include "server/net/output.h"
 #include "server/net/sockets.h"
 #include "server/net/tls.h"
@@ -75,6 +76,13 @@ static bool park_for_fleet(struct connection *connection)
 {
     struct deferred *const deferred = connection->session.deferred;
     return deferred != NULL && park(connection, deferred_progress(deferred), PROPOSAL_SETTLED);
+}
+
+static bool park_for_fence(struct connection *connection)
+{
+    const struct session *const session = &connection->session;
+    return session->awaited != NULL &&
+           park(connection, &session->awaited->settled, session->arrived_ns + 1);
 }
 
 /* Closing */
@@ -213,6 +221,7 @@ static void receive(struct connection *connection, struct bytes data)
     struct loop *const loop = connection->loop;
     /* Relaxed: it orders nothing, and only CLIENT LIST reads it from another thread. */
     atomic_store_explicit(&connection->session.active_ms, uv_now(&loop->uv), memory_order_relaxed);
+    connection->session.arrived_ns = 0;
     output_borrow_buffer(loop, &connection->session.reply.buffer);
     if (connection->input.size == 0) {
         run(connection, &data, false, reply_allowance(connection));
@@ -319,7 +328,8 @@ static bool owes_replies(const struct connection *connection)
 
 void connection_advance(struct connection *connection)
 {
-    if (connection->place != PLACE_LOOP || !deliver(connection) || park_for_fleet(connection))
+    if (connection->place != PLACE_LOOP || !deliver(connection) || park_for_fleet(connection) ||
+        park_for_fence(connection))
         return;
     struct loop *const loop = connection->loop;
     if (connection->state == PIPELINE_WAITING)

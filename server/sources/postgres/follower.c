@@ -1,6 +1,5 @@
 #include "server/sources/postgres/follower.h"
 
-#include <inttypes.h>
 #include <stdlib.h>
 
 #include "server/sources/postgres/fence.h"
@@ -104,18 +103,6 @@ static bool copy_column(struct attempt *attempt, struct database *database, stru
     return ok;
 }
 
-static bool publish(const struct attempt *attempt, struct load *load, const struct last_load *last,
-                    struct error *error)
-{
-    struct filter_source *const source = attempt->follower->source;
-    if (!source_finish_load(source, load, error))
-        return false;
-    log_message(LOG_NOTICE, "loaded %s with %" PRIu64 " values of %s in %.2f seconds",
-                printable(source_key(source)).text, last->n_values, attempt->table.name.data,
-                (double)(clock_steady_ns() - last->began_ns) / 1e9);
-    return true;
-}
-
 /* The stream and the fences go on meanwhile, so the old filter answers until the new one does. */
 static bool reload(struct attempt *attempt, struct last_load *last, struct error *error)
 {
@@ -126,7 +113,7 @@ static bool reload(struct attempt *attempt, struct last_load *last, struct error
                            slot_expect_at(&attempt->slot, &database, error) &&
                            copy_column(attempt, &database, &slot, &load, last, error);
     database_close(&database);
-    return is_copied && publish(attempt, load, last, error);
+    return is_copied && source_finish_load(attempt->follower->source, load, error);
 }
 
 /* A load keeps the adds made since the one before, and those of the last ten minutes. */
@@ -209,7 +196,7 @@ static void follow(struct attempt *attempt, struct load *load)
         halt_raise(halt, &error);
         return;
     }
-    if (publish(attempt, load, &attempt->last, &error) &&
+    if (source_finish_load(attempt->follower->source, load, &error) &&
         start_thread(&fence_thread, "tamis-pg-fence", run_fences, attempt, &error)) {
         attempt->follower->n_failures = 0;
         reload_until_halted(attempt);
