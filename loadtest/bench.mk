@@ -10,11 +10,11 @@ micro: ## Time the library's checks, adds and builds (ARGS="ITEMS...")
 	@$(MAKE) -j$(JOBS) $(MICROS)
 	@set -e; for micro in $(MICROS); do $$micro $(ARGS); done
 
-measure: ## Measure the rest of docs/performance.md (ONLY=footprint, stalls, durability, loads or fleet)
-	$(call packages,$(BUILD_PACKAGES) python3 redis-server wpolish)
+measure: ## Measure the rest of docs/performance.md (ONLY=footprint, stalls, durability, loads, fleet or postgres)
+	$(call packages,$(BUILD_PACKAGES) $(POSTGRES_PACKAGES) python3 procps redis-tools wpolish)
 	@$(MAKE) -j$(JOBS) all
-	@set -e; for name in $(or $(ONLY),footprint stalls durability loads fleet); do \
-		python3 -B loadtest/$$name.py $(BUILD); done
+	@set -e; for name in $(or $(ONLY),footprint stalls durability loads fleet postgres); do \
+		/usr/bin/python3 -B loadtest/$$name.py $(BUILD); done
 
 sizes: ## Measure bits per item and error rates, and draw build/sizes.svg
 	$(call packages,$(BUILD_PACKAGES) python3)
