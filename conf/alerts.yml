@@ -90,6 +90,21 @@ groups:
           summary: "The fleet of {{ $labels.instance }} has lost writes that no node can put back."
           description: Load the filters again, or send FLEET.ACCEPTLOSS. Until then they do not answer "no".
 
+      - alert: TamisFilterIncomplete
+        expr: tamis_filter_complete == 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.filter }} on {{ $labels.instance }} answers every check with maybe."
+          description: It has not been loaded, or its database is out of reach. See last_error in FILTER.INFO.
+
+      - alert: TamisFilterNotLoaded
+        expr: time() - tamis_filter_last_load_timestamp_seconds{source!="preload"} > 2 * 86400
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.filter }} on {{ $labels.instance }} was last loaded {{ $value | humanizeDuration }} ago."
+          description: A loaded filter lacks the rows that were written without an add since then.
+
       - alert: TamisBuildFailed
         expr: increase(tamis_builds_failed_total[15m]) > 0
         labels: {severity: warning}

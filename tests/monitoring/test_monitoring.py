@@ -114,6 +114,25 @@ class Monitoring(unittest.TestCase):
     def test_the_fleet_rules_fire_when_they_should(self):
         run("promtool", "test", "rules", Path(__file__).with_name("fleet_alerts.yml"))
 
+    def test_the_rules_for_declared_filters_fire_when_they_should(self):
+        run("promtool", "test", "rules", Path(__file__).with_name("filter_alerts.yml"))
+
+    def test_a_failed_export_and_an_incomplete_filter_raise_alerts(self):
+        port, metrics_port = self.free_port(), self.free_port()
+        self.serve(port, metrics_port, "--filter", "users loaded")
+        load = os.environ["TAMIS"], "load", "users", "--url", f"redis://127.0.0.1:{port}", "--exec"
+        query = self.start_prometheus(metrics_port)
+        eventually(lambda: query('ALERTS{alertname="TamisFilterIncomplete",filter="users"}'))
+        self.assertEqual(query("tamis_filter_last_load_timestamp_seconds"), [])
+        run(*load, "seq 10")
+        eventually(lambda: not query("ALERTS"))
+        self.assertTrue(query("time() - tamis_filter_last_load_timestamp_seconds < 600"))
+        self.assertRaises(AssertionError, run, *load, "seq 10; exit 3")
+        eventually(lambda: query('ALERTS{alertname="TamisBuildFailed",alertstate="firing"}'))
+        self.assertTrue(query('tamis_filter_failures_total{source="loaded"} == 1'))
+        self.assertTrue(query("time() - tamis_filter_last_failure_timestamp_seconds < 600"))
+        run("promtool", "check", "metrics", stdin=get(metrics_port, "/metrics").encode())
+
     def start_fleet(self):
         """Returns the engine's process and the metrics port of its one node."""
         engine_port, port, metrics_port = (self.free_port() for _ in range(3))

@@ -6,8 +6,8 @@ SUITE(guides);
 
 /* Each has a fresh server and an empty directory, which its blocks share. */
 static const char *const docs[] = {
-    "README.md",        "docs/choosing.md", "docs/cli.md",     "docs/durability.md",
-    "docs/precheck.md", "docs/refresh.md",  "docs/scripts.md",
+    "README.md",          "docs/choosing.md", "docs/cli.md",
+    "docs/durability.md", "docs/precheck.md", "docs/scripts.md",
 };
 
 static struct buffer console_blocks(const char *path)
@@ -27,10 +27,26 @@ static struct buffer console_blocks(const char *path)
     return blocks;
 }
 
+/* The page's `filter KEY loaded` line, or "". tests/postgres/ runs the line that follows a table.
+ */
+static const char *declaration_in(const char *path)
+{
+    static const char opening[] = "```conf\nfilter ";
+    struct buffer doc = file_contents(path);
+    const char *found = "";
+    for (const char *at = doc.data; (at = strstr(at, opening)) != NULL;) {
+        at += strlen(opening);
+        const char *const line = scratch_text("%.*s", (int)strcspn(at, "\n"), at);
+        found = strstr(line, " follow ") == NULL ? line : found;
+    }
+    buffer_fini(&doc);
+    return found;
+}
+
 Test(guides, every_example_goes_as_written)
 {
     for (size_t i = 0; i < COUNT_OF(docs); i++) {
-        struct test_server server = server_start(NULL);
+        struct test_server server = server_start(STRINGS("--filter", declaration_in(docs[i])));
         struct buffer transcript = console_blocks(docs[i]);
         console_play(&server, docs[i], transcript.data);
         buffer_fini(&transcript);
