@@ -17,9 +17,9 @@ static struct wire log_in(const struct test_server *server, const char *name)
 }
 
 TEST_ON_BOTH(users, each_rule_has_its_effect,
-             STRINGS("--user", "hashed on #" HASH " '>two words' ~* +@read", "--user", "left", "on",
-                     ">hunter2", "~*", "+@all", "off", "--user", "keyless on >hunter2 +@all",
-                     "--user", "open on ~* +@all"))
+             STRINGS("--user", scratch_text("hashed on #%s '>two words' ~* +@read", HASH), "--user",
+                     "left", "on", ">hunter2", "~*", "+@all", "off", "--user",
+                     "keyless on >hunter2 +@all", "--user", "open on ~* +@all"))
 {
     static const char *const refused[] = {("hashed " HASH), "hashed hunter", "hashed two",
                                           "left hunter2",   "open ''",       "reader ''"};
@@ -124,8 +124,8 @@ TEST_ON_BOTH(users, other_keys_are_neither_named_nor_altered,
 }
 
 TEST_ON_BOTH(users, passwords_and_hashes_are_never_shown,
-             STRINGS(SHOP, "--user", "hashed on #" HASH " ~* +@all", "--slowlog-log-slower-than",
-                     "0", "--loglevel", "debug"))
+             STRINGS(SHOP, "--user", scratch_text("hashed on #%s ~* +@all", HASH),
+                     "--slowlog-log-slower-than", "0", "--loglevel", "debug"))
 {
     static const char *const probes[] = {"AUTH hashed hunter2", "CONFIG SET user 'x on >hunter2'",
                                          "CONFIG GET *",        "CONFIG GET user",
