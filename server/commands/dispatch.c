@@ -114,12 +114,17 @@ bool dispatch_admit(const struct call *call)
 static size_t run_length(const struct command *command, const struct request *requests,
                          size_t n_requests)
 {
-    size_t n = 1;
-    while (command->items != NULL && n < n_requests && command_takes(command, requests[n].n_args) &&
-           bytes_equal(requests[n].args[0], requests[0].args[0]) &&
-           requests[n].args[1].size <= MAX_KEY_SIZE && requests[n].raw.size <= LOOP_MAX_BYTES)
-        n++;
-    return n;
+    if (command->items == NULL || n_requests == 1)
+        return 1;
+    const struct bytes name = requests->args[0];
+    const size_t min_args = command->min_args;
+    const size_t max_args = command->max_args > 0 ? command->max_args : SIZE_MAX;
+    const struct request *next = requests + 1;
+    while (next < requests + n_requests && next->n_args >= min_args && next->n_args <= max_args &&
+           bytes_equal(next->args[0], name) && next->args[1].size <= MAX_KEY_SIZE &&
+           next->raw.size <= LOOP_MAX_BYTES)
+        next++;
+    return (size_t)(next - requests);
 }
 
 /* How much of such a run may share a batch, given the user's patterns and the tracking. */
