@@ -96,7 +96,7 @@ def pgbench(cluster, script):
             file.write(script)
         said = subprocess.check_output(
             [f"{BIN}/pgbench", *cluster.client_flags(), "-n", "-M", "prepared", "-f",
-             f"{home}/script", "-T", str(FLOOD_SECONDS), "-c", "50"], text=True)
+             f"{home}/script", "-T", str(FLOOD_SECONDS), "-c", "50", "postgres"], text=True)
     return int(said.partition("actually processed: ")[2].split()[0])
 
 
