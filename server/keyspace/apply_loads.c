@@ -67,8 +67,10 @@ enum status apply_open(struct keyspace *keyspace, const struct change *change, s
         return STATUS_RANGE;
 
     struct filter *sealed = NULL;
+    /* A filter that arrived whole has no marks, but may hold the epochs that its original had. */
+    const bool starts_marks = (change->flags & CHANGE_KEEP_ADDS) != 0 && entry_n_marks(entry) == 0;
     const uint64_t oldest_needed =
-        min_u64(entry_oldest_epoch(entry), entry_first_mark(entry).epoch);
+        starts_marks ? 0 : min_u64(entry_oldest_epoch(entry), entry_first_mark(entry).epoch);
     const enum status status = overlay->seal(entry->filter, oldest_needed, &sealed);
     if (status != STATUS_OK)
         return status;

@@ -93,6 +93,17 @@ Test(recent_adds, an_upload_keeps_what_a_rebuild_folds_in_while_it_is_open)
     server_stop(&server);
 }
 
+SITE_TEST(recent_adds, go_with_a_copy_of_the_filter, NULL)
+{
+    load(site->writer);
+    EXPECT(site->writer->client, "XF.ADD ids folded", "1");
+    EXPECT(site->writer->client, "XF.REBUILD ids", "11");
+    EXPECT(site->writer->client, "COPY ids copied", "1");
+    EXPECT(site->writer->client, "RENAME copied ids", "+OK");
+    load(site->reader);
+    EXPECT(site->reader->client, "XF.MEXISTS ids folded other", "[1, 0]");
+}
+
 /* Every rebuild leaves an epoch, which has some kilobytes of its own. */
 Test(recent_adds, the_epochs_of_many_rebuilds_are_merged_and_lose_nothing)
 {
