@@ -179,8 +179,8 @@ Test(fleet_faults, a_load_lapses_with_its_node_and_not_before)
     EXPECT(nodes[0].client, "XF.BEGIN living upload", "+OK");
     EXPECT(nodes[1].client, "XF.BEGIN orphan upload", "+OK");
     server_kill(&nodes[1]);
-    EXPECT(nodes[0].client, "BF.ADD orphan x", "-WRONGTYPE ...");
-    EVENTUALLY(strcmp(ask(nodes[0].client, "BF.ADD orphan x"), "1") == 0);
+    EXPECT(nodes[0].client, "CF.ADD orphan x", "-WRONGTYPE ...");
+    EVENTUALLY(strcmp(ask(nodes[0].client, "CF.ADD orphan x"), "1") == 0);
     EXPECT(nodes[0].client, "XF.APPEND living upload a", "1");
     EXPECT(nodes[0].client, "XF.LOAD living UPLOAD upload 1", "1");
     server_stop(&nodes[0]);
