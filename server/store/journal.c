@@ -47,7 +47,6 @@ struct open_file {
     uint64_t last_commit; /* The offset at which the last commit starts. */
     uint64_t synced_size;
     uint64_t noted_size; /* The synced size in the last FRAME_SYNCED. */
-    bool is_version2;
 };
 
 /* The large members keep what each lock guards on cache lines of its own. */
@@ -61,6 +60,7 @@ struct journal {
     _Atomic uint64_t file_number; /* The current file's. */
     _Atomic uint64_t failed_file; /* The one that was current when the disk last failed. */
     _Atomic uint64_t n_refusals;
+    uint64_t version2_file; /* The last one that was raised to version 2, or 0. Set in a pause. */
 
     struct lock room_lock;
     _Atomic uint64_t reserved;     /* The current file's size. */
@@ -178,17 +178,19 @@ static uint64_t room_to_leave(enum change_type type)
 
 /* An older release then refuses the file by name, instead of taking the record for damage. The
  * header lies within one sector, so a crash leaves either version. The caller has a pause. */
-static int raise_version(struct open_file *file)
+static int raise_version(struct journal *journal)
 {
-    if (file->is_version2)
+    if (journal->version2_file == journal->file_number)
         return 0;
     struct buffer header = {0};
     struct buffer_sink sink = buffer_sink_of(&header);
     int cause = frames_write_header(&sink.sink, 2) == STATUS_OK ? 0 : ENOMEM;
-    if (cause == 0 && pwrite(file->fd, header.data, header.size, 0) != (ssize_t)header.size)
+    if (cause == 0 &&
+        pwrite(journal->current.fd, header.data, header.size, 0) != (ssize_t)header.size)
         cause = errno;
     buffer_fini(&header);
-    file->is_version2 = cause == 0;
+    if (cause == 0)
+        journal->version2_file = journal->file_number;
     return cause;
 }
 
@@ -202,7 +204,7 @@ static enum status admit(struct recorder *recorder, const struct change *change)
         cause = reserve(journal, journal->position + journal->offset_delta + size +
                                      room_to_leave(change->type));
     if (cause == 0 && change->type != CHANGE_WRITE && change_needs_version2(change))
-        cause = raise_version(&journal->current);
+        cause = raise_version(journal);
     if (cause == 0)
         return STATUS_OK;
     journal->n_refusals++;
