@@ -25,6 +25,7 @@ struct transaction {
     enum transaction_state state;
     unsigned flags; /* The union of its commands' flags. */
     size_t n_commands;
+    bool needs_pause;       /* A script in it has stopped short of its first write. */
     struct buffer requests; /* As they arrived. */
     struct buffer room;     /* Room to parse the largest request, so that EXEC needs none. */
 };

@@ -33,6 +33,10 @@ enum command_flag {
     COMMAND_NOT_REPEATABLE = 1 << 17, /* It writes no filter, yet must not be run twice. */
 };
 
+/* A block with such a command cannot be run again from its start. */
+#define COMMAND_RUNS_ONCE                                                                          \
+    (COMMAND_WRITES | COMMAND_ADMIN | COMMAND_NOT_IN_FLEET_MULTI | COMMAND_NOT_REPEATABLE)
+
 enum key_positions {
     KEYS_NONE,
     KEYS_FIRST,

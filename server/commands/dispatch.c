@@ -141,17 +141,10 @@ static size_t permitted_length(const struct session *session, const struct reque
     return n;
 }
 
-/* A block cannot be run again from its start as a script can, so it is readied for all that a
- * script in it might do. In a fleet, such a script may not write. */
-static unsigned flags_in_block(const struct call *call)
+/* A script in a block cannot move to a worker by itself, so the whole block runs on one. */
+static unsigned flags_in_block(const struct command *command)
 {
-    unsigned flags = call->desc->command->flags;
-    if (flags & COMMAND_RUNS_SCRIPT)
-        flags |= COMMAND_BLOCKS;
-    if ((flags & COMMAND_MAY_WRITE) && call->services->fleet == NULL &&
-        call->session->user->commands == ALLOWED_ALL)
-        flags |= COMMAND_WRITES;
-    return flags;
+    return command->flags | ((command->flags & COMMAND_RUNS_SCRIPT) ? COMMAND_BLOCKS : 0);
 }
 
 static void queue(const struct call *call, const struct request *request)
@@ -170,7 +163,7 @@ static void queue(const struct call *call, const struct request *request)
             transaction->state = TRANSACTION_FAILED;
             return;
         }
-        transaction->flags |= flags_in_block(call);
+        transaction->flags |= flags_in_block(call->desc->command);
         transaction->n_commands++;
     }
     buffer_append(&call->reply->buffer, "+QUEUED\r\n", strlen("+QUEUED\r\n"));

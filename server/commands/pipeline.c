@@ -23,11 +23,6 @@ enum {
 static const struct request_limits unauthenticated_limits = {
     .max_args = 10, .max_bulk_size = 16384, .max_inline_size = 4096};
 
-/* A block with such a command cannot wait for a fence, since it would then be run again. */
-#define RUNS_ONCE                                                                                  \
-    (COMMAND_WRITES | COMMAND_ADMIN | COMMAND_NOT_IN_FLEET_MULTI | COMMAND_RUNS_SCRIPT |           \
-     COMMAND_NOT_REPEATABLE)
-
 struct pipeline {
     struct call call;
     struct request_parser *parser;
@@ -249,6 +244,8 @@ void pipeline_run_block(const struct call *call, struct bytes requests)
                                 .clock_ns = now_ns,
                                 .deadline_ns =
                                     call->actor->may_block ? now_ns + SLICE_NS : UINT64_MAX};
-    pipeline.call.may_wait &= (call->session->transaction.flags & RUNS_ONCE) == 0;
+    /* A block that waits for a fence is run again. */
+    pipeline.call.may_wait &=
+        (call->session->transaction.flags & (COMMAND_RUNS_ONCE | COMMAND_RUNS_SCRIPT)) == 0;
     run_all(&pipeline);
 }

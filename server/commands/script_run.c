@@ -15,7 +15,7 @@ enum { LOOP_SLICE_NS = 1000 * 1000 };
 #define FLEET_REFUSAL "ERR in a fleet, a script that writes must run no other command"
 
 /* Why a run was interrupted. */
-enum need { NEEDS_WORKER, NEEDS_PAUSE, NEEDS_TRIALS, NEEDS_FLEET };
+enum need { NEEDS_WORKER, NEEDS_PAUSE, NEEDS_BLOCK_PAUSE, NEEDS_TRIALS, NEEDS_FLEET };
 
 struct run {
     struct script_host host;
@@ -96,7 +96,7 @@ static bool is_allowed_in_script(const struct command_desc *desc)
 {
     const unsigned forbidden = COMMAND_ADMIN | COMMAND_NO_AUTH | COMMAND_NOT_QUEUED |
                                COMMAND_NOT_IN_MULTI | COMMAND_NOT_IN_FLEET_MULTI |
-                               COMMAND_RUNS_SCRIPT;
+                               COMMAND_NOT_REPEATABLE | COMMAND_RUNS_SCRIPT;
     return (desc->command->flags & forbidden) == 0 &&
            (desc->parent == NULL || desc->command->keys != KEYS_NONE);
 }
@@ -133,8 +133,10 @@ static bool execute(struct run *run, struct call *call, const struct request *re
 static bool write_alone(struct run *run, struct call *call, const struct request *request)
 {
     if (!actor_is_pausing(call->actor)) {
-        if (run->has_run_command)
-            return interrupt(run, NEEDS_PAUSE);
+        struct transaction *const transaction = &call->session->transaction;
+        transaction->needs_pause = transaction->state != TRANSACTION_NONE;
+        if (transaction->needs_pause || run->has_run_command)
+            return interrupt(run, transaction->needs_pause ? NEEDS_BLOCK_PAUSE : NEEDS_PAUSE);
         begin_pause(run);
     }
     return execute(run, call, request);
@@ -276,7 +278,7 @@ static enum script_end run_until_done(struct run *run)
     for (;;) {
         run->has_run_command = false;
         enum script_end end = interpreter_run(run->interpreter, arguments, &run->host, call->reply);
-        if (end != SCRIPT_INTERRUPTED || run->need == NEEDS_WORKER || run->need == NEEDS_FLEET)
+        if (end != SCRIPT_INTERRUPTED || (run->need != NEEDS_PAUSE && run->need != NEEDS_TRIALS))
             return end;
         if (run->need == NEEDS_PAUSE) {
             enter(run);

@@ -5,7 +5,9 @@
  * nothing, so when it turns out to need more, it is abandoned and run again from its start:
  *
  * - on a worker, if it outgrows a loop's slice or calls a command that blocks;
+ * - after a fence, if one of its checks has to wait for one;
  * - in a pause, if it writes after it has read. If it has not read, the pause just begins there.
+ *   Inside MULTI it is the whole block that is run again.
  *
  * A fleet applies a write later, and cannot take it back. There, a script that writes must be shown
  * to run no other command. It is abandoned at its write, and once the fleet has settled that, it is

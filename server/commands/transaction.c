@@ -37,6 +37,22 @@ static void run_paused(const struct call *call)
     call_end_block(call);
 }
 
+/* A block whose scripts only read pauses nobody. If one comes to write, the block takes back its
+ * replies and is run again in a pause. A block that cannot be run twice takes its pause at once. */
+static void run_with_scripts(const struct call *call)
+{
+    const struct transaction *const transaction = &call->session->transaction;
+    const size_t reply_start = call->reply->buffer.size;
+    if ((transaction->flags & COMMAND_RUNS_ONCE) == 0 ||
+        call->session->user->commands != ALLOWED_ALL) {
+        run_queued(call);
+        if (!transaction->needs_pause)
+            return;
+        call->reply->buffer.size = reply_start;
+    }
+    run_paused(call);
+}
+
 /* The block stays in the session, as TRANSACTION_RUNNING, until the fleet has applied it. */
 static void defer_block(const struct call *call)
 {
@@ -52,7 +68,10 @@ static void run_block(const struct call *call)
 {
     struct transaction *const transaction = &call->session->transaction;
     transaction->state = TRANSACTION_RUNNING;
-    if ((transaction->flags & COMMAND_WRITES) == 0)
+    const unsigned writes = transaction->flags & (COMMAND_WRITES | COMMAND_MAY_WRITE);
+    if (writes == COMMAND_MAY_WRITE && call->services->fleet == NULL)
+        run_with_scripts(call);
+    else if ((writes & COMMAND_WRITES) == 0)
         run_queued(call);
     else if (call->services->fleet != NULL)
         defer_block(call);

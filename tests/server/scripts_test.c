@@ -23,6 +23,14 @@ Test(scripts, one_that_only_reads_holds_up_nobody)
     EXPECT(server.client, "BF.ADD b go", "1");
     EXPECT_WIRE(wire_read(&wire), "\"seen\"");
     EXPECT_WIRE(wire_read(&wire), "+PONG");
+
+    wire_send(&wire, bytes_of("MULTI\r\n" EVAL("repeat until redis.call('exists', 'c') == 1",
+                                               "0\r\nEXEC\r\n")));
+    EXPECT_WIRE(wire_read(&wire), "+OK");
+    EXPECT_WIRE(wire_read(&wire), "+QUEUED");
+    EVENTUALLY(strstr(ask(server.client, "INFO commandstats"), "cmdstat_exists:") != NULL);
+    EXPECT(server.client, "BF.RESERVE c 0.01 100", "+OK");
+    EXPECT_WIRE(wire_read(&wire), "[nil]");
     wire_close(&wire);
     server_stop(&server);
 }
