@@ -30,12 +30,12 @@ struct group {
     uint8_t *outcomes;
 
     enum status status;
+    enum verdict verdict;
     const struct entry *entry; /* This and `filter` are valid until the actor next yields. */
     struct filter *filter;     /* NULL if there is none yet. */
     const struct hash_function *hash;
     uint64_t seed;
     struct freshness *freshness; /* NULL unless this is a check of a followed filter. */
-    enum verdict verdict;
 };
 
 enum status items_find(const struct call *call, struct bytes key, enum filter_family family,
