@@ -83,10 +83,11 @@ bool dispatch_admit(const struct call *call)
     const struct command *const command = call->desc->command;
     const struct session *const session = call->session;
     const struct user *const user = session->user;
-    if (!command_takes(command, call->n_args))
-        call_fail_arity(call);
-    else if (user == NULL && (command->flags & COMMAND_NO_AUTH))
+    const bool has_arity = command_takes(command, call->n_args);
+    if (has_arity && user == NULL && (command->flags & COMMAND_NO_AUTH))
         return true;
+    if (!has_arity)
+        call_fail_arity(call);
     else if (user == NULL)
         reply_error(call->reply, "NOAUTH Authentication required.");
     else if (!may_run(user, command))
