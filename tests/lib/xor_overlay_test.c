@@ -183,6 +183,14 @@ Test(xor_overlay, a_merge_keeps_later_writes_and_yields_to_a_new_table)
     filter_release(merged);
 
     must_publish(&filter, build_exact(0, 0), since, 0);
+    /* Epochs that are only remembered are merged too, and count again under an older build. */
+    cr_assert_eq(xor_overlay_ops.merge_apply(&merge, filter, &merged), STATUS_OK);
+    cr_assert_eq(check_range(merged, 0, 30000), 0);
+    must_publish(&merged, build_exact(0, 0), 0, NONE);
+    cr_assert_eq(check_range(merged, 0, 30000), 26990);
+    filter_release(merged);
+
+    must_publish(&filter, build_exact(0, 0), since, NONE);
     cr_assert_eq(xor_overlay_ops.merge_apply(&merge, filter, &merged), STATUS_CANCELLED);
     xor_overlay_ops.merge_fini(&merge);
     filter_release(filter);
