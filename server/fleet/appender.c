@@ -70,9 +70,7 @@ static bool attempt(struct appender *appender, struct delivery *delivery, struct
 static void acknowledge(const struct appender *appender, const struct delivery *delivery)
 {
     const struct append_result *const result = &delivery->result;
-    health_note_acknowledged(appender->health, result->at);
-    proposals_acknowledge(appender->proposals, delivery->batch->ticket,
-                          (struct entry_id){result->at.position, result->token});
+    proposals_acknowledge(appender->proposals, delivery->batch->ticket, result->at, result->token);
     if (fleet_uses_leases(appender->health->settings))
         task_wake(appender->visibility);
 }

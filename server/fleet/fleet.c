@@ -9,7 +9,7 @@
 static bool create_parts(struct fleet *fleet, struct loads *loads)
 {
     health_init(&fleet->health, fleet->settings, fleet->keyspace);
-    proposals_init(&fleet->proposals, fleet->settings, fleet->keyspace, fleet->health.node_id);
+    proposals_init(&fleet->proposals, &fleet->health, fleet->keyspace);
     applier_init(&fleet->applier, &fleet->proposals, &fleet->health);
     struct engine_connection *const reading = engine_connection_create(&fleet->engine);
     fleet->follower = (struct follower){reading,

@@ -55,7 +55,8 @@ struct proposal {
     uint64_t deadline_ms;
     uint64_t ticket;       /* Of the present round; 0 while the proposal is queued. */
     uint64_t batch_ticket; /* Of the batch that holds the round. */
-    uint64_t position;     /* Of the entry that the engine acknowledged, like the next. */
+    uint64_t term;         /* Of the entry that the engine acknowledged, like the next two. */
+    uint64_t position;
     uint64_t appended_token;
     uint64_t applied_token; /* Of the entry that was applied, which a failover can make another. */
     bool is_claimed;        /* The appender or the follower is using it, outside the mutex. */

@@ -10,11 +10,11 @@ static struct proposal *proposal_at(struct link *link)
     return CONTAINER_OF(link, struct proposal, link);
 }
 
-void proposals_init(struct proposals *proposals, const struct settings *settings,
-                    struct keyspace *keyspace, uint64_t node_id)
+void proposals_init(struct proposals *proposals, struct health *health, struct keyspace *keyspace)
 {
-    *proposals = (struct proposals){.settings = settings,
-                                    .node_id = node_id,
+    *proposals = (struct proposals){.settings = health->settings,
+                                    .health = health,
+                                    .node_id = health->node_id,
                                     .admission.keyspace = keyspace,
                                     .mutex = PTHREAD_MUTEX_INITIALIZER,
                                     .has_work = PTHREAD_COND_INITIALIZER};
@@ -64,8 +64,13 @@ static void end_round_if_over(struct proposals *proposals, struct proposal *prop
                                !awaits_readers(proposals, proposal);
     if (proposal->is_claimed || (!has_succeeded && proposal->failure == STATUS_OK))
         return;
-    if (has_succeeded)
+    if (has_succeeded) {
+        /* The entry counts as acknowledged only now. Had the engine lost it before any node applied
+         * it, no client would have been told of it, and the filters must not become suspect. */
+        health_note_acknowledged(proposals->health,
+                                 (struct term_position){proposal->term, proposal->position});
         proposal->failure = STATUS_OK;
+    }
     end_round(proposals, proposal);
 }
 
@@ -188,8 +193,8 @@ bool proposals_await_batch(struct proposals *proposals, uint64_t ticket)
 
 /* Tells each proposal of a batch its entry, or else the failure. One that has its entry is given
  * the time to outwait a reader that has died. */
-static void conclude_batch(struct proposals *proposals, uint64_t ticket, struct entry_id entry,
-                           enum status failure)
+static void conclude_batch(struct proposals *proposals, uint64_t ticket, struct term_position at,
+                           uint64_t token, enum status failure)
 {
     const uint64_t outwaited_ms = clock_steady_ms() + 2 * (uint64_t)LEASE_LAPSE_MS;
     pthread_mutex_lock(&proposals->mutex);
@@ -198,8 +203,9 @@ static void conclude_batch(struct proposals *proposals, uint64_t ticket, struct 
         link = link->next;
         if (proposal->batch_ticket != ticket)
             continue;
-        proposal->position = entry.position;
-        proposal->appended_token = entry.token;
+        proposal->term = at.term;
+        proposal->position = at.position;
+        proposal->appended_token = token;
         if (awaits_readers(proposals, proposal))
             proposal->deadline_ms = max_u64(proposal->deadline_ms, outwaited_ms);
         fail(proposals, proposal, failure);
@@ -207,14 +213,15 @@ static void conclude_batch(struct proposals *proposals, uint64_t ticket, struct 
     pthread_mutex_unlock(&proposals->mutex);
 }
 
-void proposals_acknowledge(struct proposals *proposals, uint64_t ticket, struct entry_id entry)
+void proposals_acknowledge(struct proposals *proposals, uint64_t ticket, struct term_position at,
+                           uint64_t token)
 {
-    conclude_batch(proposals, ticket, entry, STATUS_OK);
+    conclude_batch(proposals, ticket, at, token, STATUS_OK);
 }
 
 void proposals_fail(struct proposals *proposals, uint64_t ticket, enum status failure)
 {
-    conclude_batch(proposals, ticket, (struct entry_id){0}, failure);
+    conclude_batch(proposals, ticket, (struct term_position){0}, 0, failure);
 }
 
 /* Batches are acknowledged in the order in which they were sent. */

@@ -7,10 +7,12 @@
 
 #include <pthread.h>
 
+#include "server/fleet/health.h"
 #include "server/fleet/round.h"
 
 struct proposals {
     const struct settings *settings;
+    struct health *health; /* Its mutex is taken inside the one below. */
     uint64_t node_id;
     struct admission admission;
     _Atomic uint64_t n_uncertain_writes;
@@ -24,8 +26,7 @@ struct proposals {
     bool is_closed;
 };
 
-void proposals_init(struct proposals *proposals, const struct settings *settings,
-                    struct keyspace *keyspace, uint64_t node_id);
+void proposals_init(struct proposals *proposals, struct health *health, struct keyspace *keyspace);
 
 /* Queues a proposal, or fails it at once with STATUS_STALE unless the node `takes_writes`. */
 void proposals_submit(struct proposals *proposals, struct proposal *proposal, bool takes_writes);
@@ -41,7 +42,8 @@ void proposals_close(struct proposals *proposals);
  * `wait_ms`. The caller frees the bytes either way. */
 bool proposals_take(struct proposals *proposals, struct outgoing_batch *batch, uint64_t wait_ms);
 bool proposals_await_batch(struct proposals *proposals, uint64_t ticket); /* Whether any does. */
-void proposals_acknowledge(struct proposals *proposals, uint64_t ticket, struct entry_id entry);
+void proposals_acknowledge(struct proposals *proposals, uint64_t ticket, struct term_position at,
+                           uint64_t token);
 void proposals_fail(struct proposals *proposals, uint64_t ticket, enum status failure);
 
 /* The first entry for which a proposal waits on the readers, or 0. Telling how far those have got

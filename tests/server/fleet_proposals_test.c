@@ -8,6 +8,8 @@ SUITE(fleet_proposals);
 
 static const struct entry_id entry = {.position = 1, .token = 7};
 
+static struct health health = {
+    .node_id = 1, .mutex = PTHREAD_MUTEX_INITIALIZER, .marker.acknowledged_fd = -1};
 static struct proposals proposals;
 static struct write add = {.change = {.type = CHANGE_WRITE,
                                       .key = {"seen", 4},
@@ -24,7 +26,8 @@ static void apply_to_another_filter(struct proposal *proposal)
                                              .fleet_max_lag_s = 5};
     struct keyspace *const keyspace = keyspace_create(NULL);
     cr_assert_not_null(keyspace);
-    proposals_init(&proposals, &settings, keyspace, 1);
+    health.settings = &settings;
+    proposals_init(&proposals, &health, keyspace);
     progress_init(&proposal->progress);
     proposals_submit(&proposals, proposal, true);
 
@@ -32,7 +35,8 @@ static void apply_to_another_filter(struct proposal *proposal)
     cr_assert(proposals_take(&proposals, &batch, 0));
     buffer_fini(&batch.bytes);
     keyspace_destroy(keyspace); /* Only packing needs it. */
-    proposals_acknowledge(&proposals, batch.ticket, entry);
+    proposals_acknowledge(&proposals, batch.ticket, (struct term_position){1, entry.position},
+                          entry.token);
     cr_assert_eq(proposals_claim(&proposals, batch.ticket), proposal);
     round_after_change(proposal, STATUS_REHASH, &(struct change_result){0});
 }
@@ -60,4 +64,15 @@ Test(fleet_proposals, no_write_of_a_block_that_has_run_is_sent_again)
     proposals_release(&proposals, &proposal, entry.token);
     cr_assert_eq(proposal.progress.position, PROPOSAL_SETTLED);
     cr_assert_eq(add.status, STATUS_REHASH);
+}
+
+/* A node writes off, as lost, an entry that it knows to be acknowledged and that no node has. */
+Test(fleet_proposals, an_entry_is_not_acknowledged_before_this_node_has_applied_it)
+{
+    struct proposal proposal = {.writes = &add, .n_writes = 1};
+    apply_to_another_filter(&proposal);
+    cr_assert_eq(health_acknowledged(&health).position, 0);
+    proposals_release(&proposals, &proposal, entry.token);
+    cr_assert_eq(health_acknowledged(&health).position, entry.position);
+    proposals_close(&proposals);
 }
