@@ -30,7 +30,7 @@ struct group {
     uint8_t *outcomes;
 
     enum status status;
-    enum verdict verdict;
+    enum verdict verdict;      /* Of `freshness`, if there is one. */
     const struct entry *entry; /* This and `filter` are valid until the actor next yields. */
     struct filter *filter;     /* NULL if there is none yet. */
     const struct hash_function *hash;
