@@ -6,7 +6,7 @@
 #define MAX_SIZE (4 * MIB)
 
 struct copy {
-    struct link link;
+    struct link link; /* It is first, so that the analyzer sees who owns the struct. */
     struct log_entry entry;
     char batch[];
 };
@@ -45,7 +45,7 @@ void recent_add(struct recent_entries *recent, const struct log_entry *entry)
         return;
     copy->entry = *entry;
     copy->entry.batch.data = memcpy(copy->batch, entry->batch.data, entry->batch.size);
-    list_append(&recent->entries, &copy->link);
+    list_append(&recent->entries, (struct link *)copy);
     recent->size += size;
 }
 

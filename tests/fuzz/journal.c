@@ -3,6 +3,7 @@
  * been framed properly. Only the checksums of frames are looked at. */
 #include <stdlib.h>
 
+#include "server/keyspace/lazy_free.h"
 #include "server/loads/orphans.h"
 #include "server/store/recovery.h"
 
@@ -42,7 +43,7 @@ static void recover(struct bytes snapshot, struct bytes journal)
 
     attachments_destroy(attachments);
     if (keyspace_replace(keyspace, 0, SUSPICION_NONE, NULL, NULL) != STATUS_OK ||
-        keyspace_budget(keyspace)->used != 0)
+        !lazy_free_await(keyspace_budget(keyspace), 0))
         abort();
     keyspace_destroy(keyspace);
 }
