@@ -34,7 +34,7 @@ enum verdict freshness_judge(const struct freshness *freshness, uint64_t arrived
 
 void freshness_ask(struct freshness *freshness)
 {
-    if (!freshness->is_wanted && !atomic_exchange(&freshness->is_wanted, true))
+    if (freshness->n_asked++ == 0)
         eventfd_write(freshness->wake_fd, 1);
 }
 
@@ -106,10 +106,11 @@ uint64_t freshness_lag_ms(const struct freshness *freshness)
     return as_of_ns == 0 ? UINT64_MAX : (clock_steady_ns() - as_of_ns) / 1000000;
 }
 
-/* A check that found is_wanted set, and so woke nobody, arrived before the clock is read here. */
-uint64_t freshness_begin_fence(struct freshness *freshness)
+/* A check that was not the first to ask, and so woke nobody, arrived before the clock is read here.
+ */
+uint64_t freshness_begin_fence(struct freshness *freshness, uint64_t *n_served)
 {
-    freshness->is_wanted = false;
+    *n_served = atomic_exchange(&freshness->n_asked, 0);
     return clock_steady_ns();
 }
 

@@ -18,10 +18,10 @@ struct freshness {
     _Atomic bool is_following; /* The table is loaded, and its changes are arriving. */
 
     /* With max-lag 0, checks ask for fences and wait for them. */
-    _Atomic bool is_prompt;  /* A fence that is asked for will be settled soon. */
-    _Atomic bool is_wanted;  /* A check has asked since the last fence began. */
-    struct progress settled; /* Checks that arrived before this have nothing to wait for. */
-    int wake_fd;             /* An eventfd, which tells the follower that a check has asked. */
+    _Atomic bool is_prompt;   /* A fence that is asked for will be settled soon. */
+    _Atomic uint64_t n_asked; /* How many requests have asked since the last fence began. */
+    struct progress settled;  /* Checks that arrived before this have nothing to wait for. */
+    int wake_fd;              /* An eventfd, which tells the follower that a check has asked. */
 };
 
 MUST_CHECK bool freshness_init(struct freshness *freshness, uint64_t max_lag_ms);
@@ -53,8 +53,9 @@ uint64_t freshness_lag_ms(const struct freshness *freshness);
 
 /* For the follower */
 
-/* Returns the time at which a fence begins. It serves every check that has asked so far. */
-uint64_t freshness_begin_fence(struct freshness *freshness);
+/* Returns the time at which a fence begins. It serves the requests that have asked so far, and
+ * gives their number. */
+uint64_t freshness_begin_fence(struct freshness *freshness, uint64_t *n_served);
 
 /* A fence that began at `began_ns` has passed. */
 void freshness_confirm(struct freshness *freshness, uint64_t began_ns);

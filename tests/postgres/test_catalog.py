@@ -67,6 +67,7 @@ class Catalog(PostgresTest):
             server.await_denial()
             self.assertTrue(server.has("new"))
             self.assertEqual(server.log().count("notice: loaded"), 1)
+            server.stop()
 
     def test_harmless_changes_cause_no_reload(self):
         self.sql(*USERS)

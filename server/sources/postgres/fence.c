@@ -14,6 +14,11 @@
 /* On a busy database, another's commit soon flushes the log and saves the fence its write. */
 #define FLUSH_GRACE_NS (NS_PER_MS / 4)
 
+/* The clients of a flood come straight back. After a fence that served many, the next waits for
+ * them, so that it serves many too and the database's cost for each check stays low. */
+#define GATHER_NS_PER_REQUEST (NS_PER_MS / 10)
+#define MAX_GATHER_NS (3 * NS_PER_MS / 2)
+
 /* What a query costs the server outside the time that it can measure itself. */
 #define QUERY_OVERHEAD_NS UINT64_C(60000)
 
@@ -34,6 +39,7 @@ struct fencer {
     bool expects_change;    /* The last fence found that the snapshot had changed. */
     uint64_t inspected_ns;  /* When the fingerprint was last read. */
     uint64_t overdue_ns;    /* For the fence in flight, or UINT64_MAX once checks have been told. */
+    uint64_t gathered_ns;   /* The next fence begins no sooner. */
     struct waiter waiter;
 };
 
@@ -158,10 +164,10 @@ static bool await_turn(struct fencer *fencer, uint64_t due_ns, struct error *err
     const struct fences *const fences = &fencer->setting;
     bool ok = true;
     fencer->overdue_ns = UINT64_MAX;
-    while (ok && !fences->freshness->is_wanted && clock_steady_ns() < due_ns)
+    while (ok && fences->freshness->n_asked == 0 && clock_steady_ns() < due_ns)
         ok = await_wake(fencer, due_ns, error);
     fencer->overdue_ns = clock_steady_ns() + OVERDUE_NS;
-    const uint64_t allowed_ns = pacing_next_query_ns(fences->pacing);
+    const uint64_t allowed_ns = max_u64(pacing_next_query_ns(fences->pacing), fencer->gathered_ns);
     while (ok && clock_steady_ns() < allowed_ns)
         ok = await_wake(fencer, allowed_ns, error);
     return ok;
@@ -178,7 +184,9 @@ void fences_run(const struct fences *fences, struct error *error)
     freshness->form = fences->table->form;
     bool ok = prepare(fences, error);
     for (uint64_t due_ns = 0; ok && await_turn(&fencer, due_ns, error);) {
-        const uint64_t began_ns = freshness_begin_fence(freshness);
+        uint64_t n_served = 0;
+        const uint64_t began_ns = freshness_begin_fence(freshness, &n_served);
+        fencer.gathered_ns = began_ns + min_u64(n_served * GATHER_NS_PER_REQUEST, MAX_GATHER_NS);
         ok = pass(&fencer, began_ns, error);
         if (ok)
             freshness_confirm(freshness, began_ns);
