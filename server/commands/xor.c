@@ -109,7 +109,7 @@ static const char *read_parameters(const struct option_value *values, struct loa
     if (values[KEEP].given && values[NOKEEP].given)
         return "give KEEP or NOKEEP, not both";
     if (options->has_layout && !parse_layout(values[LAYOUT].text, &options->layout))
-        return "LAYOUT must be AUTO, XOR or FUSE";
+        return "LAYOUT must be AUTO, XOR, FUSE or RIBBON";
     const struct filter_spec spec = {.kind = KIND_XOR, .error_rate = options->error_rate};
     return values[ERROR].given ? filter_spec_problem(&spec) : NULL;
 }
@@ -343,9 +343,9 @@ static void info(const struct call *call)
 
 static const struct command commands[] = {
     {"XF.LOAD",
-     "key [ERROR rate | BITS bits] [LAYOUT (AUTO | XOR | FUSE)] [KEEP | NOKEEP] [NOSHRINK] "
-     "[SINCE upload] [ASYNC] [FORMAT format] [COLUMN column] [HEADER] [DELIMITER delimiter] "
-     "[COMMENT prefix] [ENCODING encoding] [RAW] "
+     "key [ERROR rate | BITS bits] [LAYOUT (AUTO | XOR | FUSE | RIBBON)] [KEEP | NOKEEP] "
+     "[NOSHRINK] [SINCE upload] [ASYNC] [FORMAT format] [COLUMN column] [HEADER] "
+     "[DELIMITER delimiter] [COMMENT prefix] [ENCODING encoding] [RAW] "
      "(ITEMS item... | EMPTY | FILE path | UPLOAD upload count)",
      "Builds an Xor filter of a whole set, and swaps it in.", 3, 0, COMMAND_WRITES | COMMAND_BLOCKS,
      KEYS_FIRST, .handler = load_set},
