@@ -61,6 +61,24 @@ static uint64_t expire(void *argument)
     return is_due_soon ? TICK_MS : TASK_IDLE;
 }
 
+static void note_started(struct server *server)
+{
+    if (!atomic_exchange(&server->services.has_started, true))
+        systemd_notify("READY=1\nSTATUS=");
+}
+
+/* A node that cannot join counts as started, so that an outage of the engine keeps no application
+ * from starting. */
+static bool join_fleet(struct server *server, struct error *error)
+{
+    struct fleet *const fleet = server->services.fleet;
+    if (!fleet_start(fleet, error))
+        return false;
+    if (!fleet_has_joined(fleet))
+        note_started(server);
+    return fleet_join(fleet, error);
+}
+
 /* Recovers the filters. Clients are already being answered, with LOADING. */
 static bool recover(struct server *server, struct error *error)
 {
@@ -74,7 +92,7 @@ static bool recover(struct server *server, struct error *error)
     keyspace_pause(&actor);
     config_take_effect(services);
     keyspace_resume(&actor);
-    if ((fleet != NULL && !fleet_join(fleet, error)) ||
+    if ((fleet != NULL && !join_fleet(server, error)) ||
         !preload_start(services->loads, services->store, &server->preload, error) ||
         !followers_start(&services->loads->declared, fleet, &server->followers, error))
         return false;
@@ -88,8 +106,7 @@ static void *run_recovery(void *argument)
     struct server *const server = argument;
     struct error error;
     if (recover(server, &error)) {
-        systemd_notify("READY=1\nSTATUS=");
-        server->services.has_filters = true;
+        note_started(server);
         log_message(LOG_NOTICE, "ready");
     } else if (!keyspace_is_stopping(server->services.keyspace)) {
         log_message(LOG_ERROR, "%s", error.text);

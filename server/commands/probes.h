@@ -1,5 +1,5 @@
 /* What the server tells those who watch it, alike over HTTP, in INFO and by PING. Any thread may
- * call these, and they take no lock. */
+ * call this, and it takes no lock. */
 #ifndef SERVER_COMMANDS_PROBES_H
 #define SERVER_COMMANDS_PROBES_H
 
@@ -9,9 +9,5 @@
 /* Whether checks are answered in that state. Under `missing-filter present` a stale node answers.
  */
 bool probe_answers_checks(const struct services *services, enum readiness readiness);
-
-/* Whether an application has no more reason to wait for the server: it has its filters, or it has
- * tried to join its fleet and cannot. Once true, this stays true. */
-bool probe_has_started(const struct services *services);
 
 #endif

@@ -40,7 +40,7 @@ static void report_server(const struct services *services, struct report *report
     report_gauge(report, "ready", "1 if checks are being answered.",
                  probe_answers_checks(services, keyspace_readiness(services->keyspace)));
     report_gauge(report, "started", "1 once it has its filters, or has failed to join its fleet.",
-                 probe_has_started(services));
+                 services->has_started);
 }
 
 static void report_clients(const struct services *services, struct report *report)

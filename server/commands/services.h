@@ -22,7 +22,7 @@ struct services {
     struct fleet *fleet; /* NULL on a lone server. */
 
     bool needs_password;      /* Protected mode is on, and a listener is reachable from outside. */
-    _Atomic bool has_filters; /* They have been recovered or fetched, and preloaded. */
+    _Atomic bool has_started; /* It has its filters, or has failed to join its fleet. */
     uint64_t started_ms;      /* On the steady clock. */
     char run_id[41];
 };

@@ -74,7 +74,7 @@ static bool start_threads(struct fleet *fleet)
            start_thread(fleet, "tamis-appender", appender_run, &fleet->appender);
 }
 
-bool fleet_join(struct fleet *fleet, struct error *error)
+bool fleet_start(struct fleet *fleet, struct error *error)
 {
     struct keyspace *const keyspace = fleet->keyspace;
     struct actor actor = {.keyspace = keyspace, .may_block = true};
@@ -85,8 +85,19 @@ bool fleet_join(struct fleet *fleet, struct error *error)
     keyspace_resume(&actor);
     if (!start_threads(fleet))
         return FAIL(error, "cannot start a thread");
-    progress_await(&fleet->health.joined, 1);
+    progress_await(&fleet->health.joining, JOINING_TRIED);
+    return true;
+}
+
+bool fleet_join(struct fleet *fleet, struct error *error)
+{
+    progress_await(&fleet->health.joining, JOINING_DONE);
     return !fleet->engine.is_interrupted || FAIL(error, "the server is stopping");
+}
+
+bool fleet_has_joined(const struct fleet *fleet)
+{
+    return fleet->health.joining.position == JOINING_DONE;
 }
 
 void fleet_interrupt(struct fleet *fleet)
@@ -94,7 +105,7 @@ void fleet_interrupt(struct fleet *fleet)
     if (fleet != NULL) {
         engine_interrupt(&fleet->engine);
         proposals_close(&fleet->proposals);
-        progress_advance(&fleet->health.joined, 1);
+        progress_advance(&fleet->health.joining, JOINING_DONE);
     }
 }
 
@@ -122,11 +133,6 @@ void fleet_destroy(struct fleet *fleet)
     health_fini(&fleet->health);
     engine_fini(&fleet->engine);
     free(fleet);
-}
-
-bool fleet_has_had_a_problem(const struct fleet *fleet)
-{
-    return fleet != NULL && fleet->health.has_had_a_problem;
 }
 
 void fleet_report(struct fleet *fleet, struct report *report)

@@ -19,9 +19,14 @@ struct proposal;
 MUST_CHECK bool fleet_create(const struct settings *settings, struct keyspace *keyspace,
                              struct loads *loads, struct fleet **out, struct error *error);
 
-/* Starts to follow the log, and waits until the node is ready or interrupted, however long that is.
- * Filters already in the keyspace keep it out of the fleet until fleet_seed. */
+/* Starts to follow the log, and waits until the node has joined or has failed to. Filters already
+ * in the keyspace keep it out of the fleet until fleet_seed. */
+MUST_CHECK bool fleet_start(struct fleet *fleet, struct error *error);
+
+/* Then waits until the node is ready or interrupted, however long that is. */
 MUST_CHECK bool fleet_join(struct fleet *fleet, struct error *error);
+
+bool fleet_has_joined(const struct fleet *fleet);
 
 /* The three steps of stopping. Each accepts NULL. */
 void fleet_interrupt(struct fleet *fleet); /* Once the keyspace is stopping: ends every wait. */
@@ -50,9 +55,6 @@ struct seeding {
 
 /* Starts the fleet anew from the filters of this node, which is out of it. */
 MUST_CHECK bool fleet_seed(struct fleet *fleet, struct seeding seeding, struct error *error);
-
-/* Whether the node has ever failed to follow the log or to write to it. Accepts NULL. */
-bool fleet_has_had_a_problem(const struct fleet *fleet);
 
 void fleet_report(struct fleet *fleet, struct report *report); /* Accepts NULL. */
 

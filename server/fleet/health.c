@@ -15,7 +15,7 @@ void health_init(struct health *health, const struct settings *settings, struct 
                               .mutex = PTHREAD_MUTEX_INITIALIZER,
                               .confirmed_ms = clock_steady_ms()};
     marker_init(&health->marker, settings);
-    progress_init(&health->joined);
+    progress_init(&health->joining);
 }
 
 void health_fini(struct health *health)
@@ -62,8 +62,8 @@ void health_note_acknowledged(struct health *health, struct term_position entry)
 
 static void note_if_joined(struct health *health)
 {
-    if (health->joined.position == 0 && health_takes_writes(health))
-        progress_advance(&health->joined, 1);
+    if (health->joining.position < JOINING_DONE && health_takes_writes(health))
+        progress_advance(&health->joining, JOINING_DONE);
 }
 
 void health_attach(struct health *health)
@@ -146,8 +146,8 @@ void health_set_problem(struct health *health, enum activity activity, const str
     const bool is_news = error == NULL || strcmp(known->text, error->text) != 0;
     *known = error != NULL ? *error : (struct error){""};
     health->is_failing[activity] = error != NULL;
-    health->has_had_a_problem = true;
     pthread_mutex_unlock(&health->mutex);
+    progress_advance(&health->joining, JOINING_TRIED);
     if (error == NULL)
         log_message(LOG_NOTICE, "can %s the fleet again", activity_names[activity]);
     else if (is_news)

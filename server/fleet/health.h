@@ -12,6 +12,11 @@
 
 enum activity { ACTIVITY_READING, ACTIVITY_WRITING, N_ACTIVITIES };
 
+enum joining {
+    JOINING_TRIED = 1, /* The node has joined, or has failed to follow the log or to write to it. */
+    JOINING_DONE = 2,  /* It has taken writes, or has been interrupted. */
+};
+
 struct health {
     const struct settings *settings;
     struct keyspace *keyspace;
@@ -22,8 +27,7 @@ struct health {
     _Atomic bool is_reader;      /* It may be registered in the engine as one. See lease.h. */
     _Atomic uint64_t n_renewals; /* Of its lease. */
     _Atomic bool is_failing[N_ACTIVITIES];
-    _Atomic bool has_had_a_problem;
-    struct progress joined; /* Reaches 1 when the node first takes writes, or is interrupted. */
+    struct progress joining; /* An enum joining. */
 
     pthread_mutex_t mutex; /* Guards all below, and changes to all above. */
     uint64_t confirmed_ms; /* On the steady clock. */

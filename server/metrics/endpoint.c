@@ -77,7 +77,7 @@ static void route(struct endpoint *endpoint, struct exchange *exchange)
     } else if (http_path_is(&exchange->request, "/readyz")) {
         respond_with_readiness(endpoint->services, exchange);
     } else if (http_path_is(&exchange->request, "/startupz")) {
-        if (probe_has_started(endpoint->services))
+        if (endpoint->services->has_started)
             respond(exchange, HTTP_STATUS_OK, "started\n");
         else
             respond(exchange, HTTP_STATUS_SERVICE_UNAVAILABLE, "starting\n");

@@ -70,7 +70,7 @@ Test(lifecycle, systemd_is_told_when_the_server_is_ready_and_when_it_stops)
     }
 }
 
-Test(lifecycle, systemd_is_kept_waiting_while_a_node_waits_for_its_fleet)
+Test(lifecycle, systemd_is_not_kept_waiting_by_an_outage_of_the_engine)
 {
     struct redis engine = redis_start(NULL);
     redis_stop(&engine);
@@ -79,12 +79,13 @@ Test(lifecycle, systemd_is_kept_waiting_while_a_node_waits_for_its_fleet)
     server_launch(&node, STRINGS("--fleet-url", engine.url),
                   STRINGS(scratch_text("NOTIFY_SOCKET=%s", scratch_path("notify"))));
     expect_notification(fd, "STATUS=Joining the fleet");
+    expect_notification(fd, "READY=1\nSTATUS=");
     EVENTUALLY(server_logged(&node, "Connection refused"));
-    cr_assert_eq(read(fd, &(char){0}, 1), -1);
 
     redis_start_again(&engine, NULL);
-    expect_notification(fd, "READY=1\nSTATUS=");
+    server_await(&node);
     server_stop(&node);
+    expect_notification(fd, "STOPPING=1");
     redis_stop(&engine);
     close(fd);
 }
