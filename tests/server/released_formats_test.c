@@ -1,10 +1,10 @@
-/* Files that version 1 wrote, which every later release must open. Never change or remake them. */
+/* Files of released formats, which every later release must open. Never change or remake them. */
 #include "lib/filter_file.h"
 #include "tests/server/store_support.h"
 #include "tests/support/filters.h"
 #include "tests/support/suite.h"
 
-SUITE(store_version1);
+SUITE(released_formats);
 
 static uint64_t count_maybes(const struct filter *filter, const char *prefix, unsigned n_items)
 {
@@ -21,25 +21,26 @@ static uint64_t count_maybes(const struct filter *filter, const char *prefix, un
     return n_maybes;
 }
 
-Test(store_version1, filter_files_give_the_answers_they_gave)
+Test(released_formats, filter_files_give_the_answers_they_gave)
 {
     static const struct {
         const char *name;
         enum filter_kind kind;
         uint64_t n_items, n_false_positives;
     } files[] = {
-        {"bloom", KIND_BLOOM, 1000, 6},
-        {"window", KIND_WINDOW, 998, 7},
-        {"counting", KIND_COUNTING, 1000, 56},
-        {"cuckoo", KIND_CUCKOO, 1020, 74},
-        {"xor", KIND_XOR, 1000, 53},
-        {"fuse", KIND_XOR, 1000, 70},
-        {"redisbloom-bloom", KIND_REDIS_BLOOM, 2981, 101},
-        {"redisbloom-cuckoo", KIND_REDIS_CUCKOO, 3000, 720},
+        {"v1/bloom", KIND_BLOOM, 1000, 6},
+        {"v1/window", KIND_WINDOW, 998, 7},
+        {"v1/counting", KIND_COUNTING, 1000, 56},
+        {"v1/cuckoo", KIND_CUCKOO, 1020, 74},
+        {"v1/xor", KIND_XOR, 1000, 53},
+        {"v1/fuse", KIND_XOR, 1000, 70},
+        {"v1/redisbloom-bloom", KIND_REDIS_BLOOM, 2981, 101},
+        {"v1/redisbloom-cuckoo", KIND_REDIS_CUCKOO, 3000, 720},
+        {"v2/ribbon", KIND_XOR, 8000, 105},
     };
     for (size_t i = 0; i < COUNT_OF(files); i++) {
         const char *const name = files[i].name;
-        struct buffer file = file_contents(scratch_text("tests/data/v1/%s.tamis", name));
+        struct buffer file = file_contents(scratch_text("tests/data/%s.tamis", name));
         struct filter *const filter = must_decode(buffer_bytes(&file));
         cr_assert_eq(filter->ops->kind, files[i].kind, "%s", name);
         cr_assert_eq(filter_describe(filter).items, files[i].n_items, "%s", name);
@@ -60,7 +61,7 @@ static struct test_server start_on(const char *dir)
 }
 
 /* Its journal has a record of every type but CHANGE_FLUSH, and an effect of every op. */
-Test(store_version1, a_data_directory_holds_what_it_held)
+Test(released_formats, a_data_directory_holds_what_it_held)
 {
     static const struct {
         const char *family, *key;
