@@ -8,21 +8,18 @@
 
 static struct image *capture(struct keyspace *keyspace)
 {
-    struct image *const image = image_create(keyspace);
     struct actor actor = {.keyspace = keyspace, .may_block = true};
     keyspace_pause(&actor);
-    const bool is_captured = image != NULL && image_capture(image, &actor);
+    struct image *const image = image_begin(&actor);
     keyspace_resume(&actor);
-    if (is_captured)
-        return image;
-    image_destroy(image);
-    return NULL;
+    return image;
 }
 
 /* Takes over the image, which is NULL if there was no memory for it. */
 static enum status write_image(struct image *image, struct sink *sink)
 {
-    const enum status status = image != NULL ? image_write(image, sink, NULL) : STATUS_NOMEM;
+    const enum status status =
+        image_note_keys(image) ? image_write(image, sink, NULL) : STATUS_NOMEM;
     image_destroy(image);
     return status;
 }

@@ -148,7 +148,7 @@ uint64_t keyspace_n_rebuildable(const struct actor *actor)
 void keyspace_swap_filter(struct actor *actor, struct bytes key, struct filter *filter)
 {
     assert(actor_is_pausing(actor));
-    apply_swap_filter(actor->keyspace, catalog_find(catalog_of(actor), key), filter);
+    apply_swap_filter(actor->keyspace, apply_find(actor->keyspace, key), filter);
 }
 
 void keyspace_prefetch(const struct actor *actor, const struct bytes *keys, size_t n_keys)

@@ -11,6 +11,9 @@ struct change_result;
 MUST_CHECK enum status apply_change(struct keyspace *keyspace, const struct change *change,
                                     struct change_result *result);
 
+/* Looks up a key that is about to be created, changed or written to. See listing.h. */
+struct entry *apply_find(const struct keyspace *keyspace, struct bytes key);
+
 /* `entry` is what the change's key holds now, a placeholder included, or NULL. */
 typedef enum status applier(struct keyspace *keyspace, const struct change *change,
                             struct entry *entry);

@@ -4,7 +4,14 @@
 
 #include "server/keyspace/change.h"
 #include "server/keyspace/lazy_free.h"
+#include "server/keyspace/listing.h"
 #include "server/util/spool.h"
+
+struct entry *apply_find(const struct keyspace *keyspace, struct bytes key)
+{
+    listings_visit_key(keyspace, key);
+    return catalog_find(keyspace->catalog, key);
+}
 
 void apply_swap_filter(struct keyspace *keyspace, struct entry *entry, struct filter *filter)
 {
@@ -99,7 +106,7 @@ enum status apply_rename(struct keyspace *keyspace, const struct change *change,
 {
     if (entry == NULL || entry->is_placeholder)
         return STATUS_MISSING;
-    struct entry *const displaced = catalog_find(keyspace->catalog, change->target);
+    struct entry *const displaced = apply_find(keyspace, change->target);
     if (displaced != NULL && (change->flags & CHANGE_REPLACE) == 0)
         return STATUS_EXISTS;
     if (displaced == entry)
@@ -193,8 +200,7 @@ enum status apply_flush(struct keyspace *keyspace, const struct change *change, 
     struct catalog *const empty = catalog_create(&keyspace->budget);
     if (empty == NULL)
         return STATUS_NOMEM;
-    lazy_free_catalog(keyspace, keyspace->catalog);
-    keyspace->catalog = empty;
+    lazy_free_catalog(keyspace, listings_replace_catalog(keyspace, empty));
     keyspace->suspicion = SUSPICION_NONE;
     return STATUS_OK;
 }

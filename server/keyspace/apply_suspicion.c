@@ -1,6 +1,8 @@
 /* The changes that say which filters may lack writes that their fleet has lost. */
 #include "server/keyspace/apply.h"
 
+#include "server/keyspace/listing.h"
+
 enum status apply_suspect(struct keyspace *keyspace, const struct change *change,
                           struct entry *entry)
 {
@@ -20,6 +22,7 @@ static void follow_keyspace(void *context, struct entry *entry)
 
 static enum status set_all(struct keyspace *keyspace, enum suspicion suspicion)
 {
+    listings_visit_all(keyspace);
     keyspace->suspicion = suspicion;
     catalog_visit_all(keyspace->catalog, follow_keyspace, keyspace);
     return STATUS_OK;

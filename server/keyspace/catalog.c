@@ -37,7 +37,7 @@ struct catalog {
 /* Cursors have 53 bits, because JavaScript clients pass them through a double. */
 enum { CURSOR_SHIFT = 64 - 53 };
 
-static uint64_t hash_of(const struct catalog *catalog, struct bytes key)
+uint64_t catalog_hash(const struct catalog *catalog, struct bytes key)
 {
     return hash_bytes(catalog->seed, key.data, key.size);
 }
@@ -74,12 +74,13 @@ static void free_buckets(struct catalog *catalog, const struct table *table)
         budget_free(catalog->budget, table->buckets, sizeof(struct entry *) << table->bits);
 }
 
-static void destroy_table(struct catalog *catalog, const struct table *table)
+static void dismantle_table(struct catalog *catalog, const struct table *table, entry_visitor *take,
+                            void *context)
 {
     for (size_t i = 0; i < n_buckets(table); i++) {
         for (struct entry *entry = table->buckets[i], *next; entry != NULL; entry = next) {
             next = entry->next;
-            entry_destroy(catalog->budget, entry);
+            take(context, entry);
         }
     }
     free_buckets(catalog, table);
@@ -100,16 +101,25 @@ struct catalog *catalog_create(struct budget *budget)
     return catalog;
 }
 
-void catalog_destroy(struct catalog *catalog)
+void catalog_dismantle(struct catalog *catalog, entry_visitor *take, void *context)
 {
-    if (catalog == NULL)
-        return;
     for (struct part *part = catalog->parts; part < catalog->parts + N_PARTS; part++) {
-        destroy_table(catalog, &part->table);
-        destroy_table(catalog, &part->resized);
+        dismantle_table(catalog, &part->table, take, context);
+        dismantle_table(catalog, &part->resized, take, context);
     }
     buffer_fini(&catalog->deadlines.heap);
     free(catalog);
+}
+
+static void destroy_entry(void *budget, struct entry *entry)
+{
+    entry_destroy(budget, entry);
+}
+
+void catalog_destroy(struct catalog *catalog)
+{
+    if (catalog != NULL)
+        catalog_dismantle(catalog, destroy_entry, catalog->budget);
 }
 
 struct catalog_counts catalog_counts(const struct catalog *catalog)
@@ -119,7 +129,7 @@ struct catalog_counts catalog_counts(const struct catalog *catalog)
 
 struct entry *catalog_find(const struct catalog *catalog, struct bytes key)
 {
-    const uint64_t hash = hash_of(catalog, key);
+    const uint64_t hash = catalog_hash(catalog, key);
     struct entry *entry = *bucket_of(&catalog->parts[part_index(hash)], hash);
     while (entry != NULL && !bytes_equal(entry_key(entry), key))
         entry = entry->next;
@@ -148,7 +158,7 @@ void catalog_prefetch(const struct catalog *catalog, const struct bytes *keys, s
         struct entry *const *link;
     } searches[KEYSPACE_MAX_PREFETCH];
     for (size_t i = 0; i < n_keys; i++) {
-        const uint64_t hash = hash_of(catalog, keys[i]);
+        const uint64_t hash = catalog_hash(catalog, keys[i]);
         searches[i] = (struct search){keys[i], bucket_of(&catalog->parts[part_index(hash)], hash)};
         prefetch_line(searches[i].link);
     }
@@ -193,7 +203,7 @@ static void continue_resize(struct catalog *catalog, struct part *part)
     while (part->n_moved < end) {
         struct entry **const from = &part->table.buckets[part->n_moved++];
         for (struct entry *entry; (entry = *from) != NULL;) {
-            struct entry **const to = bucket_of(part, hash_of(catalog, entry_key(entry)));
+            struct entry **const to = bucket_of(part, catalog_hash(catalog, entry_key(entry)));
             *from = entry->next;
             entry->next = *to;
             *to = entry;
@@ -213,7 +223,7 @@ bool catalog_reserve(struct catalog *catalog)
 
 void catalog_insert(struct catalog *catalog, struct entry *entry)
 {
-    const uint64_t hash = hash_of(catalog, entry_key(entry));
+    const uint64_t hash = catalog_hash(catalog, entry_key(entry));
     struct part *const part = &catalog->parts[part_index(hash)];
     if (++part->n_entries > n_buckets(&part->table))
         begin_resize(catalog, part, part->table.bits + 1);
@@ -221,6 +231,7 @@ void catalog_insert(struct catalog *catalog, struct entry *entry)
     struct entry **const bucket = bucket_of(part, hash);
     entry->next = *bucket;
     *bucket = entry;
+    catalog->counts.entries++;
     catalog->counts.keys += !entry->is_placeholder;
     catalog->counts.expiring += entry->expire_at_ms != 0;
     struct load_state *const loads = entry->loads;
@@ -241,13 +252,14 @@ void catalog_insert(struct catalog *catalog, struct entry *entry)
 
 void catalog_remove(struct catalog *catalog, struct entry *entry)
 {
-    const uint64_t hash = hash_of(catalog, entry_key(entry));
+    const uint64_t hash = catalog_hash(catalog, entry_key(entry));
     struct part *const part = &catalog->parts[part_index(hash)];
     struct entry **link = bucket_of(part, hash);
     while (*link != entry)
         link = &(*link)->next;
     *link = entry->next;
     part->n_entries--;
+    catalog->counts.entries--;
     catalog->counts.keys -= !entry->is_placeholder;
     catalog->counts.expiring -= entry->expire_at_ms != 0;
     struct load_state *const loads = entry->loads;
@@ -296,6 +308,12 @@ struct entry *catalog_next_rebuildable(struct catalog *catalog)
     return CONTAINER_OF(link, struct load_state, rebuildable)->entry;
 }
 
+/* The greatest hash that shares a bucket with this one. */
+static uint64_t last_in_bucket(const struct part *part, uint64_t hash)
+{
+    return hash | UINT64_MAX >> (PART_BITS + table_of(part, hash)->bits);
+}
+
 uint64_t catalog_scan(const struct catalog *catalog, uint64_t cursor, uint64_t count,
                       entry_visitor *visit, void *context)
 {
@@ -305,12 +323,12 @@ uint64_t catalog_scan(const struct catalog *catalog, uint64_t cursor, uint64_t c
         const struct part *const part = &catalog->parts[part_index(from)];
         for (struct entry *entry = *bucket_of(part, from); entry != NULL; entry = entry->next) {
             /* If the part has shrunk, the cursor may point into the middle of a bucket. */
-            if (hash_of(catalog, entry_key(entry)) >= from) {
+            if (catalog_hash(catalog, entry_key(entry)) >= from) {
                 visit(context, entry);
                 n_visited++;
             }
         }
-        from = (from | UINT64_MAX >> (PART_BITS + table_of(part, from)->bits)) + 1;
+        from = last_in_bucket(part, from) + 1;
     } while (from != 0 && n_visited < count);
     return from >> CURSOR_SHIFT;
 }
@@ -336,6 +354,8 @@ static struct entry *pass_through(struct queue *queue, struct entry *entry)
 struct traversal {
     struct queue fetching_entries, fetching_filters;
     size_t n_waiting;
+    const struct catalog *catalog;
+    uint64_t first, last; /* The buckets at either end may hold other hashes too. */
     entry_visitor *visit;
     void *context;
 };
@@ -353,28 +373,33 @@ static void advance(struct traversal *traversal, struct entry *entry)
             prefetch_filter(fetched->filter);
         struct entry *const ready = pass_through(&traversal->fetching_filters, fetched);
         if (ready != NULL) {
-            traversal->visit(traversal->context, ready);
+            const uint64_t hash = catalog_hash(traversal->catalog, entry_key(ready));
+            if (hash >= traversal->first && hash <= traversal->last)
+                traversal->visit(traversal->context, ready);
             traversal->n_waiting--;
         }
         entry = fetched != NULL ? fetched->next : NULL;
     } while (entry != NULL);
 }
 
-static void visit_table(struct traversal *traversal, const struct table *table)
+void catalog_visit_range(const struct catalog *catalog, uint64_t first, uint64_t last,
+                         entry_visitor *visit, void *context)
 {
-    for (size_t i = 0; i < n_buckets(table); i++) {
-        if (table->buckets[i] != NULL)
-            advance(traversal, table->buckets[i]);
-    }
+    struct traversal traversal = {
+        .catalog = catalog, .first = first, .last = last, .visit = visit, .context = context};
+    uint64_t from = first;
+    do {
+        const struct part *const part = &catalog->parts[part_index(from)];
+        struct entry *const entry = *bucket_of(part, from);
+        if (entry != NULL)
+            advance(&traversal, entry);
+        from = last_in_bucket(part, from) + 1;
+    } while (from != 0 && from <= last);
+    while (traversal.n_waiting > 0)
+        advance(&traversal, NULL);
 }
 
 void catalog_visit_all(const struct catalog *catalog, entry_visitor *visit, void *context)
 {
-    struct traversal traversal = {.visit = visit, .context = context};
-    for (const struct part *part = catalog->parts; part < catalog->parts + N_PARTS; part++) {
-        visit_table(&traversal, &part->table);
-        visit_table(&traversal, &part->resized);
-    }
-    while (traversal.n_waiting > 0)
-        advance(&traversal, NULL);
+    catalog_visit_range(catalog, 0, UINT64_MAX, visit, context);
 }

@@ -10,6 +10,7 @@
 struct catalog;
 
 struct catalog_counts {
+    uint64_t entries;
     uint64_t keys; /* Placeholders are left out. */
     uint64_t expiring;
     uint64_t open_loads;
@@ -22,6 +23,9 @@ enum { CATALOG_BUCKETS_PER_STEP = 16 };
 
 struct catalog *catalog_create(struct budget *budget); /* NULL if out of memory. */
 void catalog_destroy(struct catalog *catalog);         /* And its entries. Accepts NULL. */
+
+/* Frees the catalog, and gives each entry to `take`, which then owns it. */
+void catalog_dismantle(struct catalog *catalog, entry_visitor *take, void *context);
 
 struct catalog_counts catalog_counts(const struct catalog *catalog);
 struct entry *catalog_find(const struct catalog *catalog, struct bytes key);
@@ -46,5 +50,10 @@ struct entry *catalog_next_rebuildable(struct catalog *catalog);
 uint64_t catalog_scan(const struct catalog *catalog, uint64_t cursor, uint64_t count,
                       entry_visitor *visit, void *context);
 void catalog_visit_all(const struct catalog *catalog, entry_visitor *visit, void *context);
+
+/* Visits the entries whose catalog_hash is from `first` to `last`, both included. */
+uint64_t catalog_hash(const struct catalog *catalog, struct bytes key);
+void catalog_visit_range(const struct catalog *catalog, uint64_t first, uint64_t last,
+                         entry_visitor *visit, void *context);
 
 #endif

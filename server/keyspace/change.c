@@ -2,6 +2,7 @@
 
 #include "server/keyspace/apply.h"
 #include "server/keyspace/hooks.h"
+#include "server/keyspace/listing.h"
 
 static enum status admit(const struct keyspace *keyspace, const struct change *change)
 {
@@ -33,8 +34,7 @@ static enum status apply_structural(struct keyspace *keyspace, const struct chan
                                         [CHANGE_ACCEPT_LOSS] = apply_accept_loss};
     enum status status = admit(keyspace, change);
     if (status == STATUS_OK)
-        status =
-            appliers[change->type](keyspace, change, catalog_find(keyspace->catalog, change->key));
+        status = appliers[change->type](keyspace, change, apply_find(keyspace, change->key));
     if (status == STATUS_OK) {
         struct change done = *change;
         done.now_ms = change->type == CHANGE_TICK ? change->now_ms : 0;
@@ -119,7 +119,7 @@ static enum status write_entry(struct keyspace *keyspace, const struct change *c
 static enum status apply_write(struct keyspace *keyspace, const struct change *change,
                                struct change_result *result)
 {
-    struct entry *const entry = catalog_find(keyspace->catalog, change->key);
+    struct entry *const entry = apply_find(keyspace, change->key);
     if (entry != NULL || change->spec == NULL)
         return write_entry(keyspace, change, entry, false, result);
     const struct change create = {.type = CHANGE_CREATE,
@@ -139,7 +139,7 @@ static enum status apply_write(struct keyspace *keyspace, const struct change *c
 
 static enum status apply_effect(struct keyspace *keyspace, const struct change *change)
 {
-    struct entry *const entry = catalog_find(keyspace->catalog, change->key);
+    struct entry *const entry = apply_find(keyspace, change->key);
     if (entry == NULL || entry->filter == NULL)
         return STATUS_MISSING;
     const enum status status = filter_replay(entry->filter, &change->effect);
@@ -169,13 +169,16 @@ enum status apply_change(struct keyspace *keyspace, const struct change *change,
                                         : apply_structural(keyspace, change);
 }
 
-/* Whether a write alters more than its filter's items. Waking a dormant window does. */
-static bool needs_pause(const struct change *write, const struct entry *entry)
+/* Whether a write does more than alter its filter's items. Waking a dormant window does, and so
+ * does showing the key to a listing. */
+static bool needs_pause(const struct keyspace *keyspace, const struct change *write,
+                        const struct entry *entry)
 {
     if (entry == NULL)
         return write->spec != NULL;
     return filter_op_is_maintenance(write->effect.op) || entry_is_dormant(entry) ||
-           entry_has_expired(entry, write->now_ms) || entry_must_turn(entry, write->now_ms);
+           entry_has_expired(entry, write->now_ms) || entry_must_turn(entry, write->now_ms) ||
+           (keyspace->listings != NULL && listings_await(keyspace, write->key));
 }
 
 enum status change_apply(struct actor *actor, const struct change *change,
@@ -189,7 +192,7 @@ enum status change_apply(struct actor *actor, const struct change *change,
         actor_invalidate_entries();
     if (change->type == CHANGE_WRITE && actor->is_inside) {
         struct entry *const entry = catalog_find(keyspace->catalog, change->key);
-        if (!needs_pause(change, entry))
+        if (!needs_pause(keyspace, change, entry))
             return write_entry(keyspace, change, entry, false, result);
     }
     keyspace_pause(actor);
@@ -211,13 +214,14 @@ static void prefetch_words(const struct filter *filter, const uint64_t *words, s
         filter_prefetch(filter, words + done * width, min_u64(n_items - done, FILTER_BATCH));
 }
 
-static enum status apply_effects(const struct effect_batch *batch, struct catalog *catalog)
+static enum status apply_effects(struct keyspace *keyspace, const struct effect_batch *batch)
 {
+    struct catalog *const catalog = keyspace->catalog;
     struct entry *entries[KEYSPACE_MAX_PREFETCH];
     const size_t n_keys = batch->n_keys;
     catalog_prefetch(catalog, batch->keys, n_keys);
     for (size_t i = 0, start = 0; i < n_keys; start = batch->ends[i++].words) {
-        struct entry *const entry = catalog_find(catalog, batch->keys[i]);
+        struct entry *const entry = apply_find(keyspace, batch->keys[i]);
         if (entry == NULL || entry->filter == NULL)
             return STATUS_MISSING;
         entries[i] = entry;
@@ -235,7 +239,7 @@ static enum status apply_effects(const struct effect_batch *batch, struct catalo
 enum status change_apply_batch(struct actor *actor, const struct effect_batch *batch)
 {
     keyspace_pause(actor);
-    const enum status status = apply_effects(batch, actor->keyspace->catalog);
+    const enum status status = apply_effects(actor->keyspace, batch);
     keyspace_resume(actor);
     return status;
 }

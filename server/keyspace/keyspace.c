@@ -6,6 +6,7 @@
 
 #include "server/keyspace/huge_pages.h"
 #include "server/keyspace/lazy_free.h"
+#include "server/keyspace/listing.h"
 #include "server/keyspace/state.h"
 #include "server/util/clock.h"
 
@@ -126,12 +127,10 @@ enum status keyspace_replace(struct keyspace *keyspace, uint64_t default_seed,
         read != NULL ? read_entries(catalog, &keyspace->budget, read, context) : STATUS_OK;
     if (status == STATUS_OK) {
         gate_pause(&keyspace->gate);
-        struct catalog *const old = keyspace->catalog;
-        keyspace->catalog = catalog;
+        catalog = listings_replace_catalog(keyspace, catalog);
         keyspace->default_seed = default_seed;
         keyspace->suspicion = suspicion;
         gate_resume(&keyspace->gate);
-        catalog = old;
     }
     catalog_destroy(catalog);
     return status;

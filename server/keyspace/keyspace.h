@@ -1,5 +1,5 @@
 /* The filters that the server holds, by key. actor.h says how to read them, and this file how to
- * change them. Other folders include only this file, dry_run.h and lazy_free.h. */
+ * change them. Other folders include only this file, dry_run.h, lazy_free.h and listing.h. */
 #ifndef SERVER_KEYSPACE_KEYSPACE_H
 #define SERVER_KEYSPACE_KEYSPACE_H
 

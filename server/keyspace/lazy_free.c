@@ -9,6 +9,8 @@
 
 /* Unmapping this much takes about as long as handing it to another thread. */
 #define LARGE_SIZE MIB
+/* Giving this much back to the system takes about a millisecond. */
+#define TRIM_SIZE (8 * MIB)
 
 /* Waiters are rare, so every keyspace shares these. No other lock is taken under the mutex. */
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
@@ -23,11 +25,45 @@ struct garbage {
     void *block;
 };
 
+/* Lists of entries by the region of the address space that they lie in. */
+enum { REGION_BITS = 20, N_REGIONS = 4096 };
+
+static void list_by_region(void *regions, struct entry *entry)
+{
+    struct entry **const list =
+        (struct entry **)regions + ((uintptr_t)entry >> REGION_BITS) % N_REGIONS;
+    entry->next = *list;
+    *list = entry;
+}
+
+/* A trim holds malloc's lock, for which a loop may wait, so each has only a little to give back.
+ * That needs neighbours to be freed together: in the catalog's order, hardly a page would be empty
+ * until the end. A filter's memory usually lies beside its entry. */
+static void free_catalog(struct catalog *catalog, struct budget *budget)
+{
+    struct entry *regions[N_REGIONS] = {NULL};
+    catalog_dismantle(catalog, list_by_region, regions);
+    uint64_t untrimmed = 0;
+    for (size_t i = 0; i < N_REGIONS; i++) {
+        for (struct entry *entry = regions[i], *next; entry != NULL; entry = next) {
+            next = entry->next;
+            untrimmed += entry_bytes(entry);
+            entry_destroy(budget, entry);
+            if (untrimmed >= TRIM_SIZE) {
+                heap_trim();
+                untrimmed = 0;
+            }
+        }
+    }
+    heap_trim();
+}
+
 static void free_contents(const struct garbage *garbage)
 {
     filter_release(garbage->filter);
     spool_release(garbage->spool);
-    catalog_destroy(garbage->catalog);
+    if (garbage->catalog != NULL)
+        free_catalog(garbage->catalog, &garbage->keyspace->budget);
     free(garbage->block);
 }
 
@@ -42,18 +78,16 @@ static void run_free(struct job *job)
 {
     struct garbage *const garbage = CONTAINER_OF(job, struct garbage, job);
     free_contents(garbage);
-    if (garbage->catalog != NULL)
-        heap_trim();
     end_free(garbage);
 }
 
 static void lazy_free(struct keyspace *keyspace, struct garbage things, bool large)
 {
+    things.keyspace = keyspace;
     struct garbage *const garbage = large ? malloc(sizeof *garbage) : NULL;
     if (garbage != NULL) {
         *garbage = things;
         garbage->job.run = run_free;
-        garbage->keyspace = keyspace;
         keyspace->n_pending_frees++;
         if (job_submit(&keyspace->frees, (struct job *)garbage))
             return;
@@ -100,7 +134,8 @@ void lazy_free_entry(struct keyspace *keyspace, struct entry *entry)
 
 void lazy_free_catalog(struct keyspace *keyspace, struct catalog *catalog)
 {
-    lazy_free(keyspace, (struct garbage){.catalog = catalog}, true);
+    if (catalog != NULL)
+        lazy_free(keyspace, (struct garbage){.catalog = catalog}, true);
 }
 
 void lazy_free_buffer(struct keyspace *keyspace, struct buffer *buffer)

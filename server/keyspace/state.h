@@ -10,7 +10,8 @@
 
 struct keyspace {
     struct gate gate;
-    struct catalog *catalog; /* Guarded by the gate, as are the next five. */
+    struct catalog *catalog; /* Guarded by the gate, as are the next six. */
+    struct listing *listings;
     uint64_t default_seed;
     struct subscriber *subscribers;
     struct recorder *recorder;           /* Or NULL. It is among the subscribers. */

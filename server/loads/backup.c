@@ -128,9 +128,6 @@ static bool write_image(struct image *image, struct backup_heading heading,
 
 bool backup_write(struct keyspace *keyspace, struct sink *sink, struct error *error)
 {
-    struct image *const image = image_create(keyspace);
-    if (image == NULL)
-        return succeeded(STATUS_NOMEM, error);
     struct actor actor = {.keyspace = keyspace, .may_block = true};
     keyspace_pause(&actor);
     const struct backup_heading heading = {actor.now_ms, keyspace_default_seed(&actor),
@@ -140,9 +137,10 @@ bool backup_write(struct keyspace *keyspace, struct sink *sink, struct error *er
         status = STATUS_STALE;
     else if (keyspace_suspicion(keyspace) == SUSPICION_ALL)
         status = STATUS_SUSPECT;
-    else if (!image_capture(image, &actor))
-        status = STATUS_NOMEM;
+    struct image *const image = status == STATUS_OK ? image_begin(&actor) : NULL;
     keyspace_resume(&actor);
+    if (status == STATUS_OK && !image_note_keys(image))
+        status = STATUS_NOMEM;
     const bool is_written =
         succeeded(status, error) && write_image(image, heading, keyspace, sink, error);
     image_destroy(image);

@@ -4,11 +4,12 @@
 
 #include "lib/filter_file.h"
 #include "lib/overlay.h"
+#include "server/keyspace/listing.h"
 #include "server/log/record.h"
 #include "server/util/spool.h"
 
 /* Only an image with suspect filters, declared entries or load marks is of version 2. */
-enum { IMAGE_VERSION = 2, USUAL_KEY_SIZE = 40 };
+enum { IMAGE_VERSION = 2 };
 enum { HAS_FILTER = 1, IS_PLACEHOLDER = 2, IS_SUSPECT = 4, IS_DECLARED = 8, HAS_MARKS = 16 };
 
 static const char magic[8] = "\x89TAMKS\r\n";
@@ -23,9 +24,10 @@ struct captured {
     bool is_placeholder, is_suspect, is_declared;
 };
 
-/* These are flat arrays, so that a capture allocates almost nothing during its pause. They are not
+/* These are flat arrays, so that noting a key almost never allocates. They are not
  * counted against maxmemory: a full server must still be able to take a snapshot. */
 struct image {
+    struct listing *listing; /* Until every key has been noted. */
     uint64_t default_seed;
     enum suspicion suspicion;
     bool needs_version2;
@@ -70,34 +72,29 @@ static void capture_entry(void *context, struct entry *entry)
     buffer_append(&image->entries, &captured, sizeof captured);
 }
 
-/* The memory is touched before the pause, since its page faults would double the pause. */
-static void make_room(struct buffer *buffer, size_t size)
-{
-    if (buffer_grow(buffer, size))
-        memset(buffer->data, 0, size);
-}
-
-struct image *image_create(struct keyspace *keyspace)
+struct image *image_begin(const struct actor *actor)
 {
     struct image *const image = calloc(1, sizeof *image);
     if (image == NULL)
         return NULL;
-    struct actor actor = {.keyspace = keyspace};
-    keyspace_enter(&actor);
-    const uint64_t n_keys = keyspace_n_keys(&actor);
-    keyspace_leave(&actor);
-    const uint64_t n_expected = n_keys + n_keys / 16 + 1;
-    make_room(&image->entries, n_expected * sizeof(struct captured));
-    make_room(&image->keys, n_expected * USUAL_KEY_SIZE);
-    return image;
-}
-
-bool image_capture(struct image *image, const struct actor *actor)
-{
     image->suspicion = keyspace_suspicion(actor->keyspace);
     image->needs_version2 = image->suspicion != SUSPICION_NONE;
     image->default_seed = keyspace_default_seed(actor);
-    keyspace_visit_all(actor, capture_entry, image);
+    image->listing = listing_begin(actor, capture_entry, image);
+    if (image->listing != NULL)
+        return image;
+    free(image);
+    return NULL;
+}
+
+bool image_note_keys(struct image *image)
+{
+    if (image == NULL)
+        return false;
+    while (listing_step(image->listing))
+        continue;
+    listing_end(image->listing);
+    image->listing = NULL;
     return !image->entries.failed && !image->keys.failed && !image->loads.failed &&
            !image->marks.failed;
 }
@@ -114,6 +111,7 @@ void image_destroy(struct image *image)
 {
     if (image == NULL)
         return;
+    listing_end(image->listing);
     size_t n_entries = 0;
     struct captured *const entries = entries_of(image, &n_entries);
     for (size_t i = 0; i < n_entries; i++)

@@ -21,12 +21,14 @@ struct kept_codec {
     enum status (*read)(struct kept_codec *codec, struct bytes locator, struct spool **kept);
 };
 
-/* Makes room for a capture of the keyspace. Call it outside the gate. NULL if out of memory. */
-struct image *image_create(struct keyspace *keyspace);
+/* Captures the keyspace as it is in the actor's pause, in a time that does not grow with the number
+ * of keys. NULL if out of memory. */
+struct image *image_begin(const struct actor *actor);
 
-/* Lists the keys, and retains their filters. Call it once, in a pause. False if out of memory.
- */
-MUST_CHECK bool image_capture(struct image *image, const struct actor *actor);
+/* Notes each key as it was at the capture, and retains its filter. Call it once, outside the gate,
+ * before the image is read. Call it soon, since until then the first write to each key takes a
+ * pause. False if out of memory, or if `image` is NULL. */
+MUST_CHECK bool image_note_keys(struct image *image);
 
 /* May free large filters, so call it outside the gate. Accepts NULL. */
 void image_destroy(struct image *image);

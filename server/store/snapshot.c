@@ -1,6 +1,6 @@
 /* A snapshot takes one short pause, in which the keyspace is captured and the journal moves to a
- * new file. The filters are then copied while they take writes. The copy may hold later writes, so
- * it counts only once the journal has been synced past them. */
+ * new file. The keys are then noted, and the filters copied, while they take writes. The copy may
+ * hold later writes, so it counts only once the journal has been synced past them. */
 #include <inttypes.h>
 
 #include "server/store/state.h"
@@ -61,30 +61,27 @@ static bool may_reuse_journal(const struct store *store)
 }
 
 /* The actor is pausing, and the journal, if there is one, is at the start of its newest file. */
-static bool capture_paused(struct attempt *attempt, const struct actor *actor)
+static void capture_paused(struct attempt *attempt, const struct actor *actor)
 {
     const struct store *const store = attempt->store;
     if (store->journal != NULL)
         attempt->journal_bytes = journal_state(store->journal).bytes_written;
     attempt->fresh_bytes = keyspace_fresh_bytes(store->keyspace);
-    return image_capture(attempt->image, actor);
+    attempt->image = image_begin(actor);
 }
 
 static enum status capture(struct attempt *attempt)
 {
     struct store *const store = attempt->store;
-    attempt->image = image_create(store->keyspace);
-    if (attempt->image == NULL)
-        return STATUS_NOMEM;
     const bool has_journal = store->journal != NULL;
     struct actor actor = {.keyspace = store->keyspace, .may_block = true};
-    bool is_captured = false;
     bool needs_new_file = has_journal;
     if (!has_journal || may_reuse_journal(store)) {
         keyspace_pause(&actor);
         attempt->resumes_journal = has_journal && journal_state(store->journal).is_broken;
         needs_new_file = has_journal && !journal_is_blank(store->journal, store->manifest.end - 1);
-        is_captured = !needs_new_file && capture_paused(attempt, &actor);
+        if (!needs_new_file)
+            capture_paused(attempt, &actor);
         keyspace_resume(&actor);
     }
     if (needs_new_file) {
@@ -95,9 +92,10 @@ static enum status capture(struct attempt *attempt)
             return status;
         keyspace_pause(&actor);
         attempt->resumes_journal = journal_move(store->journal, fd, place);
-        is_captured = capture_paused(attempt, &actor);
+        capture_paused(attempt, &actor);
         keyspace_resume(&actor);
     }
+    const bool is_captured = image_note_keys(attempt->image);
 
     const struct manifest *const present = &store->manifest;
     const uint64_t end = has_journal ? present->end : max_u64(present->end, present->snapshot + 1);
