@@ -7,6 +7,7 @@ import time
 from rig import encode, longest_wait_ms, print_table, served
 
 CHECK = ("BF.EXISTS", "neighbour", "item")
+RECREATE = ("EVAL", "redis.call('DEL', KEYS[1]) return redis.call('BF.ADD', KEYS[1], 1)", 1, "new")
 BATCH = 1000
 
 
@@ -82,6 +83,30 @@ def keys(build):
         yield "While they expire at once", worst_wait(server, await_expiry)
 
 
+def million_keys(build):
+    """A neighbour that creates keys needs a pause and the allocator, which a check does not."""
+
+    def both_waits(action):
+        creations = []
+        check = longest_wait_ms(
+            server, lambda: creations.append(longest_wait_ms(server, action, RECREATE)), CHECK
+        )
+        return f"{check:.1f} ms; {creations[0]:.1f} ms"
+
+    def flush():
+        server.call("FLUSHALL")
+        while server.info("used_memory_rss") > 50e6:
+            time.sleep(0.05)
+
+    with served(build, "--threads", "1", "--appendfsync", "everysec") as server:
+        server.bench("--keep --items 1000000 --keys 1000000 --seconds 0.01")
+        server.call("BF.ADD", *CHECK[1:])
+        server.call("SAVE")
+        what = "a million keys: a check; a write that makes a filter"
+        yield f"During a snapshot of {what}", both_waits(lambda: server.call("SAVE"))
+        yield f"During `FLUSHALL` of {what}", both_waits(flush)
+
+
 def full_log_pipe(build):
     def log_lines():
         for _ in range(20_000):
@@ -93,4 +118,4 @@ def full_log_pipe(build):
 
 
 if __name__ == "__main__":
-    print_table(sys.argv[1], idle, xor_overlay, cuckoo_overflow, keys, full_log_pipe)
+    print_table(sys.argv[1], idle, xor_overlay, cuckoo_overflow, keys, million_keys, full_log_pipe)
