@@ -59,6 +59,8 @@ const char *filter_spec_problem(const struct filter_spec *spec)
                "10 * capacity / 2^64";
     if (spec->expansion > FILTER_MAX_EXPANSION)
         return "the expansion must be from 0 to 32768";
+    if (spec->sizing > filter_best_sizing(spec))
+        return "that kind of filter has no such sizing";
     return ops->spec_problem != NULL ? ops->spec_problem(spec) : NULL;
 }
 

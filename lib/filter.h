@@ -56,6 +56,14 @@ enum {
     FILTER_MAX_FINGERPRINT_BITS = 32, /* Of an Xor filter. */
 };
 
+/* The rules by which a Bloom filter or a window is sized as it grows and turns. Replay must repeat
+ * them exactly, so a filter keeps its own for life. Stored in files: never renumber these. */
+enum sizing {
+    SIZING_ORIGINAL = 0,   /* Release 1.0's, and that of every other filter. */
+    SIZING_LEAN = 1,       /* It needs version 2 of any format that holds it. */
+    SIZING_GENERATION = 2, /* Only of the scalable filters inside a lean window. */
+};
+
 /* All that is needed to make an empty filter. Fields that a kind does not use are zero. */
 struct filter_spec {
     enum filter_kind kind;
@@ -64,8 +72,22 @@ struct filter_spec {
     uint64_t capacity;  /* Of the first layer. */
     uint32_t expansion; /* Each layer's capacity over the last one's; 0 makes the filter fixed. */
     bool keep_hashes;   /* Loaded whole: whether the owner keeps the set's hashes, for rebuilds. */
+    uint8_t sizing;     /* An enum sizing. */
     uint64_t parameters[FILTER_PARAMETERS]; /* The kind's own, which its header names. */
 };
+
+/* The sizing to give a new filter, which its other fields decide. */
+static inline uint8_t filter_best_sizing(const struct filter_spec *spec)
+{
+    const bool is_scalable = spec->kind == KIND_BLOOM || spec->kind == KIND_WINDOW;
+    return is_scalable && spec->expansion > 0 ? SIZING_LEAN : SIZING_ORIGINAL;
+}
+
+/* The earliest version of the filter file, and of a log, that can hold the spec's sizing. */
+static inline uint32_t filter_sizing_version(const struct filter_spec *spec)
+{
+    return spec->sizing == SIZING_ORIGINAL ? 1 : 2;
+}
 
 /* A record holds a spec's parameters among this many numbers. The others are zero. */
 enum { SPEC_STORED_NUMBERS = 5 };
@@ -203,7 +225,8 @@ MUST_CHECK bool filter_spec_decode(struct filter_spec *spec,
 /* NULL if `spec` can be built, otherwise a static phrase that says what is wrong with it. */
 const char *filter_spec_problem(const struct filter_spec *spec);
 
-/* The bytes that a filter takes once it holds spec->capacity items. `spec` is valid. */
+/* The bytes that a filter takes once it holds spec->capacity items; a window, if they come at a
+ * steady rate. `spec` is valid. */
 uint64_t filter_size_for(const struct filter_spec *spec);
 
 /* Makes an empty filter, with one reference. Fails with STATUS_RANGE or STATUS_NOMEM. */

@@ -1,19 +1,23 @@
 /* A scalable Bloom filter's part of a filter file. See docs/formats/bloom.md. */
 #include "lib/bloom/scalable.h"
+#include "lib/bloom/schedule.h"
 
 void bloom_encode_parameters(const struct filter_spec *spec, struct encoder *encoder)
 {
     encode_f64(encoder, spec->error_rate);
     encode_u64(encoder, spec->capacity);
-    encode_u32(encoder, spec->expansion);
+    encode_u16(encoder, (uint16_t)spec->expansion);
+    encode_u16(encoder, spec->sizing);
 }
 
 bool bloom_decode_parameters(struct decoder *decoder, struct filter_spec *spec)
 {
     spec->error_rate = decode_f64(decoder);
     spec->capacity = decode_u64(decoder);
-    spec->expansion = decode_u32(decoder);
-    return decoder_require(decoder, filter_spec_problem(spec) == NULL);
+    spec->expansion = decode_u16(decoder);
+    const uint16_t sizing = decode_u16(decoder);
+    spec->sizing = (uint8_t)sizing;
+    return decoder_require(decoder, spec->sizing == sizing && filter_spec_problem(spec) == NULL);
 }
 
 /* The layers and counts are those at the mark, so that replay from there counts each item once and
@@ -39,6 +43,14 @@ void bloom_encode_layers(const struct filter *filter, uint64_t mark, struct enco
     }
 }
 
+/* Heavy traffic makes a window's generation begin larger than its parameters say. */
+static bool may_begin(const struct filter_spec *spec, uint64_t least_capacity)
+{
+    return spec->sizing == SIZING_GENERATION
+               ? spec->capacity >= least_capacity && schedule_has_budget(spec)
+               : spec->capacity == least_capacity;
+}
+
 /* Reads the next layer into *bloom, which the first layer creates. */
 static void decode_layer(struct decoder *decoder, const struct filter_spec *spec,
                          struct budget *budget, struct bloom **bloom)
@@ -47,7 +59,9 @@ static void decode_layer(struct decoder *decoder, const struct filter_spec *spec
     const uint64_t count = decode_u64(decoder);
     const struct shape shape = shape_decode(decoder, CELLS_BITS, capacity);
     const bool first = *bloom == NULL;
-    const bool is_valid = first ? capacity == spec->capacity && count <= BLOOM_MAX_COUNT
+    struct filter_spec as_stored = *spec;
+    as_stored.capacity = capacity;
+    const bool is_valid = first ? may_begin(&as_stored, spec->capacity) && count <= BLOOM_MAX_COUNT
                                 : layer_is_full((*bloom)->newest) &&
                                       capacity <= FILTER_MAX_CAPACITY && count >= 1 &&
                                       count <= capacity;
@@ -55,7 +69,7 @@ static void decode_layer(struct decoder *decoder, const struct filter_spec *spec
         return;
 
     if (first)
-        *bloom = bloom_allocate(spec, &shape, budget);
+        *bloom = bloom_allocate(&as_stored, &shape, budget);
     if (*bloom == NULL || (!first && !bloom_push_layer(*bloom, &shape, capacity))) {
         decoder_fail(decoder, STATUS_NOMEM);
         return;

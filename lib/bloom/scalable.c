@@ -2,12 +2,7 @@
 
 #include <math.h>
 
-/* Most filters never grow, so the first layer gets most of the error budget. The rest is spread
- * evenly: halving it for each layer, as is usual, costs every layer 1.44 more bits an item. */
-#define FIRST_LAYER_SHARE 0.75
-#define LATER_LAYER_SHARE ((1 - FIRST_LAYER_SHARE) / (FILTER_MAX_LAYERS - 1))
-
-enum { LAYERS_BEFORE_DOUBLING = 8 };
+#include "lib/bloom/schedule.h"
 
 struct filter_spec bloom_spec(const struct bloom *bloom)
 {
@@ -17,45 +12,8 @@ struct filter_spec bloom_spec(const struct bloom *bloom)
         .error_rate = bloom->error_rate,
         .capacity = bloom->first.capacity,
         .expansion = bloom->expansion,
+        .sizing = bloom->sizing,
     };
-}
-
-/* The most items that a filter will ever take: growth stops before collisions of whole hashes
- * could use more than a tenth of its error rate. */
-static uint64_t item_limit(const struct filter_spec *spec)
-{
-    if (spec->expansion == 0)
-        return spec->capacity;
-    const double n_items = spec->error_rate / 10 / hash_collision_rate(1);
-    return max_u64(spec->capacity, (uint64_t)fmin(n_items, (double)FILTER_MAX_CAPACITY));
-}
-
-/* The error rate that the layers share. */
-static double error_budget(const struct filter_spec *spec)
-{
-    return spec->error_rate - hash_collision_rate(item_limit(spec));
-}
-
-static struct shape first_shape(const struct filter_spec *spec)
-{
-    const double share = spec->expansion == 0 ? 1 : FIRST_LAYER_SHARE;
-    return shape_for(CELLS_BITS, spec->capacity, error_budget(spec) * share);
-}
-
-/* The capacity of the layer to follow the newest, or 0 if there can be none. */
-static uint64_t next_capacity(const struct filter_spec *spec, const struct layer *newest)
-{
-    unsigned n_layers = 1;
-    uint64_t total = newest->capacity;
-    for (const struct layer *layer = newest->older; layer != NULL; layer = layer->older) {
-        n_layers++;
-        total += layer->capacity;
-    }
-    const uint64_t limit = item_limit(spec);
-    if (n_layers == FILTER_MAX_LAYERS || total >= limit)
-        return 0;
-    const uint64_t factor = max_u64(spec->expansion, n_layers < LAYERS_BEFORE_DOUBLING ? 1 : 2);
-    return min_u64(newest->capacity * factor, limit - total);
 }
 
 struct bloom *bloom_allocate(const struct filter_spec *spec, const struct shape *shape,
@@ -69,7 +27,9 @@ struct bloom *bloom_allocate(const struct filter_spec *spec, const struct shape 
     filter_init(&bloom->filter, &bloom_ops, spec->seed, budget);
     atomic_init(&bloom->newest, &bloom->first);
     bloom->error_rate = spec->error_rate;
-    bloom->expansion = spec->expansion;
+    bloom->expansion = (uint16_t)spec->expansion;
+    bloom->sizing = spec->sizing;
+    bloom->filter.file_version = filter_sizing_version(spec);
     return bloom;
 }
 
@@ -87,13 +47,13 @@ bool bloom_push_layer(struct bloom *bloom, const struct shape *shape, uint64_t c
 
 static struct filter *create(const struct filter_spec *spec, struct budget *budget)
 {
-    const struct shape shape = first_shape(spec);
+    const struct shape shape = schedule_first_shape(spec);
     return (struct filter *)bloom_allocate(spec, &shape, budget);
 }
 
 static uint64_t size_for(const struct filter_spec *spec)
 {
-    const struct shape shape = first_shape(spec);
+    const struct shape shape = schedule_first_shape(spec);
     return sizeof(struct bloom) + layer_table_bytes(&shape);
 }
 
@@ -114,14 +74,12 @@ static void destroy(struct filter *filter)
 static enum outcome grow(struct bloom *bloom, const struct layer *full)
 {
     const struct filter_spec spec = bloom_spec(bloom);
-    const uint64_t capacity = next_capacity(&spec, full);
-    if (capacity == 0)
+    const struct layer_plan plan = schedule_next_layer(&spec, full);
+    if (plan.capacity == 0)
         return OUTCOME_FULL;
-    const struct shape shape =
-        shape_for(CELLS_BITS, capacity, error_budget(&spec) * LATER_LAYER_SHARE);
 
     lock_acquire(&bloom->growth_lock);
-    const bool grown = bloom->newest != full || bloom_push_layer(bloom, &shape, capacity);
+    const bool grown = bloom->newest != full || bloom_push_layer(bloom, &plan.shape, plan.capacity);
     lock_release(&bloom->growth_lock);
     return grown ? OUTCOME_YES : OUTCOME_NOMEM;
 }
@@ -259,19 +217,23 @@ static void describe(const struct filter *filter, struct filter_info *info)
 
     double bits_set = 0;
     double rate = 0;
+    double n_distinct = 0;
     for (const struct layer *layer = newest; layer != NULL; layer = layer->older) {
         const struct shape *const shape = &layer->shape;
         const uint64_t count = max_u64(layer->used, layer->older == NULL ? bloom->late_count : 0);
         const double n_items = distinct_items(shape, count);
+        const double layer_rate = shape_error_rate(shape, n_items);
         info->layers++;
         info->items += count;
-        info->as.bloom.estimated_items += (uint64_t)(n_items + 0.5);
+        /* No newer layer counted the adds that were false positives in this one. */
+        n_distinct += n_distinct * layer_rate + n_items;
         info->capacity += layer->capacity;
         info->bytes += sizeof *layer + layer_table_bytes(shape);
         info->as.bloom.bits += shape_cells(shape);
         bits_set += shape_fill_ratio(shape, n_items) * (double)shape_cells(shape);
-        rate += (1 - rate) * shape_error_rate(shape, n_items);
+        rate += (1 - rate) * layer_rate;
     }
+    info->as.bloom.estimated_items = (uint64_t)fmin(n_distinct + 0.5, 0x1p60);
     info->fill_ratio = bits_set / (double)info->as.bloom.bits;
     info->estimated_error_rate = rate + (1 - rate) * hash_collision_rate(info->items);
 }

@@ -8,12 +8,15 @@
 /* Above any estimate from a table's bits, and far from overflowing. */
 #define BLOOM_MAX_COUNT ((uint64_t)1 << 56)
 
+_Static_assert(FILTER_MAX_EXPANSION <= UINT16_MAX, "an expansion is kept in 16 bits");
+
 struct bloom {
     struct filter filter;
     struct layer *_Atomic newest;
     struct layer first;
     double error_rate;
-    uint32_t expansion;
+    uint16_t expansion;
+    uint8_t sizing;
     struct lock growth_lock;
 
     /* The first layer's items according to a merge that ended after the filter had grown. Marks

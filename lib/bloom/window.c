@@ -2,13 +2,17 @@
  * half a window. A generation is dropped one and a half windows after it began, so an item lasts
  * for at least a window after its last add, and at most half as long again.
  *
- * Each generation has the whole capacity, since a burst or steady renewal can put a window's items
- * into one, and a third of the error rate. The budget is charged for all three from the start, so
- * that time alone never makes a window take more. */
+ * Each generation has a third of the error rate. A lean one starts with room for half the capacity,
+ * which is what steady traffic brings, or for as many items as its predecessors took. A burst or
+ * renewals make it grow. Any other generation starts with room for the whole capacity.
+ *
+ * The budget is charged for all three from the start, and a generation never starts larger than the
+ * one that it replaces. So neither time nor steady traffic makes a window take more. */
 #include <string.h>
 
 #include "lib/bloom/bloom.h"
 #include "lib/bloom/scalable.h"
+#include "lib/bloom/schedule.h"
 
 enum { GENERATIONS = 3 };
 
@@ -40,15 +44,58 @@ static const char *spec_problem(const struct filter_spec *spec)
     return is_valid ? NULL : "the window must be positive and at most 100 years";
 }
 
+/* Steady traffic is not quite even. */
+static uint64_t with_margin(uint64_t n_items)
+{
+    return n_items + n_items / 16;
+}
+
+/* The least that a generation starts with. */
 static struct filter_spec generation_spec(const struct filter_spec *spec)
 {
+    const bool is_lean = spec->sizing == SIZING_LEAN;
+    const uint64_t steady_items = divide_up(spec->capacity, GENERATIONS - 1);
     return (struct filter_spec){
         .kind = KIND_BLOOM,
         .seed = spec->seed,
         .error_rate = spec->error_rate / GENERATIONS,
-        .capacity = spec->capacity,
+        .capacity = is_lean ? with_margin(steady_items) : spec->capacity,
         .expansion = spec->expansion,
+        .sizing = is_lean ? SIZING_GENERATION : SIZING_ORIGINAL,
     };
+}
+
+/* The capacity for up to `n_items` of a generation that must fit in the memory of a `dropped` one.
+ * It depends on no size of a struct, since every release must arrive at the same. */
+static uint64_t capacity_in_place_of(struct filter_spec part, uint64_t n_items,
+                                     const struct filter *dropped)
+{
+    const struct filter_info room = filter_describe(dropped);
+    part.capacity = min_u64(min_u64(n_items, room.capacity), schedule_item_limit(&part));
+    const struct shape shape = schedule_first_shape(&part);
+    const uint64_t n_lines = shape.n_lines + shape_shards(&shape); /* Each shard has a lock. */
+    return n_lines << CELLS_BITS <= room.as.bloom.bits ? part.capacity
+                                                       : min_u64(part.capacity, room.spec.capacity);
+}
+
+/* Sizes the generation that a turn begins by the traffic of those that it keeps. */
+static struct filter_spec next_generation_spec(const struct filter_spec *spec,
+                                               struct filter *const older[GENERATIONS - 1],
+                                               struct filter *const dropped[GENERATIONS])
+{
+    const struct filter_spec least = generation_spec(spec);
+    uint64_t n_items = 0;
+    for (size_t i = 0; i < GENERATIONS - 1; i++)
+        n_items = max_u64(n_items, older[i] != NULL ? filter_mark(older[i]) : 0);
+    struct filter_spec part = least;
+    if (spec->sizing != SIZING_LEAN || n_items <= least.capacity)
+        return part;
+    for (size_t age = 0; age < GENERATIONS; age++) {
+        if (dropped[age] != NULL)
+            part.capacity = max_u64(
+                part.capacity, capacity_in_place_of(least, with_margin(n_items), dropped[age]));
+    }
+    return part;
 }
 
 static uint64_t generation_ms(const struct filter_spec *spec)
@@ -56,7 +103,7 @@ static uint64_t generation_ms(const struct filter_spec *spec)
     return spec->parameters[WINDOW_LENGTH_MS] / (GENERATIONS - 1);
 }
 
-/* The size of a generation that has not grown. */
+/* The size of the least generation. */
 static uint64_t generation_bytes(const struct filter_spec *spec)
 {
     const struct filter_spec part = generation_spec(spec);
@@ -87,6 +134,7 @@ static struct window *allocate(const struct filter_spec *spec, struct budget *bu
     if (window == NULL)
         return NULL;
     filter_init(&window->filter, &window_ops, spec->seed, budget);
+    window->filter.file_version = filter_sizing_version(spec);
     window->spec = *spec;
     return window;
 }
@@ -100,7 +148,7 @@ static void destroy(struct filter *filter)
 }
 
 /* Makes a window whose newest generation is empty, and retains the older ones for it. */
-static struct filter *assemble(const struct filter_spec *spec,
+static struct filter *assemble(const struct filter_spec *spec, const struct filter_spec *newest,
                                struct filter *const older[GENERATIONS - 1], struct budget *budget)
 {
     struct window *const window = allocate(spec, budget);
@@ -108,9 +156,8 @@ static struct filter *assemble(const struct filter_spec *spec,
         return NULL;
     for (size_t age = 1; age < GENERATIONS; age++)
         window->generations[age] = older[age - 1] != NULL ? filter_retain(older[age - 1]) : NULL;
-    const struct filter_spec part = generation_spec(spec);
     if (reserve_missing(window))
-        window->generations[0] = bloom_ops.create(&part, budget);
+        window->generations[0] = bloom_ops.create(newest, budget);
     if (window->generations[0] != NULL)
         return &window->filter;
     destroy(&window->filter);
@@ -119,7 +166,8 @@ static struct filter *assemble(const struct filter_spec *spec,
 
 static struct filter *create(const struct filter_spec *spec, struct budget *budget)
 {
-    return assemble(spec, (struct filter * [GENERATIONS - 1]){NULL}, budget);
+    const struct filter_spec newest = generation_spec(spec);
+    return assemble(spec, &newest, (struct filter * [GENERATIONS - 1]){NULL}, budget);
 }
 
 static uint64_t size_for(const struct filter_spec *spec)
@@ -186,13 +234,17 @@ struct handover {
 };
 
 /* While a snapshot or a dump holds a dropped generation, it stays in memory and stays charged. */
-static void drop(struct handover *handover, const struct window *old, size_t age)
+static struct handover handover_of(const struct window *old,
+                                   struct filter *const dropped[GENERATIONS])
 {
-    struct filter *const generation = old->generations[age];
-    if (old->filter.references == 1 && generation->references == 1) {
-        handover->freed[age] = generation;
-        handover->bytes += filter_describe(generation).bytes;
+    struct handover handover = {.bytes = sizeof *old + old->reserved_bytes};
+    for (size_t age = 0; age < GENERATIONS; age++) {
+        if (dropped[age] != NULL && old->filter.references == 1 && dropped[age]->references == 1) {
+            handover.freed[age] = dropped[age];
+            handover.bytes += filter_describe(dropped[age]).bytes;
+        }
     }
+    return handover;
 }
 
 static void hand_over(const struct handover *handover, struct window *old)
@@ -215,25 +267,25 @@ static enum status turn(struct filter *filter, uint64_t now_ms, struct filter **
     spec.parameters[WINDOW_START_MS] += min_u64(n_turns * generation_ms(&spec), elapsed_ms);
 
     struct filter *older[GENERATIONS - 1] = {NULL};
-    struct handover handover = {.bytes = sizeof *old + old->reserved_bytes};
+    struct filter *dropped[GENERATIONS] = {NULL};
     for (size_t age = 0; age < GENERATIONS; age++) {
         struct filter *const generation = old->generations[age];
-        if (generation == NULL)
-            continue;
-        if (n_turns < GENERATIONS - age && filter_mark(generation) > 0)
+        if (generation != NULL && n_turns < GENERATIONS - age && filter_mark(generation) > 0)
             older[age + n_turns - 1] = generation;
         else
-            drop(&handover, old, age);
+            dropped[age] = generation;
     }
+    const struct filter_spec newest = next_generation_spec(&spec, older, dropped);
+    const struct handover handover = handover_of(old, dropped);
 
     /* The limit applies only to what the successor needs beyond the handover. */
     struct budget *const budget = filter->budget;
-    const uint64_t needed = sizeof *old + generation_bytes(&spec) + bytes_missing(&spec, older);
+    const uint64_t needed = sizeof *old + bloom_ops.size_for(&newest) + bytes_missing(&spec, older);
     const uint64_t shortfall = needed - min_u64(needed, handover.bytes);
     if (!budget_charge(budget, shortfall))
         return STATUS_NOMEM;
     const bool was_exempt = budget_exempt(true);
-    struct filter *const successor = assemble(&spec, older, budget);
+    struct filter *const successor = assemble(&spec, &newest, older, budget);
     budget_exempt(was_exempt);
     budget_refund(budget, shortfall);
     if (successor == NULL)
@@ -243,20 +295,31 @@ static enum status turn(struct filter *filter, uint64_t now_ms, struct filter **
     return STATUS_OK;
 }
 
+/* A generation that takes up to the window's capacity has not outgrown it, whatever its layers. */
+static struct filter_info describe_generation(const struct filter *filter, size_t age)
+{
+    const struct window *const window = window_of(filter);
+    struct filter_info info = filter_describe(window->generations[age]);
+    const bool is_within_capacity = info.items <= window->spec.capacity;
+    info.has_grown &= !is_within_capacity;
+    if (is_within_capacity)
+        info.capacity = max_u64(info.spec.capacity, window->spec.capacity);
+    return info;
+}
+
 /* A renewed item counts once in each generation that holds it. */
 static void describe(const struct filter *filter, struct filter_info *info)
 {
-    *info = filter_describe(newest_of(filter));
+    *info = describe_generation(filter, 0);
     info->spec = window_of(filter)->spec;
     info->is_fixed = false; /* The next turn makes room. */
     info->as.bloom.window_ms = info->spec.parameters[WINDOW_LENGTH_MS];
     info->bytes += sizeof(struct window) + window_of(filter)->reserved_bytes;
     double bits_set = info->fill_ratio * (double)info->as.bloom.bits;
     for (size_t age = 1; age < GENERATIONS; age++) {
-        const struct filter *const generation = window_of(filter)->generations[age];
-        if (generation == NULL)
+        if (window_of(filter)->generations[age] == NULL)
             continue;
-        const struct filter_info part = filter_describe(generation);
+        const struct filter_info part = describe_generation(filter, age);
         info->has_grown |= part.has_grown;
         info->items += part.items;
         info->as.bloom.estimated_items += part.as.bloom.estimated_items;
@@ -268,6 +331,11 @@ static void describe(const struct filter *filter, struct filter_info *info)
         bits_set += part.fill_ratio * (double)part.as.bloom.bits;
     }
     info->fill_ratio = bits_set / (double)info->as.bloom.bits;
+}
+
+static double growth(const struct filter *filter, uint64_t n_adds)
+{
+    return filter_layer_growth(newest_of(filter), n_adds);
 }
 
 static uint64_t mark_newest(const struct filter *filter)
@@ -330,6 +398,5 @@ const struct filter_ops window_ops =
                .spec_problem = spec_problem, .size_for = size_for, .create = create,
                .clear = filter_recreate, .destroy = destroy, .prefetch = prefetch, .check = check,
                .count = NULL, .write = write_items, .maintain = NULL, .replay = replay,
-               .next_turn_ms = next_turn_ms, .turn = turn, .describe = describe,
-               .growth = filter_layer_growth, .mark = mark_newest, .encode = encode,
-               .decode = decode);
+               .next_turn_ms = next_turn_ms, .turn = turn, .describe = describe, .growth = growth,
+               .mark = mark_newest, .encode = encode, .decode = decode);

@@ -117,6 +117,7 @@ static enum tamis_status create(enum filter_kind kind, uint64_t capacity, double
                                 uint32_t expansion, uint64_t seed, struct tamis_filter **out)
 {
     struct filter_spec spec = {kind, seed, error_rate, capacity, expansion};
+    spec.sizing = filter_best_sizing(&spec);
     if (kind == KIND_CUCKOO) {
         spec.parameters[CUCKOO_BUCKET_SIZE] = CUCKOO_DEFAULT_BUCKET_SIZE;
         spec.parameters[CUCKOO_MAX_ITERATIONS] = CUCKOO_DEFAULT_MAX_ITERATIONS;

@@ -32,6 +32,7 @@ struct filter_spec recipe_spec(const struct recipe *recipe, uint64_t n_items)
     if (recipe->error_rate > 0)
         spec.error_rate = recipe->error_rate;
     spec.capacity = max_u64(spec.capacity, max_u64(recipe->capacity, n_items));
+    spec.sizing = filter_best_sizing(&spec);
     return spec;
 }
 

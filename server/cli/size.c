@@ -28,6 +28,7 @@ static struct filter_spec spec_of(const struct row *row, uint64_t n_items, doubl
         spec.parameters[WINDOW_LENGTH_MS] = 1000; /* Its length makes no difference to the size. */
     if (row->kind == KIND_COUNTING)
         spec.expansion = 0;
+    spec.sizing = filter_best_sizing(&spec);
     return spec;
 }
 
@@ -65,7 +66,7 @@ const struct subcommand size_subcommand = {
     "\n"
     "Prints the memory that each type of filter takes to hold N items.\n"
     "\n"
-    "  --items N         How many items; for a window, how many in each window\n"
+    "  --items N         How many items; for a window, how many in each, at a steady rate\n"
     "  --error RATE      The most false positives (0.01)\n"
     "\n"
     "Example:\n"

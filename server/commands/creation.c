@@ -3,18 +3,31 @@
 #include "lib/bloom/bloom.h"
 #include "lib/cuckoo/spec.h"
 #include "server/commands/key_writes.h"
+#include "server/fleet/fleet.h"
 #include "server/loads/registry.h"
+
+/* In a fleet, every add carries the spec of the filter that it may have to create. A lean one would
+ * stop the nodes of release 1.0 at the first add of a rolling upgrade. */
+static void choose_sizing(const struct call *call, struct filter_spec *spec)
+{
+    const struct fleet *const fleet = call->services->fleet;
+    const bool is_free = fleet == NULL || fleet_is_upgraded(fleet);
+    spec->sizing = is_free ? filter_best_sizing(spec) : SIZING_ORIGINAL;
+}
 
 struct creation creation_defaults(const struct call *call, enum filter_family family)
 {
     const struct settings *const settings = call->services->settings;
     const uint64_t seed = keyspace_default_seed(call->actor);
-    if (family == FAMILY_BLOOM)
-        return (struct creation){.spec = {.kind = KIND_BLOOM,
-                                          .seed = seed,
-                                          .error_rate = settings->bf_error_rate,
-                                          .capacity = settings->bf_initial_size,
-                                          .expansion = (uint32_t)settings->bf_expansion_factor}};
+    if (family == FAMILY_BLOOM) {
+        struct creation creation = {.spec = {.kind = KIND_BLOOM,
+                                             .seed = seed,
+                                             .error_rate = settings->bf_error_rate,
+                                             .capacity = settings->bf_initial_size,
+                                             .expansion = (uint32_t)settings->bf_expansion_factor}};
+        choose_sizing(call, &creation.spec);
+        return creation;
+    }
     return (struct creation){
         .spec = {.kind = KIND_CUCKOO,
                  .seed = seed,
@@ -49,6 +62,7 @@ static void apply_options(const struct call *call, const struct option_value *va
         spec->parameters[WINDOW_LENGTH_MS] = values[OPT_WINDOW].number * 1000;
         spec->parameters[WINDOW_START_MS] = call->actor->now_ms;
     }
+    choose_sizing(call, spec);
 }
 
 struct creation creation_of_pattern(const struct call *call, const struct key_pattern *pattern,

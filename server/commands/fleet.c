@@ -45,6 +45,17 @@ static void accept_loss(const struct call *call)
         call_conclude(call, status);
 }
 
+static void upgrade(const struct call *call)
+{
+    if (!require_fleet(call))
+        return;
+    struct error error;
+    if (fleet_upgrade(call->services->fleet, &error))
+        reply_ok(call->reply);
+    else
+        reply_error(call->reply, "ERR %s", error.text);
+}
+
 static const struct command commands[] = {
     {"FLEET.ACCEPTLOSS", "", "Lets filters that may lack lost writes answer checks again.", 1, 1,
      COMMAND_ADMIN | COMMAND_BLOCKS | COMMAND_NOT_IN_MULTI | COMMAND_REACHES_ALL_KEYS,
@@ -53,6 +64,11 @@ static const struct command commands[] = {
      COMMAND_ADMIN | COMMAND_BLOCKS | COMMAND_NOT_IN_MULTI | COMMAND_OUTSIDE_GATE |
          COMMAND_REACHES_ALL_KEYS,
      .handler = seed},
+    {"FLEET.UPGRADE", "",
+     "Says that no node of release 1.0 is left, so new filters can be smaller.", 1, 1,
+     COMMAND_ADMIN | COMMAND_BLOCKS | COMMAND_NOT_IN_MULTI | COMMAND_OUTSIDE_GATE |
+         COMMAND_REACHES_ALL_KEYS,
+     .handler = upgrade},
 };
 
 const struct command_group fleet_commands = {"fleet", commands, COUNT_OF(commands)};

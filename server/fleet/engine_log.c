@@ -14,7 +14,7 @@ uint64_t random_id(void)
 
 static bool parse_state(const redisReply *reply, struct log_state *state)
 {
-    uint64_t found[15] = {0};
+    uint64_t found[16] = {0};
     for (size_t i = 0; i < min_u64(reply->elements, COUNT_OF(found)); i++) {
         if (!reply_number(reply->element[i], &found[i]))
             return false;
@@ -30,7 +30,8 @@ static bool parse_state(const redisReply *reply, struct log_state *state)
                                 .base = {found[9], found[10]},
                                 .checkpoint = {found[11], found[12]},
                                 .is_open = found[13] != 0,
-                                .acknowledged = found[14]};
+                                .acknowledged = found[14],
+                                .is_upgraded = found[15] > 1};
     return state->condition != LOG_INTACT ||
            (reply->elements > COUNT_OF(found) &&
             timeline_decode(reply_bytes(reply->element[COUNT_OF(found)]), state->fleet_id,
@@ -58,6 +59,16 @@ bool engine_log_create(struct engine_connection *connection, uint64_t default_se
     const uint64_t fleet_id = random_id();
     return script_run(connection, script_create,
                       NUMBERS(connection->server_id, fleet_id, default_seed), error);
+}
+
+bool engine_log_upgrade(struct engine_connection *connection, uint64_t fleet_id, bool *is_upgraded,
+                        struct error *error)
+{
+    uint64_t result = 0;
+    script_begin(connection, script_upgrade, 0, NUMBERS(fleet_id));
+    const bool ok = script_finish(connection, &result, 1, error);
+    *is_upgraded = result != 0;
+    return ok;
 }
 
 bool engine_log_reserve(struct engine_connection *connection, struct error *error)

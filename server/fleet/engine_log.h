@@ -54,7 +54,8 @@ struct log_state {
     uint64_t repairer; /* The node that has the claim to repair the log, or 0. */
     uint64_t fleet_id;
     uint64_t default_seed;
-    bool was_seeded; /* On purpose, rather than founded empty by the first node to come. */
+    bool was_seeded;  /* On purpose, rather than founded empty by the first node to come. */
+    bool is_upgraded; /* It has no node of release 1.0: see fleet_upgrade. */
     /* False from when another server takes the log over, or a repair is claimed, until a term
      * begins. Meanwhile no entry is appended and no lease is granted. */
     bool is_open;
@@ -76,6 +77,10 @@ MUST_CHECK bool engine_log_inspect(struct engine_connection *connection, struct 
 MUST_CHECK bool engine_log_create(struct engine_connection *connection, uint64_t default_seed,
                                   struct error *error);
 MUST_CHECK bool engine_log_reserve(struct engine_connection *connection, struct error *error);
+
+/* Marks the fleet as upgraded, unless the engine has lost it or is full. */
+MUST_CHECK bool engine_log_upgrade(struct engine_connection *connection, uint64_t fleet_id,
+                                   bool *is_upgraded, struct error *error);
 
 /* Starts a fleet from a checkpoint, at {1, fleet_id}, and deletes what was there. Unless it is to
  * `replace` one, a sound log declines it. */

@@ -100,6 +100,30 @@ bool fleet_has_joined(const struct fleet *fleet)
     return fleet->health.joining.position == JOINING_DONE;
 }
 
+bool fleet_is_upgraded(const struct fleet *fleet)
+{
+    const uint64_t fleet_id = fleet->health.fleet_id;
+    return fleet_id != 0 && fleet->health.upgraded_fleet_id == fleet_id;
+}
+
+bool fleet_upgrade(struct fleet *fleet, struct error *error)
+{
+    if (!fleet->health.is_ready)
+        return FAIL(error, "this node is out of touch with its fleet");
+    struct engine_connection *const connection = engine_connection_create(&fleet->engine);
+    if (connection == NULL)
+        return FAIL(error, "not enough memory");
+    const uint64_t fleet_id = fleet->health.fleet_id;
+    bool is_upgraded = false;
+    const bool ok = engine_connect_to_write(connection, error) &&
+                    engine_log_upgrade(connection, fleet_id, &is_upgraded, error) &&
+                    (is_upgraded || FAIL(error, "the engine is full, or has lost this fleet"));
+    engine_connection_destroy(connection);
+    if (ok)
+        fleet->health.upgraded_fleet_id = fleet_id;
+    return ok;
+}
+
 void fleet_interrupt(struct fleet *fleet)
 {
     if (fleet != NULL) {
@@ -150,6 +174,8 @@ void fleet_report(struct fleet *fleet, struct report *report)
                  max_u64(follower->head, position) - position);
     report_gauge(report, "fleet_holds_lease", "1 on the node that writes the checkpoints.",
                  fleet->appender.is_leader);
+    report_gauge(report, "fleet_upgraded", "0 if release 1.0 began the fleet, until FLEET.UPGRADE.",
+                 fleet_is_upgraded(fleet));
     report_counter(report, "fleet_loads", "Times this node has started over from the checkpoint.",
                    follower->n_restores);
     report_counter(report, "fleet_divergences", "Times the engine had lost acknowledged writes.",

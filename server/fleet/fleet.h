@@ -41,7 +41,14 @@ void fleet_propose(struct fleet *fleet, struct proposal *proposal);
  * stores what it reads. As keyspace_commit, but it changes nothing. Accepts NULL. */
 MUST_CHECK enum status fleet_catch_up(struct fleet *fleet, struct actor *actor);
 
-/* The next two block, so call them outside the gate. */
+/* Whether the fleet is known to have no node of release 1.0, so that an ordinary write may need
+ * version 2 of the log. Such nodes leave no trace in the engine, so this holds only for a fleet
+ * that a later release began, or after fleet_upgrade. */
+bool fleet_is_upgraded(const struct fleet *fleet);
+
+/* The next three block, so call them outside the gate. */
+
+MUST_CHECK bool fleet_upgrade(struct fleet *fleet, struct error *error);
 
 /* Makes this node the leader, and writes a checkpoint. */
 MUST_CHECK bool fleet_checkpoint(struct fleet *fleet, struct error *error);

@@ -175,6 +175,17 @@ static bool lacks_lease(const struct follower *follower)
            !(follower->health->is_reader && follower->goal.is_renewal);
 }
 
+/* An engine that has lost the fleet's upgrade is told of it again. */
+static bool share_upgrade(struct follower *follower, const struct log_state *state,
+                          struct error *error)
+{
+    struct health *const health = follower->health;
+    if (state->is_upgraded)
+        health->upgraded_fleet_id = state->fleet_id;
+    return state->is_upgraded || health->upgraded_fleet_id != state->fleet_id ||
+           engine_log_upgrade(follower->connection, state->fleet_id, &(bool){false}, error);
+}
+
 /* Compares the engine's log with what this node has applied, and repairs, joins or restores as need
  * be. Sets next_inspection_ms if the node may read on, and *must_wait if it is to rest first. */
 static bool inspect(struct follower *follower, bool *must_wait, struct error *error)
@@ -218,6 +229,8 @@ static bool inspect(struct follower *follower, bool *must_wait, struct error *er
         *must_wait = clock_steady_ms() < follower->next_restore_ms;
         return restore(follower, &state, error);
     }
+    if (!share_upgrade(follower, &state, error))
+        return false;
     follower->engine_timeline = state.timeline;
     const struct term_position acknowledged = {timeline_last_term(&state.timeline),
                                                state.acknowledged};

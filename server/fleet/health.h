@@ -21,7 +21,8 @@ struct health {
     const struct settings *settings;
     struct keyspace *keyspace;
     uint64_t node_id;
-    _Atomic uint64_t fleet_id;   /* Of the fleet that it is in, or was last in; 0 for none. */
+    _Atomic uint64_t fleet_id; /* Of the fleet that it is in, or was last in; 0 for none. */
+    _Atomic uint64_t upgraded_fleet_id; /* Of the last fleet that it knew to be upgraded. */
     _Atomic bool is_attached;    /* Its filters are as some entry of the engine's log left them. */
     _Atomic bool is_ready;       /* It has been confirmed, and has not lapsed since. */
     _Atomic bool is_reader;      /* It may be registered in the engine as one. See lease.h. */

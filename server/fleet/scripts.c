@@ -11,7 +11,7 @@
     "redis.call('XADD', log, '1-0', 'token', fleet, 'previous', 0, 'time', 0, 'batch', '')\n"      \
     "redis.call('HSET', state, 'id', fleet, 'seed', seed, 'position', 1, 'token', fleet,\n"        \
     "  'time', 0, 'weight', 0, 'base', 1, 'base_token', fleet,\n"                                  \
-    "  'checkpoint', 0, 'checkpoint_size', 0, 'seeded', 0, 'term', fleet)\n"
+    "  'checkpoint', 0, 'checkpoint_size', 0, 'seeded', 0, 'term', fleet, 'version', 2)\n"
 
 #define DROP_ATTACHMENTS                                                                           \
     "local function drop_attachments(up_to)\n"                                                     \
@@ -50,7 +50,8 @@ const char script_inspect[] =
     "  first = string.match(redis.call('XRANGE', log, '-', '+', 'COUNT', 1)[1][1], '%d+')\n"
     "end\n"
     "return {3, repairer, id, seed, seeded, head, head_token, found, first, base, base_token,\n"
-    "  checkpoint, size, is_open and 1 or 0, known or 0, timeline or ''}\n";
+    "  checkpoint, size, is_open and 1 or 0, known or 0,\n"
+    "  redis.call('HGET', state, 'version') or 1, timeline or ''}\n";
 
 const char script_create[] =
     "local server, fleet, seed = unpack(ARGV)\n"
@@ -60,6 +61,14 @@ const char script_create[] =
     BEGIN_LOG
     "redis.call('HSET', state, 'server', server)\n"
     "return {}\n";
+
+/* An engine that is full refuses the write, which must not stop a follower. */
+const char script_upgrade[] =
+    "local fleet = unpack(ARGV)\n"
+    LUA_KEYS
+    "if redis.call('HGET', state, 'id') ~= fleet then return {0} end\n"
+    "redis.pcall('HSETNX', state, 'version', 2)\n"
+    "return {redis.call('HEXISTS', state, 'version')}\n";
 
 const char script_reserve[] =
     LUA_KEYS

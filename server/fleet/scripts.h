@@ -4,6 +4,7 @@
 
 extern const char script_inspect[];
 extern const char script_create[];
+extern const char script_upgrade[];
 extern const char script_reserve[];
 extern const char script_seed[];
 extern const char script_append[];

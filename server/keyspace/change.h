@@ -98,7 +98,8 @@ struct change {
 static inline bool change_needs_version2(const struct change *change)
 {
     return change->type > CHANGE_PUBLISH || change->flags >= CHANGE_DECLARED ||
-           change->began_ms != 0;
+           change->began_ms != 0 ||
+           (change->spec != NULL && filter_sizing_version(change->spec) > 1);
 }
 
 /* Whether a filter takes an op, or 0 for a check, from the commands of `family`. Client libraries

@@ -28,6 +28,9 @@ enum field {
 
 enum { ALL_FLAGS = 2 * CHANGE_KEEP_ADDS - 1 };
 
+/* The bits of a spec's last number. */
+enum { SPEC_KEEPS_HASHES = 1, SPEC_IS_LEAN = 2, ALL_SPEC_FLAGS = 3 };
+
 /* Writing */
 
 static char *put_number(char *out, uint64_t value)
@@ -66,7 +69,8 @@ static char *put_spec(char *out, const struct filter_spec *spec)
     filter_spec_encode(spec, numbers);
     for (size_t i = 0; i < COUNT_OF(numbers); i++)
         out = put_number(out, numbers[i]);
-    return put_number(out, spec->keep_hashes);
+    return put_number(out, (spec->keep_hashes ? SPEC_KEEPS_HASHES : 0) |
+                               (spec->sizing == SIZING_LEAN ? SPEC_IS_LEAN : 0));
 }
 
 static char *put_short_effect(struct record_writer *writer, const struct effect *effect, char *out)
@@ -259,7 +263,9 @@ static void take_spec(struct cursor *cursor, struct filter_spec *spec)
         numbers[i] = take_number(cursor);
     if (!filter_spec_decode(spec, numbers))
         fail(cursor, STATUS_CORRUPT);
-    spec->keep_hashes = take_between(cursor, 0, 1) != 0;
+    const uint64_t flags = take_between(cursor, 0, ALL_SPEC_FLAGS);
+    spec->keep_hashes = (flags & SPEC_KEEPS_HASHES) != 0;
+    spec->sizing = (flags & SPEC_IS_LEAN) != 0 ? SIZING_LEAN : SIZING_ORIGINAL;
 }
 
 static void take_short_effect(struct record_reader *reader, struct cursor *cursor, unsigned first,

@@ -22,6 +22,8 @@ static const struct filter_spec specs[] = {
      .parameters[WINDOW_LENGTH_MS] = 1000,
      .parameters[WINDOW_START_MS] = 5000},
     {.kind = KIND_COUNTING, .seed = 9, .error_rate = 0.01, .capacity = N_SAMPLE_ITEMS},
+    {KIND_BLOOM, 10, 0.01, 10, 2, .sizing = SIZING_LEAN},
+    {KIND_WINDOW, 11, 0.01, 20, 2, .sizing = SIZING_LEAN, .parameters = {1000, 5000}},
 };
 
 /* A small filter with as much structure as its kind can have. */
@@ -79,11 +81,21 @@ Test(bloom_file, round_trip_keeps_everything)
 /* Journals are replayed by later builds on other machines, so not even sizing may drift. */
 Test(bloom_file, bytes_are_the_same_everywhere)
 {
-    static const uint64_t digests[] = {0x3350cf2f9aae3982, 0xceb552e1b8c1bf88, 0x1ae1f3accc74bfb6};
+    static const uint64_t digests[] = {0x3350cf2f9aae3982, 0xceb552e1b8c1bf88, 0x1ae1f3accc74bfb6,
+                                       0x4b7ce92034cc8edc, 0x1ae98e834bc27d6b};
     for (size_t i = 0; i < COUNT_OF(specs); i++) {
         struct buffer file = sample_file(specs[i]);
         const uint64_t digest = hash_bytes(0, file.data, file.size);
         cr_expect_eq(digest, digests[i], "kind %d: %#" PRIx64, specs[i].kind, digest);
+        buffer_fini(&file);
+    }
+}
+
+Test(bloom_file, only_a_lean_filter_needs_version_2)
+{
+    for (size_t i = 0; i < COUNT_OF(specs); i++) {
+        struct buffer file = sample_file(specs[i]);
+        cr_assert_eq(file.data[FILTER_FILE_MAGIC_SIZE], specs[i].sizing == SIZING_LEAN ? 2 : 1);
         buffer_fini(&file);
     }
 }

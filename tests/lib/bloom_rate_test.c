@@ -5,8 +5,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "lib/bloom/shape.h"
+#include "lib/bloom/schedule.h"
 #include "tests/support/filters.h"
+#include "tests/support/random.h"
 #include "tests/support/suite.h"
 
 #define STRANGERS ((uint64_t)1 << 60) /* The first item number that is never added. */
@@ -93,12 +94,68 @@ Test(bloom_rate, holds_after_thousandfold_growth)
     for (size_t i = 0; i < COUNT_OF(rates); i++) {
         for (uint32_t expansion = 1; expansion <= 2; expansion++) {
             const uint64_t capacity = expansion == 1 ? 10 : soaking() ? 10000 : 100;
-            const struct filter_spec spec = {.kind = KIND_BLOOM,
-                                             .error_rate = rates[i],
-                                             .capacity = capacity,
-                                             .expansion = expansion};
+            struct filter_spec spec = {.kind = KIND_BLOOM,
+                                       .error_rate = rates[i],
+                                       .capacity = capacity,
+                                       .expansion = expansion};
+            measure(spec, 1000 * capacity);
+            spec.sizing = SIZING_LEAN;
             measure(spec, 1000 * capacity);
         }
+    }
+}
+
+/* Plans every layer that the filter can have, without their tables, and returns how many. */
+static size_t plan_layers(const struct filter_spec *spec, struct layer layers[FILTER_MAX_LAYERS])
+{
+    struct layer_plan plan = {spec->capacity, schedule_first_shape(spec)};
+    size_t n = 0;
+    for (; plan.capacity > 0; plan = schedule_next_layer(spec, &layers[n++])) {
+        layers[n].capacity = plan.capacity;
+        layers[n].shape = plan.shape;
+        layers[n].older = n > 0 ? &layers[n - 1] : NULL;
+    }
+    return n;
+}
+
+static double rate_when_full(const struct layer *layers, size_t n_layers)
+{
+    double rate = 0;
+    for (size_t i = 0; i < n_layers; i++) {
+        const double n_items = (double)layers[i].capacity;
+        const double n_uncounted = n_items * shape_error_rate(&layers[i].shape, n_items);
+        rate += shape_error_rate(&layers[i].shape, n_items + n_uncounted) +
+                hash_collision_rate(layers[i].capacity);
+    }
+    return rate;
+}
+
+Test(bloom_rate, holds_at_the_end_of_every_schedule_and_no_lean_layer_is_worse)
+{
+    static const uint32_t expansions[] = {1, 2, 2, 3, 10, FILTER_MAX_EXPANSION};
+    uint64_t seed = 17, n_wrong = 0;
+    for (size_t round = 0; round < 300; round++) {
+        struct filter_spec spec = {
+            .kind = KIND_BLOOM,
+            .error_rate = 0.9 * pow(0.8, (double)random_below(&seed, 100)),
+            .capacity = 1 + random_below(&seed, (uint64_t)1 << random_below(&seed, 27)),
+            .expansion = expansions[round % COUNT_OF(expansions)]};
+        struct layer layers[SIZING_GENERATION + 1][FILTER_MAX_LAYERS];
+        size_t n_layers[SIZING_GENERATION + 1];
+        for (spec.sizing = 0; spec.sizing <= SIZING_GENERATION; spec.sizing++) {
+            n_layers[spec.sizing] = plan_layers(&spec, layers[spec.sizing]);
+            n_wrong += rate_when_full(layers[spec.sizing], n_layers[spec.sizing]) > spec.error_rate;
+        }
+        const struct layer *const lean = layers[SIZING_LEAN], *const old = layers[SIZING_ORIGINAL];
+        n_wrong += !shape_equal(&lean->shape, &old->shape);
+        cr_assert_eq(n_layers[SIZING_LEAN], n_layers[SIZING_ORIGINAL]);
+        /* A layer that needs a line fewer for each item may be a twentieth larger for it. */
+        for (size_t i = 0; i < n_layers[SIZING_LEAN]; i++)
+            n_wrong += lean[i].capacity != old[i].capacity ||
+                       (lean[i].shape.n_lines > old[i].shape.n_lines &&
+                        lean[i].shape.n_probes >= old[i].shape.n_probes);
+        cr_assert_eq(n_wrong, 0, "rate %g, capacity %" PRIu64 ", expansion %u", spec.error_rate,
+                     spec.capacity, spec.expansion);
     }
 }
 
@@ -112,13 +169,14 @@ Test(bloom_rate, a_million_items_fit_their_bits)
     } cases[] = {{0.01, 1000000, 2, 11.0},
                  {0.01, 1000000, 0, 10.2},
                  {0.001, 1000000, 2, 15.8},
-                 {0.01, 100, 2, 36}};
+                 {0.01, 100, 2, 28}};
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         struct filter *const filter = must_create((struct filter_spec){
             .kind = KIND_BLOOM,
             .error_rate = cases[i].error_rate,
             .capacity = cases[i].capacity,
             .expansion = cases[i].expansion,
+            .sizing = cases[i].expansion > 0 ? SIZING_LEAN : SIZING_ORIGINAL,
         });
         write_range(filter, OP_ADD, 0, 1000000, NULL);
         const struct filter_info info = filter_describe(filter);

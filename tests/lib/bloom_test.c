@@ -12,8 +12,10 @@ SUITE(bloom);
 
 static struct filter_spec spec_of(double error_rate, uint64_t capacity, uint32_t expansion)
 {
-    return (struct filter_spec){
+    struct filter_spec spec = {
         .kind = KIND_BLOOM, .error_rate = error_rate, .capacity = capacity, .expansion = expansion};
+    spec.sizing = filter_best_sizing(&spec);
+    return spec;
 }
 
 /* Adds items from number `next` on until the filter counts `n_items`. Returns the next number. */

@@ -1,5 +1,6 @@
 #include <criterion/criterion.h>
 #include <inttypes.h>
+#include <math.h>
 
 #include "lib/bloom/bloom.h"
 #include "lib/filter_file.h"
@@ -17,6 +18,7 @@ static struct filter_spec spec_of(double error_rate, uint64_t capacity)
                                 .error_rate = error_rate,
                                 .capacity = capacity,
                                 .expansion = 2,
+                                .sizing = SIZING_LEAN,
                                 .parameters[WINDOW_LENGTH_MS] = WINDOW_MS,
                                 .parameters[WINDOW_START_MS] = START_MS};
 }
@@ -45,9 +47,10 @@ Test(window, never_forgets_early_and_has_forgotten_by_one_and_a_half_windows)
 {
     enum { UNIVERSE = 200 };
     const uint64_t lengths_ms[] = {2, 7, WINDOW_MS};
-    for (uint64_t w = 0; w < COUNT_OF(lengths_ms); w++) {
+    for (uint64_t w = 0; w < 2 * COUNT_OF(lengths_ms); w++) {
         struct filter_spec spec = spec_of(1e-9, 10);
-        spec.parameters[WINDOW_LENGTH_MS] = lengths_ms[w];
+        spec.sizing = w < COUNT_OF(lengths_ms) ? SIZING_LEAN : SIZING_ORIGINAL;
+        spec.parameters[WINDOW_LENGTH_MS] = lengths_ms[w % COUNT_OF(lengths_ms)];
         struct filter *filter = must_create(spec);
         uint64_t added_ms[UNIVERSE] = {0}; /* By the latest time that the clock has shown. */
         uint64_t seed = w, now_ms = START_MS, latest_ms = START_MS, n_wrong = 0;
@@ -103,6 +106,120 @@ Test(window, error_rate_holds_under_bursts_in_every_generation)
         cr_assert_float_eq(filter_describe(filter).estimated_error_rate, rate, rate / 5);
         filter_release(filter);
     }
+}
+
+enum traffic { STEADY, RENEWING, BURSTY, MOSTLY_IDLE, RISING, N_TRAFFICS };
+
+/* The items of one generation. */
+static uint64_t volume_of(enum traffic traffic, uint64_t capacity, uint64_t step, uint64_t *seed)
+{
+    switch (traffic) {
+    case STEADY:
+        return capacity / 2;
+    case RENEWING:
+        return capacity;
+    case BURSTY:
+        return random_below(seed, random_below(seed, 3) == 0 ? 8 * capacity : capacity);
+    case MOSTLY_IDLE:
+        return random_below(seed, 3) == 0 ? 2 * capacity : 0;
+    default:
+        return capacity * (step + 1) / 2;
+    }
+}
+
+static double count_false_positives(const struct filter *filter, uint64_t step, uint64_t n_checks)
+{
+    const uint64_t first = STRANGERS + step * n_checks;
+    return (double)check_range(filter, first, first + n_checks);
+}
+
+/* It is looked at just before each turn, when it is fullest. Each turn is made at the limit of the
+ * budget. A twin is read from a file before each turn, and given the effects after it. */
+static void run_traffic(struct filter_spec spec, enum traffic traffic, uint64_t seed)
+{
+    enum { N_STEPS = 10, N_CHECKS = 5000 };
+    struct budget budget = {.limit = BUDGET_UNLIMITED};
+    struct filter *filter = NULL;
+    require_ok(filter_create(&spec, &budget, &filter), "filter_create");
+    uint64_t ends[N_STEPS + 3] = {0}, n_wrong = 0;
+    double n_false = 0, most_estimated = 0;
+    for (uint64_t step = 0; step < N_STEPS; step++) {
+        struct buffer file = must_encode(filter);
+        struct filter *twin = must_decode(buffer_bytes(&file));
+        budget.limit = budget.used;
+        advance(&filter, START_MS + step * WINDOW_MS / 2);
+        advance(&twin, START_MS + step * WINDOW_MS / 2);
+        n_wrong += budget.used > budget.limit || filter_describe(filter).bytes != budget.used;
+        budget.limit = traffic == STEADY ? budget.used : BUDGET_UNLIMITED;
+
+        struct effect_tape tape = effect_tape_empty();
+        const uint64_t first = traffic == RENEWING ? 0 : ends[step + 2];
+        const uint64_t end = ends[step + 3] =
+            first + volume_of(traffic, spec.capacity, step, &seed);
+        write_range(filter, OP_ADD, first, end, &tape.log);
+        effect_tape_replay(&tape, twin);
+        const uint64_t oldest = min_u64(first, ends[step]);
+        n_wrong += check_range(filter, oldest, end) != end - oldest || !same_bytes(filter, twin);
+        n_wrong += traffic <= RENEWING && filter_describe(filter).has_grown;
+        n_false += count_false_positives(filter, step, N_CHECKS);
+        most_estimated = fmax(most_estimated, filter_describe(filter).estimated_error_rate);
+        effect_tape_fini(&tape);
+        filter_release(twin);
+        buffer_fini(&file);
+    }
+    filter_release(filter);
+    const double allowed = spec.error_rate * N_STEPS * N_CHECKS;
+    cr_assert(n_wrong == 0 && budget.used == 0 && most_estimated <= spec.error_rate &&
+                  n_false <= allowed + 4 * sqrt(allowed) + 2,
+              "traffic %d, rate %g, capacity %" PRIu64 ": %" PRIu64
+              " wrong, %g false, %g estimated",
+              traffic, spec.error_rate, spec.capacity, n_wrong, n_false, most_estimated);
+}
+
+Test(window, every_promise_holds_under_every_kind_of_traffic)
+{
+    static const double rates[] = {0.5, 0.1, 0.01, 1e-3, 1e-4, 1e-9};
+    static const uint64_t capacities[] = {1, 7, 100, 1500, 9000};
+    uint64_t seed = 0;
+    for (size_t i = 0; i < COUNT_OF(rates) * COUNT_OF(capacities); i++) {
+        struct filter_spec spec =
+            spec_of(rates[i / COUNT_OF(capacities)], capacities[i % COUNT_OF(capacities)]);
+        for (enum traffic traffic = STEADY; traffic < N_TRAFFICS; traffic++) {
+            spec.expansion = 1 + (uint32_t)(++seed % 3);
+            run_traffic(spec, traffic, seed);
+        }
+    }
+}
+
+Test(window, takes_at_most_32_bits_an_item_of_steady_traffic_whatever_it_was_reserved_for)
+{
+    static const struct {
+        uint64_t capacity, n_items;
+    } cases[] = {{5000, 5000}, {32000, 32000}, {200000, 200000}, {100, 50000}, {20000, 70000}};
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct filter *filter = must_create(spec_of(0.001, cases[i].capacity));
+        const uint64_t half = cases[i].n_items / 2;
+        for (uint64_t step = 0; step < 6; step++) {
+            advance(&filter, START_MS + step * WINDOW_MS / 2);
+            write_range(filter, OP_ADD, step * half, (step + 1) * half, NULL);
+        }
+        const struct filter_info info = filter_describe(filter);
+        cr_assert_leq(8 * info.bytes, 32 * cases[i].n_items, "case %zu", i);
+        cr_assert_eq(info.layers, 3, "case %zu", i);
+
+        advance(&filter, START_MS + 5 * WINDOW_MS);
+        cr_assert_eq(filter_describe(filter).bytes, filter_size_for(&info.spec), "case %zu", i);
+        filter_release(filter);
+    }
+}
+
+Test(window, takes_its_capacity_at_once_at_the_lowest_rate_that_allows_it)
+{
+    struct filter *const filter = must_create(spec_of(1e-15, 1844));
+    cr_assert_eq(write_range(filter, OP_ADD, 0, 1844, NULL), 1844);
+    write_range(filter, OP_ADD, 1844, 10000, NULL);
+    cr_assert_leq(filter_describe(filter).estimated_error_rate, 1e-15 / 3);
+    filter_release(filter);
 }
 
 Test(window, the_old_filter_stays_good_after_a_turn)
@@ -180,6 +297,7 @@ Test(window, a_fixed_window_refuses_a_renewal_that_it_cannot_keep)
 {
     struct filter_spec spec = spec_of(1e-9, 10);
     spec.expansion = 0;
+    spec.sizing = filter_best_sizing(&spec);
     struct filter *filter = must_create(spec);
     cr_assert_eq(write_range(filter, OP_ADD, 0, 20, NULL), 10);
     advance(&filter, START_MS + WINDOW_MS / 2);

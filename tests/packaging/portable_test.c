@@ -86,13 +86,13 @@ Test(portable, native_kinds)
         [KIND_CUCKOO] = {4, 500}, [KIND_WINDOW] = {60000}};
     for (enum filter_kind kind = KIND_BLOOM; kind <= KIND_COUNTING; kind++) {
         for (size_t i = 0; i < COUNT_OF(rates) * COUNT_OF(capacities); i++) {
-            const struct filter_spec spec = {
-                .kind = kind,
-                .seed = SEED,
-                .error_rate = rates[i / COUNT_OF(capacities)],
-                .capacity = capacities[i % COUNT_OF(capacities)],
-                .expansion = kind == KIND_COUNTING ? 0 : 2,
-                .parameters = {parameters[kind][0], parameters[kind][1]}};
+            struct filter_spec spec = {.kind = kind,
+                                       .seed = SEED,
+                                       .error_rate = rates[i / COUNT_OF(capacities)],
+                                       .capacity = capacities[i % COUNT_OF(capacities)],
+                                       .expansion = kind == KIND_COUNTING ? 0 : 2,
+                                       .parameters = {parameters[kind][0], parameters[kind][1]}};
+            spec.sizing = filter_best_sizing(&spec);
             record_filter(scratch_text("%s-%g-%zu", filter_ops_of(kind)->name, spec.error_rate,
                                        (size_t)spec.capacity),
                           kind == KIND_XOR ? xor_of_strangers(&spec) : must_create(spec));

@@ -76,10 +76,11 @@ static void run(struct filter_spec spec)
 
 int main(void)
 {
-    run((struct filter_spec){KIND_BLOOM, .error_rate = 1e-9, .capacity = 10, .expansion = 2});
+    run((struct filter_spec){KIND_BLOOM, .error_rate = 1e-9, .capacity = 10, .expansion = 2,
+                             .sizing = SIZING_LEAN});
     run((struct filter_spec){KIND_BLOOM, .error_rate = 1e-9, .capacity = N_ITEMS});
     run((struct filter_spec){KIND_WINDOW, .error_rate = 1e-9, .capacity = 1000, .expansion = 1,
-                             .parameters[WINDOW_LENGTH_MS] = 1000});
+                             .sizing = SIZING_LEAN, .parameters[WINDOW_LENGTH_MS] = 1000});
     run((struct filter_spec){KIND_COUNTING, .error_rate = 1e-9, .capacity = N_ITEMS + 1000});
     return EXIT_SUCCESS;
 }

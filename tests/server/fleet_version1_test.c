@@ -72,3 +72,39 @@ Test(fleet_version1, a_fleet_holds_what_it_held_and_goes_on)
     nodes_stop(nodes, 2);
     redis_stop(&engine);
 }
+
+/* A batch's first byte is its version. */
+static long long newest_version_in_log(redisContext *log)
+{
+    return ask_integer(log, "EVAL \"local newest = 0 "
+                            "for _, entry in ipairs(redis.call('XRANGE', KEYS[1], '-', '+')) do "
+                            "newest = math.max(newest, string.byte(entry[2][8]) or 0) end "
+                            "return newest\" 1 " FLEET_LOG);
+}
+
+Test(fleet_version1, new_filters_suit_its_nodes_until_the_fleet_is_upgraded)
+{
+    struct redis engine = start_engine_of_version1();
+    redisContext *const log = engine_client(&engine);
+    struct test_server nodes[2];
+    nodes_start(nodes, 2, engine.url, NULL);
+    ask_range(nodes[0].client, "BF.MADD before", "member:", 0, 2000);
+    EXPECT(nodes[0].client, "BF.RESERVE recent 0.01 1000 WINDOW 60", "+OK");
+    cr_assert_eq(info_number(nodes[0].client, "fleet_upgraded"), 0);
+    cr_assert_eq(newest_version_in_log(log), 1);
+
+    EXPECT(nodes[0].client, "FLEET.UPGRADE", "+OK");
+    EVENTUALLY(info_number(nodes[1].client, "fleet_upgraded") == 1);
+    ask_range(nodes[1].client, "BF.MADD after", "member:", 0, 2000);
+    cr_assert_eq(newest_version_in_log(log), 2);
+    cr_assert_lt(filter_number(nodes[0].client, "after", "bits"),
+                 filter_number(nodes[0].client, "before", "bits"));
+    nodes_expect_identical(nodes, 2);
+
+    /* The nodes tell an engine that has lost it. */
+    EXPECT(log, "HDEL " FLEET_STATE " version", "1");
+    EVENTUALLY(ask_integer(log, "HEXISTS " FLEET_STATE " version") == 1);
+    redisFree(log);
+    nodes_stop(nodes, 2);
+    redis_stop(&engine);
+}

@@ -1,6 +1,7 @@
 /* Files of released formats, which every later release must open. Never change or remake them. */
 #include "lib/filter_file.h"
 #include "tests/server/store_support.h"
+#include "tests/support/clock.h"
 #include "tests/support/filters.h"
 #include "tests/support/suite.h"
 
@@ -37,6 +38,8 @@ Test(released_formats, filter_files_give_the_answers_they_gave)
         {"v1/redisbloom-bloom", KIND_REDIS_BLOOM, 2981, 101},
         {"v1/redisbloom-cuckoo", KIND_REDIS_CUCKOO, 3000, 720},
         {"v2/ribbon", KIND_XOR, 8000, 105},
+        {"v2/bloom", KIND_BLOOM, 1000, 1},
+        {"v2/window", KIND_WINDOW, 1000, 12},
     };
     for (size_t i = 0; i < COUNT_OF(files); i++) {
         const char *const name = files[i].name;
@@ -96,4 +99,55 @@ Test(released_formats, a_data_directory_holds_what_it_held)
     server = start_on("tests/data/v1/flushed");
     EXPECT(server.client, "KEYS *", "[\"after\"]");
     server_stop(&server);
+}
+
+struct growing_filter {
+    const char *key;
+    uint64_t first_member, n_items, n_bits;
+    uint64_t n_bits_later; /* After 30,000 more adds. */
+};
+
+/* Both directories have one history. The journal grows a filter from the snapshot, one that it
+ * clears and one that it creates. It also turns a window of two seconds three times, with more
+ * items between the turns than its capacity. The figures are those of the release that wrote it. */
+static void expect_growth(const char *dir, uint64_t stopped_ms,
+                          const struct growing_filter filters[static 4])
+{
+    enum { N_MEMBERS = 1500 };
+    const struct test_clock clock = test_clock_create(stopped_ms);
+    struct test_server server = server_prepare();
+    copy_directory(dir, server.dir);
+    server_launch(&server, DEFAULT_SEED, clock.env);
+    server_await(&server);
+    for (const struct growing_filter *filter = filters; filter < filters + 4; filter++) {
+        const char *const key = filter->key;
+        cr_assert_eq(ask_range(server.client, scratch_text("BF.MEXISTS %s", key),
+                               "member:", filter->first_member, N_MEMBERS),
+                     N_MEMBERS - filter->first_member, "%s", key);
+        cr_assert_eq(filter_number(server.client, key, "items"), (double)filter->n_items, "%s",
+                     key);
+        cr_assert_eq(filter_number(server.client, key, "bits"), (double)filter->n_bits, "%s", key);
+        ask_range(server.client, scratch_text("BF.MADD %s", key), "later:", 0, 30000);
+        cr_assert_eq(filter_number(server.client, key, "bits"), (double)filter->n_bits_later, "%s",
+                     key);
+    }
+    server_stop(&server);
+}
+
+Test(released_formats, filters_of_the_original_sizing_go_on_growing_by_it)
+{
+    expect_growth("tests/data/v1/growing", 1798590144567,
+                  (const struct growing_filter[]){{"saved", 0, 1500, 34816, 1123840},
+                                                  {"cleared", 0, 1500, 34816, 1123840},
+                                                  {"created", 0, 1500, 34816, 1123840},
+                                                  {"seen:1", 600, 899, 21504, 1242112}});
+}
+
+Test(released_formats, lean_filters_go_on_growing_as_they_did)
+{
+    expect_growth("tests/data/v2/growing", 1798590149255,
+                  (const struct growing_filter[]){{"saved", 0, 1500, 34304, 949760},
+                                                  {"cleared", 0, 1500, 34304, 949760},
+                                                  {"created", 0, 1500, 34304, 949760},
+                                                  {"seen:1", 600, 900, 22016, 916480}});
 }

@@ -16,7 +16,7 @@ static bool same_specs(const struct filter_spec *a, const struct filter_spec *b)
     return a->kind == b->kind && a->seed == b->seed && a->error_rate == b->error_rate &&
            a->capacity == b->capacity && a->expansion == b->expansion &&
            memcmp(a->parameters, b->parameters, sizeof a->parameters) == 0 &&
-           a->keep_hashes == b->keep_hashes;
+           a->keep_hashes == b->keep_hashes && a->sizing == b->sizing;
 }
 
 static struct bytes words_of(const struct effect *effect)
@@ -41,7 +41,8 @@ Test(store_format, every_change_survives_a_record_and_no_prefix_of_one_is_accept
     const struct filter_spec spec = {
         KIND_XOR, big, 0.01, big, UINT32_MAX, true, .parameters = {LAYOUT_FUSE}};
     const struct filter_spec cuckoo = {KIND_CUCKOO, .parameters = {UINT32_MAX, UINT32_MAX}};
-    const struct filter_spec window = {KIND_WINDOW, .parameters = {big, big}};
+    const struct filter_spec window = {KIND_WINDOW, .sizing = SIZING_LEAN,
+                                       .parameters = {big, big}};
     const struct bytes key = {"k\0y", 3}, other = bytes_of("other");
     const struct change changes[] = {
         {CHANGE_EFFECT, .effect = {OP_ADD, 0, words, 1}},

@@ -107,10 +107,10 @@ TEST_ON_BOTH(users, other_keys_are_neither_named_nor_altered,
     struct wire wire = log_in(server, "shop");
     EXPECT_WIRE(wire_pipeline(&wire, "KEYS *\nSCAN 0 COUNT 100\nSCAN 0 MATCH p* COUNT 100"),
                 "[\"shop:a\"]; [\"0\", [\"shop:a\"]]; [\"0\", []]");
-    static const char *const refused[] = {"FLUSHALL",        "FLUSHDB",
-                                          "BACKUP 0",        "FLEET.SEED EMPTY REPLACE",
-                                          "SLOWLOG GET",     "CONFIG SET readonly-pass mine",
-                                          "FLEET.ACCEPTLOSS"};
+    static const char *const refused[] = {"FLUSHALL",         "FLUSHDB",
+                                          "BACKUP 0",         "FLEET.SEED EMPTY REPLACE",
+                                          "SLOWLOG GET",      "CONFIG SET readonly-pass mine",
+                                          "FLEET.ACCEPTLOSS", "FLEET.UPGRADE"};
     for (size_t i = 0; i < COUNT_OF(refused); i++)
         EXPECT_WIRE(wire_ask(&wire, refused[i]), "-NOPERM User shop ... needs ~*");
     static const char *const allowed[] = {"INFO everything", "CONFIG GET *", "CLIENT LIST",

@@ -153,7 +153,7 @@ Test(window_clock, windows_stay_within_maxmemory_however_they_arrive)
                n_windows % 2 == 0 ? "BF.RESERVE w%u 0.01 1000000 WINDOW 60" : "COPY w0 w%u",
                n_windows)[0] != '-')
         n_windows++;
-    cr_assert_eq(n_windows, 4);
+    cr_assert_eq(n_windows, 7);
     const double used = info_number(server.client, "used_memory");
     EXPECT(server.client, scratch_text("CONFIG SET maxmemory %.0f", used), "+OK");
 
@@ -164,6 +164,30 @@ Test(window_clock, windows_stay_within_maxmemory_however_they_arrive)
         }
         *clock.now_ms += WINDOW_MS / 2;
     }
+    server_stop(&server);
+}
+
+Test(window_clock, at_maxmemory_steady_traffic_goes_on_and_a_burst_is_refused_without_a_loss)
+{
+    enum { CAPACITY = 2000, STEADY = CAPACITY / 2, N_STEPS = 5 };
+    const struct test_clock clock = test_clock_create(START_MS);
+    struct test_server server = server_prepare();
+    server_restart_with_clock(&server, &clock);
+    EXPECT(server.client, "BF.RESERVE w 0.000000001 2000 WINDOW 60", "+OK");
+    const double used = info_number(server.client, "used_memory");
+    EXPECT(server.client, scratch_text("CONFIG SET maxmemory %.0f", used), "+OK");
+    uint64_t next = 0;
+    for (int step = 0; step < N_STEPS; step++, next += STEADY) {
+        *clock.now_ms += WINDOW_MS / 2;
+        cr_assert_eq(ask_range(server.client, "BF.MADD w", "id:", next, next + STEADY), STEADY);
+    }
+    while (ask(server.client, "BF.ADD w id:%" PRIu64, next)[0] != '-')
+        next++;
+    EXPECT(server.client, "BF.ADD w one-too-many", "-OOM ...");
+    cr_assert_eq(ask_range(server.client, "BF.MEXISTS w", "id:", next - CAPACITY, next), CAPACITY);
+    *clock.now_ms += WINDOW_MS / 2;
+    EXPECT(server.client, "BF.ADD w one-too-many", "1");
+    cr_assert_leq(info_number(server.client, "used_memory"), used);
     server_stop(&server);
 }
 
