@@ -1,9 +1,12 @@
 .PHONY: bench micro measure sizes
 
-bench: ## Compare with Redis sets, or with PEER_URL or PEER_COMMAND (ARGS=--help)
+bench: ## Compare with an ideal server, and with Redis sets or PEER_URL or PEER_COMMAND (ARGS=--help)
 	$(call packages,$(BUILD_PACKAGES) redis-server redis-tools python3)
-	@$(MAKE) -j$(JOBS) all
+	@$(MAKE) -j$(JOBS) all $(BUILD)/ideal
 	@python3 loadtest/compare.py --build $(BUILD) $(ARGS)
+
+$(BUILD)/ideal: loadtest/ideal/server.c
+	@$(CC) $(ALL_CFLAGS) -O3 -march=native -fno-stack-protector $(LDFLAGS) -o $@ $< -luv
 
 micro: ## Time the library's checks, adds and builds (ARGS="ITEMS...")
 	$(call packages,$(BUILD_PACKAGES))

@@ -73,12 +73,38 @@ static void send_items(struct session *session, const char *const words[], uint6
 #define WORDS(...) ((const char *const[]){__VA_ARGS__, NULL})
 #define SEND(session, ...) send_items(session, WORDS(__VA_ARGS__), 0, 0, 0)
 
-static void fill(struct session *session, const char *const words[], uint64_t key, uint64_t n_items)
+/* Sends the key's items from rank `begin` to `end`. */
+static void fill(struct session *session, const char *const words[], uint64_t key, uint64_t begin,
+                 uint64_t end)
 {
     const uint64_t n_keys = session->options->n_keys;
-    for (uint64_t rank = 0; rank < n_items && !session->failed; rank += CHUNK_ITEMS)
-        send_items(session, words, rank * n_keys + key, n_keys,
-                   min_u64(CHUNK_ITEMS, n_items - rank));
+    for (uint64_t rank = begin; rank < end && !session->failed; rank += CHUNK_ITEMS)
+        send_items(session, words, rank * n_keys + key, n_keys, min_u64(CHUNK_ITEMS, end - rank));
+}
+
+struct number {
+    char text[sizeof "18446744073709551615"];
+};
+
+static struct number number_of(uint64_t value)
+{
+    struct number number;
+    snprintf(number.text, sizeof number.text, "%" PRIu64, value);
+    return number;
+}
+
+/* Without kept hashes, no rebuild folds the overlay in during the run. */
+static void load_key(struct session *session, uint64_t key, uint64_t n_items,
+                     const char *error_rate)
+{
+    const struct key_name name = key_name(session->options, key);
+    const uint64_t n_loaded = n_items - n_items * session->options->overlay_percent / 100;
+    const struct number count = number_of(n_loaded);
+    SEND(session, "XF.BEGIN", name.text, "fill");
+    fill(session, WORDS("XF.APPEND", name.text, "fill"), key, 0, n_loaded);
+    SEND(session, "XF.LOAD", name.text, "ERROR", error_rate, n_loaded < n_items ? "NOKEEP" : "KEEP",
+         "UPLOAD", "fill", count.text);
+    fill(session, WORDS("XF.MADD", name.text), key, n_loaded, n_items);
 }
 
 static void create_key(struct session *session, uint64_t key, uint64_t n_items)
@@ -86,23 +112,20 @@ static void create_key(struct session *session, uint64_t key, uint64_t n_items)
     const struct options *const options = session->options;
     const struct key_name name = key_name(options, key);
     const char *const error_rate = options->error_rate != NULL ? options->error_rate : "0.01";
-    char capacity[sizeof "18446744073709551615"];
-    snprintf(capacity, sizeof capacity, "%" PRIu64, options->n_items / options->n_keys);
+    const struct number capacity = number_of(options->n_items / options->n_keys);
 
     if (options->target == TARGET_XOR && n_items == 0) {
         SEND(session, "XF.LOAD", name.text, "ERROR", error_rate, "EMPTY");
     } else if (options->target == TARGET_XOR) {
-        SEND(session, "XF.BEGIN", name.text, "fill");
-        fill(session, WORDS("XF.APPEND", name.text, "fill"), key, n_items);
-        SEND(session, "XF.LOAD", name.text, "ERROR", error_rate, "UPLOAD", "fill", capacity);
+        load_key(session, key, n_items, error_rate);
     } else {
         if (options->target == TARGET_BLOOM && !options->grow)
-            SEND(session, "BF.RESERVE", name.text, error_rate, capacity);
+            SEND(session, "BF.RESERVE", name.text, error_rate, capacity.text);
         if (options->target == TARGET_CUCKOO && !options->grow) /* RedisBloom's takes no ERROR. */
-            SEND(session, "CF.RESERVE", name.text, capacity,
+            SEND(session, "CF.RESERVE", name.text, capacity.text,
                  options->error_rate != NULL ? "ERROR" : NULL, error_rate);
         const struct target_commands *const target = &TARGETS[options->target];
-        fill(session, WORDS(target->add[true], name.text, target->before_added), key, n_items);
+        fill(session, WORDS(target->add[true], name.text, target->before_added), key, 0, n_items);
     }
 }
 

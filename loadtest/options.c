@@ -39,6 +39,8 @@ static const struct flag FLAGS[] = {
     {"--error", "RATE", AT(options.error_rate), 0, 0,
      "error rate (0.01; for cuckoo, the server's default)"},
     {"--grow", NULL, AT(options.grow), 0, 0, "reserve nothing: adds create and grow the filter"},
+    {"--overlay", "PERCENT", AT(options.overlay_percent), 0, 99,
+     "of an Xor filter's items, added after its load (0)"},
     {"--key", "NAME", AT(options.key), 0, 0, "the key, or what the keys begin with (tamis-bench)"},
     {"--keys", "N", AT(options.n_keys), 1, MAX_KEYS, "each command takes another of N keys (1)"},
     {"--keep", NULL, AT(options.keep), 0, 0, "do not delete the keys afterwards"},
@@ -68,7 +70,7 @@ void options_print_help(void)
     for (const struct flag *flag = FLAGS; flag < FLAGS + COUNT_OF(FLAGS); flag++) {
         char usage[32];
         snprintf(usage, sizeof usage, "%s %s", flag->name, flag->value != NULL ? flag->value : "");
-        printf("  %-18s%s\n", usage, flag->help);
+        printf("  %-19s%s\n", usage, flag->help);
     }
     puts("\nIt exits with 1 if the server denied a member, and with 2 on any other failure.\n\n"
          "Examples:\n"
@@ -157,6 +159,8 @@ static bool settle_data(const struct flags *flags, struct options *options, stru
         return FAIL(error, "--error does not go with --grow or --type set");
     if (options->grow && options->target == TARGET_XOR)
         return FAIL(error, "an Xor filter is loaded whole, so it cannot --grow");
+    if (options->overlay_percent > 0 && options->target != TARGET_XOR)
+        return FAIL(error, "only an Xor filter has an --overlay");
     if (strlen(options->key) > MAX_KEY_PREFIX)
         return FAIL(error, "--key is longer than %d bytes", MAX_KEY_PREFIX);
     if (options->n_items < options->n_keys * (options_only_add(options) ? options->batch : 1))

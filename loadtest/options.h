@@ -15,6 +15,7 @@ struct options {
     uint64_t n_keys;
     uint64_t n_items;       /* Over all keys, and a multiple of their number. */
     const char *error_rate; /* As typed; NULL if it was not. */
+    uint64_t overlay_percent;
     bool grow;
     bool keep;
     bool reuse;
