@@ -3,6 +3,7 @@
 #include <assert.h>
 
 #include "server/fleet/blob.h"
+#include "server/fleet/merged_loads.h"
 #include "server/keyspace/dry_run.h"
 #include "server/log/replay.h"
 #include "server/util/log.h"
@@ -115,6 +116,8 @@ static enum status fetch(struct replayer *replayer, struct change *change)
     return STATUS_OK;
 }
 
+/* A merge makes a conditional add unconditional. Its client may have been told that it stored a
+ * copy, and a later delete of either that item or the one it now meets would remove both. */
 static enum status apply_at_log_time(struct application *application, const struct change *change,
                                      struct change_result *result)
 {
@@ -124,6 +127,8 @@ static enum status apply_at_log_time(struct application *application, const stru
     result->outcomes = memset(application->outcomes.data, OUTCOME_NO, most_items);
     struct change timed = *change;
     timed.now_ms = application->entry->time_ms;
+    if (application->is_merging && timed.effect.op == OP_ADD_NEW)
+        timed.effect.op = OP_ADD;
     const enum status status = change_apply(&application->replayer.actor, &timed, result);
     return memchr(result->outcomes, OUTCOME_NOMEM, most_items) != NULL ? STATUS_NOMEM : status;
 }
@@ -140,10 +145,10 @@ static enum status suspect(struct replayer *replayer, const struct change *chang
     return change_apply(&replayer->actor, &suspicion, NULL);
 }
 
-/* A key that a skipped block would have created has no filter to mark, so all are marked. */
+/* A key that the change would have created has no filter to mark, so all are marked. */
 static enum status suspect_skipped(struct replayer *replayer, const struct change *change)
 {
-    if ((change->spec == NULL && change->type != CHANGE_RENAME) ||
+    if ((change->spec == NULL && change->filter == NULL && change->type != CHANGE_RENAME) ||
         keyspace_find_any(&replayer->actor, destination_of(change)) != NULL)
         return suspect(replayer, change);
     const struct change suspicion = {.type = CHANGE_SUSPECT_ALL, .key = bytes_of("")};
@@ -175,33 +180,26 @@ static enum status apply_change(struct replayer *replayer, const struct change *
         round_after_change(application->proposal, status, &result);
     if (status == STATUS_NOMEM || status_is_io(status) || status == STATUS_CORRUPT)
         return status;
-    return application->is_merging && has_dropped_items(change, status, &result)
-               ? suspect(replayer, change)
-               : STATUS_OK;
+    if (!application->is_merging || !has_dropped_items(change, status, &result))
+        return STATUS_OK;
+    return change->filter != NULL ? suspect_skipped(replayer, change) : suspect(replayer, change);
 }
 
-static bool publishes_rebuild(const struct actor *actor, const struct change *change)
-{
-    const struct entry *const entry =
-        change->type == CHANGE_PUBLISH ? keyspace_find_any(actor, change->key) : NULL;
-    const struct open_load *const load =
-        entry != NULL ? entry_find_load(entry, change->token) : NULL;
-    return load != NULL && load->is_rebuild;
-}
-
-/* Time advances after the fetch, so that a fetch which fails leaves the keyspace as it was. A merge
- * gives a rebuild up, since its table was made without the entries that are being brought back. */
+/* Time advances after the fetch, so that a fetch which fails leaves the keyspace as it was. */
 static enum status apply_single(struct replayer *replayer, const struct change *change)
 {
     struct application *const application = application_of(replayer);
-    const enum status status = advance_time(application);
+    enum status status = advance_time(application);
     if (status != STATUS_OK)
         return status;
-    if (!application->is_merging || !publishes_rebuild(&replayer->actor, change))
+    if (!application->is_merging)
         return apply_change(replayer, change);
-    const struct change closing = {
-        .type = CHANGE_CLOSE, .key = change->key, .token = change->token};
-    return apply_change(replayer, &closing);
+    if (merged_loads_drop_rebuild(&replayer->actor, change))
+        return STATUS_OK;
+    status = apply_change(replayer, change);
+    return status == STATUS_OK
+               ? merged_loads_keep_adds(&replayer->actor, change, application->entry->time_ms)
+               : status;
 }
 
 static bool needs_rehash(const struct filter *filter, const struct change *change)

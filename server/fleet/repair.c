@@ -6,6 +6,7 @@
 #include "server/fleet/lease.h"
 #include "server/fleet/script_call.h"
 #include "server/fleet/terms.h"
+#include "server/loads/orphans.h"
 #include "server/log/record.h"
 #include "server/util/clock.h"
 #include "server/util/log.h"
@@ -197,7 +198,8 @@ static bool bring_back_by_checkpoint(struct repair *repair, const struct log_sta
         applier_suspect_all(applier);
     }
     bool has_begun = false;
-    if (!checkpoint_write_first(applier->keyspace, repair->connection, &term.checkpoint,
+    if (!succeeded(orphans_close_rebuilds(applier->keyspace), error) ||
+        !checkpoint_write_first(applier->keyspace, repair->connection, &term.checkpoint,
                                 &term.default_seed, error) ||
         !begin_term(repair, &term, NULL, &has_begun, error))
         return FAIL_WHILE(error, "repairing its log");

@@ -17,8 +17,8 @@ bool load_succeeded(enum status status, struct error *error)
         return FAIL_AS(error, status, "the load could not be stored: %s", status_text(status));
     if (status == STATUS_CANCELLED)
         return FAIL_AS(error, status,
-                       "the load was cancelled: the key was deleted or replaced, or a load that "
-                       "began later was published");
+                       "the load was cancelled: the key was deleted or replaced, a load that "
+                       "began later was published, or the fleet lost writes");
     return succeeded(status, error);
 }
 

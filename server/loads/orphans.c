@@ -10,20 +10,43 @@ static struct change close_of(const struct entry *entry, uint64_t token,
     return (struct change){.type = CHANGE_CLOSE, .key = key, .token = token};
 }
 
-enum status orphans_close_all(struct keyspace *keyspace)
+static bool find_to_close(const struct actor *actor, bool only_rebuilds, struct change *close,
+                          char room[static MAX_KEY_SIZE])
+{
+    for (const struct entry *entry = NULL; (entry = keyspace_next_loading(actor, entry)) != NULL;) {
+        for (size_t i = 0; i < entry_n_open_loads(entry); i++) {
+            if (!only_rebuilds || entry->loads->open[i].is_rebuild) {
+                *close = close_of(entry, entry->loads->open[i].token, room);
+                return true;
+            }
+        }
+    }
+    return false;
+}
+
+static enum status close_here(struct keyspace *keyspace, bool only_rebuilds)
 {
     struct actor actor = {.keyspace = keyspace, .may_block = true};
     enum status status = STATUS_OK;
+    struct change close;
+    char room[MAX_KEY_SIZE];
     keyspace_enter(&actor);
-    for (const struct entry *entry;
-         status == STATUS_OK && (entry = keyspace_next_loading(&actor, NULL)) != NULL;) {
-        char room[MAX_KEY_SIZE];
-        const struct change close = close_of(entry, entry->loads->open[0].token, room);
+    while (status == STATUS_OK && find_to_close(&actor, only_rebuilds, &close, room)) {
         status = change_apply(&actor, &close, NULL);
         keyspace_yield(&actor);
     }
     keyspace_leave(&actor);
     return status;
+}
+
+enum status orphans_close_all(struct keyspace *keyspace)
+{
+    return close_here(keyspace, false);
+}
+
+enum status orphans_close_rebuilds(struct keyspace *keyspace)
+{
+    return close_here(keyspace, true);
 }
 
 /* An array of uint64_t. A token that is left out for want of memory is found the next time. */

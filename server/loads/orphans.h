@@ -9,6 +9,10 @@
  * as change_apply does. */
 MUST_CHECK enum status orphans_close_all(struct keyspace *keyspace);
 
+/* The same for rebuilds alone. After a repair of a fleet's log, one that is open may have been
+ * begun from a filter that lacked the entries which were brought back. */
+MUST_CHECK enum status orphans_close_rebuilds(struct keyspace *keyspace);
+
 /* In a fleet, each node keeps renewing its registry's tokens with the engine. This asks the engine
  * about one token, and returns false if it cannot. */
 typedef bool renewal_query(void *context, uint64_t token, bool *is_renewed);

@@ -28,8 +28,8 @@ static bool fail_not_open(struct upload_id id, struct error *error)
 {
     return FAIL_AS(error, STATUS_CANCELLED,
                    "no upload %s is open on this key; one ends when it is loaded, aborted or idle "
-                   "for xf-upload-timeout, when the key is deleted or replaced, and when a load "
-                   "that began later is published",
+                   "for xf-upload-timeout, when the key is deleted or replaced, when a load "
+                   "that began later is published, and when the fleet loses writes",
                    printable(id.name).text);
 }
 

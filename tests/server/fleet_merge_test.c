@@ -1,7 +1,9 @@
 /* Repairs of a fleet that has gone on without the lost entries, or is about to. */
 #include <signal.h>
 
+#include "server/fleet/batch.h"
 #include "server/fleet/timeline.h"
+#include "server/log/record.h"
 #include "tests/support/fleet.h"
 #include "tests/support/suite.h"
 
@@ -54,6 +56,40 @@ Test(fleet_merge, a_rebuild_that_was_made_without_the_lost_adds_is_given_up)
     redis_stop(&engine);
 }
 
+/* Appends the entry by which a node would begin a long rebuild. */
+static void open_rebuild(const struct redis *engine, const char *key)
+{
+    const struct change open = {CHANGE_OPEN, CHANGE_REBUILD, bytes_of(key), .token = 1};
+    struct buffer batch = {0};
+    batch_begin(&batch, 1);
+    const size_t start = batch_begin_part(&batch, false, 1);
+    record_append(&(struct record_writer){0}, &open, &batch);
+    cr_assert_eq(batch_end_part(&batch, start), STATUS_OK);
+    batch_end(&batch);
+    redisContext *const client = engine_client(engine);
+    engine_append(client, buffer_bytes(&batch));
+    redisFree(client);
+    buffer_fini(&batch);
+}
+
+Test(fleet_merge, a_rebuild_that_is_still_running_is_given_up_too)
+{
+    struct redis engine = redis_start(NULL);
+    struct test_server nodes[2] = {node_start(engine.url, FLAGS)};
+    EXPECT(nodes[0].client, "XF.LOAD banned NOKEEP ITEMS a", "1");
+    cr_assert_str_eq(ask_engine(&engine, "SAVE"), "+OK");
+    EXPECT(nodes[0].client, "XF.ADD banned lost", "1");
+    freeze_and_roll_back(&nodes[0], &engine);
+
+    nodes[1] = node_start(engine.url, FLAGS);
+    open_rebuild(&engine, "banned");
+    EVENTUALLY(text_matches(ask(nodes[1].client, "XF.INFO banned"), "...building..."));
+    wake_and_await_repair(&nodes[0]);
+    EXPECT(nodes[0].client, "XF.INFO banned", "...ready...");
+    nodes_stop(nodes, 2);
+    redis_stop(&engine);
+}
+
 /* The block is skipped, since `seeded` comes back with another seed than it was hashed for. */
 Test(fleet_merge, a_key_that_a_skipped_block_created_is_not_denied)
 {
@@ -70,6 +106,96 @@ Test(fleet_merge, a_key_that_a_skipped_block_created_is_not_denied)
     EXPECT(nodes[1].client, "EXEC", "[1, 1]");
     wake_and_await_repair(&nodes[0]);
     EXPECT(nodes[0].client, "BF.EXISTS created pear", SUSPECT);
+    nodes_stop(nodes, 2);
+    redis_stop(&engine);
+}
+
+/* Each of two clients is told that it stored a copy, and so may delete one. */
+Test(fleet_merge, a_conditional_add_that_stored_a_copy_still_does)
+{
+    struct redis engine = redis_start(NULL);
+    struct test_server nodes[2] = {node_start(engine.url, FLAGS)};
+    cr_assert_str_eq(ask_engine(&engine, "SAVE"), "+OK");
+    EXPECT(nodes[0].client, "CF.ADDNX ids pear", "1");
+    freeze_and_roll_back(&nodes[0], &engine);
+
+    nodes[1] = node_start(engine.url, FLAGS);
+    EXPECT(nodes[1].client, "CF.ADDNX ids pear", "1");
+    EXPECT(nodes[1].client, "CF.DEL ids pear", "1");
+    wake_and_await_repair(&nodes[0]);
+    EXPECT(nodes[0].client, "CF.COUNT ids pear", "1");
+    nodes_stop(nodes, 2);
+    redis_stop(&engine);
+}
+
+Test(fleet_merge, a_load_that_was_made_without_the_lost_adds_keeps_them)
+{
+    struct redis engine = redis_start(NULL);
+    struct test_server nodes[2] = {node_start(engine.url, FLAGS)};
+    EXPECT(nodes[0].client, "XF.LOAD banned BITS 32 ITEMS old", "1");
+    EXPECT(nodes[0].client, "XF.MADD banned recent undone", "[1, 1]");
+    cr_assert_str_eq(ask_engine(&engine, "SAVE"), "+OK");
+    EXPECT(nodes[0].client, "XF.ADD banned lost", "1");
+    freeze_and_roll_back(&nodes[0], &engine);
+
+    nodes[1] = node_start(engine.url, FLAGS);
+    EXPECT(nodes[1].client, "XF.BEGIN banned u KEEPADDS", "+OK");
+    EXPECT(nodes[1].client, "XF.DEL banned undone", "1");
+    EXPECT(nodes[1].client, "XF.LOAD banned SINCE u ITEMS new", "3");
+    wake_and_await_repair(&nodes[0]);
+    EXPECT(nodes[0].client, "XF.MEXISTS banned new recent lost old undone", "[1, 1, 1, 0, 0]");
+    nodes_stop(nodes, 2);
+    redis_stop(&engine);
+}
+
+/* The node that stays up misses the adds, which the uploads were to keep. */
+Test(fleet_merge, a_declared_loss_cancels_the_loads_that_are_open)
+{
+    struct redis engine = redis_start(NULL);
+    struct test_server nodes[2];
+    nodes_start(nodes, 2, engine.url, FLAGS);
+    redisContext *const client = nodes[0].client;
+    EXPECT(client, "XF.LOAD banned BITS 32 ITEMS a", "1");
+    EXPECT(client, "XF.BEGIN banned u", "+OK");
+    EXPECT(client, "XF.BEGIN first u", "+OK");
+    cr_assert_str_eq(ask_engine(&engine, "SAVE"), "+OK");
+    freeze(&nodes[0], &engine);
+    EVENTUALLY(strcmp(ask(nodes[1].client, "XF.ADD banned lost"), "1") == 0);
+    EXPECT(nodes[1].client, "XF.ADD first lost", "1");
+    server_kill(&nodes[1]);
+    freeze_and_roll_back(&nodes[0], &engine);
+    kill(nodes[0].pid, SIGCONT);
+    node_restart(&nodes[1], engine.url, FLAGS);
+    EVENTUALLY(text_matches(ask(client, "XF.EXISTS banned lost"), SUSPECT));
+
+    EXPECT(client, "XF.LOAD banned SINCE u ITEMS b", "-ERR no upload ...");
+    EXPECT(client, "XF.LOAD first SINCE u ITEMS b", "-ERR no upload ...");
+    EXPECT(client, "BF.EXISTS banned lost", SUSPECT);
+    EXPECT(client, "BF.EXISTS first lost", SUSPECT);
+    EXPECT(client, "XF.LOAD banned ITEMS b lost", "2");
+    EXPECT(client, "XF.MEXISTS banned lost a", "[1, 0]");
+    nodes_stop(nodes, 2);
+    redis_stop(&engine);
+}
+
+/* The skipped block makes `first` suspect, which cancels the load that was to create it. */
+Test(fleet_merge, a_key_whose_first_load_the_merge_cancelled_is_not_denied)
+{
+    struct redis engine = redis_start(NULL);
+    struct test_server nodes[2] = {node_start(engine.url, FLAGS)};
+    cr_assert_str_eq(ask_engine(&engine, "SAVE"), "+OK");
+    EXPECT(nodes[0].client, "BF.RESERVE seeded 0.01 100 SEED 7", "+OK");
+    freeze_and_roll_back(&nodes[0], &engine);
+
+    nodes[1] = node_start(engine.url, FLAGS);
+    EXPECT(nodes[1].client, "XF.BEGIN first u", "+OK");
+    EXPECT(nodes[1].client, "MULTI", "+OK");
+    EXPECT(nodes[1].client, "BF.ADD seeded pear", "+QUEUED");
+    EXPECT(nodes[1].client, "XF.ADD first pear", "+QUEUED");
+    EXPECT(nodes[1].client, "EXEC", "[1, 1]");
+    EXPECT(nodes[1].client, "XF.LOAD first BITS 32 SINCE u ITEMS plum", "1");
+    wake_and_await_repair(&nodes[0]);
+    EXPECT(nodes[0].client, "BF.EXISTS first pear", SUSPECT);
     nodes_stop(nodes, 2);
     redis_stop(&engine);
 }
