@@ -234,7 +234,7 @@ static bool open_connection(struct load *load, struct connection *connection, st
 
 static bool open_handles(struct load *load)
 {
-    load->alarm_fd = timerfd_create(CLOCK_MONOTONIC, TFD_NONBLOCK | TFD_CLOEXEC);
+    load->alarm_fd = timerfd_create(CLOCK_BOOTTIME, TFD_NONBLOCK | TFD_CLOEXEC);
     if (load->alarm_fd < 0)
         return check(load, uv_translate_sys_error(errno));
     if (!check(load, uv_poll_init(&load->loop, &load->alarm, load->alarm_fd)) ||

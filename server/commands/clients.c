@@ -35,7 +35,7 @@ void clients_init(struct clients *clients)
 void session_init(struct session *session, struct clients *clients, const char *address,
                   const char *local_address, void (*on_killed)(struct session *))
 {
-    const uint64_t now_ms = clock_steady_ms();
+    const uint64_t now_ms = clock_awake_ms();
     *session = (struct session){.reply.buffer.budget = &clients->buffers,
                                 .transaction.requests.budget = &clients->buffers,
                                 .tracking.keys.buffer.budget = &clients->buffers,
@@ -119,7 +119,7 @@ static void describe(const struct session *session, uint64_t now_ms, struct buff
 
 void clients_describe(struct clients *clients, struct buffer *out)
 {
-    const uint64_t now_ms = clock_steady_ms();
+    const uint64_t now_ms = clock_awake_ms();
     pthread_mutex_lock(&clients->mutex);
     for (struct link *link = clients->sessions.next; link != &clients->sessions;
          link = link->next) {
@@ -136,7 +136,7 @@ void session_describe_fully(const struct session *session, struct buffer *out)
     const struct transaction *const transaction = &session->transaction;
     const bool is_in_block = transaction->state != TRANSACTION_NONE;
     const bool is_tracking = session->tracking.mode != TRACKING_OFF;
-    describe(session, clock_steady_ms(), out);
+    describe(session, clock_awake_ms(), out);
     buffer_printf(out,
                   " flags=%s%s%s sub=0 psub=0 multi=%" PRId64 " qbuf=0 qbuf-free=0 argv-mem=0 "
                   "obl=0 oll=0 omem=0 tot-mem=%zu cmd=client|info resp=%d\n",
@@ -166,7 +166,7 @@ static bool matches(const struct session_filter *filter, const struct session *s
 uint64_t clients_kill(struct clients *clients, const struct session_filter *filter,
                       struct session *own)
 {
-    const uint64_t now_ms = clock_steady_ms();
+    const uint64_t now_ms = clock_awake_ms();
     uint64_t n_killed = 0;
     pthread_mutex_lock(&clients->mutex);
     for (struct link *link = clients->sessions.next; link != &clients->sessions;

@@ -7,6 +7,7 @@
 #include "server/commands/denials.h"
 #include "server/commands/growth.h"
 #include "server/config/settings.h"
+#include "server/fleet/fleet.h"
 #include "server/keyspace/lazy_free.h"
 #include "server/loads/loads.h"
 #include "server/loads/registry.h"
@@ -38,13 +39,29 @@ struct group {
     struct freshness *freshness; /* NULL unless this is a check of a followed filter. */
 };
 
+/* In a fleet only the log expires a key's items. When this node's clock passes the deadline, a
+ * PERSIST or EXPIRE that the engine took in time may still be on its way here. */
+static enum status find_by_log_time(const struct call *call, struct bytes key,
+                                    const struct entry **entry)
+{
+    const struct fleet *const fleet = call->services->fleet;
+    const enum status status = call_find(call, key, 0, entry);
+    if (status != STATUS_MISSING || fleet == NULL)
+        return status;
+    const struct entry *const hidden = keyspace_find_any(call->actor, key);
+    if (hidden == NULL || !entry_is_visible(hidden, fleet_log_time_ms(fleet)))
+        return STATUS_MISSING;
+    *entry = hidden;
+    return STATUS_OK;
+}
+
 enum status items_find(const struct call *call, struct bytes key, enum filter_family family,
                        const struct entry **entry)
 {
     if (call->actor->readiness == READINESS_STALE)
         return STATUS_STALE;
     const struct entry *found = NULL;
-    const enum status status = call_find(call, key, 0, &found);
+    const enum status status = find_by_log_time(call, key, &found);
     if (found != NULL && family != 0 && !filter_serves(found->filter, family, 0))
         return STATUS_WRONG_TYPE;
     if (found != NULL ? found->is_suspect

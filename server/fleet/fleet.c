@@ -124,6 +124,11 @@ bool fleet_upgrade(struct fleet *fleet, struct error *error)
     return ok;
 }
 
+uint64_t fleet_log_time_ms(const struct fleet *fleet)
+{
+    return fleet->applier.time_ms;
+}
+
 void fleet_interrupt(struct fleet *fleet)
 {
     if (fleet != NULL) {

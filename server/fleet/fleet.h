@@ -41,6 +41,9 @@ void fleet_propose(struct fleet *fleet, struct proposal *proposal);
  * stores what it reads. As keyspace_commit, but it changes nothing. Accepts NULL. */
 MUST_CHECK enum status fleet_catch_up(struct fleet *fleet, struct actor *actor);
 
+/* The time of the last entry that this node has applied. */
+uint64_t fleet_log_time_ms(const struct fleet *fleet);
+
 /* Whether the fleet is known to have no node of release 1.0, so that an ordinary write may need
  * version 2 of the log. Such nodes leave no trace in the engine, so this holds only for a fleet
  * that a later release began, or after fleet_upgrade. */

@@ -17,15 +17,27 @@ static inline uint64_t clock_wall_ms(void)
     return clock_read_ns(CLOCK_REALTIME) / 1000000;
 }
 
-/* For durations and timeouts. */
+/* For durations and timeouts. It runs on while the machine is suspended, as others' clocks do, so a
+ * lease or a fence from before a suspend is old after it. */
 static inline uint64_t clock_steady_ns(void)
 {
-    return clock_read_ns(CLOCK_MONOTONIC);
+    return clock_read_ns(CLOCK_BOOTTIME);
 }
 
 static inline uint64_t clock_steady_ms(void)
 {
     return clock_steady_ns() / 1000000;
+}
+
+/* The clock of uv_now and of timed waits, which stops during a suspend. */
+static inline uint64_t clock_awake_ns(void)
+{
+    return clock_read_ns(CLOCK_MONOTONIC);
+}
+
+static inline uint64_t clock_awake_ms(void)
+{
+    return clock_awake_ns() / 1000000;
 }
 
 #endif

@@ -20,7 +20,7 @@ bool thread_start(pthread_t *thread, const char *name, void *(*run)(void *), voi
 
 bool thread_wait_ms(pthread_cond_t *condition, pthread_mutex_t *mutex, uint64_t timeout_ms)
 {
-    const uint64_t deadline_ns = clock_steady_ns() + timeout_ms * 1000000;
+    const uint64_t deadline_ns = clock_awake_ns() + timeout_ms * 1000000;
     const struct timespec deadline = {(time_t)(deadline_ns / 1000000000),
                                       (long)(deadline_ns % 1000000000)};
     return pthread_cond_clockwait(condition, mutex, CLOCK_MONOTONIC, &deadline) == 0;

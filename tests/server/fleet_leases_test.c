@@ -5,6 +5,7 @@
 #include "server/fleet/batch.h"
 #include "server/fleet/lease.h"
 #include "server/keyspace/readiness.h"
+#include "tests/support/clock.h"
 #include "tests/support/fleet.h"
 #include "tests/support/fleet_proxy.h"
 #include "tests/support/suite.h"
@@ -194,7 +195,51 @@ Test(fleet_leases, late_calls_neither_end_a_newer_lease_nor_grant_one_in_a_newer
     redis_stop(&server);
 }
 
-/* During a suspend the wall clock passes the deadline, and the steady clock stands still. */
+static struct test_server node_with_clock(const char *url, const struct test_clock *clock)
+{
+    struct test_server node = server_prepare();
+    server_launch(&node, STRINGS("--fleet-url", url), clock->env);
+    server_await(&node);
+    return node;
+}
+
+/* The wall clock is left as it is: it tells nothing about a renewal that was sent before the
+ * suspend and is answered after it. */
+Test(fleet_leases, a_lease_runs_out_during_a_suspend)
+{
+    struct redis engine = redis_start(NULL);
+    const struct test_clock clock = test_clock_create(clock_wall_ms());
+    struct test_server node = node_with_clock(engine.url, &clock);
+    EVENTUALLY(strcmp(ask(node.client, "BF.EXISTS seen pear"), "0") == 0);
+    kill(engine.pid, SIGSTOP);
+    *clock.suspended_s = 3600;
+    EXPECT(node.client, "BF.EXISTS seen pear", "-STALE ...");
+    kill(engine.pid, SIGCONT);
+    nodes_settle(&node, 1);
+    server_stop(&node);
+    redis_stop(&engine);
+}
+
+/* A node whose clock is ahead is in the place of one that a PERSIST has not reached yet. */
+Test(fleet_leases, a_key_is_checked_until_the_log_has_expired_it)
+{
+    struct redis engine = redis_start(NULL);
+    const struct test_clock clock = test_clock_create(clock_wall_ms() + 7200000);
+    struct test_server nodes[] = {node_start(engine.url, NULL),
+                                  node_with_clock(engine.url, &clock)};
+    EXPECT(nodes[0].client, "CF.ADD ids pear", "1");
+    EXPECT(nodes[0].client, "EXPIRE ids 3600", "1");
+    EXPECT(nodes[1].client, "CF.EXISTS ids pear", "1");
+    EXPECT(nodes[1].client, "CF.COUNT ids pear", "1");
+    EXPECT(nodes[0].client, "PERSIST ids", "1");
+    EXPECT(nodes[1].client, "CF.EXISTS ids pear", "1");
+    EXPECT(nodes[0].client, "EXPIRE ids -1", "1");
+    EXPECT(nodes[1].client, "CF.EXISTS ids pear", "0");
+    nodes_stop(nodes, 2);
+    redis_stop(&engine);
+}
+
+/* Where the steady clock misses a suspend, the wall clock still passes the deadline. */
 Test(fleet_leases, a_lease_that_ended_during_a_suspend_stays_ended)
 {
     struct trust trust = {0};

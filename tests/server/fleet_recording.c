@@ -162,7 +162,7 @@ static bool check_items(struct clients *clients, redisContext *client, uint64_t 
 
 static void await_acknowledgement(struct recording *recording)
 {
-    const uint64_t until_ns = clock_steady_ns() + CHECK_PACE_NS;
+    const uint64_t until_ns = clock_awake_ns() + CHECK_PACE_NS;
     const struct timespec until = {(time_t)(until_ns / 1000000000), (long)(until_ns % 1000000000)};
     pthread_mutex_lock(&recording->mutex);
     pthread_cond_clockwait(&recording->acknowledged, &recording->mutex, CLOCK_MONOTONIC, &until);

@@ -1,5 +1,6 @@
 /* Replaces the wall clock with one that stands still at the time in the file $TEST_CLOCK: a word of
- * Unix milliseconds, which a test may change at any moment. See tests/support/clock.h. */
+ * Unix milliseconds, which a test may change at any moment. A second word is the seconds for which
+ * the machine has been suspended. See tests/support/clock.h. */
 #include <fcntl.h>
 #include <stdatomic.h>
 #include <stdint.h>
@@ -9,7 +10,9 @@
 #include <time.h>
 #include <unistd.h>
 
-static const _Atomic uint64_t *wall_ms;
+static const struct {
+    _Atomic uint64_t wall_ms, suspended_s;
+} * shared;
 
 __attribute__((constructor)) static void map_clock(void)
 {
@@ -17,17 +20,21 @@ __attribute__((constructor)) static void map_clock(void)
     const int fd = path != NULL ? open(path, O_RDONLY | O_CLOEXEC) : -1;
     if (fd < 0)
         abort();
-    wall_ms = mmap(NULL, sizeof *wall_ms, PROT_READ, MAP_SHARED, fd, 0);
-    if (wall_ms == MAP_FAILED)
+    shared = mmap(NULL, sizeof *shared, PROT_READ, MAP_SHARED, fd, 0);
+    if (shared == MAP_FAILED)
         abort();
     close(fd);
 }
 
 static int read_clock(clockid_t clock, struct timespec *now)
 {
-    if (clock != CLOCK_REALTIME || wall_ms == NULL) /* A sanitizer's runtime starts before us. */
-        return (int)syscall(SYS_clock_gettime, clock, now);
-    const uint64_t ms = *wall_ms;
+    if (clock != CLOCK_REALTIME || shared == NULL) { /* A sanitizer's runtime starts before us. */
+        const int result = (int)syscall(SYS_clock_gettime, clock, now);
+        if (clock == CLOCK_BOOTTIME && shared != NULL)
+            now->tv_sec += (time_t)shared->suspended_s;
+        return result;
+    }
+    const uint64_t ms = shared->wall_ms;
     *now = (struct timespec){(time_t)(ms / 1000), (long)(ms % 1000 * 1000000)};
     return 0;
 }

@@ -9,7 +9,7 @@ enum { STEP_NS = 20 * 1000 * 1000 };
 static int read_clock(clockid_t clock, struct timespec *now)
 {
     const int result = (int)syscall(SYS_clock_gettime, clock, now);
-    if (result == 0 && clock == CLOCK_MONOTONIC)
+    if (result == 0 && (clock == CLOCK_BOOTTIME || clock == CLOCK_MONOTONIC))
         now->tv_nsec -= now->tv_nsec % STEP_NS;
     return result;
 }

@@ -6,13 +6,16 @@
 
 struct test_clock test_clock_create(uint64_t now_ms)
 {
+    const uint64_t start[] = {now_ms, 0};
     const char *const path =
-        scratch_write("clock", (struct bytes){(const char *)&now_ms, sizeof now_ms});
+        scratch_write("clock", (struct bytes){(const char *)start, sizeof start});
     const int fd = open(path, O_RDWR | O_CLOEXEC);
-    void *const word = mmap(NULL, sizeof now_ms, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
-    cr_assert_neq(word, MAP_FAILED);
+    _Atomic uint64_t *const words =
+        mmap(NULL, sizeof start, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    cr_assert(words != MAP_FAILED);
     close(fd);
-    return (struct test_clock){word,
+    return (struct test_clock){&words[0],
+                               &words[1],
                                {scratch_text("LD_PRELOAD=%s", built("shims/clock.so")),
                                 scratch_text("TEST_CLOCK=%s", path), NULL}};
 }

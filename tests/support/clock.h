@@ -8,8 +8,9 @@
 #include "tests/support/server.h"
 
 struct test_clock {
-    _Atomic uint64_t *now_ms; /* Servers see a store at once. It lasts until the test ends. */
-    const char *env[3];       /* For server_launch. */
+    _Atomic uint64_t *now_ms;      /* Servers see a store at once. It lasts until the test ends. */
+    _Atomic uint64_t *suspended_s; /* Added to the one steady clock that runs during a suspend. */
+    const char *env[3];            /* For server_launch. */
 };
 
 struct test_clock test_clock_create(uint64_t now_ms);
