@@ -65,6 +65,16 @@ bool admission_add_items(struct admission *admission, const struct change *write
     return true;
 }
 
+bool admission_allows_hashed(const struct actor *actor, const struct change *change)
+{
+    if (change->type != CHANGE_WRITE || filter_op_is_maintenance(change->effect.op))
+        return true;
+    const struct entry *const entry = keyspace_find_any(actor, change->key);
+    const double size = estimate_growth(entry != NULL ? entry->filter : NULL, change->effect.op,
+                                        change->effect.n_words);
+    return size == 0 || has_room(keyspace_budget(actor->keyspace), size);
+}
+
 void admission_remove_items(struct admission *admission, const struct change *write,
                             uint64_t n_items)
 {

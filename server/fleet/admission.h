@@ -28,6 +28,10 @@ MUST_CHECK bool admission_add_filter(struct admission *admission, const struct f
 MUST_CHECK bool admission_add_items(struct admission *admission, const struct change *write,
                                     const struct filter *filter, uint64_t n_items);
 
+/* Whether there is likely to be the memory for a change whose items are hashed already, which no
+ * round judges. Any thread may call, inside the gate. */
+MUST_CHECK bool admission_allows_hashed(const struct actor *actor, const struct change *change);
+
 /* Once those items have been applied or given up. Any thread may call. */
 void admission_remove_items(struct admission *admission, const struct change *write,
                             uint64_t n_items);

@@ -37,6 +37,8 @@ static enum status commit(struct fleet *fleet, struct actor *actor, const struct
 {
     if (!health_takes_writes(&fleet->health))
         return STATUS_STALE;
+    if (!admission_allows_hashed(actor, change))
+        return STATUS_NOMEM;
     struct write write = {.change = *change};
     struct proposal proposal = {.writes = &write, .n_writes = 1};
     keyspace_leave(actor);

@@ -21,10 +21,10 @@ class Fleet(PostgresTest):
                                    "--save", "", "--dir", home], stdout=subprocess.DEVNULL))
         self.fleet_url = f"redis://127.0.0.1:{port}"
 
-    def node(self, what="table users column email", url=None):
+    def node(self, what="table users column email", url=None, flags=()):
         line = self.declaration(f"{what} max-lag {MAX_LAG}").split()
         line[2] = url or line[2]
-        return self.serve("--fleet-url", self.fleet_url, "--filter", " ".join(line))
+        return self.serve("--fleet-url", self.fleet_url, "--filter", " ".join(line), *flags)
 
     def expect_true_answers(self, nodes, email):
         """From max-lag after its commit, no node denies the row; and all come to deny others."""
@@ -66,6 +66,14 @@ class Fleet(PostgresTest):
         cut_off = self.node(url=f"postgres://127.0.0.1:{self.enterContext(free_port())}/shop")
         eventually(lambda: "Connection refused" in cut_off.log())
         self.expect_true_answers([cut_off, self.node()], "new")
+
+    def test_the_stream_stops_at_maxmemory_and_no_row_is_denied(self):
+        node = self.node(flags=["--maxmemory", "1mb"])
+        node.await_denial()
+        self.sql("INSERT INTO users (email) SELECT n FROM generate_series(1, 90000) n")
+        eventually(lambda: "cannot add the table's new values" in node.log())
+        time.sleep(MAX_LAG)
+        self.assertTrue(node.has("90000"))
 
     def test_a_node_does_not_believe_one_that_follows_another_column(self):
         self.node("table users column id").await_denial()
