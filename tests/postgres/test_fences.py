@@ -3,6 +3,7 @@
 import socket
 import time
 
+from cluster import running_cluster
 from proxy import Proxy
 from rig import encode
 from support import USERS, PostgresTest, cluster, eventually, slots
@@ -109,6 +110,18 @@ class Fences(PostgresTest):
                 proxy.release()
                 server.await_denial()
                 self.assertTrue(server.has(email))
+
+    def test_a_primary_that_still_runs_is_left_once_the_url_leads_to_another(self):
+        successor = self.enterContext(running_cluster(fsync="off"))
+        successor.sql(f"CREATE DATABASE {self.database}")
+        successor.sql(*USERS, "GRANT SELECT ON users TO tamis",
+                      "INSERT INTO users (email) VALUES ('later')", database=self.database)
+        server, proxy = self.follow_through_proxy()
+        self.assertFalse(server.has("later"))
+        proxy.target = successor.port
+        eventually(lambda: "the URL now leads to another server" in server.log())
+        eventually(lambda: server.call("BF.MEXISTS", "users", "later", "absent") == [1, 0])
+        eventually(lambda: not slots())
 
     def test_under_max_lag_a_check_does_not_ask_the_database(self):
         server, proxy = self.follow_through_proxy("max-lag 1000")

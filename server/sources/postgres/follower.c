@@ -15,6 +15,7 @@
 #define RELOAD_INTERVAL_NS (24 * NS_PER_S * 3600)
 #define SECOND_RELOAD_NS (11 * NS_PER_S * 60)
 #define RELOAD_RETRY_NS (10 * NS_PER_S)
+#define PROBE_INTERVAL_NS (5 * NS_PER_S)
 
 /* A slot that waits for a transaction outlives a follower that is killed, so the wait is short at
  * first. It doubles each time it runs out, since some databases always have a long transaction. */
@@ -128,25 +129,52 @@ static bool is_reload_due(const struct attempt *attempt)
            !source_is_loaded(attempt->follower->source);
 }
 
-/* A reload that fails leaves the filter as true as it was, and so does not end the attempt. */
-static void reload_until_halted(struct attempt *attempt)
+/* A reload that fails leaves the filter as true as it was, and so does not end the attempt. Returns
+ * the time before which no other may begin. */
+static uint64_t try_reload(struct attempt *attempt)
 {
     struct follower *const follower = attempt->follower;
+    struct last_load last = {0};
     struct error error;
-    uint64_t pause_ns = RELOAD_POLL_NS;
-    while (halt_wait(&follower->halt, -1, clock_steady_ns() + pause_ns, &error)) {
-        pause_ns = RELOAD_POLL_NS;
-        if (!is_reload_due(attempt))
-            continue;
-        struct last_load last = {0};
-        if (reload(attempt, &last, &error)) {
-            attempt->last = last;
-        } else if (error.status == STATUS_STALE) {
-            halt_raise(&follower->halt, &error);
-        } else if (error.status != STATUS_CANCELLED) {
-            error_prefix(&error, "cannot reload");
-            source_report_failure(follower->source, &error);
-            pause_ns = max_u64(RELOAD_RETRY_NS, last.copy_ns * RETRY_REST);
+    if (reload(attempt, &last, &error)) {
+        attempt->last = last;
+    } else if (error.status == STATUS_STALE) {
+        halt_raise(&follower->halt, &error);
+    } else if (error.status != STATUS_CANCELLED) {
+        error_prefix(&error, "cannot reload");
+        source_report_failure(follower->source, &error);
+        return clock_steady_ns() + max_u64(RELOAD_RETRY_NS, last.copy_ns * RETRY_REST);
+    }
+    return 0;
+}
+
+/* A primary that was replaced but still runs passes every fence. Only a new connection shows where
+ * the URL leads now; one that fails shows nothing. */
+static bool has_url_moved(const struct attempt *attempt)
+{
+    struct database database = database_of(attempt->follower);
+    struct error error;
+    const bool has_moved = database_connect(&database, CONNECTION_ORDINARY, &error) &&
+                           !slot_expect_at(&attempt->slot, &database, &error) &&
+                           error.status == STATUS_MISSING;
+    database_close(&database);
+    return has_moved;
+}
+
+static void watch_until_halted(struct attempt *attempt)
+{
+    struct halt *const halt = &attempt->follower->halt;
+    struct error error;
+    uint64_t next_probe_ns = clock_steady_ns() + PROBE_INTERVAL_NS;
+    uint64_t next_reload_ns = 0;
+    while (halt_wait(halt, -1, clock_steady_ns() + RELOAD_POLL_NS, &error)) {
+        if (clock_steady_ns() >= next_probe_ns) {
+            if (has_url_moved(attempt))
+                halt_raise(halt,
+                           &(struct error){"the URL now leads to another server", STATUS_STALE});
+            next_probe_ns = clock_steady_ns() + PROBE_INTERVAL_NS;
+        } else if (clock_steady_ns() >= next_reload_ns && is_reload_due(attempt)) {
+            next_reload_ns = try_reload(attempt);
         }
     }
 }
@@ -199,7 +227,7 @@ static void follow(struct attempt *attempt, struct load *load)
     if (source_finish_load(attempt->follower->source, load, &error) &&
         start_thread(&fence_thread, "tamis-pg-fence", run_fences, attempt, &error)) {
         attempt->follower->n_failures = 0;
-        reload_until_halted(attempt);
+        watch_until_halted(attempt);
         pthread_join(fence_thread, NULL);
     } else {
         halt_raise(halt, &error);

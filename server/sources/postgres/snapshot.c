@@ -117,5 +117,5 @@ bool slot_expect_at(const struct slot *slot, struct database *database, struct e
     return database_run(database, error, "SELECT FROM pg_replication_slots WHERE slot_name = '%s'",
                         slot->name) &&
            (database_n_rows(database) == 1 ||
-            FAIL(error, "two connections to the URL reached different servers"));
+            FAIL_AS(error, STATUS_MISSING, "two connections to the URL reached different servers"));
 }

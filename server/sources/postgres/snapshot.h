@@ -21,8 +21,8 @@ MUST_CHECK bool snapshot_begin(struct database *database, unsigned wait_s, struc
 MUST_CHECK bool snapshot_copy(struct database *database, const struct table *table,
                               struct load *load, uint64_t *n_values, struct error *error);
 
-/* Fails unless the connection leads to the server that has the slot. One URL can lead to several,
- * through its list of hosts, DNS or a proxy. */
+/* Fails with STATUS_MISSING unless the connection leads to the server that has the slot. One URL
+ * can lead to several, through its list of hosts, DNS or a proxy. */
 MUST_CHECK bool slot_expect_at(const struct slot *slot, struct database *database,
                                struct error *error);
 
