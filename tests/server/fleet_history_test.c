@@ -161,7 +161,9 @@ static void fail_over(struct run *run, struct episode *episode)
     } else {
         cut_off_master(run, episode);
     }
-    EVENTUALLY(sites_master_named_by(sites, (master + 1) % N_SITES) != master);
+    struct patience patience = {0};
+    while (sites_master_named_by(sites, (master + 1) % N_SITES) == master)
+        require(run, patience_wait(&patience), "no Sentinel has named a new master");
     note(run, "a Sentinel names a new master");
     const char *const old_master = scratch_text("fleet_engine:%s\r", sites->servers[master].url);
     for (size_t i = 0; i < N_SITES; i++)

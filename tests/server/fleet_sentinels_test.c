@@ -183,11 +183,24 @@ Test(fleet_sentinels, a_write_that_is_blocked_on_the_old_master_ends_with_the_fa
     struct sites *const sites = sites_start(NULL);
     redisContext *const client = sites->nodes[0].client;
     EXPECT(client, "CONFIG SET fleet-max-lag 30", "+OK");
+    for (size_t i = 0; i < N_SITES; i++)
+        make_patient(&sites->sentinels[i]);
+    struct proxy *const link = &sites->from_nodes[0].to_servers[sites_await_master(sites)];
     nodes_settle(sites->nodes, 1);
-    sites_set_links(sites, (struct link_selection){.from_nodes = SITE(0), .to_servers = SITE(0)},
-                    LINK_SILENT);
+    link->stalls_at_append = true;
+    redisAppendCommand(client, "CF.ADD once pear");
+    cr_assert_eq(redisBufferWrite(client, &(int){0}), REDIS_OK);
+    EVENTUALLY(link->is_black_hole);
+    const uint64_t blocked_ms = clock_steady_ms();
     fail_over_at(&sites->sentinels[0]);
-    EXPECT(client, "CF.ADD once pear", "-UNCERTAIN ...");
+
+    void *reply = NULL;
+    cr_assert_eq(redisGetReply(client, &reply), REDIS_OK);
+    const char *const text = ((redisReply *)reply)->str;
+    cr_assert(text != NULL && text_matches(text, "UNCERTAIN ..."));
+    freeReplyObject(reply);
+    cr_assert_lt(clock_steady_ms() - blocked_ms, 28000, "only the timeout ended the write");
+    nodes_settle(sites->nodes, 1);
     EXPECT(client, "CF.ADD once plum", "1");
     EXPECT(client, "CF.MEXISTS once pear plum", "[0, 1]");
     sites_stop(sites);

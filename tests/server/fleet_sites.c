@@ -96,7 +96,9 @@ static void start_server(struct sites *sites, size_t site)
 
 /* With its usual periods a Sentinel needs over ten seconds to finish a failover. With these, a
  * deposed master still goes on taking writes for a second or more. The Sentinels notice a failure
- * at different times, so that their votes are seldom split. */
+ * at different times, so that their votes are seldom split. A Sentinel promotes only a replica
+ * whose INFO is less than five ping periods old, and during a failure it asks for that once a
+ * second. */
 static void start_sentinel(struct sites *sites, size_t site)
 {
     const char *const text = scratch_text("sentinel monitor main 127.0.0.1 %u 2\n"
@@ -108,7 +110,7 @@ static void start_sentinel(struct sites *sites, size_t site)
     struct redis *const sentinel = &sites->sentinels[site];
     sentinel->env = sites->from_engines[site].env;
     redis_start_again(sentinel, STRINGS(path, "--sentinel"));
-    cr_assert_str_eq(ask_engine(sentinel, "SENTINEL DEBUG info-period 200 ping-period 100 "
+    cr_assert_str_eq(ask_engine(sentinel, "SENTINEL DEBUG info-period 200 ping-period 400 "
                                           "ask-period 100 publish-period 200 tilt-period 1000 "
                                           "min-link-reconnect-period 1000"),
                      "+OK");

@@ -131,6 +131,9 @@ static void receive(struct relay *relay, size_t from)
     } else if (proxy->n_cuts_wanted > 0 && is_append(data, size)) {
         proxy->n_cuts_wanted--;
         relay->flows[from ^ 1].loses_reply = true;
+    } else if (proxy->stalls_at_append && is_append(data, size)) {
+        proxy->stalls_at_append = false;
+        proxy->is_black_hole = true;
     }
 
     struct packet *const packet = malloc(sizeof *packet + size);

@@ -23,6 +23,7 @@ struct proxy {
     _Atomic bool is_black_hole;     /* Nothing arrives until it is cleared, as in a partition. */
     _Atomic bool is_cut;            /* Every connection is closed, and new ones are too. */
     _Atomic unsigned n_cuts_wanted; /* So many appends are passed on, and lose their replies. */
+    _Atomic bool stalls_at_append;  /* The next append makes it a black hole, and is held. */
 
     uint16_t server_port;
     struct replacement {
