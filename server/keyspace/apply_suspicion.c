@@ -36,6 +36,9 @@ static void follow_keyspace(void *context, struct entry *entry)
 static enum status set_all(struct keyspace *keyspace, enum suspicion suspicion)
 {
     listings_visit_all(keyspace);
+    for (struct entry *loading; suspicion == SUSPICION_ALL &&
+                                (loading = catalog_next_loading(keyspace->catalog, NULL)) != NULL;)
+        cancel_loads(keyspace, loading);
     keyspace->suspicion = suspicion;
     catalog_visit_all(keyspace->catalog, follow_keyspace, keyspace);
     return STATUS_OK;
@@ -45,8 +48,6 @@ enum status apply_suspect_all(struct keyspace *keyspace, const struct change *ch
                               struct entry *entry)
 {
     (void)change, (void)entry;
-    for (struct entry *loading; (loading = catalog_next_loading(keyspace->catalog, NULL)) != NULL;)
-        cancel_loads(keyspace, loading);
     return set_all(keyspace, SUSPICION_ALL);
 }
 
