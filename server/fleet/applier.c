@@ -19,6 +19,7 @@ struct application {
     const struct log_entry *entry;
     struct error *error;
     bool is_merging;
+    bool is_overtaken; /* In a merge: the node has applied entries that were appended later. */
     struct batch_reader batch;
     struct proposal *proposal; /* Of the present part, if this node made it and still waits. */
     struct dry_run *dry_run;   /* While a block is judged. */
@@ -129,6 +130,8 @@ static enum status apply_at_log_time(struct application *application, const stru
     timed.now_ms = application->entry->time_ms;
     if (application->is_merging && timed.effect.op == OP_ADD_NEW)
         timed.effect.op = OP_ADD;
+    if (application->is_overtaken && timed.type == CHANGE_EXPIRE && timed.expire_at_ms != 0)
+        timed.flags |= CHANGE_IF_LATER;
     const enum status status = change_apply(&application->replayer.actor, &timed, result);
     return memchr(result->outcomes, OUTCOME_NOMEM, most_items) != NULL ? STATUS_NOMEM : status;
 }
@@ -145,11 +148,18 @@ static enum status suspect(struct replayer *replayer, const struct change *chang
     return change_apply(&replayer->actor, &suspicion, NULL);
 }
 
-/* A key that the change would have created has no filter to mark, so all are marked. */
+static bool brings_filter(const struct change *change)
+{
+    return change->filter != NULL || change->type == CHANGE_RENAME;
+}
+
+/* A key that the change would have created has no filter to mark, so all are marked. That goes for
+ * a placeholder too, which is deleted when suspicion cancels its loads. */
 static enum status suspect_skipped(struct replayer *replayer, const struct change *change)
 {
-    if ((change->spec == NULL && change->filter == NULL && change->type != CHANGE_RENAME) ||
-        keyspace_find_any(&replayer->actor, destination_of(change)) != NULL)
+    const struct entry *const entry = keyspace_find_any(&replayer->actor, destination_of(change));
+    if ((change->spec == NULL && !brings_filter(change)) ||
+        (entry != NULL && (!entry->is_placeholder || entry->is_declared)))
         return suspect(replayer, change);
     const struct change suspicion = {.type = CHANGE_SUSPECT_ALL, .key = bytes_of("")};
     return change_apply(&replayer->actor, &suspicion, NULL);
@@ -160,10 +170,18 @@ static bool has_dropped_items(const struct change *change, enum status status,
                               const struct change_result *result)
 {
     if (change->type != CHANGE_WRITE)
-        return status != STATUS_OK && (change->filter != NULL || change->type == CHANGE_RENAME);
+        return status != STATUS_OK && brings_filter(change);
     return change->effect.op != OP_DELETE && status != STATUS_MISSING &&
            (status != STATUS_OK ||
             memchr(result->outcomes, OUTCOME_FULL, change->effect.n_words) != NULL);
+}
+
+/* Whether a change could undo a later add, or hide the loss of one, if it were applied after it. */
+static bool must_keep_its_order(const struct change *change)
+{
+    return brings_filter(change) || change->type == CHANGE_DELETE || change->type == CHANGE_CLEAR ||
+           change->type == CHANGE_FLUSH || change->type == CHANGE_ACCEPT_LOSS ||
+           (change->type == CHANGE_WRITE && change->effect.op == OP_DELETE);
 }
 
 /* A change that fails on every node, as on a key of the wrong type, has been applied. The step
@@ -172,6 +190,8 @@ static bool has_dropped_items(const struct change *change, enum status status,
 static enum status apply_change(struct replayer *replayer, const struct change *change)
 {
     struct application *const application = application_of(replayer);
+    if (application->is_overtaken && must_keep_its_order(change))
+        return brings_filter(change) ? suspect_skipped(replayer, change) : STATUS_OK;
     struct change_result result = {0};
     if (application->proposal != NULL)
         round_before_change(application->proposal, &replayer->actor);
@@ -324,8 +344,9 @@ bool applier_apply(struct applier *applier, const struct log_entry *entry, uint6
 bool applier_merge(struct applier *applier, const struct log_entry *entry, uint64_t term,
                    struct engine_connection *connection, struct error *error)
 {
-    return apply_entry(&(struct application){.applier = applier, connection, entry, error, true},
-                       term);
+    struct application application = {.applier = applier, connection, entry, error, true};
+    application.is_overtaken = timeline_has_left(&applier->timeline, term);
+    return apply_entry(&application, term);
 }
 
 void applier_suspect_all(struct applier *applier)

@@ -42,7 +42,8 @@ MUST_CHECK bool applier_apply(struct applier *applier, const struct log_entry *e
                               struct engine_connection *connection, struct error *error);
 
 /* For a repair: applies an entry that followed other entries than this node's, and leaves `last`
- * clear. A filter that fails to take what the entry brings it becomes suspect. */
+ * clear. A filter that fails to take what the entry brings it becomes suspect. An entry of a term
+ * that the node has left is older than some that it holds, and so may only add. */
 MUST_CHECK bool applier_merge(struct applier *applier, const struct log_entry *entry, uint64_t term,
                               struct engine_connection *connection, struct error *error);
 void applier_suspect_all(struct applier *applier);

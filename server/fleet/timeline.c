@@ -98,6 +98,11 @@ void timeline_add(struct timeline *own, struct term_position entry)
     }
 }
 
+bool timeline_has_left(const struct timeline *own, uint64_t term)
+{
+    return index_of(own, term) + 1 < own->n_terms;
+}
+
 static uint64_t held_of(const struct timeline *timeline, uint64_t id)
 {
     return has_term(timeline, id) ? timeline->terms[index_of(timeline, id)].held : 0;

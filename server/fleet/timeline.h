@@ -51,6 +51,9 @@ struct term_position timeline_locate(const struct timeline *engine, uint64_t pos
 struct timeline timeline_at_checkpoint(const struct timeline *engine, uint64_t base);
 void timeline_add(struct timeline *own, struct term_position entry);
 
+/* Whether the node has applied entries of that term, and then some of another. */
+bool timeline_has_left(const struct timeline *own, uint64_t term);
+
 bool timeline_holds(const struct timeline *timeline, struct term_position entry);
 bool timeline_holds_all(const struct timeline *engine, const struct timeline *own);
 

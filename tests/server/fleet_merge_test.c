@@ -1,5 +1,6 @@
 /* Repairs of a fleet that has gone on without the lost entries, or is about to. */
 #include <signal.h>
+#include <stdio.h>
 
 #include "server/fleet/batch.h"
 #include "server/fleet/timeline.h"
@@ -197,6 +198,49 @@ Test(fleet_merge, a_key_whose_first_load_the_merge_cancelled_is_not_denied)
     wake_and_await_repair(&nodes[0]);
     EXPECT(nodes[0].client, "BF.EXISTS first pear", SUSPECT);
     nodes_stop(nodes, 2);
+    redis_stop(&engine);
+}
+
+/* The engine loses some removals, and then comes back with them but without the adds that followed.
+ * The node that stays up never had the removals, and so applies them last. */
+Test(fleet_merge, removals_that_come_back_do_not_undo_later_adds)
+{
+    struct redis engine = redis_start(NULL);
+    const char *const file = scratch_text("%s/dump.rdb", engine.dir);
+    struct test_server nodes[2];
+    nodes_start(nodes, 2, engine.url, FLAGS);
+    redisContext *const client = nodes[0].client;
+    EXPECT(client, "XF.LOAD banned BITS 32 ITEMS pear", "1");
+    EXPECT(client, "XF.LOAD loaded BITS 32 ITEMS old", "1");
+    cr_assert_str_eq(ask_engine(&engine, "SAVE"), "+OK");
+    cr_assert_eq(rename(file, scratch_path("early")), 0);
+    freeze(&nodes[0], &engine);
+    EVENTUALLY(strcmp(ask(nodes[1].client, "XF.ADD banned early"), "1") == 0);
+    EXPECT(nodes[1].client, "XF.DEL banned pear", "1");
+    EXPECT(nodes[1].client, "EXPIRE banned 3600", "1");
+    EXPECT(nodes[1].client, "BF.ADD seen old", "1");
+    EXPECT(nodes[1].client, "DEL seen", "1");
+    EXPECT(nodes[1].client, "XF.LOAD loaded ITEMS new", "1");
+    server_kill(&nodes[1]);
+    cr_assert_str_eq(ask_engine(&engine, "SAVE"), "+OK");
+    cr_assert_eq(rename(file, scratch_path("late")), 0);
+
+    cr_assert_eq(rename(scratch_path("early"), file), 0);
+    freeze_and_roll_back(&nodes[0], &engine);
+    kill(nodes[0].pid, SIGCONT);
+    nodes_settle(nodes, 1);
+    EXPECT(client, "XF.ADD banned pear", "0");
+    EXPECT(client, "BF.ADD seen pear", "1");
+    EXPECT(client, "XF.ADD loaded pear", "1");
+
+    cr_assert_eq(rename(scratch_path("late"), file), 0);
+    freeze_and_roll_back(&nodes[0], &engine);
+    wake_and_await_repair(&nodes[0]);
+    EXPECT(client, "XF.MEXISTS banned early pear never", "[1, 1, 0]");
+    EXPECT(client, "TTL banned", "-1");
+    EXPECT(client, "BF.MEXISTS seen pear never", "[1, 0]");
+    EXPECT(client, "XF.EXISTS loaded pear", SUSPECT);
+    nodes_stop(nodes, 1);
     redis_stop(&engine);
 }
 
