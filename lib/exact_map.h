@@ -35,6 +35,12 @@ void exact_map_fini(struct exact_map *map, struct budget *budget); /* Leaves it 
 /* Frees what the map has outgrown, and the rest too if it is empty. A copy may be under way. */
 void exact_map_trim(struct exact_map *map, struct budget *budget);
 
+/* Makes an unused map a packed one, whose entries take half the memory. All its hashes must have
+ * `prefix` as their top EXACT_PREFIX_BITS, and its values must be below EXACT_PACKED_VALUES. It is
+ * slower to find a hash absent. It stays packed for as long as it is in use. */
+enum { EXACT_PREFIX_BITS = 4, EXACT_PACKED_VALUES = 8 };
+MUST_CHECK bool exact_map_pack(struct exact_map *map, struct budget *budget, uint8_t prefix);
+
 /* A map that owns no memory is empty, so a hot path can skip its look-ups. */
 static inline bool exact_map_is_unused(const struct exact_map *map)
 {
@@ -48,14 +54,6 @@ void exact_map_prefetch(const struct exact_map *map, uint64_t hash);
 bool exact_map_get(const struct exact_map *map, uint64_t hash, uint64_t *value);
 uint64_t exact_map_count(const struct exact_map *map);
 uint64_t exact_map_bytes(const struct exact_map *map); /* What it has outgrown is included. */
-
-/* Rules out most absent hashes of a batch, several times as fast as a get of each, and is as safe.
- * Each hash belongs to maps[shard_of(hash, shard_bits)]. Sets bit i % 64 of candidates[i / 64] for
- * every hash that is present, and for at most 5% of the others if nothing was removed; and starts
- * fetching the entries of those. */
-enum { EXACT_MAX_SHARD_BITS = 4 };
-void exact_maps_screen(const struct exact_map *const maps[], unsigned shard_bits,
-                       const uint64_t *hashes, size_t n_hashes, uint64_t *candidates);
 
 /* Sets the hash's value. Fails, with every entry as it was, if the hash is new and the budget
  * refuses room for it. */
@@ -81,6 +79,12 @@ bool exact_map_next(const struct exact_map *map, struct exact_cursor *cursor,
 /* Finds the entry with the least hash_mix(hash) that is at least `rank`. That order depends only on
  * the contents, and a walk in it can be resumed after writes. It must not overlap a write. */
 bool exact_map_seek(const struct exact_map *map, uint64_t rank, struct exact_entry *entry);
+
+/* A quicker walk in that order, which can be resumed likewise. It shows `visit` the hashes of the
+ * one leaf that begins at `rank`, in any order, and returns the next leaf's rank, or 0 after the
+ * last. The first begins at 0. The map is in use. */
+uint64_t exact_map_visit_leaf(const struct exact_map *map, uint64_t rank,
+                              void (*visit)(void *context, uint64_t hash), void *context);
 
 /* The entries of one moment, collected while writes go on. A writer that is about to alter a part
  * of the map first adds that part to the copy. The copy is outside the budget: a full server must

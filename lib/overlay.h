@@ -20,6 +20,8 @@
 
 #include "lib/filter.h"
 
+enum { OVERLAY_ENTRY_SIZE = 20 }; /* The typical memory that one recorded write takes. */
+
 /* A merge of two epochs, made while the filter takes writes, seals and new tables. Only the kind
  * reads the fields. */
 struct overlay_merge {

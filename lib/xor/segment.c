@@ -5,18 +5,21 @@
 
 #include "lib/lock.h"
 #include "lib/shards.h"
+#include "lib/xor/screen.h"
 
-enum { SEGMENT_SHARD_BITS = 4, SEGMENT_SHARDS = 1 << SEGMENT_SHARD_BITS };
+enum { SEGMENT_SHARD_BITS = EXACT_PREFIX_BITS, SEGMENT_SHARDS = 1 << SEGMENT_SHARD_BITS };
 
 struct segment_shard {
     _Alignas(CACHE_LINE) struct lock lock; /* Held to write the rest. */
-    struct exact_map entries;
+    struct exact_map entries;              /* Packed. */
+    struct screen screen;
     _Atomic uint64_t n_entries[ENTRY_STATES]; /* By value. */
 };
 
 #define SHARDS_SIZE (SEGMENT_SHARDS * sizeof(struct segment_shard))
 
-_Static_assert(SHARDS_SIZE >= BUDGET_ALIGNED_SIZE, "each shard has a cache line to itself");
+_Static_assert(SHARDS_SIZE >= BUDGET_ALIGNED_SIZE, "no two shards share a cache line");
+_Static_assert((int)ENTRY_STATES <= (int)EXACT_PACKED_VALUES, "a state fits a packed entry");
 
 /* An encoded entry is its hash, then its state in a byte. */
 enum { RECORD_SIZE = sizeof(uint64_t) + 1 };
@@ -43,35 +46,54 @@ void segment_release(struct segment *segment)
     if (segment == NULL || --segment->references > 0)
         return;
     struct segment_shard *const shards = segment->shards;
-    for (uint32_t i = 0; shards != NULL && i < SEGMENT_SHARDS; i++)
+    for (uint32_t i = 0; shards != NULL && i < SEGMENT_SHARDS; i++) {
         exact_map_fini(&shards[i].entries, segment->budget);
+        screen_fini(&shards[i].screen, segment->budget);
+    }
     budget_free(segment->budget, shards, SHARDS_SIZE);
     budget_free(segment->budget, segment, sizeof *segment);
+}
+
+static const struct segment_shard *shard_for(const struct segment_shard *shards, uint64_t hash)
+{
+    return &shards[shard_of(hash, SEGMENT_SHARD_BITS)];
 }
 
 void segment_prefetch(const struct segment *segment, const uint64_t *hashes, size_t n_items)
 {
     const struct segment_shard *const shards = segment->shards;
     for (size_t i = 0; shards != NULL && i < n_items; i++)
-        exact_map_prefetch(&shards[shard_of(hashes[i], SEGMENT_SHARD_BITS)].entries, hashes[i]);
+        screen_prefetch(screen_view_of(&shard_for(shards, hashes[i])->screen), hashes[i]);
+}
+
+static bool get_state(const struct segment_shard *shard, uint64_t hash, uint64_t *state)
+{
+    return screen_passes(screen_view_of(&shard->screen), hash) &&
+           exact_map_get(&shard->entries, hash, state);
 }
 
 static void overrule(const struct segment_shard *shards, uint64_t hash, uint8_t *answer)
 {
     uint64_t state = 0;
-    if (exact_map_get(&shards[shard_of(hash, SEGMENT_SHARD_BITS)].entries, hash, &state))
+    if (get_state(shard_for(shards, hash), hash, &state))
         *answer = (state & ENTRY_PRESENT) != 0;
 }
 
-/* Few items have an entry. The screening rejects the rest without a branch to mispredict. */
+/* Few items have an entry. The screens reject the rest without a branch to mispredict. */
 static void overrule_batch(const struct segment_shard *shards, const uint64_t *hashes,
                            size_t n_items, uint8_t *answers)
 {
-    const struct exact_map *maps[SEGMENT_SHARDS];
+    struct screen_view views[SEGMENT_SHARDS];
     for (size_t i = 0; i < SEGMENT_SHARDS; i++)
-        maps[i] = &shards[i].entries;
+        views[i] = screen_view_of(&shards[i].screen);
     uint64_t candidates[FILTER_BATCH / 64];
-    exact_maps_screen(maps, SEGMENT_SHARD_BITS, hashes, n_items, candidates);
+    for (size_t begin = 0; begin < n_items; begin += 64) {
+        uint64_t bits = 0;
+        for (size_t i = min_u64(begin + 64, n_items); i-- > begin;)
+            bits =
+                2 * bits + screen_passes(views[shard_of(hashes[i], SEGMENT_SHARD_BITS)], hashes[i]);
+        candidates[begin / 64] = bits;
+    }
     for (size_t begin = 0; begin < n_items; begin += 64) {
         for (uint64_t bits = candidates[begin / 64]; bits != 0; bits &= bits - 1) {
             const size_t i = begin + (size_t)__builtin_ctzll(bits);
@@ -107,6 +129,15 @@ static struct segment_shard *open_shards(struct segment *segment)
     return shards;
 }
 
+/* Readies the shard for the entry of a new hash. */
+static bool admit(struct segment_shard *shard, struct budget *budget, uint64_t hash)
+{
+    const uint8_t prefix = (uint8_t)shard_of(hash, SEGMENT_SHARD_BITS);
+    return (!exact_map_is_unused(&shard->entries) ||
+            exact_map_pack(&shard->entries, budget, prefix)) &&
+           screen_add(&shard->screen, budget, &shard->entries, hash);
+}
+
 enum change { UNCHANGED, CHANGED, REFUSED };
 
 /* Records an add or a delete. *was_present comes in as the answer of all that is older than the
@@ -115,14 +146,15 @@ static enum change put(struct segment_shard *shard, struct budget *budget, uint6
                        bool present, bool *was_present)
 {
     uint64_t old_state = *was_present ? ENTRY_WAS_PRESENT : 0;
-    const bool has_entry = exact_map_get(&shard->entries, hash, &old_state);
+    const bool has_entry = get_state(shard, hash, &old_state);
     if (has_entry) {
         *was_present = (old_state & ENTRY_PRESENT) != 0;
         if (*was_present == present)
             return UNCHANGED;
     }
     const uint64_t state = (old_state & ENTRY_WAS_PRESENT) | (present ? ENTRY_PRESENT : 0);
-    if (!exact_map_put(&shard->entries, budget, hash, state))
+    if ((!has_entry && !admit(shard, budget, hash)) ||
+        !exact_map_put(&shard->entries, budget, hash, state))
         return REFUSED;
     if (has_entry)
         counter_add(&shard->n_entries[old_state], -1);
@@ -141,6 +173,8 @@ void segment_write(struct segment *segment, enum filter_op op, const uint64_t *h
         return;
     }
     segment_prefetch(segment, hashes, n_items);
+    for (size_t i = 0; i < n_items; i++)
+        exact_map_prefetch(&shard_for(shards, hashes[i])->entries, hashes[i]);
     const bool present = op == OP_ADD;
     struct shard_order order;
     shard_order_init(&order, hashes, n_items, SEGMENT_SHARD_BITS);
@@ -202,7 +236,7 @@ uint64_t segment_bytes(const struct segment *segment)
         return 0;
     uint64_t bytes = SHARDS_SIZE;
     for (uint32_t i = 0; i < SEGMENT_SHARDS; i++)
-        bytes += exact_map_bytes(&shards[i].entries);
+        bytes += exact_map_bytes(&shards[i].entries) + shards[i].screen.bytes;
     return bytes;
 }
 
@@ -222,8 +256,10 @@ bool segment_next(const struct segment *segment, struct segment_cursor *cursor,
 static void trim(struct segment *segment)
 {
     struct segment_shard *const shards = segment->shards;
-    for (uint32_t i = 0; shards != NULL && i < SEGMENT_SHARDS; i++)
+    for (uint32_t i = 0; shards != NULL && i < SEGMENT_SHARDS; i++) {
         exact_map_trim(&shards[i].entries, segment->budget);
+        screen_trim(&shards[i].screen, segment->budget);
+    }
 }
 
 /* Returns the shard's entries in order of hash, for the caller to free; NULL without memory. */

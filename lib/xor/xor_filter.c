@@ -170,7 +170,7 @@ static void xor_describe(const struct filter *base, struct filter_info *info)
 static double xor_growth(const struct filter *base, uint64_t n_adds)
 {
     (void)base;
-    return (double)n_adds * EXACT_ENTRY_SIZE;
+    return (double)n_adds * OVERLAY_ENTRY_SIZE;
 }
 
 static void xor_encode(struct filter *base, uint64_t mark, struct encoder *encoder)

@@ -10,7 +10,6 @@
 
 #include <inttypes.h>
 
-#include "lib/exact_map.h"
 #include "lib/xor/distinct.h"
 #include "lib/xor/xor.h"
 #include "server/util/clock.h"
@@ -25,7 +24,7 @@ bool build_work_is_small(const struct build_work *work)
         const struct filter_info about = filter_describe(work->old);
         return about.capacity + about.pending_adds + about.pending_deletes <= SMALL_ITEMS;
     }
-    if (work->old != NULL && xor_overlay_ops.bytes(work->old) / EXACT_ENTRY_SIZE > SMALL_ITEMS)
+    if (work->old != NULL && xor_overlay_ops.bytes(work->old) / OVERLAY_ENTRY_SIZE > SMALL_ITEMS)
         return false;
     return load->file.stream != NULL ? load->file.as_opened.st_size <= SMALL_FILE_SIZE
                                      : hash_list_count(load->hashes) <= SMALL_ITEMS;

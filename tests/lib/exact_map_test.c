@@ -168,24 +168,47 @@ Test(exact_map, overlapping_copies_are_each_of_one_moment_and_a_write_copies_one
     }
 }
 
-static bool is_candidate(const struct exact_map *map, uint64_t hash)
+/* Key 0 has no bit but the prefix's, so under prefix 0 it is hash 0. */
+static uint64_t with_prefix(uint8_t prefix, uint64_t key)
 {
-    uint64_t candidates = 0;
-    exact_maps_screen(&map, 0, &hash, 1, &candidates);
-    return candidates != 0;
+    return (uint64_t)prefix << (64 - EXACT_PREFIX_BITS) |
+           (key != 0 ? test_hash(key) : 0) >> EXACT_PREFIX_BITS;
 }
 
-Test(exact_map, screening_keeps_every_entry_and_few_others)
+/* Returns whether both maps have the same entries, in the order of exact_map_seek. */
+static bool same_entries(const struct exact_map *a, const struct exact_map *b)
 {
-    enum { N = 3000 }; /* Leaves are then nearly as full as they get. */
-    struct exact_map map = {NULL};
-    cr_assert_not(is_candidate(&map, test_hash(0)));
-    for (uint64_t i = 0; i < N; i++)
-        must_put(&map, NULL, test_hash(i), i);
-    uint64_t n_kept[2] = {0};
-    for (uint64_t i = 0; i < (uint64_t)2 * N; i++)
-        n_kept[i / N] += is_candidate(&map, test_hash(i));
-    cr_assert_eq(n_kept[0], N);
-    cr_assert_lt(n_kept[1], N / 16);
-    exact_map_fini(&map, NULL);
+    struct exact_entry x, y;
+    for (uint64_t rank = 0, value = 0; exact_map_seek(a, rank, &x); rank = hash_mix(x.hash) + 1) {
+        if (!exact_map_seek(b, rank, &y) || x.hash != y.hash || x.value != y.value ||
+            !exact_map_get(b, x.hash, &value) || value != x.value)
+            return false;
+    }
+    return exact_map_count(a) == exact_map_count(b);
+}
+
+Test(exact_map, a_packed_map_holds_what_an_ordinary_one_does)
+{
+    static const uint8_t prefixes[] = {0, 1, 15};
+    for (size_t i = 0; i < COUNT_OF(prefixes); i++) {
+        struct exact_map plain = {NULL}, packed = {NULL};
+        cr_assert(exact_map_pack(&packed, NULL, prefixes[i]));
+        uint64_t random = i, n_wrong = 0;
+        for (uint64_t step = 1; step <= 20000; step++) {
+            const uint64_t hash = with_prefix(prefixes[i], random_below(&random, step / 8 + 2));
+            const uint64_t value = random_below(&random, EXACT_PACKED_VALUES + 3);
+            if (value < EXACT_PACKED_VALUES) {
+                must_put(&plain, NULL, hash, value);
+                must_put(&packed, NULL, hash, value);
+            } else {
+                n_wrong += exact_map_remove(&plain, hash) != exact_map_remove(&packed, hash);
+            }
+            if (step < 500 || step % 200 == 0)
+                n_wrong += !same_entries(&plain, &packed);
+        }
+        cr_assert_eq(n_wrong, 0, "prefix %u", prefixes[i]);
+        cr_assert_lt(exact_map_bytes(&packed), exact_map_bytes(&plain) / 2);
+        exact_map_fini(&plain, NULL);
+        exact_map_fini(&packed, NULL);
+    }
 }

@@ -196,12 +196,18 @@ Test(xor_overlay, a_merge_keeps_later_writes_and_yields_to_a_new_table)
     filter_release(filter);
 }
 
-Test(xor_overlay, deletes_overdraw_a_full_budget_by_a_bounded_amount)
+static struct filter *create_empty(struct budget *budget)
 {
     const struct filter_spec spec = xor_spec(32, LAYOUT_AUTO);
-    struct budget budget = {.limit = BUDGET_UNLIMITED};
     struct filter *filter = NULL;
-    require_ok(filter_create(&spec, &budget, &filter), "creating");
+    require_ok(filter_create(&spec, budget, &filter), "creating");
+    return filter;
+}
+
+Test(xor_overlay, deletes_overdraw_a_full_budget_by_a_bounded_amount)
+{
+    struct budget budget = {.limit = BUDGET_UNLIMITED};
+    struct filter *const filter = create_empty(&budget);
     uint64_t item = 0;
     for (int round = 0; round < 2; round++) {
         cr_assert(budget_has_room(&budget, 1));
@@ -255,6 +261,78 @@ Test(xor_overlay, every_refused_allocation_changes_nothing)
     hash_list_destroy(hash_list);
     filter_release(filter);
     cr_assert_eq(budget.used, 0);
+}
+
+Test(xor_overlay, an_entry_takes_at_most_200_bits_at_every_count_from_10000)
+{
+    struct budget budget = {.limit = BUDGET_UNLIMITED};
+    struct filter *const filter = create_empty(&budget);
+    for (uint64_t n_entries = 100; n_entries <= 600000; n_entries += 100) {
+        write_range(filter, OP_ADD, n_entries - 100, n_entries, NULL);
+        if (n_entries >= 10000 && 8 * budget.used > 200 * n_entries)
+            cr_assert_fail("%" PRIu64 " entries take %" PRIu64 " bytes", n_entries, budget.used);
+    }
+    cr_assert_eq(filter_describe(filter).bytes, budget.used);
+    filter_release(filter);
+    cr_assert_eq(budget.used, 0);
+}
+
+/* Writes or checks a batch of any length. Returns how many results differed from the model's. */
+static uint64_t run_batch(struct filter *filter, bool *model, uint64_t n_keys, uint64_t *random)
+{
+    uint64_t keys[FILTER_BATCH], hashes[FILTER_BATCH], n_wrong = 0;
+    uint8_t results[FILTER_BATCH];
+    const size_t n = 1 + random_below(random, FILTER_BATCH >> random_below(random, 4));
+    for (size_t i = 0; i < n; i++) {
+        keys[i] = random_below(random, n_keys);
+        hashes[i] = test_hash(keys[i]);
+    }
+    const uint64_t choice = random_below(random, 6);
+    const bool is_write = choice < 3, is_add = choice < 2;
+    if (is_write)
+        filter_write(filter, is_add ? OP_ADD : OP_DELETE, hashes, n, results, NULL);
+    else
+        filter_check(filter, hashes, n, results);
+    for (size_t i = 0; i < n; i++) {
+        if (is_write && results[i] == OUTCOME_NOMEM)
+            continue;
+        n_wrong += results[i] != (is_write ? model[keys[i]] != is_add : model[keys[i]]);
+        if (is_write)
+            model[keys[i]] = is_add;
+    }
+    return n_wrong;
+}
+
+/* Leaves split and screens double many times, and at times the budget refuses either. */
+Test(xor_overlay, a_large_overlay_matches_an_exact_model_in_batches_of_any_length)
+{
+    enum { N_KEYS = 60000, N_STEPS = 3000 };
+    for (uint64_t seed = 0; seed < 4; seed++) {
+        struct budget budget = {.limit = BUDGET_UNLIMITED};
+        struct filter *filter = create_empty(&budget);
+        bool model[N_KEYS] = {false};
+        uint64_t random = seed, n_wrong = 0, n_present = 0;
+        for (uint64_t step = 1; step <= N_STEPS; step++) {
+            if (step % 50 == 0)
+                budget.limit = step % 150 == 0 ? budget.used + 2 * KIB : BUDGET_UNLIMITED;
+            if (step % 1100 == 0 && seed % 2 == 1)
+                must_seal(&filter, NONE);
+            n_wrong += run_batch(filter, model, step * N_KEYS / N_STEPS, &random);
+        }
+        struct buffer file = must_encode(filter);
+        struct filter *const copy = must_decode(buffer_bytes(&file));
+        for (uint64_t key = 0; key < N_KEYS; key++) {
+            n_wrong += holds(filter, test_hash(key)) != model[key];
+            n_wrong += holds(copy, test_hash(key)) != model[key];
+            n_present += model[key];
+        }
+        cr_assert_eq(n_wrong, 0, "seed %" PRIu64, seed);
+        cr_assert(n_present > N_KEYS / 4 && filter_describe(filter).items == n_present);
+        cr_assert_eq(filter_describe(filter).bytes, budget.used);
+        buffer_fini(&file);
+        filter_release(copy);
+        filter_release(filter);
+    }
 }
 
 /* A model of a key's life: writes, overlapping loads, rebuilds and restarts. */
