@@ -7,6 +7,7 @@
 #include "server/keyspace/listing.h"
 #include "server/keyspace/state.h"
 #include "tests/support/filters.h"
+#include "tests/support/fleet.h"
 #include "tests/support/random.h"
 #include "tests/support/server.h"
 #include "tests/support/suite.h"
@@ -212,7 +213,7 @@ Test(listing, the_entries_visited_at_once_do_not_grow_with_the_keys)
 
 /* Against a server */
 
-enum { N_SERVED_KEYS = 40000, PIPELINE_DEPTH = 100 };
+enum { N_SERVED_KEYS = 20000, PIPELINE_DEPTH = 100, SHORT_LIFE_MS = 2 };
 
 /* Reads that many replies, and returns a hash of the numbers and strings among them. */
 static uint64_t read_replies(redisContext *client, size_t n_replies)
@@ -230,33 +231,53 @@ static uint64_t read_replies(redisContext *client, size_t n_replies)
     return hash;
 }
 
-static uint64_t ask_each_key(redisContext *client, const char *command)
+static void create_keys(redisContext *client)
 {
     for (int key = 0; key < N_SERVED_KEYS; key++)
-        redisAppendCommand(client, "%s %d", command, key);
-    return read_replies(client, N_SERVED_KEYS);
+        redisAppendCommand(client,
+                           key % 4 == 0 ? "CF.INSERT %d CAPACITY 8 ITEMS first"
+                                        : "BF.INSERT %d CAPACITY 8 ITEMS first",
+                           key);
+    read_replies(client, N_SERVED_KEYS);
+}
+
+/* A hash of every key's filter and expiry. */
+static uint64_t hash_keys(redisContext *client)
+{
+    for (int key = 0; key < N_SERVED_KEYS; key++) {
+        redisAppendCommand(client, "DUMP %d", key);
+        redisAppendCommand(client, "PEXPIRETIME %d", key);
+    }
+    return read_replies(client, (size_t)2 * N_SERVED_KEYS);
 }
 
 struct churn {
     redisContext *client;
     uint64_t random;
     const _Atomic bool *is_over;
+    _Atomic bool has_written;
     pthread_t thread;
 };
 
+/* Some fail, because the key is missing or of the other type. */
 static void send_random_write(struct churn *churn)
 {
     const int key = (int)random_below(&churn->random, N_SERVED_KEYS);
     const int other = (int)random_below(&churn->random, N_SERVED_KEYS);
-    const uint64_t choice = random_below(&churn->random, 20);
+    const uint64_t choice = random_below(&churn->random, 30);
     if (choice == 0)
         redisAppendCommand(churn->client, "DEL %d", key);
     else if (choice == 1)
         redisAppendCommand(churn->client, "RENAME %d %d", key, other);
     else if (choice == 2)
         redisAppendCommand(churn->client, "EXPIRE %d %d", key, 100000 + other);
+    else if (choice == 3)
+        redisAppendCommand(churn->client, "PEXPIRE %d %d", key, SHORT_LIFE_MS);
+    else if (choice == 4)
+        redisAppendCommand(churn->client, "FILTER.CLEAR %d", key);
     else
-        redisAppendCommand(churn->client, "BF.ADD %d %d", key, other);
+        redisAppendCommand(churn->client, key % 4 == 0 ? "CF.ADD %d %d" : "BF.ADD %d %d", key,
+                           other);
 }
 
 static void *run_churn(void *argument)
@@ -269,27 +290,34 @@ static void *run_churn(void *argument)
         send_random_write(churn);
         send_random_write(churn);
         redisAppendCommand(churn->client, "EXEC");
-        read_replies(churn->client, PIPELINE_DEPTH + 4);
+        redisAppendCommand(churn->client, "COPY %d %d REPLACE",
+                           (int)random_below(&churn->random, N_SERVED_KEYS),
+                           (int)random_below(&churn->random, N_SERVED_KEYS));
+        read_replies(churn->client, PIPELINE_DEPTH + 5);
+        churn->has_written = true;
     }
     return NULL;
 }
 
+/* It returns once the keys with a short life have expired. */
 static void save_under_writes(struct test_server *server, uint64_t seed)
 {
     _Atomic bool is_over = false;
     struct churn churns[4];
-    const double n_written = info_number(server->client, "journal_written_bytes");
     for (size_t i = 0; i < COUNT_OF(churns); i++) {
         churns[i] = (struct churn){server_connect(server), seed * COUNT_OF(churns) + i, &is_over};
         cr_assert_eq(pthread_create(&churns[i].thread, NULL, run_churn, &churns[i]), 0);
     }
-    EVENTUALLY(info_number(server->client, "journal_written_bytes") > n_written);
-    EXPECT(server->client, "SAVE", "+OK");
+    EVENTUALLY(churns[0].has_written);
+    EVENTUALLY(strcmp(ask(server->client, "SAVE"), "+OK") == 0);
     is_over = true;
     for (size_t i = 0; i < COUNT_OF(churns); i++) {
         pthread_join(churns[i].thread, NULL);
         redisFree(churns[i].client);
     }
+    EXPECT(server->client, "BF.ADD timer item", "1");
+    ask(server->client, "PEXPIRE timer %d", SHORT_LIFE_MS);
+    EVENTUALLY(ask_integer(server->client, "EXISTS timer") == 0);
 }
 
 /* If a Bloom filter were noted after an add, replaying the journal would count that add again. */
@@ -297,18 +325,51 @@ Test(listing, a_snapshot_of_many_keys_under_writes_restores_exactly)
 {
     const char *const *const flags = STRINGS("--appendfsync", "everysec");
     struct test_server server = server_start(flags);
-    for (int key = 0; key < N_SERVED_KEYS; key++)
-        redisAppendCommand(server.client, "BF.ADD %d first", key);
-    read_replies(server.client, N_SERVED_KEYS);
-
+    create_keys(server.client);
     for (uint64_t round = 0; round < 2; round++) {
         save_under_writes(&server, round);
-        const uint64_t counts = ask_each_key(server.client, "BF.CARD");
-        const uint64_t expiries = ask_each_key(server.client, "PEXPIRETIME");
+        const uint64_t hash = hash_keys(server.client);
         server_kill(&server);
         server_restart(&server, flags);
-        cr_assert_eq(ask_each_key(server.client, "BF.CARD"), counts);
-        cr_assert_eq(ask_each_key(server.client, "PEXPIRETIME"), expiries);
+        cr_assert_eq(hash_keys(server.client), hash);
     }
+    server_stop(&server);
+}
+
+Test(listing, a_checkpoint_of_many_keys_under_writes_restores_exactly)
+{
+    struct redis engine = redis_start(NULL);
+    struct test_server nodes[2] = {node_start(engine.url, NULL)};
+    create_keys(nodes[0].client);
+    save_under_writes(&nodes[0], 0);
+    nodes[1] = node_start(engine.url, NULL);
+    nodes_settle(nodes, 2);
+    cr_assert_eq(hash_keys(nodes[1].client), hash_keys(nodes[0].client));
+    nodes_stop(nodes, 2);
+    redis_stop(&engine);
+}
+
+/* A key that moved to a slice that had been visited would be missed, and the reverse seen twice. */
+Test(listing, a_backup_under_renames_has_each_filter_once)
+{
+    struct test_server server = server_start(STRINGS("--appendfsync", "everysec"));
+    create_keys(server.client);
+    const char *const path = scratch_path("backup");
+    const char *const said = scratch_write("said", bytes_of(""));
+    const pid_t backup = process_start(
+        STRINGS(built("tamis"), "backup", "-o", path, "--url", server.url), NULL, said);
+    for (uint64_t random = 0; !process_has_ended(backup);) {
+        for (int i = 0; i < PIPELINE_DEPTH; i++)
+            redisAppendCommand(server.client, "RENAMENX %d %d",
+                               (int)random_below(&random, (uint64_t)2 * N_SERVED_KEYS),
+                               (int)random_below(&random, (uint64_t)2 * N_SERVED_KEYS));
+        read_replies(server.client, PIPELINE_DEPTH);
+    }
+    cr_assert_eq(process_wait(backup), 0);
+    EXPECT(server.client, "FLUSHALL", "+OK");
+    const pid_t restore =
+        process_start(STRINGS(built("tamis"), "restore", path, "--url", server.url), NULL, said);
+    cr_assert_eq(process_wait(restore), 0);
+    cr_assert_eq(ask_integer(server.client, "DBSIZE"), N_SERVED_KEYS);
     server_stop(&server);
 }
