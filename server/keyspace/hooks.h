@@ -32,7 +32,7 @@ struct recorder {
                         struct buffer *attachment);
     void (*unpack)(struct recorder *recorder, struct bytes attachment, bool applied);
 
-    /* Hands every record so far to the kernel, and returns the position after them. A reply to a
+    /* Starts to make every record so far safe, and returns the position after them. A reply to a
      * write may be sent once `safe` has reached that. */
     uint64_t (*flush)(struct recorder *recorder);
     struct progress safe;

@@ -18,6 +18,11 @@
 #define MAX_UNSENT (32 * MIB)
 #define UNAUTHENTICATED_MAX_UNSENT (16 * KIB)
 
+/* A connection goes on running while its replies wait for a sync, until it has this much more of
+ * them. That is enough to keep a slow disk busy, and little enough that clients are not dropped for
+ * their buffers while one stalls. */
+#define MAX_UNSYNCED (256 * KIB)
+
 /* libuv would read a busy socket 32 times over before it looked at another. */
 #define MAX_READ_PER_TURN ((size_t)4 * READ_SIZE)
 
@@ -30,6 +35,7 @@ static void on_closed(uv_handle_t *handle)
     list_remove(&connection->loop_link);
     struct keyspace *const keyspace = loop->services->keyspace;
     lazy_free_buffer(keyspace, &connection->input);
+    lazy_free_buffer(keyspace, &connection->held);
     lazy_free_buffer(keyspace, &connection->sending);
     lazy_free_buffer(keyspace, &connection->session.reply.buffer);
     lazy_free_buffer(keyspace, &connection->session.transaction.requests);
@@ -65,11 +71,9 @@ static bool park(struct connection *connection, struct progress *progress, uint6
     return true;
 }
 
-static bool park_for_journal(struct connection *connection)
+static bool awaits_sync(const struct connection *connection)
 {
-    return connection->journal_position != 0 &&
-           park(connection, &keyspace_recorder(connection->loop->services->keyspace)->safe,
-                connection->journal_position);
+    return !list_is_empty(&connection->sync_link);
 }
 
 static bool park_for_fleet(struct connection *connection)
@@ -87,8 +91,8 @@ static bool park_for_fence(struct connection *connection)
 
 /* Closing */
 
-/* A broken journal may never reach its position, so that wait is cancelled. The fleet holds on to a
- * proposal until it is settled, so that wait runs to its end. */
+/* A wait for a sync or a fence is cancelled. The fleet holds on to a proposal until it is settled,
+ * so that wait runs to its end. */
 void connection_close(struct connection *connection)
 {
     connection->close_requested = true;
@@ -99,7 +103,8 @@ void connection_close(struct connection *connection)
         return;
     connection->place = PLACE_CLOSING;
     list_remove(&connection->queue_link);
-    list_remove(&connection->hold_link);
+    list_remove(&connection->flush_link);
+    list_remove(&connection->sync_link);
     output_end(connection);
     uv_close(&connection->socket.handle, on_closed);
 }
@@ -129,20 +134,21 @@ static bool drop_if_over_share(struct connection *connection)
     if (budget->used <= budget->limit)
         return false;
     const struct session *const session = &connection->session;
-    const size_t held = connection->input.capacity + connection->sending.capacity +
-                        session->reply.buffer.capacity + session->transaction.requests.capacity +
-                        session->transaction.room.capacity;
+    const size_t held = connection->input.capacity + connection->held.capacity +
+                        connection->sending.capacity + session->reply.buffer.capacity +
+                        session->transaction.requests.capacity + session->transaction.room.capacity;
     if (held <= budget->guaranteed_size)
         return false;
     drop(connection, "client buffers exceed maxmemory-clients");
     return true;
 }
 
-/* How large the session's replies may grow before it has to wait for the client. */
+/* How large the session's replies may grow before it has to wait for the client or the disk. */
 static size_t reply_allowance(const struct connection *connection)
 {
     const size_t most = connection->session.user == NULL ? UNAUTHENTICATED_MAX_UNSENT : MAX_UNSENT;
-    return most - min_u64(connection->sending.size, most);
+    const size_t left = most - min_u64(connection->held.size + connection->sending.size, most);
+    return awaits_sync(connection) ? min_u64(left, MAX_UNSYNCED) : left;
 }
 
 /* Running */
@@ -291,8 +297,40 @@ static void on_written(uv_write_t *request, int status)
     connection_advance(connection);
 }
 
-/* Sends replies, unless the journal must go first. Returns false if that closed or parked the
- * connection. */
+/* Whether replies that rest on the journal up to `position` may be sent. If not, the connection
+ * awaits the next sync. */
+static bool is_safe_else_await(struct connection *connection, uint64_t position)
+{
+    if (position == 0)
+        return true;
+    struct loop *const loop = connection->loop;
+    struct progress *const safe = &keyspace_recorder(loop->services->keyspace)->safe;
+    const uint64_t reached = safe->position;
+    if (reached < position)
+        loop_await_sync(loop, &connection->sync_link, safe, reached);
+    return reached >= position;
+}
+
+/* Sends the replies that the journal allows, in order. Fails as output_send does. */
+static bool send_or_hold(struct connection *connection)
+{
+    struct buffer *const replies = &connection->session.reply.buffer;
+    if (awaits_sync(connection))
+        return true;
+    if (connection->held.size > 0 && is_safe_else_await(connection, connection->held_position) &&
+        !output_send(connection, &connection->held, on_written))
+        return false;
+    if (connection->held.size > 0 || connection->unflushed)
+        return true;
+    if (replies->size == 0 || is_safe_else_await(connection, connection->journal_position))
+        return output_send(connection, replies, on_written);
+    connection->held = *replies;
+    connection->held_position = connection->journal_position;
+    *replies = (struct buffer){.budget = replies->budget};
+    return true;
+}
+
+/* Returns false if it closed the connection. */
 static bool deliver(struct connection *connection)
 {
     struct loop *const loop = connection->loop;
@@ -300,12 +338,10 @@ static bool deliver(struct connection *connection)
         drop(connection, "its buffers would exceed maxmemory-clients, or the system refused them");
         return false;
     }
-    list_remove(&connection->hold_link);
-    if (connection->unflushed) {
-        list_append(&loop->unflushed, &connection->hold_link);
-    } else if (park_for_journal(connection)) {
-        return false; /* If it wrote more meanwhile, its replies might wait for ever. */
-    } else if (!output_send(connection, on_written)) {
+    list_remove(&connection->flush_link);
+    if (connection->unflushed)
+        list_append(&loop->unflushed, &connection->flush_link);
+    if (!send_or_hold(connection)) {
         connection_close(connection);
         return false;
     }
@@ -322,14 +358,21 @@ static bool has_peer_ended(const struct connection *connection)
  * drops the replies that it still holds. */
 static bool owes_replies(const struct connection *connection)
 {
-    return connection->session.reply.buffer.size + connection->sending.size > 0 ||
+    return output_is_pending(connection) ||
            (connection->loop->stopping && output_is_in_transit(connection));
 }
 
 void connection_advance(struct connection *connection)
 {
-    if (connection->place != PLACE_LOOP || !deliver(connection) || park_for_fleet(connection) ||
-        park_for_fence(connection))
+    if (connection->place != PLACE_LOOP || !deliver(connection))
+        return;
+    /* It stays with its loop until the sync, so that no other wait delays the held replies. */
+    if (awaits_sync(connection) &&
+        (connection->state == PIPELINE_WAITING || connection->state == PIPELINE_BLOCKED)) {
+        set_reading(connection, false);
+        return;
+    }
+    if (park_for_fleet(connection) || park_for_fence(connection))
         return;
     struct loop *const loop = connection->loop;
     if (connection->state == PIPELINE_WAITING)
@@ -367,6 +410,12 @@ void connection_flushed(struct connection *connection, uint64_t journal_position
     connection_advance(connection);
 }
 
+void connection_synced(struct connection *connection)
+{
+    connection->session.active_ms = uv_now(&connection->loop->uv);
+    connection_advance(connection);
+}
+
 void connection_enforce_limits(struct connection *connection)
 {
     if (connection->place == PLACE_WORKER || connection->close_requested ||
@@ -381,7 +430,7 @@ void connection_enforce_limits(struct connection *connection)
         connection->last_unsent = n_unsent;
         if (now_ms >= connection->progress_ms + settings->stall_timeout_s * 1000)
             drop(connection, "it read no reply for client-stall-timeout");
-    } else if (settings->timeout_s > 0 && connection->reading &&
+    } else if (settings->timeout_s > 0 && connection->reading && !awaits_sync(connection) &&
                now_ms >= connection->session.active_ms + settings->timeout_s * 1000) {
         connection_close(connection);
     }
@@ -440,7 +489,8 @@ bool connection_open(struct loop *loop, int fd, enum transport transport, struct
     socket_describe_peer(fd, address, sizeof address);
     socket_describe_local(fd, local_address, sizeof local_address);
     session_init(&connection->session, clients, address, local_address, on_killed);
-    list_init(&connection->hold_link);
+    list_init(&connection->flush_link);
+    list_init(&connection->sync_link);
     loop_post(loop, &connection->queue_link);
     return true;
 }

@@ -12,6 +12,7 @@ MUST_CHECK bool connection_open(struct loop *loop, int fd, enum transport transp
 
 void connection_arrive(struct connection *connection); /* From the arrivals. */
 void connection_resume(struct connection *connection); /* From the runnable list. */
+void connection_synced(struct connection *connection); /* From the unsynced list. */
 void connection_flushed(struct connection *connection, uint64_t journal_position);
 
 /* Does whatever the connection's state now allows: send, read, run or close. */

@@ -42,17 +42,22 @@ struct connection {
     uint64_t read_turn;
     size_t read_this_turn;
 
-    bool unflushed;            /* Its replies speak of records that are not yet written. */
+    /* Replies gather in the session. If they must wait for the journal they are then `held`, so
+     * that later writes do not delay them, and last they are `sending`. */
+    bool unflushed; /* The session's replies speak of records that are not yet written. */
     uint64_t journal_position; /* They may be sent once the recorder is safe up to here. */
+    struct buffer held;
+    uint64_t held_position; /* Likewise for these. */
 
     uv_write_t write;
-    struct buffer sending; /* Replies on their way out; later ones gather in the session. */
+    struct buffer sending;
     size_t last_unsent;
     uint64_t progress_ms;
 
     struct link loop_link;
     struct link queue_link; /* In the loop's arrivals or its runnable list. */
-    struct link hold_link;  /* In its unflushed list. */
+    struct link flush_link; /* In its unflushed list. */
+    struct link sync_link;  /* In its unsynced list. */
     struct waiter waiter;
     struct job job;
 };

@@ -8,6 +8,7 @@
 #include "lib/buffer.h"
 #include "server/commands/services.h"
 #include "server/util/list.h"
+#include "server/util/progress.h"
 
 enum { READ_SIZE = 64 * 1024, MAX_SPARE_BUFFERS = 16, MAX_SPARE_SIZE = 64 * 1024 };
 
@@ -28,6 +29,9 @@ struct loop {
     struct link connections;
     struct link runnable;  /* They have more to do next turn, without waiting for input. */
     struct link unflushed; /* They wrote this turn: the journal goes out before their replies. */
+    struct link unsynced;  /* They hold replies that wait for the journal's sync. */
+    struct waiter sync_waiter;
+    bool awaits_sync; /* The waiter has started, and the loop has not yet seen has_synced. */
     uint64_t turn;
     bool stopping;
     uint64_t grace_end_ms; /* Once stopping. */
@@ -35,6 +39,7 @@ struct loop {
     pthread_mutex_t mutex;
     struct link arrivals; /* New connections, and those back from a worker or a wait. */
     bool has_killed;      /* CLIENT KILL has marked some of its connections. */
+    bool has_synced;      /* The journal is safe further than it was. */
     bool asked_to_stop;
     bool closed;
 
@@ -46,6 +51,11 @@ struct loop {
 
 /* Has the loop take another turn without sleeping. For its own thread. */
 void loop_keep_turning(struct loop *loop);
+
+/* Lists a connection as unsynced, and has the loop woken once the journal's `safe` is beyond
+ * `position`. For its own thread. */
+void loop_await_sync(struct loop *loop, struct link *connection, struct progress *safe,
+                     uint64_t position);
 
 /* Any thread may call these three. */
 void loop_report_kill(struct loop *loop);

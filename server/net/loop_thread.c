@@ -8,11 +8,6 @@
 
 enum { SWEEP_MS = 1000, STOPPING_SWEEP_MS = 10, GRACE_MS = 1000 };
 
-static struct connection *pop_held(struct link *list)
-{
-    return CONTAINER_OF(list_pop(list), struct connection, hold_link);
-}
-
 static struct connection *pop_queued(struct link *list)
 {
     return CONTAINER_OF(list_pop(list), struct connection, queue_link);
@@ -25,7 +20,7 @@ static void for_each_connection(struct loop *loop, void (*visit)(struct connecti
         visit(CONTAINER_OF(link, struct connection, loop_link));
 }
 
-/* One write to the journal covers every connection that wrote in this turn. */
+/* One flush of the journal covers every connection that wrote in this turn. */
 static void flush_journal(struct loop *loop)
 {
     if (list_is_empty(&loop->unflushed))
@@ -33,11 +28,24 @@ static void flush_journal(struct loop *loop)
     struct recorder *const recorder = keyspace_recorder(loop->services->keyspace);
     const uint64_t position = recorder->flush(recorder);
     while (!list_is_empty(&loop->unflushed))
-        connection_flushed(pop_held(&loop->unflushed), position);
+        connection_flushed(CONTAINER_OF(list_pop(&loop->unflushed), struct connection, flush_link),
+                           position);
+}
+
+/* Those that need a later sync list themselves again. */
+static void release_synced(struct loop *loop)
+{
+    struct link unsynced;
+    list_take(&unsynced, &loop->unsynced);
+    loop->awaits_sync = false;
+    while (!list_is_empty(&unsynced))
+        connection_synced(CONTAINER_OF(list_pop(&unsynced), struct connection, sync_link));
 }
 
 static void close_handles(struct loop *loop)
 {
+    if (loop->awaits_sync && waiter_cancel(&loop->sync_waiter))
+        loop->awaits_sync = false;
     pthread_mutex_lock(&loop->mutex);
     loop->closed = true;
     pthread_mutex_unlock(&loop->mutex);
@@ -82,8 +90,11 @@ static void on_wake(uv_async_t *async)
     list_take(&arrivals, &loop->arrivals);
     const bool asked_to_stop = loop->asked_to_stop;
     const bool has_killed = loop->has_killed;
-    loop->has_killed = false;
+    const bool has_synced = loop->has_synced;
+    loop->has_killed = loop->has_synced = false;
     pthread_mutex_unlock(&loop->mutex);
+    if (has_synced)
+        release_synced(loop);
     while (!list_is_empty(&arrivals))
         connection_arrive(pop_queued(&arrivals));
     if (has_killed)
@@ -130,6 +141,8 @@ struct loop *loop_start(const struct services *services, struct stats_shard *sta
     list_init(&loop->connections);
     list_init(&loop->runnable);
     list_init(&loop->unflushed);
+    list_init(&loop->unsynced);
+    list_init(&loop->sync_waiter.link);
     list_init(&loop->arrivals);
     uv_check_init(&loop->uv, &loop->turn_end);
     uv_check_start(&loop->turn_end, on_turn_end);

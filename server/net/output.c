@@ -82,9 +82,8 @@ bool output_continue(struct connection *connection, uv_write_cb on_written)
     return true;
 }
 
-bool output_send(struct connection *connection, uv_write_cb on_written)
+bool output_send(struct connection *connection, struct buffer *replies, uv_write_cb on_written)
 {
-    struct buffer *const replies = &connection->session.reply.buffer;
     if (connection->sending.size > 0)
         return true;
     if (replies->size == 0) {
@@ -106,8 +105,7 @@ bool output_is_in_transit(const struct connection *connection)
 void output_end(struct connection *connection)
 {
     struct tls *const tls = connection->tls;
-    if (tls != NULL && connection->sending.size + connection->session.reply.buffer.size == 0 &&
-        tls_close_notify(tls))
+    if (tls != NULL && !output_is_pending(connection) && tls_close_notify(tls))
         uv_try_write(&connection->socket.stream,
                      &(uv_buf_t){.base = tls->records.data, .len = tls->records.size}, 1);
 }

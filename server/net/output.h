@@ -11,11 +11,19 @@ static inline void output_borrow_buffer(struct loop *loop, struct buffer *buffer
         *buffer = loop->spares[--loop->n_spares];
 }
 
-/* Starts on the session's replies, unless earlier ones are still `sending`. What the socket does
- * not take at once becomes `sending`, and `on_written` must then call output_continue. Both fail
- * if the socket is of no more use. */
-MUST_CHECK bool output_send(struct connection *connection, uv_write_cb on_written);
+/* Takes the replies and starts on them, unless earlier ones are still `sending`. What the socket
+ * does not take at once becomes `sending`, and `on_written` must then call output_continue. Both
+ * fail if the socket is of no more use. */
+MUST_CHECK bool output_send(struct connection *connection, struct buffer *replies,
+                            uv_write_cb on_written);
 MUST_CHECK bool output_continue(struct connection *connection, uv_write_cb on_written);
+
+static inline bool output_is_pending(const struct connection *connection)
+{
+    return connection->session.reply.buffer.size + connection->held.size +
+               connection->sending.size >
+           0;
+}
 
 /* Whether the peer has yet to acknowledge bytes that the kernel took. */
 bool output_is_in_transit(const struct connection *connection);

@@ -34,6 +34,10 @@ _Static_assert((int)IDLE_INTERVAL_MS <= SYNC_INTERVAL_MS, "a write after a lull 
 #define MIN_STEP (128 * KIB)
 #define MAX_STEP (4 * MIB)
 #define RESERVE_STEP ((off_t)4096)
+/* Zeros are written this far ahead; a longer step would slow the sync that carries it. Syncs of
+ * SMALL_SYNC or more go without, so that a heavy stream is not written twice. */
+#define ZEROS_STEP (256 * KIB)
+#define SMALL_SYNC (64 * KIB)
 #define NOTE_INTERVAL (4 * KIB) /* The bytes between one FRAME_SYNCED and the next. */
 
 _Static_assert(RECORD_MAX_FIXED_SIZE + 2 * (size_t)MAX_KEY_SIZE + ATTACHMENT_MAX_SIZE +
@@ -46,7 +50,8 @@ struct open_file {
     struct journal_place end;
     uint64_t last_commit; /* The offset at which the last commit starts. */
     uint64_t synced_size;
-    uint64_t noted_size; /* The synced size in the last FRAME_SYNCED. */
+    uint64_t zeroed_size; /* Up to here, the reserved room has been written. */
+    uint64_t noted_size;  /* The synced size in the last FRAME_SYNCED. */
 };
 
 /* The large members keep what each lock guards on cache lines of its own. */
@@ -321,7 +326,8 @@ static uint64_t flush(struct recorder *recorder)
     lock_acquire(&journal->append_lock);
     const uint64_t position = journal->position;
     lock_release(&journal->append_lock);
-    if (journal->written < position)
+    /* When the replies wait for a sync, the syncer makes one write for all that the sync covers. */
+    if (journal->written < position && *journal->policy != FSYNC_ALWAYS)
         write_now(journal);
 
     struct journal_place unused;
@@ -344,11 +350,30 @@ static void sync_file(struct journal *journal, const struct open_file *file, boo
         journal_break(journal, errno);
 }
 
+/* Room that is only reserved is marked as unwritten, so a sync of the first write to each block has
+ * to update the file's metadata too, which takes longer. Writing zeros to many blocks at once
+ * pays for that once. They read as the reserved room does, so a failure here loses nothing. The
+ * caller holds write_lock. */
+static void write_zeros_ahead(struct journal *journal)
+{
+    static char zeros[ZEROS_STEP]; /* It is only read, and so takes no memory. */
+    struct open_file *const file = &journal->current;
+    const uint64_t offset = file->end.offset;
+    if (offset - file->synced_size >= SMALL_SYNC || offset + SMALL_SYNC <= file->zeroed_size)
+        return;
+    const uint64_t start = max_u64(file->zeroed_size, offset);
+    const uint64_t end = min_u64(start + ZEROS_STEP, journal->reserved);
+    if (start < end && pwrite(file->fd, zeros, end - start, (off_t)start) > 0)
+        file->zeroed_size = end;
+}
+
 static enum status sync_files(struct journal *journal, bool is_last_time, struct open_file *current)
 {
     pthread_mutex_lock(&journal->sync_mutex);
     lock_acquire(&journal->write_lock);
     write_pending(journal);
+    if (*journal->policy == FSYNC_ALWAYS && !is_last_time && journal->failure == 0)
+        write_zeros_ahead(journal);
     const uint64_t position = journal->written;
     const struct open_file ended = journal->ended;
     *current = journal->current;

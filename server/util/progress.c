@@ -40,9 +40,9 @@ void progress_await(struct progress *progress, uint64_t position)
 
 bool waiter_start(struct waiter *waiter, struct progress *progress, uint64_t position)
 {
+    waiter->progress = progress;
     if (progress->position >= position)
         return false;
-    waiter->progress = progress;
     waiter->position = position;
     pthread_mutex_lock(&progress->mutex);
     const bool must_wait = progress->position < position;
