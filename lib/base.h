@@ -25,6 +25,9 @@ _Static_assert(sizeof(size_t) == 8, "sizes are 64-bit throughout");
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__,
                "tables are stored as they lie in memory, and files are little-endian");
 
+/* About as many prefetches as a core takes in a row without stalling or dropping one. */
+enum { PREFETCH_RUN = 16 };
+
 /* GCC treats a function that only prefetches as having no effect, and deletes calls to it. */
 #define KEEP_THIS_CALL() __asm__ volatile("")
 
@@ -53,6 +56,12 @@ static inline uint64_t min_u64(uint64_t a, uint64_t b)
 static inline uint64_t max_u64(uint64_t a, uint64_t b)
 {
     return a > b ? a : b;
+}
+
+/* The index of the lowest set bit of a word that is not zero. */
+static inline unsigned lowest_bit(uint64_t word)
+{
+    return (unsigned)__builtin_ctzll(word);
 }
 
 static inline uint64_t divide_up(uint64_t value, uint64_t divisor)

@@ -88,6 +88,17 @@ enum status filter_recreate(const struct filter *filter, struct budget *budget, 
     return filter_create(&spec, budget, out);
 }
 
+void filter_hash_and_prefetch(const struct filter *filter, const struct bytes *items,
+                              size_t n_items, uint64_t *hashes)
+{
+    for (size_t done = 0; done < n_items; done += PREFETCH_RUN) {
+        const size_t n = min_u64(n_items - done, PREFETCH_RUN);
+        uint64_t *const run = hashes + done * filter->ops->hash->n_words;
+        filter_hash(filter, items + done, n, run);
+        filter_prefetch(filter, run, n);
+    }
+}
+
 struct filter *filter_retain(struct filter *filter)
 {
     filter->references++;

@@ -269,6 +269,11 @@ static inline void filter_prefetch(const struct filter *filter, const uint64_t *
     filter->ops->prefetch(filter, hashes, n_items);
 }
 
+/* Does both of those, by turns. The processor drops many of a long run of prefetches, and waits for
+ * the others; in short runs they all arrive while the next items are hashed. Takes any number. */
+void filter_hash_and_prefetch(const struct filter *filter, const struct bytes *items,
+                              size_t n_items, uint64_t *hashes);
+
 /* Sets each answer to 1 for "maybe" or 0 for "no". Takes no lock. */
 static inline void filter_check(const struct filter *filter, const uint64_t *hashes, size_t n_items,
                                 uint8_t *answers)

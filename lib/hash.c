@@ -7,7 +7,8 @@ uint64_t hash_bytes(uint64_t seed, const void *data, size_t size)
     return XXH3_64bits_withSeed(data, size, seed);
 }
 
-static void hash_items(uint64_t seed, const struct bytes *items, size_t n_items, uint64_t *hashes)
+__attribute__((flatten)) static void hash_items(uint64_t seed, const struct bytes *items,
+                                                size_t n_items, uint64_t *hashes)
 {
     for (size_t i = 0; i < n_items; i++)
         hashes[i] = XXH3_64bits_withSeed(items[i].data, items[i].size, seed);

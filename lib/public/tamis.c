@@ -139,16 +139,13 @@ enum tamis_status tamis_create_cuckoo(uint64_t capacity, double error_rate, uint
     return create(KIND_CUCKOO, capacity, error_rate, expansion, seed, out);
 }
 
-/* Hashes as many of the items as fit one batch, and returns their number. */
-static size_t hash_batch(const struct hash_function *function, uint64_t seed,
-                         const char *const *items, const size_t *sizes, size_t n_items,
-                         uint64_t *hashes)
+/* Takes as many of the items as fit one batch, and returns their number. */
+static size_t take_batch(const char *const *items, const size_t *sizes, size_t n_items,
+                         struct bytes batch[static FILTER_BATCH])
 {
-    struct bytes batch[FILTER_BATCH];
     const size_t n = min_u64(n_items, FILTER_BATCH);
     for (size_t i = 0; i < n; i++)
         batch[i] = (struct bytes){items[i], sizes[i]};
-    function->hash(seed, batch, n, hashes);
     return n;
 }
 
@@ -158,9 +155,10 @@ enum tamis_status tamis_build_xor(const char *const *items, const size_t *sizes,
     struct hash_list *const list = hash_list_create(NULL);
     enum status status = list != NULL ? STATUS_OK : STATUS_NOMEM;
     for (size_t done = 0; done < n_items && status == STATUS_OK;) {
+        struct bytes batch[FILTER_BATCH];
         uint64_t hashes[FILTER_BATCH];
-        const size_t n =
-            hash_batch(xor_ops.hash, seed, items + done, sizes + done, n_items - done, hashes);
+        const size_t n = take_batch(items + done, sizes + done, n_items - done, batch);
+        xor_ops.hash->hash(seed, batch, n, hashes);
         status = hash_list_add(list, hashes, n);
         done += n;
     }
@@ -189,9 +187,9 @@ void tamis_check_many(const struct tamis_filter *filter, const char *const *item
     for (size_t done = 0; done < n_items;) {
         uint64_t hashes[FILTER_BATCH * HASH_MAX_WORDS];
         uint8_t outcomes[FILTER_BATCH];
-        const size_t n = hash_batch(inner->ops->hash, inner->seed, items + done, sizes + done,
-                                    n_items - done, hashes);
-        filter_prefetch(inner, hashes, n);
+        struct bytes batch[FILTER_BATCH];
+        const size_t n = take_batch(items + done, sizes + done, n_items - done, batch);
+        filter_hash_and_prefetch(inner, batch, n, hashes);
         filter_check(inner, hashes, n, outcomes);
         for (size_t i = 0; i < n; i++)
             answers[done++] = outcomes[i] == OUTCOME_YES;

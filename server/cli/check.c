@@ -18,8 +18,7 @@ static void print_matches(struct check *check, const struct bytes *items, size_t
 {
     uint64_t hashes[FILTER_BATCH * HASH_MAX_WORDS];
     uint8_t answers[FILTER_BATCH];
-    filter_hash(check->filter, items, n_items, hashes);
-    filter_prefetch(check->filter, hashes, n_items);
+    filter_hash_and_prefetch(check->filter, items, n_items, hashes);
     filter_check(check->filter, hashes, n_items, answers);
     for (size_t i = 0; i < n_items; i++) {
         if ((answers[i] != 0) != check->invert) {

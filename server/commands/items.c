@@ -36,8 +36,23 @@ struct group {
     struct filter *filter;     /* NULL if there is none yet. */
     const struct hash_function *hash;
     uint64_t seed;
+    bool is_prefetched;
     struct freshness *freshness; /* NULL unless this is a check of a followed filter. */
 };
+
+struct batch {
+    uint64_t hashes[BATCH_ITEMS * HASH_MAX_WORDS];
+    uint8_t outcomes[BATCH_ITEMS];
+    struct bytes lone_items[MAX_RUN]; /* Copies, which make the spans of one item adjacent. */
+    struct span spans[MAX_RUN];
+    struct group groups[MAX_RUN];
+    size_t n_groups;
+};
+
+static struct span span_of(const struct request *request, size_t first_item)
+{
+    return (struct span){request->args + first_item, request->n_args - first_item};
+}
 
 /* In a fleet only the log expires a key's items. When this node's clock passes the deadline, a
  * PERSIST or EXPIRE that the engine took in time may still be on its way here. */
@@ -166,12 +181,21 @@ static void resolve(const struct item_task *task, struct group *groups, size_t n
         resolve_for_check(task, &groups[i]);
 }
 
-static void hash_items(const struct group *group)
+/* Also prefetches from `filter`, unless that is NULL. Adjacent spans are taken together. */
+static void hash_items(const struct group *group, const struct filter *filter)
 {
     uint64_t *hashes = group->hashes;
-    for (const struct span *span = group->spans; span < group->spans + group->n_spans; span++) {
-        group->hash->hash(group->seed, span->items, span->n_items, hashes);
-        hashes += span->n_items * group->hash->n_words;
+    const struct span *const end = group->spans + group->n_spans;
+    for (const struct span *span = group->spans; span < end;) {
+        const struct bytes *const items = span->items;
+        size_t n_items = 0;
+        for (; span < end && span->items == items + n_items; span++)
+            n_items += span->n_items;
+        if (filter != NULL)
+            filter_hash_and_prefetch(filter, items, n_items, hashes);
+        else
+            group->hash->hash(group->seed, items, n_items, hashes);
+        hashes += n_items * group->hash->n_words;
     }
 }
 
@@ -179,7 +203,7 @@ static void hash_items(const struct group *group)
 static void hash_outside(struct actor *actor, const struct group *group)
 {
     keyspace_leave(actor);
-    hash_items(group);
+    hash_items(group, NULL);
     keyspace_enter(actor);
 }
 
@@ -219,7 +243,7 @@ static void check(const struct item_task *task, struct group *group)
     for (size_t done = 0; done < group->n_items; done += FILTER_BATCH) {
         const uint64_t *const hashes = group->hashes + done * group->hash->n_words;
         const size_t n = min_u64(group->n_items - done, FILTER_BATCH);
-        if (n > 1)
+        if (n > 1 && !group->is_prefetched)
             filter_prefetch(group->filter, hashes, n);
         filter_check(group->filter, hashes, n, group->outcomes + done);
     }
@@ -340,10 +364,9 @@ static size_t run_groups(const struct item_task *task, struct group *groups, siz
     for (struct group *group = groups; group < groups + n_groups; group++) {
         if (group->status != STATUS_OK)
             continue;
-        hash_items(group);
-        /* A single item's cache misses can overlap only with those of other keys. */
-        if (group->n_items == 1 && n_groups > 1 && group->filter != NULL)
-            filter_prefetch(group->filter, group->hashes, 1);
+        /* One item's cache misses can overlap only with those of other keys. */
+        group->is_prefetched = group->filter != NULL && (group->n_items > 1 || n_groups > 1);
+        hash_items(group, group->is_prefetched ? group->filter : NULL);
     }
     size_t n_answered = 0;
     for (struct group *group = groups;
@@ -378,7 +401,7 @@ static void defer(const struct item_task *task, const struct request *request, s
 {
     const struct call *const call = task->call;
     const struct change change = change_of(task, request->args[1]);
-    const struct span span = {request->args + first_item, request->n_args - first_item};
+    const struct span span = span_of(request, first_item);
     const bool is_slow = is_huge(call->actor, span);
     if (is_slow)
         keyspace_leave(call->actor);
@@ -387,6 +410,41 @@ static void defer(const struct item_task *task, const struct request *request, s
                             (struct conclusion){item_reply_deferred, task->command, task->missing});
     if (is_slow)
         keyspace_enter(call->actor);
+}
+
+/* Takes as many of the requests as fit, which is at least the first. */
+static void batch_fill(struct batch *batch, const struct request *requests, size_t n_requests,
+                       size_t first_item)
+{
+    size_t n_groups = 0;
+    size_t n_items = 0;
+    bool is_full = false;
+    for (size_t i = 0; i < n_requests && !is_full;) {
+        const struct bytes key = requests[i].args[1];
+        const size_t first_span = i;
+        const size_t n_before = n_items;
+        for (; i < n_requests && bytes_equal(requests[i].args[1], key); i++) {
+            struct span span = span_of(&requests[i], first_item);
+            is_full = n_items + span.n_items > BATCH_ITEMS;
+            if (is_full)
+                break;
+            if (span.n_items == 1) {
+                batch->lone_items[i] = *span.items;
+                span.items = &batch->lone_items[i];
+            }
+            batch->spans[i] = span;
+            n_items += span.n_items;
+        }
+        if (i > first_span)
+            batch->groups[n_groups++] =
+                (struct group){.key = key,
+                               .spans = &batch->spans[first_span],
+                               .n_spans = i - first_span,
+                               .n_items = n_items - n_before,
+                               .hashes = batch->hashes + n_before * HASH_MAX_WORDS,
+                               .outcomes = batch->outcomes + n_before};
+    }
+    batch->n_groups = n_groups;
 }
 
 /* Runs as many of the requests as make a batch, and returns how many that was. */
@@ -406,32 +464,13 @@ static size_t run_batch(const struct item_task *task, const struct request *requ
         defer(&own, requests, first_item);
         return 1;
     }
-    uint64_t hashes[BATCH_ITEMS * HASH_MAX_WORDS];
-    uint8_t outcomes[BATCH_ITEMS];
-    struct span spans[MAX_RUN];
-    struct group groups[MAX_RUN];
-    size_t n_spans = 0;
-    size_t n_groups = 0;
-    for (size_t n_items = 0; n_spans < n_requests; n_items += spans[n_spans++].n_items) {
-        const struct request *const request = &requests[n_spans];
-        const struct bytes key = request->args[1];
-        const struct span span = {request->args + first_item, request->n_args - first_item};
-        if (n_spans == 0 && is_huge(call->actor, span)) {
-            const struct item_task own = declared_write_task(task, key, &creation);
-            return run_huge(&own, key, span);
-        }
-        if (n_items + span.n_items > BATCH_ITEMS)
-            break;
-        spans[n_spans] = span;
-        if (n_groups == 0 || !bytes_equal(key, groups[n_groups - 1].key))
-            groups[n_groups++] = (struct group){.key = key,
-                                                .spans = &spans[n_spans],
-                                                .hashes = hashes + n_items * HASH_MAX_WORDS,
-                                                .outcomes = outcomes + n_items};
-        groups[n_groups - 1].n_spans++;
-        groups[n_groups - 1].n_items += span.n_items;
+    if (is_huge(call->actor, span_of(requests, first_item))) {
+        const struct item_task own = declared_write_task(task, requests->args[1], &creation);
+        return run_huge(&own, requests->args[1], span_of(requests, first_item));
     }
-    return run_groups(task, groups, n_groups);
+    struct batch batch;
+    batch_fill(&batch, requests, n_requests, first_item);
+    return run_groups(task, batch.groups, batch.n_groups);
 }
 
 static struct item_task task_of(const struct call *call, const struct item_command *command,
