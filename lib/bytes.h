@@ -24,6 +24,8 @@ static inline bool bytes_equal(struct bytes a, struct bytes b)
     const size_t size = a.size;
     if (size != b.size)
         return false;
+    if (a.data == b.data)
+        return true;
     if (size >= 8 && size <= 16)
         return memcmp(a.data, b.data, 8) == 0 &&
                memcmp(a.data + size - 8, b.data + size - 8, 8) == 0;

@@ -3,7 +3,7 @@
 #include "lib/base.h"
 #include "proto/words.h"
 
-enum { MAX_DIGITS = 18 };
+enum { MAX_DIGITS = 18, N_HEAD_ARGS = 2, HEAD_STEP = 16 };
 
 static enum request_status refuse(struct request_parser *parser, const char *error)
 {
@@ -177,4 +177,46 @@ enum request_status request_parse(struct request_parser *parser,
         return REQUEST_PARTIAL;
     return input.data[0] == '*' ? parse_multibulk(parser, limits, input, room, out)
                                 : parse_inline(parser, limits, input, room, out);
+}
+
+/* A head has a count and two lengths, so it is never shorter than one step. */
+static ALWAYS_INLINE bool is_same_head(const char *a, const char *b, size_t size)
+{
+    for (size_t i = 0; i + HEAD_STEP < size; i += HEAD_STEP) {
+        if (memcmp(a + i, b + i, HEAD_STEP) != 0)
+            return false;
+    }
+    return memcmp(a + size - HEAD_STEP, b + size - HEAD_STEP, HEAD_STEP) == 0;
+}
+
+size_t request_parse_repeats(const struct request *first, const struct request_limits *limits,
+                             struct bytes input, struct request_room *room, struct request *out,
+                             size_t max_requests)
+{
+    const size_t n_args = first->n_args;
+    if (n_args < N_HEAD_ARGS || request_is_inline(first))
+        return 0;
+    const struct bytes command = first->args[0], key = first->args[1];
+    const char *const head = first->raw.data;
+    const size_t head_size = (size_t)(key.data - head) + key.size + 2;
+    const size_t max_size = limits->max_bulk_size;
+    struct bytes *args = room->args;
+    const struct bytes *const args_end = args + room->n_args;
+    size_t n_requests = 0;
+    for (; n_requests < max_requests && n_args <= (size_t)(args_end - args); n_requests++) {
+        struct request_parser unused;
+        size_t size = head_size;
+        if (input.size < head_size || !is_same_head(input.data, head, head_size) ||
+            read_args(&unused, max_size, input, &size, n_args - N_HEAD_ARGS, args + N_HEAD_ARGS) !=
+                REQUEST_COMPLETE)
+            break;
+        args[0] = command;
+        args[1] = key;
+        out[n_requests] = (struct request){args, n_args, {input.data, size}};
+        args += n_args;
+        input = (struct bytes){input.data + size, input.size - size};
+    }
+    room->n_args = (size_t)(args_end - args);
+    room->args = args;
+    return n_requests;
 }

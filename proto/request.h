@@ -47,6 +47,14 @@ enum request_status request_parse(struct request_parser *parser,
                                   const struct request_limits *limits, struct bytes input,
                                   struct request_room *room, struct request *out);
 
+/* Parses up to `max_requests` of those that follow `first` in `input`, for as long as they are
+ * whole, fit the room, and repeat its bytes up to the end of its second argument: its length,
+ * command and key. Returns how many. Each is what request_parse would give, except that those two
+ * arguments are the very bytes of `first`, which a caller can see without comparing them. */
+size_t request_parse_repeats(const struct request *first, const struct request_limits *limits,
+                             struct bytes input, struct request_room *room, struct request *out,
+                             size_t max_requests);
+
 /* Whether a parsed request is an inline one. */
 static inline bool request_is_inline(const struct request *request)
 {

@@ -34,11 +34,16 @@ struct pipeline {
     uint64_t deadline_ns;
 };
 
-/* Moves the input on to the end of `last`. */
+/* What follows `last` in the input. */
+static struct bytes input_after(const struct pipeline *pipeline, struct bytes last)
+{
+    const char *const end = last.data + last.size;
+    return (struct bytes){end, pipeline->input.size - (size_t)(end - pipeline->input.data)};
+}
+
 static void consume(struct pipeline *pipeline, struct bytes last)
 {
-    pipeline->input.size -= (size_t)(last.data + last.size - pipeline->input.data);
-    pipeline->input.data = last.data + last.size;
+    pipeline->input = input_after(pipeline, last);
 }
 
 /* Runs parsed requests until one has to wait. PIPELINE_NEEDS_INPUT means that all of them ran. */
@@ -160,8 +165,11 @@ static enum pipeline_state run_some(struct pipeline *pipeline, bool *more)
         status = request_parse(pipeline->parser, &pipeline->limits, rest, &room, request);
         if (status != REQUEST_COMPLETE)
             break;
-        rest = (struct bytes){rest.data + request->raw.size, rest.size - request->raw.size};
         n_requests++;
+        n_requests +=
+            request_parse_repeats(request, &pipeline->limits, input_after(pipeline, request->raw),
+                                  &room, request + 1, max_requests - n_requests);
+        rest = input_after(pipeline, requests[n_requests - 1].raw);
     }
     if (is_large)
         keyspace_enter(pipeline->call.actor);
