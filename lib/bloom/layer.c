@@ -47,11 +47,11 @@ void layers_prefetch(const struct layer *layer, const uint64_t *hashes, size_t n
             prefetch_line(&layer->words[word]);
         return;
     }
-    shape_prefetch(&layer->shape, layer->words, layer->shape.n_probes, hashes, n_items);
-    /* In an older layer most items get no further than their first line. */
-    for (layer = layer->older; layer != NULL && shape_bytes(&layer->shape) > CACHED_BYTES;
-         layer = layer->older)
-        shape_prefetch(&layer->shape, layer->words, 1, hashes, n_items);
+    /* Among several layers, most items get no further than each one's first line. */
+    const unsigned n_probes = layer->older == NULL ? layer->shape.n_probes : 1;
+    do
+        shape_prefetch(&layer->shape, layer->words, n_probes, hashes, n_items);
+    while ((layer = layer->older) != NULL && shape_bytes(&layer->shape) > CACHED_BYTES);
 }
 
 void layers_check(const struct layer *layer, const uint64_t *hashes, size_t n_items,

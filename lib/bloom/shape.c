@@ -216,9 +216,11 @@ struct shape shape_decode(struct decoder *decoder, enum cell_kind cells, uint64_
 void shape_prefetch(const struct shape *shape, const _Atomic uint64_t *words, unsigned n_probes,
                     const uint64_t *hashes, size_t n_items)
 {
-    for (size_t i = 0; i < n_items; i++) {
+    const uint64_t n_lines = shape->n_lines;
+    for (size_t i = 0; i < n_items; i++)
+        prefetch_line(&words[first_probe_line(n_lines, hashes[i])]);
+    for (size_t i = 0; n_probes > 1 && i < n_items; i++) {
         uint64_t key = hashes[i];
-        prefetch_line(&words[probe_line(shape, key, key)]);
         for (unsigned probe = 1; probe < n_probes; probe++) {
             key = probe_next(key);
             prefetch_line(&words[probe_line(shape, hashes[i], key)]);

@@ -78,6 +78,12 @@ static inline uint64_t probe_line(const struct shape *shape, uint64_t hash, uint
     return hash_reduce(hash ^ ((hash ^ key) & within_shard), shape->n_lines) * LINE_WORDS;
 }
 
+/* The same for the first probe, whose key is the hash. */
+static inline uint64_t first_probe_line(uint64_t n_lines, uint64_t hash)
+{
+    return hash_reduce(hash, n_lines) * LINE_WORDS;
+}
+
 /* The numbers of a probe's cells within its line, `cell_bits` bits each, from the low end. They are
  * fresh bits: double hashing has too few patterns for a small table with a low error rate. */
 static inline uint64_t probe_picks(uint64_t key)
