@@ -2,7 +2,6 @@
 #include <math.h>
 #include <string.h>
 
-#include "lib/cuckoo/probes.h"
 #include "lib/cuckoo/shard.h"
 
 /* How often a check that a writer disturbed tries again before it waits for the lock. */
@@ -34,29 +33,28 @@ static const char *spec_problem(const struct filter_spec *spec)
     return NULL;
 }
 
-/* The size of the block that holds the shards, their first layers and a spare word. */
-static size_t plan_block(const struct filter_spec *spec, const struct geometry *geometry,
-                         struct layer_plan *first)
+/* The block holds the shards, and then their first layers. */
+static size_t block_size(const struct geometry *geometry, uint64_t first_words)
 {
-    cuckoo_plan_layer(spec, geometry, 0, first);
-    const size_t shard_size = sizeof(struct shard) + first->n_words * sizeof(uint64_t);
-    return (shard_size << geometry->shard_bits) + sizeof(uint64_t);
+    return (sizeof(struct shard) + first_words * sizeof(uint64_t)) << geometry->shard_bits;
 }
 
 static uint64_t size_for(const struct filter_spec *spec)
 {
     const struct geometry geometry = cuckoo_geometry(spec);
     struct layer_plan first = {0};
-    return sizeof(struct cuckoo) + plan_block(spec, &geometry, &first);
+    cuckoo_plan_layer(spec, &geometry, 0, &first);
+    return sizeof(struct cuckoo) + block_size(&geometry, first.n_words);
 }
 
 static struct filter *create(const struct filter_spec *spec, struct budget *budget)
 {
     const struct geometry geometry = cuckoo_geometry(spec);
     struct layer_plan first = {0};
-    const size_t block_size = plan_block(spec, &geometry, &first);
+    cuckoo_plan_layer(spec, &geometry, 0, &first);
     struct cuckoo *const cuckoo = budget_alloc(budget, sizeof *cuckoo);
-    struct shard *const shards = cuckoo != NULL ? budget_alloc(budget, block_size) : NULL;
+    struct shard *const shards =
+        cuckoo != NULL ? budget_alloc(budget, block_size(&geometry, first.n_words)) : NULL;
     if (shards == NULL) {
         budget_free(budget, cuckoo, sizeof *cuckoo);
         return NULL;
@@ -65,7 +63,7 @@ static struct filter *create(const struct filter_spec *spec, struct budget *budg
     filter_init(&cuckoo->filter, &cuckoo_ops, spec->seed, budget);
     cuckoo->geometry = geometry;
     cuckoo->shards = shards;
-    cuckoo->block_size = block_size;
+    cuckoo->first_words = first.n_words;
     cuckoo->spec = *spec;
     _Atomic uint64_t *const words = (void *)&shards[cuckoo_n_shards(cuckoo)];
     for (size_t i = 0; i < cuckoo_n_shards(cuckoo); i++) {
@@ -85,47 +83,75 @@ static void destroy(struct filter *filter)
             shard_shrink(cuckoo, shard);
         exact_map_fini(&shard->overflow.counts, filter->budget);
     }
-    budget_free(filter->budget, cuckoo->shards, cuckoo->block_size);
+    budget_free(filter->budget, cuckoo->shards, block_size(&cuckoo->geometry, cuckoo->first_words));
     budget_free(filter->budget, cuckoo, sizeof *cuckoo);
 }
 
-/* NULL unless vectors can take the batch, all but a few items at its end. */
-static const struct flat_prober *flat_prober_of(const struct cuckoo *cuckoo, size_t n_items)
+/* The first layers of all shards are alike and lie end to end. This copy of what they share stays
+ * in registers, and takes no load to find a shard's words. */
+struct first_layers {
+    struct layer layer;
+    _Atomic uint64_t *words;
+    uint64_t n_words; /* Of each. */
+    unsigned shard_bits;
+};
+
+static ALWAYS_INLINE struct first_layers first_layers_of(const struct cuckoo *cuckoo)
 {
-    return n_items >= N_LANES && cuckoo->n_later_layers == 0
-               ? flat_prober_for(&cuckoo->shards->first)
-               : NULL;
+    const struct layer *const first = &cuckoo->shards->first;
+    return (struct first_layers){{.low_bits = first->low_bits,
+                                  .bucket_bits = first->bucket_bits,
+                                  .width = first->width,
+                                  .address_shift = ADDRESS_SPARE_BITS},
+                                 first->words,
+                                 cuckoo->first_words,
+                                 cuckoo->geometry.shard_bits};
 }
 
-static void prefetch_each(const struct cuckoo *cuckoo, const uint64_t *hashes, size_t n_items)
+/* It is valid until the next call. */
+static ALWAYS_INLINE const struct layer *first_layer_for(struct first_layers *firsts, uint64_t hash)
 {
-    struct probes probes;
-    probes_init(&probes, &cuckoo->geometry, hashes, n_items);
-    for (size_t i = 0; i < n_items; i++) {
-        const struct probe probe = probes_get(&probes, i);
-        const struct layer *layer = cuckoo_shard_of(cuckoo, hashes[i])->newest;
-        for (unsigned n = 0; n < PREFETCHED_LAYERS && layer != NULL; n++, layer = layer->older) {
-            prefetch_bucket(layer, probe.addresses[0]);
-            prefetch_bucket(layer, probe.addresses[1]);
+    firsts->layer.words = firsts->words + shard_of(hash, firsts->shard_bits) * firsts->n_words;
+    return &firsts->layer;
+}
+
+static ALWAYS_INLINE void prefetch_probe(const struct layer *layer, struct probe probe)
+{
+    prefetch_bucket(layer, probe.addresses[0]);
+    prefetch_bucket(layer, probe.addresses[1]);
+}
+
+/* Computes the probes and prefetches their buckets by turns, so that each hides the other. */
+static void fetch(const struct cuckoo *cuckoo, const uint64_t *hashes, size_t n_items,
+                  struct probe *restrict probes)
+{
+    if (cuckoo->n_later_layers == 0) {
+        struct first_layers firsts = first_layers_of(cuckoo);
+        for (size_t i = 0; i < n_items; i++) {
+            probes[i] = probe_of(&cuckoo->geometry, hashes[i]);
+            prefetch_probe(first_layer_for(&firsts, hashes[i]), probes[i]);
         }
+        return;
+    }
+    for (size_t i = 0; i < n_items; i++) {
+        probes[i] = probe_of(&cuckoo->geometry, hashes[i]);
+        const struct layer *layer = cuckoo_shard_of(cuckoo, hashes[i])->newest;
+        for (unsigned n = 0; n < PREFETCHED_LAYERS && layer != NULL; n++, layer = layer->older)
+            prefetch_probe(layer, probes[i]);
     }
 }
 
+/* Finding an item's buckets is a third of a check, so a batch that is long enough to overlap its
+ * own fetches is left to do them itself. */
 static void prefetch(const struct filter *filter, const uint64_t *hashes, size_t n_items)
 {
-    const struct cuckoo *const cuckoo = const_cuckoo_of(filter);
-    const struct flat_prober *const flat = flat_prober_of(cuckoo, n_items);
-    const size_t n_flat = flat != NULL ? n_items - n_items % N_LANES : 0;
-    prefetch_each(cuckoo, hashes + n_flat, n_items - n_flat);
-    if (flat != NULL)
-        flat->prefetch(&cuckoo->shards->first, &cuckoo->geometry, hashes, n_flat);
+    struct probe probes[PREFETCH_RUN];
+    if (n_items < PREFETCH_RUN)
+        fetch(const_cuckoo_of(filter), hashes, n_items, probes);
 }
 
-/* Kept out of line, where it takes no registers from the loop below. */
-__attribute__((noinline)) static bool
-check_anywhere(struct shard *shard, const struct probes *probes, size_t index, uint64_t hash)
+static bool check_anywhere(struct shard *shard, struct probe probe, uint64_t hash)
 {
-    const struct probe probe = probes_get(probes, index);
     for (unsigned i = 0; i < MAX_RETRIES; i++) {
         const uint64_t before = version_read(&shard->version);
         if (shard_holds(shard, &probe, hash))
@@ -139,53 +165,46 @@ check_anywhere(struct shard *shard, const struct probes *probes, size_t index, u
     return found;
 }
 
-/* In a shard that has only a narrow first layer, no branch depends on the answer. */
-static void check_each(const struct cuckoo *cuckoo, const uint64_t *hashes, size_t n_items,
-                       uint8_t *answers)
+/* Answers up to 64 items from `begin` on by their shards' first layers, which are narrow. Returns a
+ * bit for each "no" that those cannot settle. No branch depends on an answer. */
+static uint64_t check_first_layers(const struct cuckoo *cuckoo, const struct probe *probes,
+                                   const uint64_t *hashes, size_t begin, size_t end,
+                                   uint8_t *restrict answers)
 {
-    struct probes probes;
-    probes_init(&probes, &cuckoo->geometry, hashes, n_items);
-    for (size_t i = 0; i < n_items; i++) {
-        struct shard *const shard = cuckoo_shard_of(cuckoo, hashes[i]);
-        const uint64_t before = version_read(&shard->version);
-        if (shard->newest == &shard->first && exact_map_is_unused(&shard->overflow.counts) &&
-            layer_is_narrow(&shard->first)) {
-            answers[i] = narrow_layer_holds(&shard->first, probes_get(&probes, i));
-            if (version_held(&shard->version, before))
-                continue;
-        }
-        answers[i] = check_anywhere(shard, &probes, i, hashes[i]);
-    }
-}
-
-/* An item whose shard changed meanwhile is checked again, alone. */
-static void check_flat(const struct cuckoo *cuckoo, const struct flat_prober *flat,
-                       const uint64_t *hashes, size_t n_items, uint8_t *restrict answers)
-{
+    struct first_layers firsts = first_layers_of(cuckoo);
     const struct shard *const shards = cuckoo->shards;
-    const unsigned shard_bits = cuckoo->geometry.shard_bits;
-    uint64_t before[FILTER_BATCH];
-    for (size_t i = 0; i < n_items; i++)
-        before[i] = version_read(&shards[shard_of(hashes[i], shard_bits)].version);
-    flat->check(&shards->first, &cuckoo->geometry, hashes, n_items, answers);
-    for (size_t i = 0; i < n_items; i++) {
-        const struct shard *const shard = &shards[shard_of(hashes[i], shard_bits)];
-        if (!exact_map_is_unused(&shard->overflow.counts))
-            answers[i] |= overflow_count(&shard->overflow, hashes[i]) > 0;
-        if (!version_held(&shard->version, before[i]))
-            check_each(cuckoo, &hashes[i], 1, &answers[i]);
+    uint64_t unsettled = 0;
+    for (size_t i = end; i-- > begin;) {
+        const struct shard *const shard = &shards[shard_of(hashes[i], firsts.shard_bits)];
+        const uint64_t before = version_read(&shard->version);
+        const bool has_more =
+            (shard->newest != &shard->first) | !exact_map_is_unused(&shard->overflow.counts);
+        const bool is_held = narrow_layer_holds(first_layer_for(&firsts, hashes[i]), probes[i]);
+        const bool has_changed = !version_held(&shard->version, before);
+        answers[i] = is_held;
+        unsettled = 2 * unsettled + ((has_more | has_changed) > is_held);
     }
+    return unsettled;
 }
 
 static void check(const struct filter *filter, const uint64_t *hashes, size_t n_items,
                   uint8_t *answers)
 {
     const struct cuckoo *const cuckoo = const_cuckoo_of(filter);
-    const struct flat_prober *const flat = flat_prober_of(cuckoo, n_items);
-    const size_t n_flat = flat != NULL ? n_items - n_items % N_LANES : 0;
-    if (flat != NULL)
-        check_flat(cuckoo, flat, hashes, n_flat, answers);
-    check_each(cuckoo, hashes + n_flat, n_items - n_flat, answers + n_flat);
+    const bool first_layers_suffice =
+        layer_is_narrow(&cuckoo->shards->first) && cuckoo->n_later_layers < cuckoo_n_shards(cuckoo);
+    struct probe probes[FILTER_BATCH];
+    fetch(cuckoo, hashes, n_items, probes);
+    for (size_t begin = 0, end; begin < n_items; begin = end) {
+        end = min_u64(begin + 64, n_items);
+        uint64_t unsettled = first_layers_suffice
+                                 ? check_first_layers(cuckoo, probes, hashes, begin, end, answers)
+                                 : UINT64_MAX >> (64 - (end - begin));
+        for (; unsettled != 0; unsettled &= unsettled - 1) {
+            const size_t i = begin + lowest_bit(unsettled);
+            answers[i] = check_anywhere(cuckoo_shard_of(cuckoo, hashes[i]), probes[i], hashes[i]);
+        }
+    }
 }
 
 static uint64_t count(const struct filter *filter, const uint64_t *hash)
@@ -225,7 +244,7 @@ static void batch_init(struct write_batch *batch, const struct cuckoo *cuckoo, e
     batch->op = op;
     batch->replaying = false;
     batch->hashes = hashes;
-    probes_init(&batch->probes, &cuckoo->geometry, hashes, n_items);
+    fetch(cuckoo, hashes, n_items, batch->probes);
 }
 
 static void write_items(struct filter *filter, enum filter_op op, const uint64_t *hashes,
@@ -321,7 +340,7 @@ static void describe(const struct filter *filter, struct filter_info *info)
     const struct geometry *const geometry = &cuckoo->geometry;
     info->spec = cuckoo->spec;
     info->capacity = cuckoo->spec.capacity;
-    info->bytes = sizeof *cuckoo + cuckoo->block_size;
+    info->bytes = sizeof *cuckoo + block_size(&cuckoo->geometry, cuckoo->first_words);
     info->shards = (uint32_t)cuckoo_n_shards(cuckoo);
     info->as.cuckoo.buckets = (geometry->n_addresses >> ADDRESS_SPARE_BITS) * info->shards;
     info->as.cuckoo.failed_inserts = cuckoo->refusals;

@@ -134,7 +134,7 @@ static size_t add_quickly(struct shard *shard, const struct write_batch *batch, 
     end = min_u64(end, begin + shard_room_in(shard, newest));
     size_t i = begin;
     while (i < end && !(has_overflow && overflow_count(&shard->overflow, batch->hashes[i]) > 0) &&
-           narrow_layer_place(&layer, probes_get(&batch->probes, i)))
+           narrow_layer_place(&layer, batch->probes[i]))
         i++;
     counter_add(&newest->count, (int64_t)(i - begin));
     return i - begin;
@@ -159,7 +159,7 @@ static enum outcome erase(struct cuckoo *cuckoo, struct shard *shard, const stru
 static enum outcome write_item(struct cuckoo *cuckoo, struct shard *shard,
                                const struct write_batch *batch, size_t index)
 {
-    const struct probe probe = probes_get(&batch->probes, index);
+    const struct probe probe = batch->probes[index];
     const uint64_t hash = batch->hashes[index];
     const bool fixed = cuckoo->spec.expansion == 0;
     if (batch->op == OP_DELETE)
@@ -177,21 +177,10 @@ static enum outcome write_item(struct cuckoo *cuckoo, struct shard *shard,
     return outcome;
 }
 
-static void prefetch_places(const struct layer *layer, const struct probes *probes, size_t begin,
-                            size_t end)
-{
-    for (size_t i = begin; i < end; i++) {
-        const struct probe probe = probes_get(probes, i);
-        prefetch_to_write(&layer->words[bucket_at(layer, probe.addresses[0]) / 64]);
-        prefetch_to_write(&layer->words[bucket_at(layer, probe.addresses[1]) / 64]);
-    }
-}
-
 void shard_write(struct cuckoo *cuckoo, struct shard *shard, struct write_batch *batch,
                  size_t begin, size_t end)
 {
     const bool unconditional = batch->op == OP_ADD && cuckoo->spec.expansion > 0;
-    prefetch_places(shard->newest, &batch->probes, begin, end);
     for (size_t i = begin; i < end; i++) {
         const size_t n_quick = unconditional ? add_quickly(shard, batch, i, end) : 0;
         memset(&batch->outcomes[i], OUTCOME_YES, n_quick);

@@ -10,7 +10,6 @@
 #include "lib/cuckoo/geometry.h"
 #include "lib/cuckoo/layer.h"
 #include "lib/cuckoo/overflow.h"
-#include "lib/cuckoo/probes.h"
 #include "lib/filter.h"
 #include "lib/lock.h"
 #include "lib/shards.h"
@@ -40,7 +39,7 @@ struct cuckoo {
     struct filter filter;
     struct geometry geometry;
     struct shard *shards; /* One block with all first layers, so that it can have huge pages. */
-    size_t block_size;
+    uint64_t first_words; /* Of each first layer. */
     _Atomic uint64_t n_later_layers; /* In all shards. Counts one before it takes an entry. */
     struct filter_spec spec;
     _Atomic uint64_t fixed_items; /* Counted only in a fixed filter. */
@@ -71,7 +70,7 @@ struct write_batch {
     enum filter_op op;
     bool replaying; /* A fixed filter then takes more than its capacity. */
     const uint64_t *hashes;
-    struct probes probes;
+    struct probe probes[FILTER_BATCH];
     uint8_t outcomes[FILTER_BATCH];
 };
 

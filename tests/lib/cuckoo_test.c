@@ -5,7 +5,6 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "lib/cuckoo/probes.h"
 #include "lib/cuckoo/spec.h"
 #include "tests/support/cuckoos.h"
 #include "tests/support/filters.h"
@@ -278,28 +277,6 @@ Test(cuckoo, extreme_parameters_are_sized_or_refused_without_wrapping)
     const uint64_t n_added = write_range(filter, OP_ADD, 0, 2000, NULL);
     cr_assert(n_added >= 1000 && n_added < 1100);
     filter_release(filter);
-}
-
-Test(cuckoo, a_batch_of_probes_equals_its_plain_twin)
-{
-    uint64_t random = 1, n_wrong = 0;
-    for (int exponent = 0; exponent <= 57; exponent++) {
-        struct filter_spec spec = cuckoo_spec(
-            FILTER_MAX_CAPACITY >> min_u64((unsigned)exponent, 42), 0.1 * ldexp(1, -exponent));
-        spec.parameters[CUCKOO_BUCKET_SIZE] = exponent < 10 ? 1 : 4;
-        const struct geometry geometry = cuckoo_geometry(&spec);
-        uint64_t hashes[FILTER_BATCH] = {0, 1, UINT64_MAX, (uint64_t)1 << 63};
-        for (size_t i = 4; i < FILTER_BATCH; i++)
-            hashes[i] = random_next(&random);
-        struct probes probes;
-        probes_init(&probes, &geometry, hashes, FILTER_BATCH);
-        for (size_t i = 0; i < FILTER_BATCH; i++) {
-            const struct probe batched = probes_get(&probes, i),
-                               plain = probe_of(&geometry, hashes[i]);
-            n_wrong += memcmp(&batched, &plain, sizeof plain) != 0;
-        }
-    }
-    cr_assert_eq(n_wrong, 0);
 }
 
 Test(cuckoo, a_batch_of_checks_equals_single_ones_at_every_bucket_width)
