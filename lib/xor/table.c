@@ -170,27 +170,51 @@ static void locate(const struct table *table, const uint64_t *hashes, size_t n_i
     }
 }
 
+struct bucket_lookup {
+    uint64_t key;
+    const uint32_t *words; /* Of the shard. */
+    struct bucket bucket;
+};
+
+static ALWAYS_INLINE struct bucket_lookup find_bucket(const struct table *table, uint64_t hash)
+{
+    const struct table_shard *const shard = &table->shards[shard_of(hash, table->shard_bits)];
+    const struct bucket *const buckets = (const void *)(table->data + shard->offset);
+    const uint64_t key = salted_key(shard->ribbon.salt, hash);
+    return (struct bucket_lookup){key, (const void *)(buckets + shard->ribbon.n_buckets),
+                                  buckets[ribbon_bucket_of(shard->ribbon, key)]};
+}
+
+static ALWAYS_INLINE struct ribbon_probe probe_in_bucket(const struct bucket_lookup *lookup)
+{
+    const struct bucket bucket = lookup->bucket;
+    const struct equation equation = bucket_equation(bucket, lookup->key);
+    return (struct ribbon_probe){
+        &lookup->words[bucket.offset + (size_t)equation.first_chunk * bucket.width],
+        {equation.slots[0], equation.slots[1], equation.slots[2]},
+        key_fingerprint(lookup->key, bucket.width),
+        bucket.width};
+}
+
+/* Buckets are found in a loop of their own, where the loads overlap. Equations are then computed
+ * and prefetched by turns, a few at a time, since each takes up to four lines. */
 void table_locate_ribbon(const struct table *table, const uint64_t *hashes, size_t n_items,
                          struct ribbon_probe *restrict probes)
 {
+    struct bucket_lookup lookups[FILTER_BATCH];
+    for (size_t i = 0; i < n_items; i++)
+        lookups[i] = find_bucket(table, hashes[i]);
     const size_t n_words = (size_t)EQUATION_CHUNKS * table->width;
-    for (size_t i = 0; i < n_items; i++) {
-        const struct table_shard *const shard =
-            &table->shards[shard_of(hashes[i], table->shard_bits)];
-        const struct bucket *const buckets = (const void *)(table->data + shard->offset);
-        const uint32_t *const words = (const void *)(buckets + shard->ribbon.n_buckets);
-        const uint64_t key = salted_key(shard->ribbon.salt, hashes[i]);
-        const struct bucket bucket = buckets[ribbon_bucket_of(shard->ribbon, key)];
-        const struct equation equation = bucket_equation(bucket, key);
-        const size_t width = bucket.width;
-        const uint32_t *const columns = &words[bucket.offset + equation.first_chunk * width];
-        probes[i] = (struct ribbon_probe){columns,
-                                          {equation.slots[0], equation.slots[1], equation.slots[2]},
-                                          key_fingerprint(key, bucket.width),
-                                          bucket.width};
-        for (size_t word = 0; word < n_words; word += CACHE_LINE / sizeof *columns)
-            prefetch_line(columns + word);
-        prefetch_line(columns + n_words);
+    for (size_t begin = 0, end; begin < n_items; begin = end) {
+        end = min_u64(begin + PREFETCH_RUN / 4, n_items);
+        for (size_t i = begin; i < end; i++)
+            probes[i] = probe_in_bucket(&lookups[i]);
+        for (size_t word = 0; word < n_words; word += CACHE_LINE / sizeof(uint32_t)) {
+            for (size_t i = begin; i < end; i++)
+                prefetch_line(probes[i].columns + word);
+        }
+        for (size_t i = begin; i < end; i++)
+            prefetch_line(probes[i].columns + n_words);
     }
 }
 
