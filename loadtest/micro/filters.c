@@ -1,7 +1,10 @@
-/* Times checks, adds and builds of each kind of filter at 1%, on one thread and on two that share
- * the filter. Items are already hashed, go in full batches, and half of those checked are members.
- * Each figure is the best of several rounds, which leaves out what other programs took.
- * The arguments are the numbers of items; by default one fits the cache and the last does not. */
+/* Times checks, adds and builds of each kind of filter at 1%. Items are already hashed, go in full
+ * batches, and half of those checked are members. Each figure is the best of several rounds, which
+ * leaves out what other programs took. The arguments are the numbers of items; by default one fits
+ * the cache and the last does not.
+ *
+ * "Shared" is the rate of two threads on one filter, over that of two threads on a filter each. The
+ * two take turns, so whatever the host does to a second core cancels out. */
 #include <inttypes.h>
 #include <math.h>
 #include <pthread.h>
@@ -14,17 +17,21 @@
 #include "lib/filter.h"
 #include "lib/xor/xor.h"
 
-enum { MAX_THREADS = 2, MAX_GROWN_ITEMS = 1000000, DAY_MS = 86400000 };
-enum { MIN_MADE_ITEMS = 30000000, CHECK_ROUNDS = 10, ROUND_CHECKS = 2000000 };
+enum { N_THREADS = 2, MAX_GROWN_ITEMS = 1000000, DAY_MS = 86400000 };
+enum { MIN_MADE_ITEMS = 30000000, CHECK_ROUNDS = 10, ROUND_CHECKS = 1000000 };
 
 /* A "+" marks a filter that grows from the server's default capacity. */
 static const struct subject {
     const char *name;
     struct filter_spec spec; /* Without a capacity, it is reserved for all the items. */
 } SUBJECTS[] = {
-    {"bloom", {.kind = KIND_BLOOM, .expansion = 2}},
-    {"bloom+", {.kind = KIND_BLOOM, .capacity = 100, .expansion = 2}},
-    {"window", {.kind = KIND_WINDOW, .expansion = 2, .parameters[WINDOW_LENGTH_MS] = DAY_MS}},
+    {"bloom", {.kind = KIND_BLOOM, .expansion = 2, .sizing = SIZING_LEAN}},
+    {"bloom+", {.kind = KIND_BLOOM, .capacity = 100, .expansion = 2, .sizing = SIZING_LEAN}},
+    {"window",
+     {.kind = KIND_WINDOW,
+      .expansion = 2,
+      .sizing = SIZING_LEAN,
+      .parameters[WINDOW_LENGTH_MS] = DAY_MS}},
     {"counting", {.kind = KIND_COUNTING}},
     {"cuckoo",
      {.kind = KIND_CUCKOO,
@@ -113,69 +120,99 @@ static void *check_share(void *argument)
     return NULL;
 }
 
-/* Elapsed nanoseconds an item, when threads divide up the range of `whole`. */
-static double time_shared(void *(*work)(void *), struct share whole, size_t n_threads)
+/* Elapsed nanoseconds an item, when each share has a thread. */
+static double time_shares(void *(*work)(void *), struct share *shares, size_t n_shares)
 {
-    struct share shares[MAX_THREADS];
-    pthread_t threads[MAX_THREADS];
-    const uint64_t n_items = whole.end - whole.first;
+    pthread_t threads[N_THREADS];
+    uint64_t n_items = 0;
     const double start_ns = now_ns();
-    for (size_t i = 0; i < n_threads; i++) {
-        shares[i] = whole;
-        shares[i].first = whole.first + n_items * i / n_threads;
-        shares[i].end = whole.first + n_items * (i + 1) / n_threads;
+    for (size_t i = 0; i < n_shares; i++) {
+        n_items += shares[i].end - shares[i].first;
         require(pthread_create(&threads[i], NULL, work, &shares[i]) == 0, "cannot start a thread");
     }
-    for (size_t i = 0; i < n_threads; i++)
+    for (size_t i = 0; i < n_shares; i++)
         pthread_join(threads[i], NULL);
     return (now_ns() - start_ns) / (double)n_items;
 }
 
-static double time_checks(struct filter *filter, uint64_t n_members, size_t n_threads)
+/* Nanoseconds an item: for one thread, and for two on one filter and on a filter each. */
+struct times {
+    double alone, shared, apart;
+};
+
+static struct times best_of(struct times a, struct times b)
 {
-    double best_ns = INFINITY;
-    for (uint64_t round = 0; round < CHECK_ROUNDS; round++) {
-        const struct share checks = {filter, n_members, round * ROUND_CHECKS,
-                                     (round + 1) * ROUND_CHECKS};
-        best_ns = fmin(best_ns, time_shared(check_share, checks, n_threads));
-    }
-    return best_ns;
+    return (struct times){fmin(a.alone, b.alone), fmin(a.shared, b.shared), fmin(a.apart, b.apart)};
 }
 
-static double time_adds(const struct filter_spec *spec, uint64_t n_items, size_t n_threads,
-                        struct filter **out)
+static struct times time_checks(struct filter *const filters[N_THREADS], uint64_t n_members)
 {
-    require_ok(filter_create(spec, NULL, out));
-    return time_shared(add_share, (struct share){.filter = *out, .end = n_items}, n_threads);
+    struct times best = {INFINITY, INFINITY, INFINITY};
+    for (uint64_t round = 0; round < CHECK_ROUNDS; round++) {
+        const uint64_t middle = (2 * round + 1) * ROUND_CHECKS;
+        struct share shares[] = {{filters[0], n_members, middle - ROUND_CHECKS, middle},
+                                 {filters[0], n_members, middle, middle + ROUND_CHECKS}};
+        struct times times;
+        times.alone = time_shares(check_share, shares, 1);
+        times.shared = time_shares(check_share, shares, N_THREADS);
+        shares[1].filter = filters[1];
+        times.apart = time_shares(check_share, shares, N_THREADS);
+        best = best_of(best, times);
+    }
+    return best;
+}
+
+static struct filter *renew(const struct filter_spec *spec, struct filter **filter)
+{
+    filter_release(*filter);
+    require_ok(filter_create(spec, NULL, filter));
+    return *filter;
+}
+
+/* Leaves both filters full. */
+static struct times time_adds(const struct filter_spec *spec, uint64_t n_items,
+                              struct filter *filters[N_THREADS])
+{
+    struct times times;
+    struct share whole = {.filter = renew(spec, &filters[0]), .end = n_items};
+    times.alone = time_shares(add_share, &whole, 1);
+    struct share halves[] = {{.filter = renew(spec, &filters[0]), .end = n_items / 2},
+                             {.filter = filters[0], .first = n_items / 2, .end = n_items}};
+    times.shared = time_shares(add_share, halves, N_THREADS);
+    struct share wholes[] = {{.filter = renew(spec, &filters[0]), .end = n_items},
+                             {.filter = renew(spec, &filters[1]), .end = n_items}};
+    times.apart = time_shares(add_share, wholes, N_THREADS);
+    return times;
 }
 
 /* Includes gathering the hashes and removing duplicates. */
-static double time_build(const struct filter_spec *spec, uint64_t n_items, struct filter **out)
+static double time_build(const struct filter_spec *spec, uint64_t n_items, struct filter **filter)
 {
+    filter_release(*filter);
     const double start_ns = now_ns();
     struct hash_list *const hash_list = hash_list_create(NULL);
     require_ok(hash_list != NULL ? STATUS_OK : STATUS_NOMEM);
     uint64_t hashes[FILTER_BATCH];
     for (uint64_t first = 0; first < n_items; first += FILTER_BATCH)
         require_ok(hash_list_add(hash_list, hashes, hash_range(first, n_items, hashes)));
-    require_ok(xor_build(spec, hash_list, NULL, NULL, out));
+    require_ok(xor_build(spec, hash_list, NULL, NULL, filter));
     hash_list_destroy(hash_list);
     return (now_ns() - start_ns) / (double)n_items;
 }
 
-/* A small filter is made many times over. Leaves the last one in *filter, in place of any other. */
-static double time_making(const struct filter_spec *spec, uint64_t n_items, size_t n_threads,
-                          struct filter **filter)
+/* A small filter is made many times over. Leaves both filters full. */
+static struct times time_making(const struct filter_spec *spec, uint64_t n_items,
+                                struct filter *filters[N_THREADS])
 {
-    const uint64_t n_rounds = divide_up(MIN_MADE_ITEMS, max_u64(n_items, 1000000));
-    double best_ns = INFINITY;
+    const uint64_t n_rounds = max_u64(MIN_MADE_ITEMS / max_u64(n_items, 1000000), N_THREADS);
+    struct times best = {INFINITY, INFINITY, INFINITY};
     for (uint64_t round = 0; round < n_rounds; round++) {
-        filter_release(*filter);
-        best_ns =
-            fmin(best_ns, spec->kind == KIND_XOR ? time_build(spec, n_items, filter)
-                                                 : time_adds(spec, n_items, n_threads, filter));
+        if (spec->kind == KIND_XOR)
+            best.alone = fmin(best.alone, time_build(spec, n_items, &filters[round % N_THREADS]));
+        else
+            best = best_of(best, time_adds(spec, n_items, filters));
     }
-    return best_ns;
+    return best;
 }
 
 static void measure(const struct subject *subject, uint64_t n_items)
@@ -188,29 +225,26 @@ static void measure(const struct subject *subject, uint64_t n_items)
     const char *const problem = filter_spec_problem(&spec);
     require(problem == NULL, problem);
 
-    struct filter *filter = NULL;
-    const double make_ns = time_making(&spec, n_items, 1, &filter);
-    const double shared_add_ns =
-        spec.kind == KIND_XOR ? 0 : time_making(&spec, n_items, 2, &filter);
-    const double check_ns = time_checks(filter, n_items, 1);
-    const double shared_check_ns = time_checks(filter, n_items, 2);
-
-    printf("%-9s%12" PRIu64 "%11.2f%10.1f%10.2fx", subject->name, n_items,
-           (double)filter_describe(filter).bytes * 8 / (double)n_items, check_ns,
-           check_ns / shared_check_ns);
+    struct filter *filters[N_THREADS] = {NULL};
+    const struct times making = time_making(&spec, n_items, filters);
+    const struct times checks = time_checks(filters, n_items);
+    printf("%-9s%12" PRIu64 "%11.2f%10.1f%8.2f", subject->name, n_items,
+           (double)filter_describe(filters[0]).bytes * 8 / (double)n_items, checks.alone,
+           checks.apart / checks.shared);
     if (spec.kind == KIND_XOR)
-        printf("%31.1f\n", make_ns);
+        printf("%28.1f\n", making.alone);
     else
-        printf("%10.1f%10.2fx\n", make_ns, make_ns / shared_add_ns);
+        printf("%10.1f%8.2f\n", making.alone, making.apart / making.shared);
     fflush(stdout);
-    filter_release(filter);
+    for (size_t i = 0; i < N_THREADS; i++)
+        filter_release(filters[i]);
 }
 
 int main(int argc, char **argv)
 {
     static const char *const default_sizes[] = {"100000", "1000000", "10000000", "100000000"};
-    printf("%-9s%12s%11s%10s%11s%10s%11s%10s\n", "kind", "items", "bits/item", "check ns",
-           "2 threads", "add ns", "2 threads", "build ns");
+    printf("%-9s%12s%11s%10s%8s%10s%8s%10s\n", "kind", "items", "bits/item", "check ns", "shared",
+           "add ns", "shared", "build ns");
     for (size_t i = 0; i < (argc > 1 ? (size_t)argc - 1 : COUNT_OF(default_sizes)); i++) {
         char *end;
         const uint64_t n_items = strtoull(argc > 1 ? argv[i + 1] : default_sizes[i], &end, 10);
