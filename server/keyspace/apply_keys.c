@@ -219,7 +219,11 @@ enum status apply_tick(struct keyspace *keyspace, const struct change *change, s
         return STATUS_OK;
 
     struct filter *turned = NULL;
-    const enum status status = filter_turn(entry->filter, change->now_ms, &turned);
+    enum status status = filter_turn(entry->filter, change->now_ms, &turned);
+    /* A refusal has waited for every pending free. One may have been the window before this one,
+     * which held the generation that this turn drops, and so kept its memory from being reused. */
+    if (status == STATUS_NOMEM)
+        status = filter_turn(entry->filter, change->now_ms, &turned);
     if (status != STATUS_OK)
         return status;
     count_fresh(keyspace, turned);

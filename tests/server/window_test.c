@@ -164,6 +164,12 @@ Test(window_clock, windows_stay_within_maxmemory_however_they_arrive)
         }
         *clock.now_ms += WINDOW_MS / 2;
     }
+    /* These turns come so fast that the window before is often still waiting to be freed. */
+    for (unsigned step = 0; step < 1000; step++) {
+        cr_assert_eq(ask_integer(server.client, "BF.ADD w0 fast:%u", step), 1);
+        *clock.now_ms += WINDOW_MS / 2;
+    }
+    cr_assert_eq(info_number(server.client, "used_memory"), used);
     server_stop(&server);
 }
 
