@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <sys/socket.h>
 
+#include "lib/budget.h"
 #include "server/client/request.h"
 #include "tests/support/fleet.h"
 #include "tests/support/suite.h"
@@ -364,15 +365,16 @@ Test(limits, xor_deletes_pass_maxmemory_only_by_their_allowance_alone_and_in_a_f
         EXPECT(client, "CONFIG SET maxmemory 1000", "+OK");
         unsigned round = 0;
         for (bool is_refused = false; !is_refused; round++) {
-            cr_assert_lt(round, 100);
+            cr_assert_lt(round, 500);
             struct buffer command = {0};
             buffer_printf(&command, "XF.MDEL k");
-            for (unsigned item = 0; item < 5000; item++)
+            for (unsigned item = 0; item < 1000; item++)
                 buffer_printf(&command, " %u:%u", round, item);
             is_refused = text_matches(ask(client, "%s", command.data), "...-OOM ...");
             buffer_fini(&command);
         }
-        cr_assert_gt(round, 10);
+        cr_assert_gt(round, 100);
+        cr_assert_lt(info_number(client, "used_memory"), BUDGET_MIN_OVERDRAFT + MIB);
         server_stop(&servers[i]);
     }
     redis_stop(&engine);

@@ -134,7 +134,11 @@ static redisReply *send_line(redisContext *client, const struct bytes command)
     int n_words = 0;
     char *const text = malloc(line.size + 1);
     char *next = text;
-    for (struct bytes word; n_words < MAX_WORDS && words_next(&line, next, &word) == WORD_FOUND;) {
+    for (struct bytes word; words_next(&line, next, &word) == WORD_FOUND;) {
+        if (n_words == MAX_WORDS) {
+            cr_assert_fail("a command has more than %d words", MAX_WORDS);
+            abort();
+        }
         words[n_words] = word.data;
         sizes[n_words++] = word.size;
         next += word.size;
