@@ -118,7 +118,7 @@ static void restore(struct saved_page **place, uint64_t copy[static PAGE_WORDS])
     size_t rank = 0;
     for (size_t i = 0; page != NULL && i < COUNT_OF(page->is_saved); i++) {
         for (uint64_t rest = page->is_saved[i]; rest != 0; rest &= rest - 1)
-            copy[i * 64 + (size_t)__builtin_ctzll(rest)] = page->words[rank++];
+            copy[i * 64 + lowest_bit(rest)] = page->words[rank++];
     }
     free(page);
     *place = NULL;

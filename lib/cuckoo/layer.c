@@ -74,7 +74,7 @@ static ALWAYS_INLINE uint32_t find_slot(const struct layer *layer, uint64_t buck
         const uint64_t matches =
             match_window(layer, bucket + offset, bucket + layer->bucket_bits, entry);
         if (matches != 0)
-            return offset + (uint32_t)__builtin_ctzll(matches) + 1 - layer->width;
+            return offset + lowest_bit(matches) + 1 - layer->width;
     }
     return NO_SLOT;
 }

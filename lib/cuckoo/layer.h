@@ -150,7 +150,7 @@ static ALWAYS_INLINE bool narrow_layer_place(struct layer *layer, struct probe p
     if (free == 0 || (match_slots(layer, window_a, entry) | match_slots(layer, window_b, entry)))
         return false;
 
-    const unsigned high_bit = (unsigned)__builtin_ctzll(free);
+    const unsigned high_bit = lowest_bit(free);
     const uint64_t bucket = b ^ ((a ^ b) & -(free_a >> high_bit & 1));
     flip_slot(layer, bucket + high_bit + 1 - layer->width, entry);
     return true;

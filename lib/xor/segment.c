@@ -96,7 +96,7 @@ static void overrule_batch(const struct segment_shard *shards, const uint64_t *h
     }
     for (size_t begin = 0; begin < n_items; begin += 64) {
         for (uint64_t bits = candidates[begin / 64]; bits != 0; bits &= bits - 1) {
-            const size_t i = begin + (size_t)__builtin_ctzll(bits);
+            const size_t i = begin + lowest_bit(bits);
             overrule(shards, hashes[i], &answers[i]);
         }
     }
