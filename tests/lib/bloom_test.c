@@ -202,6 +202,41 @@ Test(bloom, replay_refuses_what_cannot_have_happened)
     filter_release(filter);
 }
 
+/* The plain twin of the screen: each layer is asked alone. */
+static bool any_layer_holds(const struct layer *layer, uint64_t hash)
+{
+    uint8_t answer = 0;
+    for (; layer != NULL && answer == 0; layer = layer->older)
+        prober_portable.check(&(struct layer){.shape = layer->shape, .words = layer->words}, &hash,
+                              1, &answer);
+    return answer != 0;
+}
+
+Test(bloom, screening_any_number_of_layers_matches_asking_each)
+{
+    const double rates[] = {0.25, 0.01, 1e-4, 1e-9};
+    uint64_t random = 1, n_different = 0;
+    for (size_t r = 0; r < COUNT_OF(rates); r++) {
+        struct filter *const filter = must_create(spec_of(rates[r], 50, 1));
+        for (uint64_t n_added = 50; filter_describe(filter).layers < 14; n_added += 50) {
+            write_range(filter, OP_ADD, n_added - 50, n_added, NULL);
+            uint64_t hashes[FILTER_BATCH];
+            uint8_t portable[FILTER_BATCH], best[FILTER_BATCH];
+            const size_t n = 1 + random_below(&random, FILTER_BATCH);
+            for (size_t i = 0; i < n; i++)
+                hashes[i] = test_hash(random_below(&random, 2 * n_added));
+            const struct layer *const newest = bloom_of(filter)->newest;
+            prober_portable.check(newest, hashes, n, portable);
+            prober_best()->check(newest, hashes, n, best);
+            for (size_t i = 0; i < n; i++)
+                n_different +=
+                    portable[i] != any_layer_holds(newest, hashes[i]) || best[i] != portable[i];
+        }
+        filter_release(filter);
+    }
+    cr_assert_eq(n_different, 0);
+}
+
 Test(bloom, vector_loops_match_the_portable_ones)
 {
     const double rates[] = {0.25, 0.1, 0.05, 0.02, 0.01, 1e-3, 1e-6, 1e-12};

@@ -91,3 +91,25 @@ Test(kinds, a_window_has_grown_once_any_generation_has)
     cr_assert(filter_describe(window).has_grown);
     filter_release(window);
 }
+
+Test(kinds, hashing_and_prefetching_by_turns_gives_the_hashes_of_one_item_at_a_time)
+{
+    static const char text[FILTER_BATCH] = "Items of every length are cut from this.";
+    struct bytes items[FILTER_BATCH];
+    for (size_t i = 0; i < FILTER_BATCH; i++)
+        items[i] = (struct bytes){text, i};
+    for (size_t kind = 0; kind < COUNT_OF(examples); kind++) {
+        struct filter *const filter = must_create(examples[kind].spec);
+        uint64_t plain[FILTER_BATCH];
+        for (size_t i = 0; i < FILTER_BATCH; i++)
+            filter_hash(filter, &items[i], 1, &plain[i]);
+        size_t n_different = 0;
+        for (size_t n = 1; n <= FILTER_BATCH; n++) {
+            uint64_t hashes[FILTER_BATCH] = {0};
+            filter_hash_and_prefetch(filter, items, n, hashes);
+            n_different += memcmp(hashes, plain, n * sizeof *plain) != 0;
+        }
+        cr_assert_eq(n_different, 0, "%s", filter->ops->name);
+        filter_release(filter);
+    }
+}

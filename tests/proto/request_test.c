@@ -68,3 +68,51 @@ Test(request, damaged_streams_parse_alike_whole_and_byte_by_byte)
     }
     cr_assert_eq(n_different, 0);
 }
+
+static void append_bulk(struct buffer *out, int size, char fill)
+{
+    buffer_printf(out, "$%d\r\n", size);
+    for (int i = 0; i < size; i++)
+        buffer_append(out, &fill, 1);
+    buffer_append(out, "\r\n", 2);
+}
+
+Test(request, runs_of_one_command_and_key_parse_as_their_requests_do_one_by_one)
+{
+    uint64_t random = 2;
+    size_t n_different = 0;
+    for (int round = 0; round < 2000; round++) {
+        const int n_args = 2 + (int)random_below(&random, 4);
+        const int command_size = (int)random_below(&random, 12);
+        const int key_size = (int)random_below(&random, 50);
+        struct buffer stream = {0};
+        for (int request = 0; request < 8; request++) {
+            buffer_printf(&stream, "*%d\r\n", n_args);
+            append_bulk(&stream, command_size, 'c');
+            append_bulk(&stream, key_size, 'k');
+            for (int i = 2; i < n_args; i++)
+                append_bulk(&stream, (int)random_below(&random, 20), (char)('0' + request));
+        }
+        if (round % 4 != 0)
+            stream.data[random_below(&random, stream.size)] = "*$\r\n19x"[random_below(&random, 7)];
+        const struct bytes sent = {stream.data, stream.size - random_below(&random, 10)};
+        struct buffer whole = parse_in_pieces(sent, sent.size, 1);
+        struct buffer split = parse_in_pieces(sent, 0, 1);
+        n_different += !bytes_equal(buffer_bytes(&whole), buffer_bytes(&split));
+        buffer_fini(&stream);
+        buffer_fini(&whole);
+        buffer_fini(&split);
+    }
+    cr_assert_eq(n_different, 0);
+}
+
+Test(request, a_run_of_repeats_ends_at_another_key)
+{
+#define CHECK(key) "*3\r\n$1\r\nC\r\n$1\r\n" key "\r\n$1\r\nx\r\n"
+    const struct bytes stream = bytes_of(CHECK("a") CHECK("a") CHECK("a") CHECK("b"));
+    struct buffer parsed = {0};
+    size_t size = 0;
+    cr_assert_eq(parse_some(&(struct request_parser){0}, stream, &parsed, &size), REQUEST_COMPLETE);
+    cr_assert_eq(size, 3 * strlen(CHECK("a")));
+    buffer_fini(&parsed);
+}
