@@ -129,5 +129,5 @@ const struct subcommand inspect_subcommand = {
     "Examples:\n"
     "  tamis inspect blocked.tamis\n"
     "  tamis inspect /backup/tamis.backup\n"
-    "  tamis inspect /var/lib/tamis\n",
+    "  tamis inspect /var/lib/tamis/tamis-data\n",
     inspect};

@@ -27,5 +27,5 @@ const struct subcommand repair_subcommand = {
     "A sound directory is left as it is. No server may be using it.\n"
     "\n"
     "Examples:\n"
-    "  tamis repair /var/lib/tamis\n",
+    "  tamis repair /var/lib/tamis/tamis-data\n",
     repair};
