@@ -7,7 +7,7 @@ from xml.sax.saxutils import escape
 
 WIDTH = 760
 INK, GRID = "#24292f", "#d8dee4"
-COLOURS = ("#0969da", "#bc4c00", "#1a7f37", "#8250df")
+COLOURS = ("#0969da", "#bc4c00", "#1a7f37", "#8250df", "#bf3989")
 
 
 def text(x, y, words, anchor="start", fill=INK):
