@@ -32,7 +32,7 @@ def large_sets(build):
         for n_items in 10_000_000, 100_000_000:
             write_ids(f"{home}/ids", n_items)
             with served(build, "--import-dir", home) as server:
-                seconds = server.tamis("load", "big", f"{home}/ids")
+                seconds = server.tamis("load", "big", f"{home}/ids", "--drop-adds")
                 peak = server.status_bytes("VmHWM") / n_items
                 figure = f"{n_items / seconds / 1e6:.1f} million lines a second; "
                 yield f"`tamis load` of {n_items:,} ids", f"{figure}peak {peak:.1f} bytes an item"
@@ -43,6 +43,18 @@ def large_sets(build):
                     server.tamis("export", "big", "-o", f"{home}/big.tamis")
         with served(build, "--preload", f"big={home}/big.tamis") as server:
             yield "Ready with that filter preloaded", f"{1000 * server.ready_seconds:.0f} ms"
+
+
+def layouts(build):
+    with scratch() as home:
+        for n_items in 1_000_000, 10_000_000:
+            write_ids(f"{home}/ids", n_items)
+            for layout in "FUSE", "RIBBON":
+                with served(build, "--import-dir", home) as server:
+                    idle = server.status_bytes()
+                    server.call("XF.LOAD", "big", "ERROR", 0.01, "LAYOUT", layout, "FILE", "ids")
+                    peak = (server.status_bytes("VmHWM") - idle) / n_items
+                    yield f"Building {n_items:,} ids as `{layout}`", f"peak {peak:.1f} bytes an item"
 
 
 def folding(server):
@@ -72,4 +84,4 @@ def beside_a_build(server):
 
 
 if __name__ == "__main__":
-    print_table(sys.argv[1], real_words, large_sets)
+    print_table(sys.argv[1], real_words, large_sets, layouts)
