@@ -6,7 +6,11 @@
 #ifndef LIB_EXACT_LEAF_H
 #define LIB_EXACT_LEAF_H
 
-#include "lib/exact_map.h"
+#include <stdatomic.h>
+#include <stdbool.h>
+
+#include "lib/base.h"
+#include "lib/exact_entry.h"
 
 /* What all the leaves of one map have in common. */
 struct leaf_format {

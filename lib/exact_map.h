@@ -15,6 +15,7 @@
 
 #include "lib/base.h"
 #include "lib/budget.h"
+#include "lib/exact_entry.h"
 
 struct exact_directory;
 struct lock;
@@ -25,11 +26,6 @@ struct exact_map {
     struct exact_directory *_Atomic directory;
 };
 
-struct exact_entry {
-    uint64_t hash;
-    uint64_t value;
-};
-
 /* These two need exclusive access. Every call on one map must name the same budget. */
 void exact_map_fini(struct exact_map *map, struct budget *budget); /* Leaves it empty. */
 /* Frees what the map has outgrown, and the rest too if it is empty. A copy may be under way. */
@@ -38,7 +34,6 @@ void exact_map_trim(struct exact_map *map, struct budget *budget);
 /* Makes an unused map a packed one, whose entries take half the memory. All its hashes must have
  * `prefix` as their top EXACT_PREFIX_BITS, and its values must be below EXACT_PACKED_VALUES. It is
  * slower to find a hash absent. It stays packed for as long as it is in use. */
-enum { EXACT_PREFIX_BITS = 4, EXACT_PACKED_VALUES = 8 };
 MUST_CHECK bool exact_map_pack(struct exact_map *map, struct budget *budget, uint8_t prefix);
 
 /* A map that owns no memory is empty, so a hot path can skip its look-ups. */
