@@ -2,8 +2,9 @@
  * do. For each item it computes one hash and tests seven bits of one prefetched cache line. It has
  * no commands, keys, locks, limits or journal, trusts its input, and is compiled for this machine.
  *
- * Every bit of its table is set, so that tamis-bench finds no member denied. Nothing branches on the
- * bits. A request with no items is answered as PING or INFO, by its first letter, or else with 0. */
+ * Every bit of its table is set, so that tamis-bench finds no member denied. Nothing branches on
+ * the bits. A request with no items is answered as PING or INFO, by its first letter, or else with
+ * 0. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
